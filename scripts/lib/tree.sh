@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash disable=SC2154  # top and cache come from common.sh
+# The base Linux source in the cache, and our series laid over it.
+
+DEBIAN_SOURCE=/usr/src/linux-source-6.12.tar.xz
+
+base_identity() {
+	if [ -n "${LINUX:-}" ]; then
+		find "$LINUX/" -name .git -prune -o ! -type d -printf '%P %s %T@\n' | LC_ALL=C sort
+	else
+		stat -c '%s %Y' "$DEBIAN_SOURCE"
+	fi | digest
+}
+
+unpack_base() {
+	if [ -n "${LINUX:-}" ]; then
+		rsync -a --exclude=.git "$LINUX/" "$1/"
+	else
+		tar -xf "$DEBIAN_SOURCE" -C "$1" --strip-components=1 --no-same-owner
+	fi
+}
+
+# Sets work, the cache's folder for this base, and base, its untouched source.
+find_base() {
+	if [ -n "${LINUX:-}" ]; then
+		[ -f "$LINUX/kernel/events/core.c" ] || die "LINUX=$LINUX is not a Linux source tree"
+		[ ! -e "$LINUX/.config" ] || die "LINUX=$LINUX has been built in; run 'make mrproper' there"
+	else
+		[ -f "$DEBIAN_SOURCE" ] || die "$DEBIAN_SOURCE is missing; install linux-source-6.12 or set LINUX=DIR"
+	fi
+	work=$cache/linux-$(base_identity)
+	base=$work/base
+	[ -d "$base" ] || (
+		lock base
+		[ ! -d "$base" ] || exit 0
+		rm -rf "$base.new"
+		mkdir -p "$base.new"
+		step base "unpacking Linux" unpack_base "$base.new"
+		mv "$base.new" "$base"
+	)
+}
+
+base_version() {
+	sed -n 's/^\(VERSION\|PATCHLEVEL\|SUBLEVEL\) = //p' "$base/Makefile" | paste -sd.
+}
+
+patched_files() {
+	sed -n 's|^+++ b/\([^[:space:]]*\).*|\1|p' "$@"
+}
+
+# borrow DIR FILE...: give DIR the base's copy of each file that it lacks.
+borrow() {
+	local dir=$1 file
+	shift
+	for file; do
+		[ -e "$dir/$file" ] || [ ! -e "$base/$file" ] ||
+			(cd "$base" && cp --parents "$file" "$dir/")
+	done
+}
+
+# apply_patch DIR PATCH
+apply_patch() {
+	local output files
+	mapfile -t files < <(patched_files "$2")
+	borrow "$1" "${files[@]}"
+	output=$(patch -d "$1" -p1 --batch --forward --fuzz=1 --no-backup-if-mismatch -r - <"$2" 2>&1) && return
+	say "$output"
+	die "${2#"$top"/} does not apply to Linux $(base_version)"
+}
+
+# stage_series DIR PART: write every file in which PART (kernel or perf)
+# differs from the base.
+stage_series() {
+	local dir=$1 part=$2 path patch paths
+	case $part in
+	kernel) paths=(arch drivers include kernel) ;;
+	perf) paths=(tools) ;;
+	esac
+	for path in "${paths[@]}"; do
+		[ ! -e "$top/$path" ] || cp -r "$top/$path" "$dir/"
+	done
+	# perf builds against its own copy of the kernel's ABI headers.
+	if [ "$part" = perf ]; then
+		mkdir -p "$dir/tools/include"
+		cp -r "$top/include/uapi" "$dir/tools/include/"
+	fi
+	for patch in "$top/patches/$part"/*.patch; do
+		[ ! -e "$patch" ] || apply_patch "$dir" "$patch"
+	done
+}
+
+list_files() {
+	(cd "$1" && find . -type f -printf '%P\n' | LC_ALL=C sort)
+}
+
+# sync_tree STAGE TREE: make TREE the base plus STAGE. Only files whose content
+# changes are touched, so make rebuilds no more than it must. TREE shares its
+# inodes with the base, so files are replaced and never written in place.
+sync_tree() {
+	local stage=$1 tree=$2 file
+	if [ ! -d "$tree" ]; then
+		rm -rf "$tree.new"
+		mkdir -p "${tree%/*}"
+		cp -al "$base" "$tree.new"
+		: >"$tree.files"
+		mv "$tree.new" "$tree"
+	fi
+	while read -r file; do
+		[ ! -e "$stage/$file" ] || continue
+		rm -f "$tree/$file"
+		borrow "$tree" "$file"
+	done <"$tree.files"
+	list_files "$stage" >"$tree.files"
+	rsync -r --checksum "$stage/" "$tree/"
+}
