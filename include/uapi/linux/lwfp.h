@@ -1,0 +1,301 @@
+/* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
+/*
+ * Lightweight flexible probes: breakpoints keyed by an address in a process.
+ * See Documentation/trace/lwfp.rst.
+ *
+ * Every event of the "lwfp" PMU names a probe set, and counts when its task
+ * reaches one of the set's sites. A set lives as long as any of its events.
+ * Its sites are followed into forked children if the event that created it had
+ * inherit set and inherit_thread clear, and are removed from them otherwise.
+ *
+ * A request starts with its size. The kernel takes a shorter, older struct, or
+ * a longer one whose extra bytes are zero (E2BIG otherwise). Unknown flags and
+ * non-zero reserved fields give EINVAL. Whatever names a process needs
+ * PTRACE_MODE_ATTACH_REALCREDS over it at the time of the call (EACCES), and
+ * the process must be alive (ESRCH) and 64-bit (EMEDIUMTYPE).
+ */
+#ifndef _UAPI_LINUX_LWFP_H
+#define _UAPI_LINUX_LWFP_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+/*
+ * perf_event_attr takes one of three forms.
+ *
+ *   new set	 config = 0, config1 = 0
+ *   shared set	 config = LWFP_CONFIG_SHARE | fd << LWFP_CONFIG_FD_SHIFT, where
+ *		 fd is another lwfp event of the calling process
+ *   one address config1 = the address. The set is fixed: of the requests below
+ *		 only LWFP_IOC_INFO and LWFP_IOC_LIST apply. With a comparison in
+ *		 config, a hit counts if "(reg & config3) cmp config2" holds,
+ *		 unsigned; a config3 of zero stands for all ones.
+ */
+#define LWFP_CONFIG_MARKER	(1ULL << 0)	/* as LWFP_SITE_MARKER */
+#define LWFP_CONFIG_SHARE	(1ULL << 1)
+#define LWFP_CONFIG_CMP_SHIFT	8		/* enum lwfp_cmp */
+#define LWFP_CONFIG_CMP_MASK	(0x7ULL << LWFP_CONFIG_CMP_SHIFT)
+#define LWFP_CONFIG_REG_SHIFT	16		/* as for LWFP_OP_REG */
+#define LWFP_CONFIG_REG_MASK	(0xffULL << LWFP_CONFIG_REG_SHIFT)
+#define LWFP_CONFIG_FD_SHIFT	32
+#define LWFP_CONFIG_FD_MASK	(0xffffffffULL << LWFP_CONFIG_FD_SHIFT)
+
+enum lwfp_cmp {
+	LWFP_CMP_NONE	= 0,
+	LWFP_CMP_EQ	= 1,
+	LWFP_CMP_NE	= 2,
+	LWFP_CMP_LT	= 3,
+	LWFP_CMP_LE	= 4,
+	LWFP_CMP_GT	= 5,
+	LWFP_CMP_GE	= 6,
+};
+
+/* The runtime put a breakpoint here itself: count it, skip it and leave it. */
+#define LWFP_SITE_MARKER	(1U << 0)
+
+/**
+ * struct lwfp_site - one address of a set, in one process
+ * @addr:	the first byte of an instruction
+ * @cookie:	the caller's own; LWFP_IOC_LIST returns it, wherever the site
+ *		has been moved or forked to
+ * @flags:	LWFP_SITE_*
+ * @status:	out: zero, or one of these, negated
+ *
+ * EFAULT	the instruction is not mapped, or cannot be read
+ * ENOEXEC	the mapping is not executable
+ * EROFS	the mapping is shared, or cannot take a private write
+ * EBUSY	someone else's breakpoint is there
+ * ENOMSG	the site is flagged as a marker, and no breakpoint is there
+ * EILSEQ	the bytes are not an instruction
+ * EOPNOTSUPP	the instruction cannot be displaced
+ * EADDRINUSE	the instruction overlaps that of a site at another address
+ * EEXIST	the set has this site already
+ * ERANGE	no address within the instruction's reach is free for its copy
+ * ENOSPC	the user has kernel.lwfp_max_sites sites already
+ * ENOENT	on removal: the set has no such site
+ */
+struct lwfp_site {
+	__u64 addr;
+	__u64 cookie;
+	__u32 flags;
+	__s32 status;
+};
+
+/**
+ * struct lwfp_sites - the argument of LWFP_IOC_ADD, _REMOVE and _LIST
+ * @size:	sizeof(struct lwfp_sites)
+ * @flags:	zero
+ * @pid:	any thread of the process
+ * @nr:		elements in @sites, at most LWFP_MAX_BATCH
+ * @site_size:	sizeof(struct lwfp_site)
+ * @reserved:	zero
+ * @sites:	the address of the array
+ *
+ * ADD and REMOVE set the status of every element and return how many succeeded.
+ * Both have taken effect on all CPUs by then. LIST first checks each site of
+ * the set in that process, and retires those whose code has been replaced. It
+ * returns how many are left, and stores the first @nr in address order.
+ */
+struct lwfp_sites {
+	__u32 size;
+	__u32 flags;
+	__s32 pid;
+	__u32 nr;
+	__u32 site_size;
+	__u32 reserved;
+	__u64 sites;
+};
+
+#define LWFP_MAX_BATCH		(1U << 20)
+
+/**
+ * struct lwfp_info - what has become of a set's sites, in all processes
+ * @size:	sizeof(struct lwfp_info)
+ * @flags:	zero
+ * @live:	sites now
+ * @redecoded:	times that an instruction changed behind the breakpoint and its
+ *		site was kept
+ * @overwritten: sites retired because their code was replaced; calls may have
+ *		been missed since it was
+ * @unmapped:	sites that ended with their mapping, at munmap but not at exec
+ *		or exit
+ * @failed:	sites retired, or left out of a child, for want of memory,
+ *		address space or quota
+ */
+struct lwfp_info {
+	__u32 size;
+	__u32 flags;
+	__u64 live;
+	__u64 redecoded;
+	__u64 overwritten;
+	__u64 unmapped;
+	__u64 failed;
+};
+
+/*
+ * A filter is a program in postfix order over a stack of 64-bit values. It must
+ * leave exactly one, and the hit counts unless that is zero. Comparisons and
+ * logical operators give 0 or 1, shifts use the low six bits of their count,
+ * and in "a b op", a is the left operand.
+ */
+enum lwfp_op {
+	LWFP_OP_CONST	= 0,	/* push imm */
+	LWFP_OP_REG	= 1,	/* push register imm: a general one, ip or flags,
+				 * numbered as in asm/perf_regs.h
+				 */
+	LWFP_OP_ZEXT	= 2,	/* keep the low imm bits: 8, 16 or 32 */
+	LWFP_OP_SEXT	= 3,	/* the same, and extend their sign */
+	LWFP_OP_NEG	= 4,
+	LWFP_OP_NOT	= 5,
+	LWFP_OP_LNOT	= 6,
+	LWFP_OP_ADD	= 7,
+	LWFP_OP_SUB	= 8,
+	LWFP_OP_MUL	= 9,
+	LWFP_OP_AND	= 10,
+	LWFP_OP_OR	= 11,
+	LWFP_OP_XOR	= 12,
+	LWFP_OP_SHL	= 13,
+	LWFP_OP_SHR	= 14,
+	LWFP_OP_SAR	= 15,
+	LWFP_OP_LAND	= 16,
+	LWFP_OP_LOR	= 17,
+	LWFP_OP_EQ	= 18,
+	LWFP_OP_NE	= 19,
+	LWFP_OP_LT	= 20,
+	LWFP_OP_LE	= 21,
+	LWFP_OP_GT	= 22,
+	LWFP_OP_GE	= 23,
+	LWFP_OP_SLT	= 24,
+	LWFP_OP_SLE	= 25,
+	LWFP_OP_SGT	= 26,
+	LWFP_OP_SGE	= 27,
+};
+
+struct lwfp_filter_insn {
+	__u32 op;
+	__u32 reserved;
+	__u64 imm;	/* zero where the operation takes none */
+};
+
+#define LWFP_FILTER_MAX_INSNS	256
+#define LWFP_FILTER_MAX_DEPTH	32
+
+/**
+ * struct lwfp_filter - the argument of LWFP_IOC_SET_FILTER
+ * @size:	sizeof(struct lwfp_filter)
+ * @flags:	zero
+ * @nr:		instructions; none removes the set's filter
+ * @reserved:	zero
+ * @insns:	the address of an array of struct lwfp_filter_insn
+ *
+ * A malformed program gives EINVAL, and one past either limit E2BIG.
+ */
+struct lwfp_filter {
+	__u32 size;
+	__u32 flags;
+	__u32 nr;
+	__u32 reserved;
+	__u64 insns;
+};
+
+/**
+ * struct lwfp_read - the argument of LWFP_IOC_READ
+ * @size:	sizeof(struct lwfp_read)
+ * @flags:	zero
+ * @pid:	any thread of the process
+ * @len:	bytes to read, at most INT_MAX
+ * @addr:	where to read in the process
+ * @buf:	the address of the caller's buffer
+ *
+ * Reads memory as it would be without any set's breakpoints. Returns the bytes
+ * read, which stop at the first unreadable page, or EFAULT if there are none.
+ */
+struct lwfp_read {
+	__u32 size;
+	__u32 flags;
+	__s32 pid;
+	__u32 len;
+	__u64 addr;
+	__u64 buf;
+};
+
+enum lwfp_notice_type {
+	LWFP_NOTICE_LOST = 0,	/* notices went unanswered; no thread is held */
+	LWFP_NOTICE_EXEC = 1,	/* before the new program's first instruction */
+	LWFP_NOTICE_MAP	 = 2,	/* before mmap, mprotect or mremap of code returns */
+	LWFP_NOTICE_FORK = 3,	/* before the first instruction of a child that
+				 * has an address space of its own
+				 */
+	LWFP_NOTICE_EXIT = 4,	/* the last thread is exiting; memory is intact */
+};
+
+/* Watch descendants too, those of vfork included. */
+#define LWFP_WATCH_INHERIT	(1U << 0)
+
+/**
+ * struct lwfp_watch - the argument of LWFP_IOC_WATCH
+ * @size:	sizeof(struct lwfp_watch)
+ * @flags:	LWFP_WATCH_*
+ * @pid:	any thread of the process
+ * @notices:	1 << LWFP_NOTICE_* for each kind that is wanted; LOST always is
+ * @timeout_ms:	the longest hold, from 1 to LWFP_MAX_HOLD_MS
+ * @reserved:	zero
+ *
+ * Returns a close-on-exec descriptor, independent of the event, that can be
+ * polled and read for one struct lwfp_notice at a time. The thread that caused
+ * a notice waits until LWFP_IOC_RELEASE, the timeout, or the descriptor's
+ * close. After a timeout no thread is held until LWFP_NOTICE_LOST has been
+ * read. A watch does not follow an exec that leaves the process non-dumpable.
+ */
+struct lwfp_watch {
+	__u32 size;
+	__u32 flags;
+	__s32 pid;
+	__u32 notices;
+	__u32 timeout_ms;
+	__u32 reserved;
+};
+
+#define LWFP_MAX_HOLD_MS	600000
+
+/**
+ * struct lwfp_notice - what read() returns from a watch
+ * @size:	the bytes stored; a buffer too short for these fields gives EINVAL
+ * @type:	enum lwfp_notice_type
+ * @id:		for LWFP_IOC_RELEASE
+ * @pid:	the process, in the reader's pid namespace
+ * @tid:	the thread that is held
+ * @parent:	FORK: the process whose memory and sites were copied
+ * @reserved:	zero
+ * @addr:	MAP: the start of a range that covers the new code
+ * @len:	MAP: its length
+ */
+struct lwfp_notice {
+	__u32 size;
+	__u32 type;
+	__u64 id;
+	__s32 pid;
+	__s32 tid;
+	__s32 parent;
+	__u32 reserved;
+	__u64 addr;
+	__u64 len;
+};
+
+/* The structs can grow, so their sizes are not part of these numbers. */
+#define LWFP_IOC_TYPE		'$'
+#define LWFP_IOC_BASE		0x80
+
+/* On an event's descriptor */
+#define LWFP_IOC_ADD		_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 0)
+#define LWFP_IOC_REMOVE		_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 1)
+#define LWFP_IOC_LIST		_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 2)
+#define LWFP_IOC_INFO		_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 3)
+#define LWFP_IOC_SET_FILTER	_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 4)
+#define LWFP_IOC_READ		_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 5)
+#define LWFP_IOC_WATCH		_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 6)
+
+/* On a watch; takes a notice's id by value. ENOENT if the hold is over. */
+#define LWFP_IOC_RELEASE	_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 0x20)
+
+#endif /* _UAPI_LINUX_LWFP_H */
