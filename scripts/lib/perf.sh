@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash disable=SC2154  # the caller sets tree and objects
+# The recipe for perf.
+
+PERF_PYTHON=/usr/bin/python3
+# Each library's name for pkg-config, and perf's name for the feature it gives.
+PERF_LIBRARIES=(libtraceevent:libtraceevent libelf:libelf libdw:libdw-dwarf-unwind
+	libbpf:bpf capstone:libcapstone python3-embed:libpython libzstd:zstd zlib:zlib)
+# Left out even where installed, so that every machine builds the same perf.
+PERF_WITHOUT=(LIBUNWIND LIBLLVM LIBPERL SLANG JVMTI JEVENTS SHELLCHECK LIBAUDIT LIBNUMA
+	LIBCRYPTO LIBDEBUGINFOD LIBBABELTRACE LIBPFM4 LIBCAP LZMA SDT AUXTRACE
+	PERF_READ_VDSO32 PERF_READ_VDSOX32)
+
+perf_inputs() {
+	local library
+	gcc --version
+	for library in "${PERF_LIBRARIES[@]%:*}"; do
+		pkg-config --modversion "$library" 2>/dev/null || echo "no $library"
+	done
+}
+
+perf_make() {
+	local without=("${PERF_WITHOUT[@]/#/NO_}")
+	make -C "$tree/tools/perf" -f Makefile.perf O="$objects" -j"$(nproc)" prefix=/usr/local \
+		PYTHON="$PERF_PYTHON" PYTHON_CONFIG="$PERF_PYTHON-config" LIBBPF_DYNAMIC=1 \
+		BUILD_BPF_SKEL=0 "${without[@]/%/=1}" "$@"
+}
+
+perf_check_libraries() {
+	local library
+	for library in "${PERF_LIBRARIES[@]%:*}"; do
+		pkg-config --exists "$library" && continue
+		echo "perf needs $library, whose development files are not installed"
+		return 1
+	done
+}
+
+# perf's makefile only warns when it cannot use an optional library.
+perf_check_features() {
+	local library
+	for library in "${PERF_LIBRARIES[@]}"; do
+		"$objects/perf" check feature -q "${library#*:}" && continue
+		echo "perf was built without ${library%:*}"
+		return 1
+	done
+}
+
+perf_install_scripts() {
+	mkdir -p "$1" && cp -r "$tree/tools/perf/scripts/python" "$1/"
+}
+
+perf_install_manual() {
+	mkdir -p "$objects/doc" &&
+		make -C "$tree/tools/perf/Documentation" OUTPUT="$objects/doc/" \
+			KBUILD_BUILD_TIMESTAMP=@0 "$objects/doc/perf-nee.1" &&
+		install -D -m 644 -t "$1" "$objects/doc/perf-nee.1"
+}
+
+# perf_build OUT
+perf_build() {
+	perf_check_libraries && perf_make "$objects/perf" && perf_check_features || return
+	install -D "$objects/perf" "$1/bin/perf" &&
+		perf_install_scripts "$1/libexec/perf-core/scripts" &&
+		perf_install_manual "$1/share/man/man1"
+}

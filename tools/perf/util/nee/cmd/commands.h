@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_CMD_COMMANDS_H
+#define PERF_NEE_CMD_COMMANDS_H
+
+#include <string>
+
+#include "nee/result.h"
+
+namespace nee {
+
+constexpr int EXIT_TOOL_FAILED = 125;
+
+// Each takes its own name as argv[0] and returns the exit status. An Error is
+// printed by the caller, and the status is then EXIT_TOOL_FAILED.
+Result<int> cmd_list(int argc, const char **argv);
+Result<int> cmd_stat(int argc, const char **argv);
+
+class Session;
+
+// Both write to standard error, with the text made safe for a terminal.
+void print_error(const Error &error);
+void print_warning(const std::string &warning);
+
+// Prints a finished session's warnings and errors. Returns the exit status.
+int report_outcome(const Session &session);
+
+} // namespace nee
+
+#endif

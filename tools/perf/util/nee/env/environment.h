@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_ENV_ENVIRONMENT_H
+#define PERF_NEE_ENV_ENVIRONMENT_H
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "nee/env/process.h"
+#include "nee/image/elf.h"
+
+namespace nee {
+
+// Where names come from.
+struct CodeSource {
+	const char *kind; // "file", "image" or "perf-map"
+	std::string path;
+	std::shared_ptr<const ElfImage> elf; // null if each unit is one function
+	bool mapped_file;		     // the kernel's MMAP records name this file already
+};
+
+// Code that comes and goes as one: a copy of an ELF file, or a generated
+// function. For an image the range covers all its segments, and for a mapped
+// file its executable mappings. A perf map's "function" may prove to be data.
+struct CodeUnit : Range {
+	std::shared_ptr<const CodeSource> source;
+	uint64_t bias = 0; // ELF: the address in the process less the linked one
+	std::string name;  // a function's
+};
+
+using CodeRef = std::shared_ptr<const CodeUnit>;
+
+struct CodeChange {
+	bool added; // or else removed
+	CodeRef unit;
+};
+
+// What a look at a process found, in the order in which it happened.
+struct Findings {
+	std::vector<CodeChange> changes;
+	std::vector<std::string> warnings;
+};
+
+// One kind of NEE in one program: what code it holds, and when that changes.
+class Environment {
+public:
+	using Visitor = std::function<void(const CodeRef &)>;
+
+	virtual ~Environment() = default;
+
+	// Reports what changed since the last call. It is called a hundred times a
+	// second, so it must be cheap when nothing did. `fresh` is memory that has
+	// just become executable, which must be examined now; it is usually empty.
+	virtual void refresh(Process &process, const Range &fresh, Findings &findings) = 0;
+	virtual void for_each(const Visitor &visit) const = 0;
+	// The same code, in a child that the process has just forked.
+	virtual std::unique_ptr<Environment> fork(const Process &child) const = 0;
+};
+
+// Calls `visit` for each symbol in the unit, with its address in the process.
+void for_each_symbol(const CodeUnit &unit, const std::function<void(const Symbol &)> &visit);
+
+} // namespace nee
+
+#endif

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_ENV_PERF_MAP_CODE_H
+#define PERF_NEE_ENV_PERF_MAP_CODE_H
+
+#include <memory>
+
+#include "nee/env/environment.h"
+
+namespace nee {
+
+// The functions that a runtime lists in /tmp/perf-PID.map. A line ends the life
+// of every earlier one that it overlaps.
+std::unique_ptr<Environment> follow_perf_map(const Process &process, bool newborn);
+
+} // namespace nee
+
+#endif

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_PROBE_BACKEND_H
+#define PERF_NEE_PROBE_BACKEND_H
+
+#include <linux/perf_event.h>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "nee/image/elf.h"
+#include "nee/probe/filter.h"
+#include "nee/result.h"
+
+namespace nee {
+
+// What became of sites after they were armed.
+struct SiteLosses {
+	uint64_t overwritten = 0;
+	uint64_t failed = 0;
+};
+
+// The sites of one event, in all processes. They are removed with the set.
+class ProbeSet {
+public:
+	virtual ~ProbeSet() = default;
+
+	// Arms the addresses in the process of thread `tid`. Returns the outcome for
+	// each; one that was armed already succeeds.
+	virtual Result<std::vector<Status>> add(pid_t tid, const std::vector<uint64_t> &addresses) = 0;
+	virtual void remove(pid_t tid, const std::vector<uint64_t> &addresses) = 0;
+	// Retires the sites whose code has been replaced.
+	virtual void verify(pid_t tid) = 0;
+	virtual SiteLosses losses() const = 0;
+
+	// The set's descriptor, as in lwfp/share=1,fd=N/. It is close-on-exec.
+	virtual int fd() const = 0;
+	// An event that counts the set's hits in the task that it is opened on.
+	virtual perf_event_attr counting_event() const = 0;
+};
+
+struct Notice {
+	enum class Type { Lost, Exec, Map, Fork, Exit };
+
+	Type type;
+	uint64_t id;
+	pid_t pid;
+	pid_t parent; // Fork
+	Range range;  // Map
+};
+
+// Holds a thread wherever its process's code changes, until it is released.
+class Watch {
+public:
+	virtual ~Watch() = default;
+
+	virtual int fd() const = 0;
+	// Does not wait.
+	virtual std::optional<Notice> next() = 0;
+	virtual void release(const Notice &notice) = 0;
+};
+
+// A way to arm sites.
+class Backend {
+public:
+	virtual ~Backend() = default;
+
+	// With `inherit`, a forked child keeps its parent's sites.
+	virtual Result<std::unique_ptr<ProbeSet>> create_set(const Filter &filter, bool inherit) = 0;
+	virtual Result<std::unique_ptr<Watch>> watch(pid_t tid, bool inherit, unsigned hold_ms) = 0;
+	// Reads memory as it would be without anyone's probes. Returns the bytes read.
+	virtual size_t read(pid_t tid, uint64_t address, void *buffer, size_t size) = 0;
+};
+
+// Fails, saying why, on a kernel without LWFP.
+Result<std::unique_ptr<Backend>> open_lwfp_backend();
+
+} // namespace nee
+
+#endif

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_PROBE_EVENT_SPEC_H
+#define PERF_NEE_PROBE_EVENT_SPEC_H
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "nee/result.h"
+
+namespace nee {
+
+// NAME[@IMAGE][+OFFSET], or 0xADDR.
+struct ProbeSpec {
+	std::string name;
+	bool literal = false; // it was quoted, and so is no glob
+	std::string image;
+	uint64_t offset = 0;
+	std::optional<uint64_t> address;
+};
+
+// One probe, or a run of perf's own events that is left for perf to parse.
+struct EventSpec {
+	std::string text; // as typed
+	std::optional<ProbeSpec> probe;
+	std::string filter; // as typed; for a probe, known to compile
+};
+
+// Splits the argument of one -e.
+Result<std::vector<EventSpec>> parse_event_list(std::string_view text);
+
+} // namespace nee
+
+#endif

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_PROBE_TARGET_H
+#define PERF_NEE_PROBE_TARGET_H
+
+#include <string>
+#include <sys/types.h>
+#include <vector>
+
+#include "nee/env/loaded_images.h"
+
+namespace nee {
+
+// What to measure: a process, the whole system, or else the command.
+struct Target {
+	pid_t pid = 0;
+	bool system_wide = false;
+	std::vector<std::string> command;
+	std::vector<ImageSpec> images;
+	bool inherit = true; // follow child processes; threads always are
+	bool wait = false;   // with a pid: names and images may come later
+
+	bool launched() const { return !pid && !system_wide; }
+};
+
+} // namespace nee
+
+#endif
