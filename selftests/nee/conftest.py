@@ -1,0 +1,44 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Fixtures for the end-to-end tests, which drive the perf on PATH."""
+
+import subprocess
+
+import pytest
+
+from harness import Workload
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "host: runs on the host's kernel, not in the guest")
+    config.addinivalue_line("markers", "slow: too slow for CI")
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    """Keeps what perf writes, its build-id cache included, out of the checkout and of $HOME."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+
+@pytest.fixture
+def spawn():
+    """Like subprocess.Popen, with text pipes; the process does not outlive the test."""
+    started = []
+
+    def start(*command, **options):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        started.append(subprocess.Popen([str(word) for word in command], **{**pipes, **options}))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+        for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
+            pipe.close()
+
+
+@pytest.fixture
+def workload(spawn):
+    """Starts a program and returns it as a Workload, once it has printed READY."""
+    return lambda *command, **options: Workload(spawn(*command, **options))
