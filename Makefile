@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: GPL-2.0
+# See Documentation/tools/perf-nee/building.rst. LINUX=DIR replaces Debian's source.
+
+# Each step uses every CPU by itself.
+.NOTPARALLEL:
+MAKEFLAGS += --no-print-directory
+
+folders = $(patsubst %/Makefile,%,$(wildcard $(addsuffix /Makefile,$(1))))
+EXAMPLES := $(call folders,examples/*)
+SELFTESTS := $(call folders,selftests/*)
+FOLDERS := $(EXAMPLES) $(SELFTESTS) $(call folders,bench)
+
+.PHONY: all kernel kernel-debug perf flamegraph demo tests test test-full bench lint clean \
+	deps-build deps-test deps-lint $(FOLDERS)
+
+all: kernel perf flamegraph $(EXAMPLES)
+
+deps-build deps-test deps-lint:
+	@scripts/deps $(@:deps-%=%)
+
+kernel kernel-debug perf: deps-build
+	@scripts/build $@
+
+flamegraph: deps-build
+	@$(wildcard scripts/fetch-flamegraph)
+
+$(EXAMPLES): deps-build
+$(SELFTESTS): deps-test perf
+$(filter-out bench,$(FOLDERS)):
+	@$(call make_folder,$@)
+
+make_folder = MAKEFLAGS= $(MAKE) -s -j$$(nproc) -C $(1) O='$(CURDIR)/build/$(1)'
+
+demo: all
+	@examples/demo
+
+tests: deps-test all kernel-debug $(SELFTESTS)
+	@$(if $(wildcard bench/Makefile),$(call make_folder,bench))
+
+test: tests
+	@scripts/run-tests
+
+test-full: tests
+	@scripts/run-tests --slow
+
+bench: all
+	@$(call make_folder,bench)
+	@bench/run
+
+lint: deps-lint kernel
+	@scripts/lint
+
+clean:
+	rm -rf build
