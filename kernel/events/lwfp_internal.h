@@ -1,0 +1,305 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Lightweight flexible probes: what the parts share.
+ *
+ * A space is memory that can hold breakpoints, and a probe is one breakpoint in
+ * it. A site is one set's claim on a probe; several sets may claim the same.
+ *
+ * Lock order:
+ *
+ *   mmap_lock		memory is reached under it, and holding it for writing
+ *			keeps probes still through fork, mremap and munmap
+ *     space->lock	probes, sites, bindings and copies
+ *       set->lock	the set's list of bindings
+ *
+ * A hit takes none of them. It runs with interrupts off from the trap onwards,
+ * so once every CPU that runs the space has answered an IPI, no hit that began
+ * before is still looking at a probe.
+ */
+#ifndef _KERNEL_EVENTS_LWFP_INTERNAL_H
+#define _KERNEL_EVENTS_LWFP_INTERNAL_H
+
+#include <linux/hash.h>
+#include <linux/lwfp.h>
+#include <linux/perf_event.h>
+#include <linux/rbtree.h>
+#include <linux/rhashtable.h>
+#include <linux/workqueue.h>
+#include <linux/xarray.h>
+#include <asm/lwfp.h>
+
+/* Sites handled in one hold of the locks, which the target may be waiting for. */
+#define LWFP_CHUNK	256
+
+struct lwfp_program;
+
+/* Why a site went. All but the first are counted in struct lwfp_info. */
+enum lwfp_fate {
+	LWFP_REMOVED,
+	LWFP_REDECODED,
+	LWFP_OVERWRITTEN,
+	LWFP_UNMAPPED,
+	LWFP_FAILED,
+	LWFP_NR_FATES,
+};
+
+/*
+ * Its sites last while it has users, which are its events. Its memory lasts
+ * while it has references: one for all the users, and one for the task that
+ * waits for the sites to go.
+ */
+struct lwfp_set {
+	struct hlist_head __percpu *events;	/* those scheduled in */
+	struct lwfp_program __rcu *filter;
+
+	const struct cred *cred;
+	bool follows_fork;
+	/* The attributes of a one-address set; addr is zero for any other. */
+	struct lwfp_fixed {
+		u64 config, addr, value, mask;
+	} fixed;
+
+	refcount_t users;
+	refcount_t refs;
+	spinlock_t lock;	/* for bindings, and to replace the filter */
+	struct list_head bindings;
+	atomic_long_t live;
+	atomic_long_t fates[LWFP_NR_FATES];
+
+	struct work_struct teardown;
+	struct callback_head wait;
+	struct rcu_head rcu;
+};
+
+/* The sites that one set has in one space. It lasts while there are any. */
+struct lwfp_binding {
+	struct lwfp_set *set;
+	struct lwfp_space *space;
+	struct list_head claims;
+	struct list_head in_set;
+	struct rb_node in_space;
+};
+
+/* A site. Freed a grace period after it leaves its probe. */
+struct lwfp_claim {
+	struct hlist_node in_probe;
+	struct lwfp_set *set;
+	struct lwfp_probe *probe;
+	struct lwfp_binding *binding;
+	u64 cookie;
+	union {
+		struct list_head in_binding;
+		struct rcu_head rcu;
+	};
+};
+
+/*
+ * A breakpoint. It goes with its last claim, unless it is unsafe to restore the
+ * byte just then. Such an orphan stays until a thread traps on it, which proves
+ * that an instruction starts there, or until its memory goes.
+ */
+struct lwfp_probe {
+	struct rhash_head in_table;
+	unsigned long addr;
+	struct hlist_head claims;
+	unsigned long slot;		/* the address of its copy, or zero */
+	struct lwfp_insn insn;
+	bool ready;			/* a hit may use it without a lock */
+	bool marker;
+	bool orphan;
+	union {
+		struct rb_node in_order;
+		struct list_head in_dying;
+		struct rcu_head rcu;
+	};
+};
+
+struct lwfp_space;
+
+/**
+ * struct lwfp_space_ops - how one kind of memory is reached
+ * @enter:	pin it and take the locks above space->lock; false if it has gone
+ * @leave:	undo a successful @enter
+ * @read:	read within one page; zero or an error, -EFAULT if nothing is there
+ * @poke:	replace a byte; -ESTALE if it is not @from
+ * @sync:	interrupt every CPU that may be running it, and wait
+ * @admit:	may a breakpoint go on this instruction? Zero, or the site's error
+ * @equip:	give a probe what its hits need; -EAGAIN asks for @grow
+ * @grow:	called without the locks, after @equip has asked
+ * @strip:	undo @equip, which may have failed or not have been called
+ * @free:	its last reference has gone
+ */
+struct lwfp_space_ops {
+	bool (*enter)(struct lwfp_space *space);
+	void (*leave)(struct lwfp_space *space);
+	int (*read)(struct lwfp_space *space, unsigned long addr, void *buf, size_t len);
+	int (*poke)(struct lwfp_space *space, unsigned long addr, u8 from, u8 to);
+	void (*sync)(struct lwfp_space *space);
+	int (*admit)(struct lwfp_space *space, unsigned long addr, size_t len, bool marker);
+	int (*equip)(struct lwfp_space *space, struct lwfp_probe *probe);
+	int (*grow)(struct lwfp_space *space, const struct lwfp_insn *insn, unsigned long addr);
+	void (*strip)(struct lwfp_space *space, struct lwfp_probe *probe);
+	void (*free)(struct lwfp_space *space);
+};
+
+/* Referenced by its memory while that lasts, and by whoever is about to lock it. */
+struct lwfp_space {
+	struct rhashtable table;	/* for hits; holds dying probes too */
+	const struct lwfp_space_ops *ops;
+	refcount_t refs;
+
+	struct mutex lock;		/* for all below, and to change the table */
+	bool entered;
+	bool needs_sync;
+	unsigned int nr_orphans;
+	struct rb_root probes;
+	struct rb_root bindings;
+	struct list_head dying;
+	/* The instruction for which equip() last asked to grow. */
+	struct lwfp_insn wanting;
+};
+
+/* A process's own memory. Made on first use, and in mm->lwfp until the mm ends. */
+struct lwfp_mm {
+	struct lwfp_space space;
+	struct mm_struct *mm;
+	struct list_head areas;		/* of copies; RCU */
+	unsigned int nr_areas;
+	struct xarray watches;
+};
+
+/* Signal handlers that can nest on interrupted hits before one is counted twice. */
+#define LWFP_MAX_INTERRUPTED	8
+
+/* Made on first use, and freed with the task. */
+struct lwfp_task {
+	/* Hits that were counted, but whose instructions a signal put off. */
+	struct lwfp_interrupted {
+		unsigned long ip, sp;
+	} interrupted[LWFP_MAX_INTERRUPTED];
+	unsigned int next_interrupted;
+
+	/* Notices to give before the next return to user mode. */
+	struct callback_head notify;
+	unsigned int notices;
+	unsigned long map_start, map_end;
+	struct pid *forked_from;
+
+	struct list_head armed_at_exec;	/* events, under lwfp_exec_lock */
+};
+
+static inline u32 lwfp_hash(const void *key, u32 len, u32 seed)
+{
+	/* The table uses the low bits, and the best of a product are its highest. */
+	return swab32(hash_64(*(const unsigned long *)key ^ seed, 32));
+}
+
+static const struct rhashtable_params lwfp_table_params = {
+	.head_offset		= offsetof(struct lwfp_probe, in_table),
+	.key_offset		= offsetof(struct lwfp_probe, addr),
+	.key_len		= sizeof(unsigned long),
+	.hashfn			= lwfp_hash,
+	.automatic_shrinking	= true,
+};
+
+/* lwfp.c */
+struct lwfp_set *lwfp_event_set(const struct perf_event *event);
+void lwfp_sample(struct perf_event *event, struct pt_regs *regs);
+void lwfp_arm_at_exec(void);
+
+/* lwfp_filter.c */
+struct lwfp_program *lwfp_program_load(const struct lwfp_filter_insn __user *insns, u32 nr);
+struct lwfp_program *lwfp_program_compare(u32 reg, u64 mask, enum lwfp_cmp cmp, u64 value);
+bool lwfp_program_run(const struct lwfp_program *program, struct pt_regs *regs);
+void lwfp_program_free(struct lwfp_program *program);
+
+/* lwfp_set.c */
+struct lwfp_set *lwfp_set_create(bool follows_fork);
+void lwfp_set_put(struct lwfp_set *set);
+bool lwfp_set_permitted(const struct lwfp_set *set);
+void lwfp_set_filter(struct lwfp_set *set, struct lwfp_program *program);
+struct lwfp_claim *lwfp_claim_find(struct lwfp_probe *probe, const struct lwfp_set *set);
+int lwfp_claim_add(struct lwfp_space *space, struct lwfp_probe *probe,
+		   struct lwfp_set *set, u64 cookie);
+void lwfp_claim_drop(struct lwfp_claim *claim, enum lwfp_fate fate);
+
+/* lwfp_space.c */
+int lwfp_space_init(struct lwfp_space *space, const struct lwfp_space_ops *ops);
+void lwfp_space_put(struct lwfp_space *space);
+bool lwfp_space_enter(struct lwfp_space *space);
+void lwfp_space_leave(struct lwfp_space *space);
+void lwfp_space_unlock(struct lwfp_space *space);
+void lwfp_space_clear(struct lwfp_space *space, unsigned long start, unsigned long end,
+		      enum lwfp_fate fate);
+struct lwfp_probe *lwfp_probe_from(struct lwfp_space *space, unsigned long addr);
+struct lwfp_probe *lwfp_probe_at(struct lwfp_space *space, unsigned long addr);
+struct lwfp_probe *lwfp_probe_create(struct lwfp_space *space, unsigned long addr,
+				     const struct lwfp_insn *insn, bool marker);
+int lwfp_probe_move(struct lwfp_space *space, struct lwfp_probe *probe, unsigned long addr);
+void lwfp_probe_disown(struct lwfp_probe *probe, enum lwfp_fate fate);
+void lwfp_probe_destroy(struct lwfp_space *space, struct lwfp_probe *probe,
+			enum lwfp_fate fate);
+
+/* In address order. The body may destroy @probe, or others. */
+#define lwfp_for_each_probe(probe, space, start, end)				\
+	for (unsigned long __next = (start);					\
+	     ((probe) = lwfp_probe_from(space, __next)) && (probe)->addr < (end) && \
+	     (__next = (probe)->addr + 1);)
+
+/* lwfp_code.c */
+int lwfp_read_raw(struct lwfp_space *space, unsigned long addr, u8 *buf, int len);
+int lwfp_read_code(struct lwfp_space *space, unsigned long addr, u8 *buf, int len);
+int lwfp_probe_check(struct lwfp_space *space, struct lwfp_probe *probe, bool insn_starts);
+void lwfp_probe_lift(struct lwfp_space *space, struct lwfp_probe *probe, enum lwfp_fate fate);
+void lwfp_probe_release(struct lwfp_space *space, struct lwfp_probe *probe);
+int lwfp_space_grow(struct lwfp_space *space, unsigned long addr);
+int lwfp_site_add(struct lwfp_space *space, struct lwfp_set *set, const struct lwfp_site *site);
+int lwfp_site_remove(struct lwfp_space *space, struct lwfp_set *set,
+		     const struct lwfp_site *site);
+
+/* lwfp_mm.c */
+struct mm_struct *lwfp_access(struct task_struct *task);
+struct lwfp_mm *lwfp_mm_get(struct mm_struct *mm);
+
+/* lwfp_copy.c */
+int lwfp_copy_make(struct lwfp_mm *lmm, struct lwfp_probe *probe);
+void lwfp_copy_retire(struct lwfp_mm *lmm, struct lwfp_probe *probe);
+int lwfp_copy_map_area(struct lwfp_mm *lmm, const struct lwfp_insn *insn, unsigned long addr);
+void lwfp_copy_unmapped(struct lwfp_mm *lmm, unsigned long start, unsigned long end);
+bool lwfp_copy_is_area(const struct vm_area_struct *vma);
+const struct lwfp_slot *lwfp_copy_at(struct lwfp_mm *lmm, unsigned long ip);
+
+/* lwfp_task.c */
+struct lwfp_task *lwfp_task_get(struct task_struct *task);
+void lwfp_note_code(unsigned long start, unsigned long end);
+
+/* lwfp_watch.c */
+int lwfp_watch_open(struct task_struct *task, const struct lwfp_watch *request);
+void lwfp_watch_inherit(struct lwfp_mm *from, struct mm_struct *to, bool exec);
+void lwfp_watch_drop_all(struct lwfp_mm *lmm);
+void lwfp_watch_notify(enum lwfp_notice_type type, struct lwfp_task *details);
+void lwfp_watch_lose(struct lwfp_mm *lmm);
+
+/* Count a hit in every event that wants it. Interrupts are off, and regs->ip is the site. */
+static __always_inline void lwfp_count(struct lwfp_probe *probe, struct pt_regs *regs)
+{
+	struct lwfp_claim *claim;
+
+	hlist_for_each_entry_rcu(claim, &probe->claims, in_probe) {
+		struct lwfp_program *filter = rcu_dereference(claim->set->filter);
+		struct hlist_head *events = this_cpu_ptr(claim->set->events);
+		struct perf_event *event;
+
+		if (filter && (hlist_empty(events) || !lwfp_program_run(filter, regs)))
+			continue;
+		hlist_for_each_entry(event, events, hlist_entry) {
+			if (unlikely(event->hw.state))
+				continue;
+			local64_inc(&event->count);
+			if (is_sampling_event(event))
+				lwfp_sample(event, regs);
+		}
+	}
+}
+
+#endif /* _KERNEL_EVENTS_LWFP_INTERNAL_H */

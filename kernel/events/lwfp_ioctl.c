@@ -1,0 +1,314 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The requests that an event's descriptor takes; see uapi/linux/lwfp.h. */
+#include <linux/oom.h>
+#include <linux/sched/mm.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+
+#include "lwfp_internal.h"
+
+/* No struct has grown yet, so each one's first size is its present size. */
+static int copy_request(void *request, size_t size, const void __user *user)
+{
+	u32 user_size;
+
+	if (get_user(user_size, (const u32 __user *)user))
+		return -EFAULT;
+	if (user_size < size)
+		return -EINVAL;
+	if (user_size > PAGE_SIZE)
+		return -E2BIG;
+	return copy_struct_from_user(request, size, user, user_size);
+}
+
+/* A thread of the process that still has its memory; a leader may have exited. */
+static struct task_struct *get_live_thread(pid_t pid)
+{
+	struct task_struct *task;
+
+	guard(rcu)();
+	task = find_task_by_vpid(pid);
+	task = task ? find_lock_task_mm(task) : NULL;
+	if (task) {
+		get_task_struct(task);
+		task_unlock(task);
+	}
+	return task;
+}
+
+/* Release it with mmput(lmm->mm). */
+static struct lwfp_mm *get_target(pid_t pid)
+{
+	struct task_struct *task = get_live_thread(pid);
+	struct mm_struct *mm;
+	struct lwfp_mm *lmm;
+
+	if (!task)
+		return ERR_PTR(-ESRCH);
+	mm = lwfp_access(task);
+	put_task_struct(task);
+	if (IS_ERR(mm))
+		return ERR_CAST(mm);
+
+	lmm = lwfp_mm_get(mm);
+	if (!lmm)
+		mmput(mm);
+	return lmm ?: ERR_PTR(-ENOMEM);
+}
+
+/* One request's array, which is copied a chunk at a time with no lock held. */
+struct site_batch {
+	struct lwfp_sites request;
+	struct lwfp_set *set;
+	struct lwfp_mm *lmm;
+	struct lwfp_site chunk[LWFP_CHUNK];
+};
+
+static struct lwfp_site __user *user_site(const struct site_batch *batch, u32 index)
+{
+	return u64_to_user_ptr(batch->request.sites + (u64)index * batch->request.site_size);
+}
+
+static long change_sites(struct site_batch *batch, bool add)
+{
+	struct lwfp_space *space = &batch->lmm->space;
+	struct lwfp_site *sites = batch->chunk;
+	long succeeded = 0;
+	int err;
+
+	for (u32 first = 0; first < batch->request.nr; first += LWFP_CHUNK) {
+		u32 i, nr = min_t(u32, batch->request.nr - first, LWFP_CHUNK);
+
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		for (i = 0; i < nr; i++) {
+			err = copy_struct_from_user(&sites[i], sizeof(*sites),
+						    user_site(batch, first + i),
+						    batch->request.site_size);
+			if (err)
+				return err;
+		}
+
+		lwfp_space_enter(space);
+		for (i = 0; i < nr; i++)
+			sites[i].status = add ? lwfp_site_add(space, batch->set, &sites[i]) :
+						lwfp_site_remove(space, batch->set, &sites[i]);
+		lwfp_space_leave(space);
+
+		for (i = 0; i < nr; i++) {
+			if (put_user(sites[i].status, &user_site(batch, first + i)->status))
+				return -EFAULT;
+			succeeded += !sites[i].status;
+		}
+		cond_resched();
+	}
+	return succeeded;
+}
+
+/* Check some probes from *@next on, which becomes ULONG_MAX after the last. */
+static u32 collect_sites(struct site_batch *batch, struct lwfp_space *space, unsigned long *next)
+{
+	struct lwfp_probe *probe;
+	u32 seen = 0, nr = 0;
+
+	lwfp_for_each_probe(probe, space, *next, ULONG_MAX) {
+		struct lwfp_claim *claim = lwfp_claim_find(probe, batch->set);
+
+		if (seen++ == LWFP_CHUNK) {
+			*next = probe->addr;
+			return nr;
+		}
+		if (claim && lwfp_probe_check(space, probe, false) != -ESTALE)
+			batch->chunk[nr++] = (struct lwfp_site){
+				.addr = probe->addr,
+				.cookie = claim->cookie,
+				.flags = probe->marker ? LWFP_SITE_MARKER : 0,
+			};
+	}
+	*next = ULONG_MAX;
+	return nr;
+}
+
+static long list_sites(struct site_batch *batch)
+{
+	size_t padding = batch->request.site_size - sizeof(struct lwfp_site);
+	struct lwfp_space *space = &batch->lmm->space;
+	unsigned long next = 0;
+	long total = 0;
+
+	while (next != ULONG_MAX) {
+		u32 nr;
+
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		lwfp_space_enter(space);
+		nr = collect_sites(batch, space, &next);
+		lwfp_space_leave(space);
+
+		for (u32 i = 0; i < nr && total + i < batch->request.nr; i++) {
+			struct lwfp_site __user *out = user_site(batch, total + i);
+
+			if (copy_to_user(out, &batch->chunk[i], sizeof(*out)) ||
+			    clear_user(out + 1, padding))
+				return -EFAULT;
+		}
+		total += nr;
+		cond_resched();
+	}
+	return total;
+}
+
+static long ioctl_sites(struct lwfp_set *set, unsigned int cmd, void __user *arg)
+{
+	struct site_batch *batch __free(kfree) = kmalloc(sizeof(*batch), GFP_KERNEL);
+	struct lwfp_sites *request;
+	long ret;
+
+	if (!batch)
+		return -ENOMEM;
+	request = &batch->request;
+	ret = copy_request(request, sizeof(*request), arg);
+	if (ret)
+		return ret;
+	if (request->flags || request->reserved || request->site_size < sizeof(struct lwfp_site))
+		return -EINVAL;
+	if (request->nr > LWFP_MAX_BATCH || request->site_size > PAGE_SIZE)
+		return -E2BIG;
+
+	batch->set = set;
+	batch->lmm = get_target(request->pid);
+	if (IS_ERR(batch->lmm))
+		return PTR_ERR(batch->lmm);
+	ret = cmd == LWFP_IOC_LIST ? list_sites(batch) : change_sites(batch, cmd == LWFP_IOC_ADD);
+	mmput(batch->lmm->mm);
+	return ret;
+}
+
+static long ioctl_info(struct lwfp_set *set, void __user *arg)
+{
+	struct lwfp_info info;
+	int err = copy_request(&info, sizeof(info), arg);
+
+	if (err)
+		return err;
+	if (info.flags)
+		return -EINVAL;
+
+	info.live = atomic_long_read(&set->live);
+	info.redecoded = atomic_long_read(&set->fates[LWFP_REDECODED]);
+	info.overwritten = atomic_long_read(&set->fates[LWFP_OVERWRITTEN]);
+	info.unmapped = atomic_long_read(&set->fates[LWFP_UNMAPPED]);
+	info.failed = atomic_long_read(&set->fates[LWFP_FAILED]);
+	return copy_to_user(arg, &info, sizeof(info)) ? -EFAULT : 0;
+}
+
+static long ioctl_set_filter(struct lwfp_set *set, void __user *arg)
+{
+	struct lwfp_program *program = NULL;
+	struct lwfp_filter filter;
+	int err = copy_request(&filter, sizeof(filter), arg);
+
+	if (err)
+		return err;
+	if (filter.flags || filter.reserved)
+		return -EINVAL;
+
+	if (filter.nr)
+		program = lwfp_program_load(u64_to_user_ptr(filter.insns), filter.nr);
+	if (IS_ERR(program))
+		return PTR_ERR(program);
+	lwfp_set_filter(set, program);
+	return 0;
+}
+
+static long read_target(struct lwfp_mm *lmm, const struct lwfp_read *request, u8 *page)
+{
+	u32 done = 0;
+
+	while (done < request->len) {
+		unsigned long addr = request->addr + done;
+		int len = min_t(u32, request->len - done, PAGE_SIZE - offset_in_page(addr));
+
+		if (addr >= TASK_SIZE_MAX)
+			return (long)done ?: -EFAULT;
+		lwfp_space_enter(&lmm->space);
+		len = lwfp_read_code(&lmm->space, addr, page, len);
+		lwfp_space_leave(&lmm->space);
+		if (len < 0)
+			return (long)done ?: len;
+
+		if (copy_to_user(u64_to_user_ptr(request->buf + done), page, len))
+			return -EFAULT;
+		done += len;
+		cond_resched();
+	}
+	return done;
+}
+
+static long ioctl_read(void __user *arg)
+{
+	u8 *page __free(kfree) = kmalloc(PAGE_SIZE, GFP_KERNEL);
+	struct lwfp_read request;
+	struct lwfp_mm *lmm;
+	long ret = copy_request(&request, sizeof(request), arg);
+
+	if (ret)
+		return ret;
+	if (request.flags || request.len > INT_MAX)
+		return -EINVAL;
+	if (!page)
+		return -ENOMEM;
+
+	lmm = get_target(request.pid);
+	if (IS_ERR(lmm))
+		return PTR_ERR(lmm);
+	ret = read_target(lmm, &request, page);
+	mmput(lmm->mm);
+	return ret;
+}
+
+static long ioctl_watch(void __user *arg)
+{
+	struct lwfp_watch request;
+	struct task_struct *task;
+	long ret = copy_request(&request, sizeof(request), arg);
+
+	if (ret)
+		return ret;
+	task = get_live_thread(request.pid);
+	if (!task)
+		return -ESRCH;
+	ret = lwfp_watch_open(task, &request);
+	put_task_struct(task);
+	return ret;
+}
+
+long lwfp_ioctl(struct perf_event *event, unsigned int cmd, unsigned long arg)
+{
+	struct lwfp_set *set = lwfp_event_set(event);
+	void __user *request = (void __user *)arg;
+	bool fixed;
+
+	if (!set)
+		return -ENOTTY;
+	if (!lwfp_set_permitted(set))
+		return -EACCES;
+
+	fixed = set->fixed.addr;
+	switch (cmd) {
+	case LWFP_IOC_LIST:
+		return ioctl_sites(set, cmd, request);
+	case LWFP_IOC_INFO:
+		return ioctl_info(set, request);
+	case LWFP_IOC_ADD:
+	case LWFP_IOC_REMOVE:
+		return fixed ? -EINVAL : ioctl_sites(set, cmd, request);
+	case LWFP_IOC_SET_FILTER:
+		return fixed ? -EINVAL : ioctl_set_filter(set, request);
+	case LWFP_IOC_READ:
+		return fixed ? -EINVAL : ioctl_read(request);
+	case LWFP_IOC_WATCH:
+		return fixed ? -EINVAL : ioctl_watch(request);
+	}
+	return -ENOTTY;
+}

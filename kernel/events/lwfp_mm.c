@@ -1,0 +1,326 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A process's own memory as a space, and what becomes of its probes as it changes. */
+#include <linux/highmem.h>
+#include <linux/mm.h>
+#include <linux/ptrace.h>
+#include <linux/sched/coredump.h>
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+
+#include "lwfp_internal.h"
+
+static struct lwfp_mm *to_lmm(struct lwfp_space *space)
+{
+	return container_of(space, struct lwfp_mm, space);
+}
+
+static bool mm_enter(struct lwfp_space *space)
+{
+	struct mm_struct *mm = to_lmm(space)->mm;
+
+	if (!mmget_not_zero(mm))
+		return false;
+	mmap_read_lock(mm);
+	return true;
+}
+
+static void mm_leave(struct lwfp_space *space)
+{
+	struct mm_struct *mm = to_lmm(space)->mm;
+
+	mmap_read_unlock(mm);
+	mmput(mm);
+}
+
+/* Forced, as a debugger's access is: protections and their keys do not apply. */
+static struct page *pin_code(struct lwfp_space *space, unsigned long addr, unsigned int flags)
+{
+	struct page *page;
+	long ret;
+
+	ret = pin_user_pages_remote(to_lmm(space)->mm, addr, 1, flags | FOLL_FORCE, &page, NULL);
+	if (ret == 1)
+		return page;
+	return ERR_PTR(ret == -ENOMEM || ret == -EINTR ? ret : -EFAULT);
+}
+
+static int mm_read(struct lwfp_space *space, unsigned long addr, void *buf, size_t len)
+{
+	struct page *page = pin_code(space, addr, 0);
+
+	if (IS_ERR(page))
+		return PTR_ERR(page);
+	memcpy_from_page(buf, page, offset_in_page(addr), len);
+	unpin_user_page(page);
+	return 0;
+}
+
+/* In place and atomically, since the program may be writing to the same page. */
+static int mm_poke(struct lwfp_space *space, unsigned long addr, u8 from, u8 to)
+{
+	struct page *page = pin_code(space, addr, FOLL_WRITE);
+	bool swapped;
+	u8 *bytes;
+
+	if (IS_ERR(page))
+		return PTR_ERR(page);
+	bytes = kmap_local_page(page);
+	swapped = try_cmpxchg(bytes + offset_in_page(addr), &from, to);
+	kunmap_local(bytes);
+	unpin_user_pages_dirty_lock(&page, 1, swapped);
+	return swapped ? 0 : -ESTALE;
+}
+
+static void do_nothing(void *unused)
+{
+}
+
+static void mm_sync(struct lwfp_space *space)
+{
+	/* Pairs with the barrier in switch_mm(), for a CPU that is about to run it. */
+	smp_mb();
+	on_each_cpu_mask(mm_cpumask(to_lmm(space)->mm), do_nothing, NULL, true);
+}
+
+/* A uprobe's breakpoint is in a private copy of a file's page. */
+static bool may_be_uprobe(struct lwfp_space *space, struct vm_area_struct *vma, unsigned long addr)
+{
+	struct page *page;
+	bool copied;
+
+	if (!vma->vm_file || !test_bit(MMF_HAS_UPROBES, &vma->vm_mm->flags))
+		return false;
+	page = pin_code(space, addr, 0);
+	if (IS_ERR(page))
+		return false;
+	copied = folio_test_anon(page_folio(page));
+	unpin_user_page(page);
+	return copied;
+}
+
+static int mm_admit(struct lwfp_space *space, unsigned long addr, size_t len, bool marker)
+{
+	struct vm_area_struct *first = vma_lookup(to_lmm(space)->mm, addr);
+	struct vm_area_struct *last = vma_lookup(to_lmm(space)->mm, addr + len - 1);
+
+	if (!first || !last)
+		return -EFAULT;
+	if (!(first->vm_flags & last->vm_flags & VM_EXEC))
+		return -ENOEXEC;
+	if (marker)
+		return may_be_uprobe(space, first, addr) ? -EBUSY : 0;
+	if (!is_cow_mapping(first->vm_flags) ||
+	    (first->vm_flags & (VM_MAYSHARE | VM_HUGETLB | VM_IO | VM_PFNMAP)))
+		return -EROFS;
+	return 0;
+}
+
+static int mm_equip(struct lwfp_space *space, struct lwfp_probe *probe)
+{
+	return arch_lwfp_is_emulated(&probe->insn) ? 0 : lwfp_copy_make(to_lmm(space), probe);
+}
+
+static int mm_grow(struct lwfp_space *space, const struct lwfp_insn *insn, unsigned long addr)
+{
+	return lwfp_copy_map_area(to_lmm(space), insn, addr);
+}
+
+static void mm_strip(struct lwfp_space *space, struct lwfp_probe *probe)
+{
+	lwfp_copy_retire(to_lmm(space), probe);
+}
+
+static void mm_free(struct lwfp_space *space)
+{
+	mmdrop(to_lmm(space)->mm);
+	kfree(to_lmm(space));
+}
+
+static const struct lwfp_space_ops lwfp_mm_ops = {
+	.enter	= mm_enter,
+	.leave	= mm_leave,
+	.read	= mm_read,
+	.poke	= mm_poke,
+	.sync	= mm_sync,
+	.admit	= mm_admit,
+	.equip	= mm_equip,
+	.grow	= mm_grow,
+	.strip	= mm_strip,
+	.free	= mm_free,
+};
+
+/* The mm of @task, if the caller may write to its code. Release it with mmput(). */
+struct mm_struct *lwfp_access(struct task_struct *task)
+{
+	struct mm_struct *mm = mm_access(task, PTRACE_MODE_ATTACH_REALCREDS);
+
+	if (IS_ERR_OR_NULL(mm))
+		return mm ?: ERR_PTR(-ESRCH);
+	if (!arch_lwfp_supports(mm)) {
+		mmput(mm);
+		return ERR_PTR(-EMEDIUMTYPE);
+	}
+	return mm;
+}
+
+/* Lasts as long as the caller's use of @mm. NULL if memory is short. */
+struct lwfp_mm *lwfp_mm_get(struct mm_struct *mm)
+{
+	struct lwfp_mm *lmm = READ_ONCE(mm->lwfp), *other = NULL;
+
+	if (lmm)
+		return lmm;
+
+	lmm = kzalloc(sizeof(*lmm), GFP_KERNEL_ACCOUNT);
+	if (!lmm || lwfp_space_init(&lmm->space, &lwfp_mm_ops)) {
+		kfree(lmm);
+		return NULL;
+	}
+	mmgrab(mm);
+	lmm->mm = mm;
+	INIT_LIST_HEAD(&lmm->areas);
+	xa_init(&lmm->watches);
+
+	if (try_cmpxchg(&mm->lwfp, &other, lmm))
+		return lmm;
+	lwfp_space_put(&lmm->space);
+	return other;
+}
+
+static void forget_range(struct lwfp_mm *lmm, unsigned long start, unsigned long end,
+			 enum lwfp_fate fate)
+{
+	mutex_lock(&lmm->space.lock);
+	lwfp_space_clear(&lmm->space, start, end, fate);
+	lwfp_copy_unmapped(lmm, start, end);
+	lwfp_space_unlock(&lmm->space);
+}
+
+void __lwfp_munmap(struct mm_struct *mm, unsigned long start, unsigned long end)
+{
+	mmap_assert_write_locked(mm);
+	forget_range(mm->lwfp, start, end, LWFP_UNMAPPED);
+}
+
+void __lwfp_exit_mmap(struct mm_struct *mm)
+{
+	struct lwfp_mm *lmm = mm->lwfp;
+
+	forget_range(lmm, 0, ULONG_MAX, LWFP_REMOVED);
+	lwfp_watch_drop_all(lmm);
+	mm->lwfp = NULL;
+	lwfp_space_put(&lmm->space);
+}
+
+void __lwfp_mmap(struct vm_area_struct *vma)
+{
+	if ((vma->vm_flags & VM_EXEC) && vma->vm_mm == current->mm && !lwfp_copy_is_area(vma))
+		lwfp_note_code(vma->vm_start, vma->vm_end);
+}
+
+void __lwfp_mremap(struct vm_area_struct *vma, unsigned long from,
+		   unsigned long to, unsigned long len)
+{
+	struct lwfp_space *space = &vma->vm_mm->lwfp->space;
+	struct lwfp_probe *probe;
+
+	mmap_assert_write_locked(vma->vm_mm);
+
+	mutex_lock(&space->lock);
+	lwfp_for_each_probe(probe, space, from, from + len) {
+		if (lwfp_probe_move(space, probe, probe->addr - from + to))
+			lwfp_probe_lift(space, probe, LWFP_FAILED);
+		cond_resched();
+	}
+	lwfp_space_unlock(space);
+	__lwfp_mmap(vma);
+}
+
+static int dup_probe(struct lwfp_space *space, struct lwfp_probe *old)
+{
+	struct lwfp_probe *probe = lwfp_probe_create(space, old->addr, &old->insn, old->marker);
+	struct lwfp_claim *claim;
+
+	if (!probe)
+		return -ENOMEM;
+	hlist_for_each_entry(claim, &old->claims, in_probe) {
+		if (claim->set->follows_fork &&
+		    lwfp_claim_add(space, probe, claim->set, claim->cookie))
+			atomic_long_inc(&claim->set->fates[LWFP_FAILED]);
+	}
+	probe->ready = !hlist_empty(&probe->claims);
+	return 0;
+}
+
+/*
+ * The child's pages have every breakpoint, so it gets every probe. Those that no
+ * set follows are taken out by __lwfp_fork(), once the mm is complete.
+ */
+int __lwfp_dup_mmap(struct mm_struct *oldmm, struct mm_struct *mm)
+{
+	struct lwfp_probe *probe;
+	int err = 0;
+
+	mmap_assert_write_locked(oldmm);
+	mmap_assert_write_locked(mm);
+
+	lwfp_watch_inherit(oldmm->lwfp, mm, false);
+	if (RB_EMPTY_ROOT(&oldmm->lwfp->space.probes))
+		return 0;
+	if (!lwfp_mm_get(mm))
+		return -ENOMEM;
+
+	mutex_lock(&mm->lwfp->space.lock);
+	lwfp_for_each_probe(probe, &oldmm->lwfp->space, 0, ULONG_MAX) {
+		struct vm_area_struct *vma = vma_lookup(mm, probe->addr);
+
+		if (!vma || (vma->vm_flags & VM_WIPEONFORK))
+			continue;
+		err = dup_probe(&mm->lwfp->space, probe);
+		if (err)
+			break;
+		cond_resched();
+	}
+	lwfp_space_unlock(&mm->lwfp->space);
+	return err;
+}
+
+void __lwfp_exec_mmap(struct mm_struct *oldmm, struct mm_struct *mm)
+{
+	lwfp_watch_inherit(oldmm->lwfp, mm, true);
+}
+
+static bool has_site(struct lwfp_space *space, unsigned long addr)
+{
+	struct lwfp_probe *probe = lwfp_probe_at(space, addr);
+
+	return probe && lwfp_probe_check(space, probe, false) != -ESTALE;
+}
+
+bool __lwfp_has_site(struct mm_struct *mm, unsigned long addr)
+{
+	struct lwfp_space *space = &mm->lwfp->space;
+	bool found;
+
+	mmap_assert_locked(mm);
+
+	mutex_lock(&space->lock);
+	found = has_site(space, addr);
+	lwfp_space_unlock(space);
+	return found;
+}
+
+/*
+ * A debugger would take our breakpoint for the program's byte, and put it "back"
+ * after we had gone. Its write is a byte or a word that starts at the site and
+ * changes nothing; a write that only passes over the site must go through.
+ */
+bool __lwfp_write_clashes(struct mm_struct *mm, unsigned long addr, const void *buf, int len)
+{
+	u8 now[sizeof(long)];
+
+	if (len < 1 || len > sizeof(now) || *(const u8 *)buf != LWFP_BREAKPOINT)
+		return false;
+	return __lwfp_has_site(mm, addr) &&
+	       lwfp_read_raw(&mm->lwfp->space, addr, now, len) == len && !memcmp(now, buf, len);
+}

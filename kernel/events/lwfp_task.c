@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A task's own state, and what happens as it forks, execs, maps code and exits. */
+#include <linux/sched/coredump.h>
+#include <linux/sched/task_stack.h>
+#include <linux/slab.h>
+#include <linux/task_work.h>
+
+#include "lwfp_internal.h"
+
+static void give_notices(struct callback_head *work)
+{
+	struct lwfp_task *task = container_of(work, struct lwfp_task, notify);
+	unsigned long notices = task->notices;
+	unsigned int type;
+
+	task->notices = 0;
+	if (!(current->flags & PF_EXITING)) {
+		for_each_set_bit(type, &notices, LWFP_NOTICE_EXIT)
+			lwfp_watch_notify(type, task);
+	}
+	put_pid(task->forked_from);
+	task->forked_from = NULL;
+}
+
+/* Lasts as long as @owner. NULL if memory is short. */
+struct lwfp_task *lwfp_task_get(struct task_struct *owner)
+{
+	struct lwfp_task *task = READ_ONCE(owner->lwfp), *other = NULL;
+
+	if (task)
+		return task;
+
+	task = kzalloc(sizeof(*task), GFP_KERNEL_ACCOUNT);
+	if (!task)
+		return NULL;
+	init_task_work(&task->notify, give_notices);
+	INIT_LIST_HEAD(&task->armed_at_exec);
+
+	if (try_cmpxchg(&owner->lwfp, &other, task))
+		return task;
+	kfree(task);
+	return other;
+}
+
+void __lwfp_free_task(struct task_struct *owner)
+{
+	put_pid(owner->lwfp->forked_from);
+	kfree(owner->lwfp);
+}
+
+/*
+ * Have @owner, which is current or has yet to run, give a notice on its way to
+ * user mode, where it holds no lock. Returns NULL if nobody will hear of it.
+ */
+static struct lwfp_task *queue_notice(struct task_struct *owner, enum lwfp_notice_type type)
+{
+	struct lwfp_mm *lmm = owner->mm->lwfp;
+	struct lwfp_task *task;
+
+	if (!lmm || xa_empty(&lmm->watches))
+		return NULL;
+
+	task = lwfp_task_get(owner);
+	if (!task || (!task->notices && task_work_add(owner, &task->notify, TWA_RESUME))) {
+		lwfp_watch_lose(lmm);
+		return NULL;
+	}
+	if (!task->notices) {
+		task->map_start = ULONG_MAX;
+		task->map_end = 0;
+	}
+	task->notices |= BIT(type);
+	return task;
+}
+
+void lwfp_note_code(unsigned long start, unsigned long end)
+{
+	struct lwfp_task *task;
+
+	/* The notice of an exec covers all that it maps. */
+	if (current->in_execve || (current->flags & PF_KTHREAD))
+		return;
+
+	task = queue_notice(current, LWFP_NOTICE_MAP);
+	if (task) {
+		task->map_start = min(task->map_start, start);
+		task->map_end = max(task->map_end, end);
+	}
+}
+
+static void release_unclaimed(struct lwfp_space *space)
+{
+	struct lwfp_probe *probe;
+
+	lwfp_space_enter(space);
+	lwfp_for_each_probe(probe, space, 0, ULONG_MAX) {
+		lwfp_probe_release(space, probe);
+		cond_resched();
+	}
+	lwfp_space_leave(space);
+}
+
+/* The child of a probed system call starts in our copy, which is not its to keep. */
+static void leave_parents_copy(struct task_struct *child)
+{
+	struct pt_regs *regs = task_pt_regs(child);
+	const struct lwfp_slot *slot;
+
+	guard(rcu)();
+	slot = lwfp_copy_at(current->mm->lwfp, instruction_pointer(regs));
+	if (slot)
+		arch_lwfp_leave_slot(slot, regs);
+}
+
+void __lwfp_fork(struct task_struct *child)
+{
+	struct lwfp_task *task;
+
+	leave_parents_copy(child);
+	if (child->mm == current->mm)
+		return;
+
+	release_unclaimed(&child->mm->lwfp->space);
+	task = queue_notice(child, LWFP_NOTICE_FORK);
+	if (task)
+		task->forked_from = get_pid(task_tgid(current));
+}
+
+void __lwfp_execve(void)
+{
+	struct mm_struct *mm = current->mm;
+
+	if (current->lwfp) {
+		memset(current->lwfp->interrupted, 0, sizeof(current->lwfp->interrupted));
+		lwfp_arm_at_exec();
+	}
+	if (mm->lwfp && get_dumpable(mm) != SUID_DUMP_USER)
+		lwfp_watch_drop_all(mm->lwfp);
+	queue_notice(current, LWFP_NOTICE_EXEC);
+}
+
+void __lwfp_exit(void)
+{
+	lwfp_watch_notify(LWFP_NOTICE_EXIT, NULL);
+}
