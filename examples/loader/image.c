@@ -13,7 +13,7 @@
 #include "image.h"
 
 /* Neither inlined nor cloned: each keeps its name, arguments and frame. */
-#define STAGE static __attribute__((noipa))
+#define noipa __attribute__((__noipa__))
 
 static const unsigned char weights[8] = { 3, 5, 7, 11, 13, 17, 19, 23 };
 
@@ -25,55 +25,55 @@ churn(unsigned long state, unsigned long rounds)
 	return state;
 }
 
-STAGE unsigned long checksum(unsigned long request, struct image_call *call)
+static noipa unsigned long checksum(unsigned long request, struct image_call *call)
 {
 	call->checksums++;
 	return churn(request, 6 * call->work);
 }
 
-STAGE unsigned long tokenize(unsigned long request, struct image_call *call)
+static noipa unsigned long tokenize(unsigned long request, struct image_call *call)
 {
 	return churn(request, 2 * call->work);
 }
 
-STAGE unsigned long search(unsigned long key, struct image_call *call)
+static noipa unsigned long search(unsigned long key, struct image_call *call)
 {
 	return churn(key, 4 * call->work);
 }
 
-STAGE unsigned long sort_rows(unsigned long rows, struct image_call *call)
+static noipa unsigned long sort_rows(unsigned long rows, struct image_call *call)
 {
 	return churn(rows, 3 * call->work);
 }
 
-STAGE unsigned long escape(unsigned long rows, struct image_call *call)
+static noipa unsigned long escape(unsigned long rows, struct image_call *call)
 {
 	return churn(rows, call->work);
 }
 
-STAGE unsigned long compress(unsigned long page, struct image_call *call)
+static noipa unsigned long compress(unsigned long page, struct image_call *call)
 {
 	return churn(page, 5 * call->work);
 }
 
-STAGE unsigned long parse(unsigned long request, struct image_call *call)
+static noipa unsigned long parse(unsigned long request, struct image_call *call)
 {
 	return tokenize(request, call) ^ checksum(request, call);
 }
 
-STAGE unsigned long query(unsigned long key, struct image_call *call)
+static noipa unsigned long query(unsigned long key, struct image_call *call)
 {
 	return sort_rows(search(key, call), call) + key;
 }
 
-STAGE unsigned long render(unsigned long rows, struct image_call *call)
+static noipa unsigned long render(unsigned long rows, struct image_call *call)
 {
 	unsigned long page = compress(escape(rows, call), call);
 
 	return page + !call->now();
 }
 
-STAGE void serve(unsigned long request, struct image_call *call)
+static noipa void serve(unsigned long request, struct image_call *call)
 {
 	call->result += render(query(parse(request, call), call), call);
 }

@@ -56,10 +56,28 @@ perf_install_manual() {
 		install -D -m 644 -t "$1" "$objects/doc/perf-nee.1"
 }
 
+# For the tests: perf as the base has it. The series changes the behaviour of no
+# object but perf.o, so the base's perf.c is linked with the others, less our own.
+perf_install_stock() {
+	local stock parts rule
+	stock=$objects/stock-$({ perf_inputs && cat "$top/scripts/lib/perf.sh"; } | digest)
+	if [ ! -f "$stock" ]; then
+		parts=$(sed -n 's/.* -o [^ ]* //p' "$objects/.perf-in.o.cmd" | tr ' ' '\n' |
+			grep -Ev '/(perf|builtin-nee|util/nee/perf-in)\.o$' | paste -sd' ')
+		rule="$stock: ; \$(CC) \$(CFLAGS) \$(LDFLAGS) -DPREFIX='\"/nonexistent\"'"
+		rule+=" -DPERF_EXEC_PATH='\"libexec\"' -DPERF_HTML_PATH='\"doc\"'"
+		rule+=" $base/tools/perf/perf.c $parts \$(LIBS) -o \$@"
+		rm -f "$objects"/stock-*
+		perf_make FIXDEP=1 --eval "$rule" "$stock" || return
+	fi
+	install -D "$stock" "$1/perf"
+}
+
 # perf_build OUT
 perf_build() {
 	perf_check_libraries && perf_make "$objects/perf" && perf_check_features || return
 	install -D "$objects/perf" "$1/bin/perf" &&
 		perf_install_scripts "$1/libexec/perf-core/scripts" &&
+		perf_install_stock "$1/selftests/nee/stock" &&
 		perf_install_manual "$1/share/man/man1"
 }
