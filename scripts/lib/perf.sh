@@ -49,10 +49,11 @@ perf_install_scripts() {
 	mkdir -p "$1" && cp -r "$tree/tools/perf/scripts/python" "$1/"
 }
 
+# asciidoc runs the first python3 on PATH, and needs the one it was installed for.
 perf_install_manual() {
 	mkdir -p "$objects/doc" &&
-		make -C "$tree/tools/perf/Documentation" OUTPUT="$objects/doc/" \
-			KBUILD_BUILD_TIMESTAMP=@0 "$objects/doc/perf-nee.1" &&
+		PATH=${PERF_PYTHON%/*}:$PATH make -C "$tree/tools/perf/Documentation" \
+			OUTPUT="$objects/doc/" KBUILD_BUILD_TIMESTAMP=@0 "$objects/doc/perf-nee.1" &&
 		install -D -m 644 -t "$1" "$objects/doc/perf-nee.1"
 }
 
