@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Debuggers and uprobes in a probed process. */
+#include <sys/ptrace.h>
+#include <sys/user.h>
+
+#include "helpers.h"
+#include "kselftest_harness.h"
+
+#define TRAPPED	W_STOPCODE(SIGTRAP)
+#define STEPS	9
+
+/* Returns a child that is stopped under ptrace just past the int3 at @code. */
+static pid_t debug(const __u8 *code)
+{
+	struct child child;
+
+	if (start_child(&child)) {
+		must(!ptrace(PTRACE_TRACEME, 0, NULL, NULL));
+		_exit(call(code, 5));
+	}
+	must(finish(&child) == TRAPPED);
+	return child.pid;
+}
+
+static int proceed(int how, pid_t pid)
+{
+	must(!ptrace(how, pid, NULL, NULL));
+	return await_status(pid);
+}
+
+static struct user_regs_struct regs_of(pid_t pid)
+{
+	struct user_regs_struct regs;
+
+	must(!ptrace(PTRACE_GETREGS, pid, NULL, &regs));
+	return regs;
+}
+
+static int poke(pid_t pid, const __u8 *at, __u8 byte)
+{
+	long word = ptrace(PTRACE_PEEKTEXT, pid, at, NULL);
+
+	return or_errno(ptrace(PTRACE_POKETEXT, pid, at, (word & ~0xffL) | byte));
+}
+
+static int write_memory(const __u8 *at, const void *bytes, int size)
+{
+	return or_errno(pwrite(open("/proc/self/mem", O_RDWR), bytes, size, (long)at));
+}
+
+TEST(single_steps_are_the_same)
+{
+	__u8 *code = CODE("int3; push rbp; imul rdi, rdi, 3; call 2f; pop rbp; mov eax, edi; ret;"
+			  "2: mov eax, 110; syscall; jmp 3f; 3: ret");
+	pid_t bare = debug(code), probed = debug(code);
+	int set = open_set(probed);
+
+	for (int step = 0; step < STEPS; step++) {
+		struct user_regs_struct expected, seen;
+		siginfo_t infos[2];
+
+		ASSERT_EQ(0, add_site(set, probed, (void *)regs_of(probed).rip));
+		ASSERT_EQ(TRAPPED, proceed(PTRACE_SINGLESTEP, bare));
+		ASSERT_EQ(TRAPPED, proceed(PTRACE_SINGLESTEP, probed));
+		expected = regs_of(bare);
+		seen = regs_of(probed);
+		ASSERT_EQ(expected.rip - (long)code, seen.rip - (long)code);
+		EXPECT_EQ(expected.rsp, seen.rsp);
+		EXPECT_EQ(expected.rdi, seen.rdi);
+		EXPECT_EQ(expected.eflags, seen.eflags);
+		ASSERT_EQ(0, ptrace(PTRACE_GETSIGINFO, bare, NULL, &infos[0]));
+		ASSERT_EQ(0, ptrace(PTRACE_GETSIGINFO, probed, NULL, &infos[1]));
+		EXPECT_EQ(infos[0].si_code, infos[1].si_code);
+		EXPECT_EQ(infos[0].si_addr, infos[1].si_addr);
+		EXPECT_EQ(step + 1, hits(set));
+	}
+	EXPECT_EQ(W_EXITCODE(15, 0), proceed(PTRACE_CONT, probed));
+}
+
+TEST(a_stop_in_a_copy_shows_the_original_address)
+{
+	__u8 *site = map_code(SNIPPET("int3", "lock inc dword ptr [rdi]", "xor eax, eax; ret"));
+	pid_t pid = debug(site - 1);
+	int set = probe_in(site, pid);
+	struct user_regs_struct regs;
+
+	ASSERT_EQ(W_STOPCODE(SIGSEGV), proceed(PTRACE_CONT, pid));
+	regs = regs_of(pid);
+	EXPECT_EQ((long)site, regs.rip);
+	regs.rdi = (long)site + 64;
+	ASSERT_EQ(0, ptrace(PTRACE_SETREGS, pid, NULL, &regs));
+	EXPECT_EQ(0, proceed(PTRACE_CONT, pid));
+	EXPECT_EQ(1, hits(set));
+}
+
+TEST(system_call_stops_show_the_original_address)
+{
+	__u8 *site = map_code(SNIPPET("int3; mov eax, 39", "syscall", "xor eax, eax; ret"));
+	pid_t pid = debug(site - 6);
+	int set = probe_in(site, pid);
+
+	for (int stop = 0; stop < 2; stop++) {
+		ASSERT_EQ(TRAPPED, proceed(PTRACE_SYSCALL, pid));
+		EXPECT_EQ((long)site + 2, regs_of(pid).rip);
+	}
+	EXPECT_EQ(0, proceed(PTRACE_CONT, pid));
+	EXPECT_EQ(1, hits(set));
+}
+
+TEST(a_breakpoint_beside_a_site)
+{
+	__u8 *code = CODE("int3; nop; nop; nop; mov eax, edi; ret");
+	pid_t pid = debug(code);
+	int set = with_site(probe_in(code + 1, pid), pid, code + 3);
+
+	/* The word that is written back holds the breakpoint of the second site. */
+	ASSERT_EQ(0, poke(pid, code + 2, INT3));
+	EXPECT_EQ(-EBUSY, add_site(set, pid, code + 2));
+	ASSERT_EQ(TRAPPED, proceed(PTRACE_CONT, pid));
+	EXPECT_EQ((long)code + 3, regs_of(pid).rip);
+	ASSERT_EQ(0, poke(pid, code + 2, 0x90));
+	EXPECT_EQ(W_EXITCODE(5, 0), proceed(PTRACE_CONT, pid));
+	EXPECT_EQ(2, hits(set));
+}
+
+TEST(poketext_cannot_break_on_a_site)
+{
+	__u8 *code = CODE("int3; imul eax, edi, 3; ret");
+	pid_t pid = debug(code);
+	int set = probe_in(code + 1, pid);
+
+	EXPECT_EQ(-EIO, poke(pid, code + 1, INT3));
+	EXPECT_EQ(W_EXITCODE(15, 0), proceed(PTRACE_CONT, pid));
+	EXPECT_EQ(1, hits(set));
+}
+
+TEST(proc_mem_cannot_break_on_a_site)
+{
+	__u8 *code = map_triple();
+	int set = probe(code);
+
+	EXPECT_EQ(-EIO, write_memory(code, "\xcc", 1));
+	call_triple(code, 3);
+	EXPECT_EQ(3, hits(set));
+	close(set);
+	EXPECT_EQ(1, write_memory(code, "\xcc", 1));
+}
+
+TEST(proc_mem_can_patch_an_operand)
+{
+	__u8 *code = map_triple();
+	int set = probe(code);
+
+	ASSERT_EQ(0, mprotect(code, PAGE, PROT_READ | PROT_EXEC));
+	call_triple(code, 1);
+	ASSERT_EQ(1, write_memory(code + 3, "\x05", 1));
+	EXPECT_EQ(10, call(code, 2));
+	EXPECT_EQ(2, hits(set));
+}
+
+FIXTURE(uprobes) {
+	int file;
+	__u8 *code;
+};
+
+FIXTURE_SETUP(uprobes)
+{
+	self->file = code_file(ASM("mov rax, rdi; imul rax, rax, 3; nop; ret"));
+	self->code = mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, self->file, 0);
+}
+
+FIXTURE_TEARDOWN(uprobes)
+{
+	call_triple(self->code, 2);
+}
+
+#define UPROBE(offset, ...) open_uprobe((struct perf_event_attr){ __VA_ARGS__ }, self->file, offset)
+
+TEST_F(uprobes, on_neighbouring_instructions)
+{
+	int before = UPROBE(0), set = probe(self->code + 3), after = UPROBE(7);
+
+	call_triple(self->code, 10);
+	EXPECT_EQ(10, hits(before));
+	EXPECT_EQ(10, hits(after));
+	/* With its last breakpoint gone, uprobes would put the file's page back if it could. */
+	close(before);
+	close(after);
+	call_triple(self->code, 10);
+	EXPECT_EQ(20, hits(set));
+}
+
+TEST_F(uprobes, outlive_a_neighbouring_site)
+{
+	int set = probe(self->code), uprobe = UPROBE(3);
+
+	close(set);
+	call_triple(self->code, 10);
+	EXPECT_EQ(10, hits(uprobe));
+}
+
+TEST_F(uprobes, return_probe_around_a_probed_ret)
+{
+	int uprobe = UPROBE(0, .config = 1), set = probe(self->code + 8);
+
+	call_triple(self->code, 10);
+	EXPECT_EQ(10, hits(uprobe));
+	EXPECT_EQ(10, hits(set));
+}
+
+TEST_F(uprobes, a_site_on_a_uprobe)
+{
+	int uprobe = UPROBE(0);
+
+	EXPECT_EQ(-EBUSY, add_site(open_set(0), 0, self->code));
+	EXPECT_EQ(-EBUSY, add_marker(open_set(0), 0, self->code));
+	call_triple(self->code, 10);
+	EXPECT_EQ(10, hits(uprobe));
+}
+
+TEST_F(uprobes, a_uprobe_on_a_site)
+{
+	int set = probe(self->code);
+
+	EXPECT_EQ(-EBUSY, UPROBE(0));
+	call_triple(self->code, 10);
+	EXPECT_EQ(10, hits(set));
+	close(set);
+	EXPECT_NE(INT3, *self->code);
+}
+
+TEST_HARNESS_MAIN

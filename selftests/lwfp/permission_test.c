@@ -1,0 +1,290 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Who may probe whom, and how many sites a user may have. */
+#include <grp.h>
+#include <limits.h>
+#include <linux/capability.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+
+#include "helpers.h"
+#include "kselftest_harness.h"
+
+#define USER		60001
+#define OTHER_USER	60002
+
+enum { PARANOID, YAMA, MAX_SITES, SYSCTLS };
+
+static const char * const sysctls[SYSCTLS] = {
+	"/proc/sys/kernel/perf_event_paranoid",
+	"/proc/sys/kernel/yama/ptrace_scope",
+	"/proc/sys/kernel/lwfp_max_sites",
+};
+
+static void become(uid_t user, __u64 capabilities)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct data[] = {
+		{ capabilities, capabilities }, { capabilities >> 32, capabilities >> 32 },
+	};
+
+	must(!prctl(PR_SET_KEEPCAPS, 1));
+	must(!setgroups(0, NULL) && !setgid(user) && !setuid(user));
+	must(!syscall(SYS_capset, &header, data));
+	/* A change of user resets both. */
+	must(!prctl(PR_SET_DUMPABLE, 1) && !prctl(PR_SET_PDEATHSIG, SIGKILL));
+}
+
+/* A child that runs as @user, and calls fixed_triple() ten times when it is resumed. */
+static struct child process_of(uid_t user, bool dumpable)
+{
+	struct child child;
+
+	if (start_child(&child)) {
+		become(user, 0);
+		must(!prctl(PR_SET_DUMPABLE, dumpable));
+		pause_child();
+		call_triple(fixed_triple, 10);
+		_exit(0);
+	}
+	run_to_pause(&child);
+	return child;
+}
+
+static void expect_refusal(struct __test_metadata *_metadata, int set, pid_t pid)
+{
+	__u8 byte;
+
+	EXPECT_EQ(-EACCES, open_set(pid));
+	EXPECT_EQ(-EACCES, open_set(pid, .config = SHARING(set)));
+	EXPECT_EQ(-EACCES, open_at(fixed_triple, pid));
+	EXPECT_EQ(-EACCES, open_at(fixed_triple, pid, .disabled = 1, .enable_on_exec = 1));
+	EXPECT_EQ(-EACCES, add_site(set, pid, fixed_triple));
+	EXPECT_EQ(-EACCES, remove_site(set, pid, fixed_triple));
+	EXPECT_EQ(-EACCES, count_sites(set, pid));
+	EXPECT_EQ(-EACCES, read_original(set, pid, fixed_triple, &byte, 1));
+	EXPECT_EQ(-EACCES, open_watch(set, pid, 0, 0, 1));
+}
+
+FIXTURE(user) {
+	long saved[SYSCTLS];
+};
+
+FIXTURE_SETUP(user)
+{
+	for (int i = 0; i < SYSCTLS; i++)
+		self->saved[i] = read_number(sysctls[i]);
+	write_number(sysctls[PARANOID], 2);
+	write_number(sysctls[YAMA], 0);
+}
+
+FIXTURE_TEARDOWN_PARENT(user)
+{
+	for (int i = 0; i < SYSCTLS; i++)
+		write_number(sysctls[i], self->saved[i]);
+}
+
+TEST_F(user, own_processes)
+{
+	struct child child = process_of(USER, true);
+	int mine, childs;
+
+	become(USER, 0);
+	mine = probe(fixed_triple);
+	childs = probe_in(fixed_triple, child.pid);
+	call_triple(fixed_triple, 3);
+	EXPECT_EQ(0, finish(&child));
+	EXPECT_EQ(3, hits(mine));
+	EXPECT_EQ(10, hits(childs));
+}
+
+TEST_F(user, another_users_process)
+{
+	struct child child = process_of(OTHER_USER, true);
+
+	become(USER, 0);
+	expect_refusal(_metadata, open_set(0), child.pid);
+}
+
+TEST_F(user, cap_perfmon_is_not_enough)
+{
+	struct child child = process_of(OTHER_USER, true);
+
+	become(USER, 1ULL << CAP_PERFMON);
+	ASSERT_LE(0, open_event((struct perf_event_attr){ PERF_TYPE_SOFTWARE }, child.pid, -1));
+	expect_refusal(_metadata, open_set(0), child.pid);
+}
+
+TEST_F(user, cap_sys_ptrace_is_enough)
+{
+	struct child child = process_of(OTHER_USER, false);
+	int set;
+
+	become(USER, 1ULL << CAP_SYS_PTRACE);
+	set = probe_in(fixed_triple, child.pid);
+	EXPECT_EQ(0, finish(&child));
+	EXPECT_EQ(10, hits(set));
+}
+
+TEST_F(user, the_real_user_decides)
+{
+	struct child child = process_of(OTHER_USER, true);
+
+	ASSERT_EQ(0, setresgid(USER, OTHER_USER, OTHER_USER));
+	ASSERT_EQ(0, setresuid(USER, OTHER_USER, OTHER_USER));
+	expect_refusal(_metadata, open_set(0), child.pid);
+}
+
+TEST_F(user, a_non_dumpable_process)
+{
+	struct child child = process_of(USER, false);
+
+	become(USER, 0);
+	expect_refusal(_metadata, open_set(0), child.pid);
+}
+
+TEST_F(user, a_descriptor_lends_no_rights)
+{
+	struct child child = process_of(OTHER_USER, true);
+	int opened_by_root = probe_in(fixed_triple, child.pid);
+
+	become(USER, 0);
+	expect_refusal(_metadata, opened_by_root, child.pid);
+}
+
+TEST_F(user, a_process_that_stops_being_ours)
+{
+	struct child child;
+	int set;
+
+	become(USER, 0);
+	if (start_child(&child)) {
+		must(!prctl(PR_SET_DUMPABLE, 0));
+		pause_child();
+		_exit(*fixed_triple == INT3);
+	}
+	set = probe_in(fixed_triple, child.pid);
+	run_to_pause(&child);
+	expect_refusal(_metadata, set, child.pid);
+	close(set);
+	EXPECT_EQ(0, finish(&child));
+}
+
+TEST_F(user, a_set_uid_exec)
+{
+	int copy = open("/tmp", O_TMPFILE | O_WRONLY, 0700), program, event, watch;
+	struct child child;
+	char path[PATH_MAX];
+
+	ASSERT_LT(0, sendfile(copy, open(THIS_PROGRAM, O_RDONLY), NULL, INT_MAX));
+	ASSERT_EQ(0, fchown(copy, OTHER_USER, OTHER_USER));
+	ASSERT_EQ(0, fchmod(copy, S_ISUID | 0755));
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", copy);
+	program = open(path, O_RDONLY);
+	ASSERT_EQ(copy, dup2(program, copy));
+	become(USER, 0);
+	if (start_child(&child))
+		run_again(path);
+	event = open_at(fixed_triple, child.pid, .disabled = 1, .enable_on_exec = 1);
+	watch = open_watch(open_set(0), child.pid, 1 << LWFP_NOTICE_EXEC | 1 << LWFP_NOTICE_EXIT,
+			   LWFP_WATCH_INHERIT, LWFP_MAX_HOLD_MS);
+	ASSERT_LE(0, watch);
+	EXPECT_EQ(0, finish(&child));
+	EXPECT_EQ(0, hits(event));
+}
+
+TEST_F(user, yama)
+{
+	struct child child = process_of(USER, true), sibling;
+
+	write_number(sysctls[YAMA], 1);
+	become(USER, 0);
+	if (start_child(&sibling)) {
+		expect_refusal(_metadata, open_set(0), child.pid);
+		_exit(0);
+	}
+	EXPECT_EQ(0, finish(&sibling));
+	EXPECT_EQ(0, add_site(open_set(child.pid), child.pid, fixed_triple));
+}
+
+TEST_F(user, perf_event_paranoid)
+{
+	struct perf_event_attr with_kernel = { .type = pmu_type("lwfp") };
+
+	become(USER, 0);
+	EXPECT_EQ(-EACCES, open_event(with_kernel, 0, -1));
+	EXPECT_LE(0, open_set(0));
+}
+
+static __u8 *map_nops(void)
+{
+	return memset(map_pages(1, RWX), 0x90, PAGE);
+}
+
+static int add_nops(int set, int nr)
+{
+	struct lwfp_site *sites = site_array(map_nops(), 1, nr);
+	int added = on_sites(set, LWFP_IOC_ADD, 0, sites, nr);
+
+	must(added == nr || sites[nr - 1].status == -ENOSPC);
+	return added;
+}
+
+TEST_F(user, the_limit_is_for_each_user)
+{
+	struct child same, other;
+	int set;
+
+	write_number(sysctls[MAX_SITES], 10);
+	if (start_child(&same)) {
+		become(USER, 0);
+		_exit(add_nops(open_set(0), 20));
+	}
+	if (start_child(&other)) {
+		become(OTHER_USER, 0);
+		_exit(add_nops(open_set(0), 20));
+	}
+	become(USER, 0);
+	set = open_set(0);
+	EXPECT_EQ(6, add_nops(set, 6));
+	EXPECT_EQ(W_EXITCODE(4, 0), finish(&same));
+	EXPECT_EQ(W_EXITCODE(10, 0), finish(&other));
+	EXPECT_EQ(4, add_nops(open_set(0), 20));
+	EXPECT_EQ(-ENOSPC, open_at(fixed_triple, 0));
+	close(set);
+	EXPECT_EQ(6, add_nops(open_set(0), 20));
+}
+
+TEST_F(user, every_end_of_a_site_gives_its_quota_back)
+{
+	__u8 *code = map_nops();
+	int set;
+
+	write_number(sysctls[MAX_SITES], 1);
+	become(USER, 0);
+	set = probe(code);
+	ASSERT_EQ(-ENOSPC, add_site(set, 0, code + 1));
+	ASSERT_EQ(0, remove_site(set, 0, code));
+	ASSERT_EQ(-EFAULT, add_site(set, 0, NULL));
+	ASSERT_EQ(0, add_site(set, 0, code));
+	*code = 0xc3;
+	ASSERT_EQ(0, count_sites(set, 0));
+	ASSERT_EQ(0, add_site(set, 0, code));
+	ASSERT_EQ(0, munmap(code, PAGE));
+	EXPECT_EQ(0, add_site(set, 0, fixed_triple));
+}
+
+TEST_F(user, a_child_past_the_limit_runs_clean)
+{
+	struct child child;
+	int set;
+
+	write_number(sysctls[MAX_SITES], 1);
+	become(USER, 0);
+	set = probe(fixed_triple, .inherit = 1);
+	if (start_child(&child))
+		_exit(*fixed_triple == INT3);
+	EXPECT_EQ(0, finish(&child));
+	EXPECT_EQ(1, set_info(set).failed);
+}
+
+TEST_HARNESS_MAIN
