@@ -249,7 +249,8 @@ TEST(bad_site_arrays)
 	struct lwfp_site site = { .addr = (long)map_triple(), .flags = 2 };
 	int set = open_set(0);
 
-	EXPECT_EQ(-EINVAL, on_sites(set, LWFP_IOC_ADD, 0, &site, 1));
+	EXPECT_EQ(0, on_sites(set, LWFP_IOC_ADD, 0, &site, 1));
+	EXPECT_EQ(-EINVAL, site.status);
 	EXPECT_EQ(-EFAULT, on_sites(set, LWFP_IOC_ADD, 0, NULL, 1));
 	site.flags = 0;
 	EXPECT_EQ(-E2BIG, on_sites(set, LWFP_IOC_ADD, 0, &site, LWFP_MAX_BATCH + 1));
@@ -376,7 +377,7 @@ TEST(no_room_for_the_copy)
 	EXPECT_NE(INT3, *code);
 	ASSERT_EQ(0, munmap(code + PAGE, 1 << 20));
 	EXPECT_EQ(0, add_site(set, 0, code));
-	code[0x10b] = 7;
+	code[0x108] = 7;
 	EXPECT_EQ(21, call(code, 0));
 }
 

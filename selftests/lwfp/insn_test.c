@@ -3,7 +3,11 @@
 #include "compare.h"
 #include "kselftest_harness.h"
 
-#define TRY(...) EXPECT_TRUE(same_with_probe((struct trial){ __VA_ARGS__ }))
+#define TRY(...) do {							\
+	bool same = same_with_probe((struct trial){ __VA_ARGS__ });	\
+									\
+	EXPECT_TRUE(same);						\
+} while (0)
 #define AFTER(setup, insn) TRY(SNIPPET(setup, insn, ""))
 #define SAME(insn) TRY(ASM(insn))
 #define FAULTS(number, setup, insn) TRY(SNIPPET(setup, insn, ""), .signal = (number))

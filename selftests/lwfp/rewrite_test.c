@@ -24,6 +24,7 @@ TEST(operand_of_a_copied_instruction)
 {
 	__u8 *code = map_triple();
 	int set = probe(code);
+	long size = copy_area_size();
 
 	for (int factor = 4; factor < 104; factor++) {
 		code[3] = factor;
@@ -32,7 +33,7 @@ TEST(operand_of_a_copied_instruction)
 	}
 	EXPECT_EQ(200, hits(set));
 	EXPECT_INFO(set, .live = 1, .redecoded = 100);
-	EXPECT_GE(16 * PAGE, copy_area_size());
+	EXPECT_EQ(size, copy_area_size());
 }
 
 TEST(target_of_a_call)

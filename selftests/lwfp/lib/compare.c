@@ -180,6 +180,8 @@ bool same_with_probe(struct trial trial)
 	memset(arena, HLT, CODE_SIZE);
 	entry = arena + (trial.offset ?: PAGE / 2) - trial.snippet.site;
 	site = put_code(entry, trial.snippet);
+	/* To enter at the site by sigreturn would be to resume the last run's fault. */
+	entry = put_code(entry - 1, ASM("nop"));
 	must(!mprotect(arena, CODE_SIZE, PROT_READ | PROT_EXEC));
 	must(!mprotect(arena + CODE_SIZE + MEMORY_SIZE, PAGE, PROT_NONE));
 
