@@ -80,7 +80,7 @@ static inline bool lwfp_trap(struct pt_regs *regs)
 	return lwfp_in_mm(current->mm) && __lwfp_trap(regs);
 }
 
-/* Signal handling is about to show @regs to a handler or a debugger. */
+/* @regs are about to be shown to a signal handler, a debugger or seccomp. */
 static inline void lwfp_interrupt(struct pt_regs *regs)
 {
 	if (lwfp_in_mm(current->mm))

@@ -369,6 +369,8 @@ int lwfp_site_remove(struct lwfp_space *space, struct lwfp_set *set,
 		return -EINVAL;
 	if (!claim)
 		return -ENOENT;
+	if (lwfp_probe_check(space, probe, false) == -ESTALE)
+		return 0;
 	lwfp_claim_drop(claim, LWFP_REMOVED);
 	lwfp_probe_release(space, probe);
 	return 0;

@@ -62,7 +62,8 @@ static void decode_rm(struct lwfp_insn *out, struct insn *insn)
 /* Vendors disagree about 16-bit branches; REX.W overrides the prefix on all. */
 static bool is_plain_branch(const struct insn *insn)
 {
-	return insn->opnd_bytes != 2 && !lwfp_has_prefix(insn, 0xf0);
+	return (!lwfp_has_prefix(insn, 0x66) || X86_REX_W(insn->rex_prefix.bytes[0])) &&
+	       !lwfp_has_prefix(insn, 0xf0);
 }
 
 static int decode_branch(struct lwfp_insn *out, struct insn *insn, u8 action, u8 cc)
@@ -84,6 +85,8 @@ static int decode_group5(struct lwfp_insn *out, struct insn *insn)
 	switch (X86_MODRM_REG(insn->modrm.bytes[0])) {
 	case 2:
 		out->action = LWFP_EMULATE_CALL_INDIRECT;
+		fallthrough;
+	case 4:		/* jmp */
 		return is_plain_branch(insn) ? 0 : -EOPNOTSUPP;
 	case 3:		/* far call */
 	case 5:		/* far jmp */
@@ -101,6 +104,18 @@ static void decode_mov(struct lwfp_insn *out, struct insn *insn, bool to_rm)
 	out->reg = lwfp_decode_reg(insn);
 	if (to_rm)
 		swap(out->reg, out->rm.base);
+}
+
+/* The decoder accepts the opcodes that 64-bit mode has lost. */
+static bool is_legacy_only(const struct insn *insn)
+{
+	static const u8 opcodes[] = {
+		0x06, 0x07, 0x0e, 0x16, 0x17, 0x1e, 0x1f, 0x27, 0x2f, 0x37,
+		0x3f, 0x60, 0x61, 0x82, 0x9a, 0xce, 0xd4, 0xd6, 0xea,
+	};
+
+	return !insn->vex_prefix.nbytes && insn->rex_prefix.nbytes < 2 &&
+	       memchr(opcodes, insn->opcode.bytes[0], sizeof(opcodes));
 }
 
 static int choose_action(struct lwfp_insn *out, struct insn *insn)
@@ -152,6 +167,8 @@ static int choose_action(struct lwfp_insn *out, struct insn *insn)
 	case 0xe9:
 	case 0xeb:
 		return decode_branch(out, insn, LWFP_EMULATE_JMP, 0);
+	case 0xc2 ... 0xc3:	/* ret */
+		return is_plain_branch(insn) ? 0 : -EOPNOTSUPP;
 	case 0xff:
 		return decode_group5(out, insn);
 	case OPCODE_0F(0x05):
@@ -162,7 +179,8 @@ static int choose_action(struct lwfp_insn *out, struct insn *insn)
 		return modrm == 0xf8 ? -EOPNOTSUPP : 0;
 	case OPCODE_0F(0x01):	/* enclu hands its own address to the enclave */
 		return modrm == 0xd7 ? -EOPNOTSUPP : 0;
-	case 0xca ... 0xcf:	/* far ret, int3, int n, into, iret */
+	case 0xca ... 0xcd:	/* far ret, int3, int n */
+	case 0xcf:		/* iret */
 	case 0xf1:		/* int1 */
 	case OPCODE_0F(0x34):	/* sysenter */
 		return -EOPNOTSUPP;
@@ -185,7 +203,8 @@ int arch_lwfp_decode(struct lwfp_insn *out, const u8 *code, int avail)
 	*out = (struct lwfp_insn){ .rm.index = LWFP_REG_NONE };
 	memcpy(out->code, code, avail);
 
-	if (insn_decode(&insn, out->code, LWFP_MAX_INSN, INSN_MODE_64) < 0)
+	if (insn_decode(&insn, out->code, LWFP_MAX_INSN, INSN_MODE_64) < 0 ||
+	    is_legacy_only(&insn))
 		return -EILSEQ;
 	if (insn.length > avail)
 		return -EFAULT;

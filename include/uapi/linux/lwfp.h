@@ -8,11 +8,14 @@
  * Its sites are followed into forked children if the event that created it had
  * inherit set and inherit_thread clear, and are removed from them otherwise.
  *
- * A request starts with its size. The kernel takes a shorter, older struct, or
- * a longer one whose extra bytes are zero (E2BIG otherwise). Unknown flags and
- * non-zero reserved fields give EINVAL. Whatever names a process needs
- * PTRACE_MODE_ATTACH_REALCREDS over it at the time of the call (EACCES), and
- * the process must be alive (ESRCH) and 64-bit (EMEDIUMTYPE).
+ * A request starts with its size. The kernel takes any size that the struct has
+ * ever had, or a longer one whose extra bytes are zero (E2BIG otherwise). Other
+ * sizes, unknown flags and non-zero reserved fields give EINVAL.
+ *
+ * Whatever names a process needs PTRACE_MODE_ATTACH_REALCREDS over it at the
+ * time of the call (EACCES), and the process must be alive (ESRCH) and 64-bit
+ * (EMEDIUMTYPE). To use or share a set, the caller must be the user who created
+ * it, with no fewer capabilities, or have CAP_SYS_PTRACE (EACCES).
  */
 #ifndef _UAPI_LINUX_LWFP_H
 #define _UAPI_LINUX_LWFP_H
@@ -61,6 +64,8 @@ enum lwfp_cmp {
  * @flags:	LWFP_SITE_*
  * @status:	out: zero, or one of these, negated
  *
+ * EINVAL	unknown flags
+ * ENOMEM	the kernel is short of memory
  * EFAULT	the instruction is not mapped, or cannot be read
  * ENOEXEC	the mapping is not executable
  * EROFS	the mapping is shared, or cannot take a private write
@@ -86,7 +91,7 @@ struct lwfp_site {
  * @size:	sizeof(struct lwfp_sites)
  * @flags:	zero
  * @pid:	any thread of the process
- * @nr:		elements in @sites, at most LWFP_MAX_BATCH
+ * @nr:		elements in @sites, at most LWFP_MAX_BATCH (E2BIG)
  * @site_size:	sizeof(struct lwfp_site)
  * @reserved:	zero
  * @sites:	the address of the array
