@@ -1,9 +1,50 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <cstdio>
+#include <string_view>
+
+#include "nee/cmd/commands.h"
+
 extern "C" {
 #include "builtin.h"
 }
 
-int cmd_nee(int, const char **)
+namespace {
+
+struct Subcommand {
+	const char *name;
+	const char *summary;
+	nee::Result<int> (*run)(int argc, const char **argv);
+};
+
+constexpr Subcommand SUBCOMMANDS[] = {
+	{"list", "show the images and names that can be probed", nee::cmd_list},
+	{"stat", "count calls, beside perf's own events", nee::cmd_stat},
+};
+
+nee::Result<int> dispatch(int argc, const char **argv)
 {
-	return 125;
+	const std::string_view name = argc > 1 ? argv[1] : "";
+	for (const Subcommand &subcommand : SUBCOMMANDS) {
+		if (name == subcommand.name)
+			return subcommand.run(argc - 1, argv + 1);
+	}
+	if (!name.empty() && name != "-h")
+		return nee::fail("'%s' is not a subcommand; see perf nee -h", argv[1]);
+
+	printf("\n Usage: perf nee <subcommand> [<options>]\n\n");
+	for (const Subcommand &subcommand : SUBCOMMANDS)
+		printf("    %-8s %s\n", subcommand.name, subcommand.summary);
+	printf("\n See 'perf nee <subcommand> -h' and 'perf help nee'.\n\n");
+	return name.empty() ? nee::EXIT_TOOL_FAILED : 0;
+}
+
+} // namespace
+
+int cmd_nee(int argc, const char **argv)
+{
+	const nee::Result<int> status = dispatch(argc, argv);
+	if (status)
+		return *status;
+	nee::print_error(status.error());
+	return nee::EXIT_TOOL_FAILED;
 }

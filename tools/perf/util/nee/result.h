@@ -32,7 +32,8 @@ private:
 };
 
 // A value or an Error.
-template <typename T> class [[nodiscard]] Result {
+template <typename T>
+class [[nodiscard]] Result {
 public:
 	Result(T value) : value_(std::move(value)) {}
 	Result(Error error) : error_(std::move(error)) {}
@@ -52,19 +53,19 @@ private:
 } // namespace nee
 
 // Yields the value of a Result, or returns its error from the calling function.
-#define NEE_TRY(expression)                   \
-	({                                    \
-		auto tried = (expression);    \
-		if (!tried)                   \
-			return tried.error(); \
-		std::move(*tried);            \
+#define NEE_TRY(expression)                                                                        \
+	({                                                                                         \
+		auto tried = (expression);                                                         \
+		if (!tried)                                                                        \
+			return tried.error();                                                      \
+		std::move(*tried);                                                                 \
 	})
 
 // Returns the error of a Status or a Result, if it has one.
-#define NEE_CHECK(expression)                              \
-	do {                                               \
-		if (auto checked = (expression); !checked) \
-			return checked.error();            \
+#define NEE_CHECK(expression)                                                                      \
+	do {                                                                                       \
+		if (auto checked = (expression); !checked)                                         \
+			return checked.error();                                                    \
 	} while (0)
 
 #endif

@@ -48,8 +48,11 @@ Result<std::string> read_file(const std::string &path);
 Result<Fd> open_regular(const std::string &path, int root = -1, bool follow_link = true);
 // The entries of a folder of /proc that are numbers, in ascending order.
 std::vector<pid_t> list_ids(const std::string &folder);
+// Absolute and without links; or as it is, if there is no such file.
+std::string real_path(const std::string &path);
 
-// Close-on-exec; sets errno on failure.
+// Both are close-on-exec, and set errno on failure.
+Fd open_pidfd(pid_t pid);
 Fd open_perf_event(const perf_event_attr &attr, pid_t tid, int cpu = -1, int group = -1);
 
 } // namespace nee

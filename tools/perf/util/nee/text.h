@@ -2,6 +2,7 @@
 #ifndef PERF_NEE_TEXT_H
 #define PERF_NEE_TEXT_H
 
+#include <cstdarg>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -10,6 +11,7 @@
 namespace nee {
 
 std::string format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+std::string vformat(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));
 
 bool starts_with(std::string_view text, std::string_view prefix);
 bool ends_with(std::string_view text, std::string_view suffix);
@@ -19,6 +21,8 @@ bool consume(std::string_view &text, std::string_view prefix);
 std::string_view trim(std::string_view text);
 // Removes and returns the first run of non-blank characters.
 std::string_view take_word(std::string_view &text);
+// Removes the first line, and returns it without its newline.
+std::string_view take_line(std::string_view &text);
 std::string_view base_name(std::string_view path);
 std::string lower_case(std::string_view text);
 

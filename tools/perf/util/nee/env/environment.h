@@ -27,6 +27,10 @@ struct CodeUnit : Range {
 	std::shared_ptr<const CodeSource> source;
 	uint64_t bias = 0; // ELF: the address in the process less the linked one
 	std::string name;  // a function's
+
+	// Moves one of the ELF's symbols to its address in the process. False if
+	// it is code that this copy does not hold.
+	bool place(Symbol &symbol) const;
 };
 
 using CodeRef = std::shared_ptr<const CodeUnit>;
@@ -40,6 +44,8 @@ struct CodeChange {
 struct Findings {
 	std::vector<CodeChange> changes;
 	std::vector<std::string> warnings;
+	// When an environment that skips looks last saw none of this (CLOCK_MONOTONIC).
+	uint64_t unseen_since = UINT64_MAX;
 };
 
 // One kind of NEE in one program: what code it holds, and when that changes.

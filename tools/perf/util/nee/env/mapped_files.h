@@ -11,7 +11,8 @@
 namespace nee {
 
 // Files by device, inode and time of change, so that each is read once.
-using ElfCache = std::map<std::tuple<uint64_t, uint64_t, uint64_t>, std::shared_ptr<const CodeSource>>;
+using ElfCache =
+	std::map<std::tuple<uint64_t, uint64_t, uint64_t>, std::shared_ptr<const CodeSource>>;
 
 // The ELF files that a process has mapped. Each placing of a file is a unit.
 std::unique_ptr<Environment> follow_mapped_files(std::shared_ptr<ElfCache> cache);

@@ -39,7 +39,13 @@ struct Segment {
 };
 
 struct Symbol {
-	enum class Kind : uint8_t { Code, Data, Indirect };
+	// A Label has no type and lies among code; Indirect is an IFUNC's resolver.
+	enum class Kind : uint8_t {
+		Code,
+		Label,
+		Indirect,
+		Data
+	};
 
 	std::string_view name;
 	std::string_view version; // GLIBC_2.14, or empty

@@ -29,7 +29,7 @@ public:
 
 private:
 	bool relocated(const Range &range) const;
-	void choose_anchor();
+	void choose_anchor(uint64_t size);
 
 	const ElfImage *image_ = nullptr;
 	std::vector<Range> code_;

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "nee/image/elf.h"
+#include "nee/env/process.h"
 #include "nee/probe/filter.h"
 #include "nee/result.h"
 
@@ -26,7 +26,8 @@ public:
 
 	// Arms the addresses in the process of thread `tid`. Returns the outcome for
 	// each; one that was armed already succeeds.
-	virtual Result<std::vector<Status>> add(pid_t tid, const std::vector<uint64_t> &addresses) = 0;
+	virtual Result<std::vector<Status>> add(pid_t tid,
+						const std::vector<uint64_t> &addresses) = 0;
 	virtual void remove(pid_t tid, const std::vector<uint64_t> &addresses) = 0;
 	// Retires the sites whose code has been replaced.
 	virtual void verify(pid_t tid) = 0;
@@ -39,7 +40,13 @@ public:
 };
 
 struct Notice {
-	enum class Type { Lost, Exec, Map, Fork, Exit };
+	enum class Type {
+		Lost,
+		Exec,
+		Map,
+		Fork,
+		Exit
+	};
 
 	Type type;
 	uint64_t id;
@@ -65,7 +72,8 @@ public:
 	virtual ~Backend() = default;
 
 	// With `inherit`, a forked child keeps its parent's sites.
-	virtual Result<std::unique_ptr<ProbeSet>> create_set(const Filter &filter, bool inherit) = 0;
+	virtual Result<std::unique_ptr<ProbeSet>> create_set(const Filter &filter,
+							     bool inherit) = 0;
 	virtual Result<std::unique_ptr<Watch>> watch(pid_t tid, bool inherit, unsigned hold_ms) = 0;
 	// Reads memory as it would be without anyone's probes. Returns the bytes read.
 	virtual size_t read(pid_t tid, uint64_t address, void *buffer, size_t size) = 0;
@@ -73,6 +81,9 @@ public:
 
 // Fails, saying why, on a kernel without LWFP.
 Result<std::unique_ptr<Backend>> open_lwfp_backend();
+
+// Reads through the back end; without one, from /proc.
+Process::MemoryReader reader_of(Backend *backend);
 
 } // namespace nee
 

@@ -19,7 +19,7 @@ struct CodeRecord {
 		Unload,
 		Fork, // the process starts with what `parent` held; no Loads repeat it
 		Exec, // the process holds nothing any more; no Unloads say so
-		Exit,
+		Exit, // or the run ended
 	};
 
 	Type type;

@@ -2,9 +2,11 @@
 #ifndef PERF_NEE_PROBE_SESSION_H
 #define PERF_NEE_PROBE_SESSION_H
 
+#include <csignal>
 #include <functional>
 #include <memory>
 #include <string>
+#include <sys/resource.h>
 #include <vector>
 
 #include "nee/probe/backend.h"
@@ -28,9 +30,8 @@ public:
 	// Forks the command and holds it before exec. Makes a probe set for each
 	// event that is a probe, and arms a target that is running already. With no
 	// probes it needs no LWFP, and follows the code only if `keep_log` is set.
-	static Result<std::unique_ptr<Session>> open(const Target &target,
-						     const std::vector<EventSpec> &events,
-						     bool keep_log);
+	static Result<std::unique_ptr<Session>>
+	open(const Target &target, const std::vector<EventSpec> &events, bool keep_log);
 	// A command that has not been started never is.
 	~Session();
 
@@ -89,6 +90,7 @@ private:
 	Status block_signals();
 	void unblock_signals();
 	Status follow(const Target &target, const std::vector<EventSpec> &events, bool keep_log);
+	void start_command();
 	Status watch_for_end();
 	void take_signal();
 	Status turn();
@@ -100,6 +102,8 @@ private:
 	std::vector<Timer> timers_;
 	Fd signals_;
 	Fd end_; // readable once the command, or else the target, has ended
+	sigset_t callers_signals_;
+	rlimit callers_descriptors_;
 	Status launch_status_;
 	unsigned signals_seen_ = 0;
 	bool stopped_ = false;

@@ -23,7 +23,7 @@ public:
 	~CloneGate();
 
 private:
-	Fd open_; // closed to end the thread
+	Fd open_; // shut down to end the thread
 	std::thread tracer_;
 };
 

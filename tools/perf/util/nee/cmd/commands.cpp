@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/cmd/commands.h"
+
+#include <cstdio>
+
+#include "nee/probe/session.h"
+#include "nee/text.h"
+
+namespace nee {
+
+void print_error(const Error &error)
+{
+	fprintf(stderr, "perf nee: %s\n", printable(error.message).c_str());
+}
+
+void print_warning(const std::string &warning)
+{
+	print_error({"warning: " + warning});
+}
+
+int report_outcome(const Session &session)
+{
+	if (!session.launch_status()) {
+		print_error(session.launch_status().error());
+		return session.exit_status();
+	}
+	for (const std::string &warning : session.warnings())
+		print_warning(warning);
+	const std::vector<Error> errors = session.errors();
+	for (const Error &error : errors)
+		print_error(error);
+	return errors.empty() ? session.exit_status() : EXIT_TOOL_FAILED;
+}
+
+} // namespace nee

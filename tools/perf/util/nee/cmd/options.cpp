@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/cmd/options.h"
+
+#include <algorithm>
+#include <cinttypes>
+
+#include "nee/bridge/options.h"
+#include "nee/probe/filter.h"
+#include "nee/text.h"
+
+namespace nee {
+namespace {
+
+struct Binding {
+	const Option *option;
+	Status *first_failure;
+};
+
+void apply_option(void *context, const char *value)
+{
+	const Binding &binding = *static_cast<Binding *>(context);
+	if (*binding.first_failure)
+		*binding.first_failure = binding.option->apply(value);
+}
+
+// Collects -e, and the options that qualify the events of the -e before them.
+class EventOptions {
+public:
+	explicit EventOptions(std::vector<EventSpec> &events) : events_(events) {}
+
+	std::vector<Option> options()
+	{
+		return {
+			{'e', "event", "event",
+			 "elwfp:NAME[@IMAGE][+OFFSET], elwfp:0xADDR or one of perf's events",
+			 [this](const char *text) { return add_events(text); }},
+			{0, "filter", "expr",
+			 "keep only the hits of the preceding -e for which this holds",
+			 [this](const char *text) { return add_filter(text); }},
+		};
+	}
+
+private:
+	Status add_events(const char *text)
+	{
+		latest_ = events_.size();
+		for (EventSpec &event : NEE_TRY(parse_event_list(text)))
+			events_.push_back(std::move(event));
+		return {};
+	}
+
+	Status add_filter(const std::string &text)
+	{
+		if (events_.empty())
+			return fail("--filter must follow the -e that it is for");
+		for (size_t index = latest_; index < events_.size(); index++) {
+			EventSpec &event = events_[index];
+			if (event.probe)
+				NEE_CHECK(compile_filter(text));
+			event.filter = event.filter.empty()
+					       ? text
+					       : "(" + event.filter + ") && (" + text + ")";
+		}
+		return {};
+	}
+
+	std::vector<EventSpec> &events_;
+	size_t latest_ = 0;
+};
+
+Status check_run(const RunOptions &run)
+{
+	const Target &target = run.target;
+	if (target.pid && target.system_wide)
+		return fail("-p and -a cannot be used together");
+	if (target.launched() && target.command.empty())
+		return fail("there is nothing to measure; give -- COMMAND, -p PID or -a");
+	if (!target.system_wide)
+		return {};
+	if (!target.images.empty())
+		return fail("--image needs a process, and cannot be used with -a");
+	for (const EventSpec &event : run.events) {
+		if (event.probe)
+			return fail("%s: a probe needs a process; use -p or a command without -a",
+				    event.text.c_str());
+	}
+	return {};
+}
+
+} // namespace
+
+Option flag_option(char short_name, const char *long_name, const char *help, bool &flag)
+{
+	return {short_name, long_name, nullptr, help, [&flag](const char *) {
+			flag = true;
+			return Status();
+		}};
+}
+
+Option text_option(char short_name, const char *long_name, const char *value_name, const char *help,
+		   std::string &text)
+{
+	return {short_name, long_name, value_name, help, [&text, long_name](const char *value) {
+			text = value;
+			return text.empty() ? fail("--%s cannot be empty", long_name) : Status();
+		}};
+}
+
+Option number_option(char short_name, const char *long_name, const char *value_name,
+		     const char *help, uint64_t &number, uint64_t least, uint64_t most)
+{
+	return {short_name, long_name, value_name, help, [=, &number](const char *value) -> Status {
+			const auto parsed = parse_number(trim(value));
+			if (!parsed || *parsed < least || *parsed > most)
+				return fail("--%s takes a whole number from %" PRIu64 " to %" PRIu64
+					    ", not '%s'",
+					    long_name, least, most, value);
+			number = *parsed;
+			return {};
+		}};
+}
+
+std::vector<Option> process_options(Target &target)
+{
+	const auto set_pid = [&target](const char *value) -> Status {
+		const auto pid = parse_number(trim(value));
+		if (!pid || !*pid || *pid > INT32_MAX || target.pid)
+			return fail("-p takes one process id, not '%s'", value);
+		target.pid = *pid;
+		return {};
+	};
+	const auto add_image = [&target](const char *value) -> Status {
+		target.images.push_back(NEE_TRY(parse_image_spec(value)));
+		return {};
+	};
+	return {
+		{'p', "pid", "pid", "a running process, with all its threads", set_pid},
+		{0, "image", "file[@addr]", "an ELF file that the program loads by itself",
+		 add_image},
+	};
+}
+
+Result<std::vector<std::string>> parse_options(int argc, const char **argv, Usage usage,
+					       const std::vector<Option> &options,
+					       bool command_follows)
+{
+	const std::string subcommand = argv[0];
+	Status status;
+	std::vector<Binding> bindings;
+	std::vector<nee_option> table;
+	bindings.reserve(options.size());
+	for (const Option &option : options) {
+		bindings.push_back({&option, &status});
+		table.push_back({option.short_name, option.long_name, option.value_name,
+				 option.help, apply_option, &bindings.back()});
+	}
+	usage.push_back(nullptr);
+	argc = nee_parse_options(argc, argv, usage.data(), table.data(), table.size(),
+				 command_follows);
+	if (argc < 0)
+		return fail("out of memory");
+
+	std::vector<std::string> operands(argv, argv + argc);
+	for (auto word = operands.begin(); word != operands.end(); ++word) {
+		if (*word == "--") {
+			operands.erase(word);
+			break;
+		}
+		if (word->size() > 1 && starts_with(*word, "-"))
+			return fail("%s is not supported; see perf nee %s -h", word->c_str(),
+				    subcommand.c_str());
+		if (command_follows)
+			break;
+	}
+	NEE_CHECK(status);
+	return operands;
+}
+
+Result<RunOptions> parse_run_options(int argc, const char **argv, Usage usage,
+				     std::vector<Option> own)
+{
+	RunOptions run;
+	Target &target = run.target;
+	EventOptions events(run.events);
+	bool no_inherit = false;
+	for (const std::vector<Option> &shared : {events.options(), process_options(target)})
+		own.insert(own.end(), shared.begin(), shared.end());
+	own.push_back(flag_option('a', "all-cpus", "the whole system, for perf's own events",
+				  target.system_wide));
+	own.push_back(flag_option('i', "no-inherit", "do not follow child processes", no_inherit));
+	own.push_back(flag_option(0, "wait",
+				  "with -p, wait for names and images that are not there yet",
+				  target.wait));
+
+	target.command = NEE_TRY(parse_options(argc, argv, std::move(usage), own, true));
+	target.inherit = !no_inherit;
+	NEE_CHECK(check_run(run));
+	return run;
+}
+
+} // namespace nee

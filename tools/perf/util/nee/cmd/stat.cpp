@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <cmath>
+#include <cstdio>
+#include <ctime>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "nee/cmd/commands.h"
+#include "nee/cmd/options.h"
+#include "nee/output/counts.h"
+#include "nee/probe/counters.h"
+#include "nee/text.h"
+
+namespace nee {
+namespace {
+
+constexpr const char *DEFAULT_EVENTS =
+	"task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
+
+struct StatOptions : RunOptions {
+	CountFormat format;
+	std::string output;
+	bool append = false;
+	uint64_t interval_ms = 0;
+	uint64_t repeat = 1; // zero for ever
+};
+
+Result<StatOptions> parse_stat_options(int argc, const char **argv)
+{
+	StatOptions options;
+	const Usage usage = {"perf nee stat [<options>] -- <command>",
+			     "perf nee stat [<options>] {-p <pid> | -a} [-- <command>]"};
+	std::vector<Option> own = {
+		text_option('x', "field-separator", "separator", "print CSV with this separator",
+			    options.format.separator),
+		flag_option('j', "json", "print one JSON object a line", options.format.json),
+		text_option('o', "output", "file", "print to this file, not to standard error",
+			    options.output),
+		flag_option(0, "append", "add to the output file", options.append),
+		number_option('I', "interval-print", "ms", "print the counts of each interval",
+			      options.interval_ms, 1, UINT32_MAX),
+		number_option('r', "repeat", "n",
+			      "run the command n times and print the mean (0: for ever)",
+			      options.repeat, 0, UINT32_MAX),
+	};
+	static_cast<RunOptions &>(options) =
+		NEE_TRY(parse_run_options(argc, argv, usage, std::move(own)));
+
+	if (options.format.json && !options.format.separator.empty())
+		return fail("-x and --json cannot be used together");
+	if (options.repeat != 1 && options.target.command.empty())
+		return fail("-r needs a command to repeat");
+	if (options.format.separator == "\\t")
+		options.format.separator = "\t";
+	if (options.events.empty())
+		options.events = NEE_TRY(parse_event_list(DEFAULT_EVENTS));
+	return options;
+}
+
+std::string subject_of(const Target &target)
+{
+	if (target.pid)
+		return format("process id '%d'", target.pid);
+	if (target.system_wide)
+		return "'system wide'";
+	std::string words;
+	for (const std::string &word : target.command)
+		words += (words.empty() ? "" : " ") + word;
+	return "'" + words + "'";
+}
+
+void add_reading(CountRow &row, const Counter &counter, const Reading &reading, bool armed)
+{
+	row.event = counter.name;
+	row.unit = counter.unit;
+	row.fractional = std::floor(counter.scale) != counter.scale;
+	// A probe in a process that never ran has seen no calls, which is a count.
+	if (!counter.supported)
+		row.state = CountRow::State::NotSupported;
+	else if (counter.is_probe ? !armed : !reading.running)
+		row.state = CountRow::State::NotCounted;
+
+	const bool multiplexed =
+		!counter.is_probe && reading.running && reading.running < reading.enabled;
+	const double share = multiplexed ? double(reading.running) / double(reading.enabled) : 1;
+	row.value.add(double(reading.value) * counter.scale / share);
+	row.enabled.add(double(reading.enabled));
+	row.running.add(double(reading.running));
+}
+
+class Stat {
+public:
+	explicit Stat(StatOptions options) : options_(std::move(options)) {}
+
+	Result<int> run()
+	{
+		for (uint64_t run = 1;; run++) {
+			const auto session =
+				NEE_TRY(Session::open(options_.target, options_.events, false));
+			NEE_CHECK(measure(*session));
+			if (!session->launch_status())
+				return report_outcome(*session);
+
+			const bool last = run == options_.repeat || session->interrupted() ||
+					  !session->errors().empty();
+			if ((last || !options_.repeat) && !options_.interval_ms)
+				print_totals(options_.repeat ? run : 1);
+			const int status = report_outcome(*session);
+			NEE_CHECK(status_);
+			if (last)
+				return status;
+		}
+	}
+
+private:
+	Status measure(Session &session)
+	{
+		const Counters counters =
+			NEE_TRY(Counters::open(session, options_.target, options_.events));
+		NEE_CHECK(open_output());
+		previous_.assign(counters.list().size(), {});
+		if (options_.interval_ms) {
+			print(options_.format.interval_heading());
+			session.every(options_.interval_ms, [&] {
+				print_interval(session, counters);
+				if (!status_)
+					session.stop();
+			});
+		}
+		NEE_CHECK(session.run());
+
+		seconds_.add(double(counters.elapsed_ns()) / NS_PER_SECOND);
+		if (!options_.interval_ms)
+			return add_counts(totals_, session, counters);
+		if (session.launch_status())
+			print_interval(session, counters);
+		return {};
+	}
+
+	// What has been counted since the last call.
+	Status add_counts(std::vector<CountRow> &rows, const Session &session,
+			  const Counters &counters)
+	{
+		const std::vector<Reading> readings = NEE_TRY(counters.read());
+		rows.resize(readings.size());
+		for (size_t index = 0; index < rows.size(); index++) {
+			const Counter &counter = counters.list()[index];
+			add_reading(rows[index], counter, readings[index] - previous_[index],
+				    bool(session.check_event(counter.event)));
+		}
+		previous_ = readings;
+		return {};
+	}
+
+	void print_interval(const Session &session, const Counters &counters)
+	{
+		std::vector<CountRow> rows;
+		if (status_)
+			status_ = add_counts(rows, session, counters);
+		print(options_.format.interval(counters.elapsed_ns(), rows));
+	}
+
+	void print_totals(uint64_t runs)
+	{
+		print(options_.format.totals(subject_of(options_.target),
+					     std::exchange(totals_, {}),
+					     std::exchange(seconds_, {}), runs));
+	}
+
+	// Not before the events have opened, so that bad input leaves an earlier file alone.
+	Status open_output()
+	{
+		if (options_.output.empty() || options_.output == "-" || file_)
+			return {};
+		const int mode = options_.append ? O_APPEND : O_TRUNC;
+		file_.reset(open(options_.output.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | mode,
+				 DEFFILEMODE));
+		if (!file_)
+			return fail_errno("cannot write %s", options_.output.c_str());
+		const time_t now = time(nullptr);
+		if (!options_.format.json)
+			print(format("# started on %s\n", ctime(&now)));
+		return status_;
+	}
+
+	void print(const std::string &text)
+	{
+		if (status_ && dprintf(file_ ? file_.get() : STDERR_FILENO, "%s", text.c_str()) < 0)
+			status_ = fail_errno("cannot write the counts");
+	}
+
+	StatOptions options_;
+	Fd file_;
+	Status status_; // the first failure to print
+	std::vector<Reading> previous_;
+	std::vector<CountRow> totals_;
+	Average seconds_;
+};
+
+} // namespace
+
+Result<int> cmd_stat(int argc, const char **argv)
+{
+	return Stat(NEE_TRY(parse_stat_options(argc, argv))).run();
+}
+
+} // namespace nee

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/image/elf.h"
+
+#include <algorithm>
+#include <elfutils/libdwelf.h>
+#include <gelf.h>
+#include <zlib.h>
+
+#include "nee/image/elf_sections.h"
+#include "nee/text.h"
+
+namespace nee {
+namespace {
+
+constexpr const char *DEBUG_FOLDER = "/usr/lib/debug";
+constexpr uint64_t MAX_ADDRESS = 1ULL << 57;
+
+// The width of what an absolute relocation writes; zero for the other kinds.
+uint64_t relocation_width(uint32_t type)
+{
+	switch (type) {
+	case R_X86_64_64:
+	case R_X86_64_RELATIVE:
+	case R_X86_64_IRELATIVE:
+		return 8;
+	case R_X86_64_32:
+	case R_X86_64_32S:
+		return 4;
+	default:
+		return 0;
+	}
+}
+
+} // namespace
+
+Result<std::shared_ptr<const ElfImage>> ElfImage::open(const std::string &path)
+{
+	return open(NEE_TRY(open_regular(path)), real_path(path),
+		    [](const std::string &other) { return open_regular(other); });
+}
+
+Result<std::shared_ptr<const ElfImage>> ElfImage::open(Fd fd, const std::string &path,
+						       Opener opener)
+{
+	std::shared_ptr<ElfImage> image(new ElfImage);
+	image->path_ = path;
+	image->opener_ = std::move(opener);
+	elf_version(EV_CURRENT);
+	image->elf_ = elf_begin(fd.get(), ELF_C_READ_MMAP, nullptr);
+	NEE_CHECK(image->read_headers());
+	elf_cntl(image->elf_, ELF_C_FDDONE);
+	return std::shared_ptr<const ElfImage>(std::move(image));
+}
+
+ElfImage::~ElfImage()
+{
+	elf_end(elf_);
+}
+
+Status ElfImage::read_headers()
+{
+	GElf_Ehdr header;
+	if (!elf_ || !gelf_getehdr(elf_, &header))
+		return fail("%s is not an ELF file", path_.c_str());
+	if (header.e_machine != EM_X86_64 || gelf_getclass(elf_) != ELFCLASS64 ||
+	    (header.e_type != ET_EXEC && header.e_type != ET_DYN))
+		return fail("%s is not an x86-64 executable or shared object", path_.c_str());
+	fixed_address_ = header.e_type == ET_EXEC;
+
+	size_t size = 0;
+	const char *raw = elf_rawfile(elf_, &size);
+	bytes_ = {raw, size};
+
+	GElf_Phdr segment;
+	for (int index = 0; gelf_getphdr(elf_, index, &segment); index++) {
+		if (segment.p_type != PT_LOAD)
+			continue;
+		const bool in_file =
+			segment.p_offset <= size && segment.p_filesz <= size - segment.p_offset;
+		if ((segment.p_filesz && !in_file) || segment.p_filesz > segment.p_memsz ||
+		    segment.p_memsz > MAX_ADDRESS || segment.p_vaddr > MAX_ADDRESS)
+			return fail("%s is truncated or damaged", path_.c_str());
+		segments_.push_back({segment.p_vaddr, segment.p_offset, segment.p_filesz,
+				     segment.p_memsz, segment.p_flags});
+	}
+	if (segments_.empty())
+		return fail("%s has no segments, or is truncated", path_.c_str());
+
+	const void *id;
+	if (const ssize_t length = dwelf_elf_gnu_build_id(elf_, &id); length > 0)
+		build_id_.assign(static_cast<const char *>(id), length);
+	return {};
+}
+
+std::string ElfImage::build_id_hex() const
+{
+	std::string hex;
+	for (const uint8_t byte : build_id_)
+		hex += format("%02x", byte);
+	return hex;
+}
+
+Range ElfImage::extent() const
+{
+	Range all{UINT64_MAX, 0};
+	for (const Segment &segment : segments_) {
+		all.start = std::min(all.start, segment.address & -PAGE_BYTES);
+		all.end = std::max(all.end, segment.address + segment.memory_size);
+	}
+	return all;
+}
+
+std::shared_ptr<const ElfImage> ElfImage::find_debug_file() const
+{
+	std::vector<std::string> paths;
+	if (const std::string id = build_id_hex(); id.size() > 2)
+		paths.push_back(
+			format("%s/.build-id/%.2s/%s.debug", DEBUG_FOLDER, id.c_str(), &id[2]));
+
+	GElf_Word checksum = 0;
+	if (const char *link = dwelf_elf_gnu_debuglink(elf_, &checksum)) {
+		const std::string folder = path_.substr(0, path_.rfind('/') + 1);
+		for (const std::string &place : {folder, folder + ".debug/", DEBUG_FOLDER + folder})
+			paths.push_back(place + link);
+	}
+
+	const auto belongs = [&](const ElfImage &debug) {
+		if (!build_id_.empty())
+			return debug.build_id_ == build_id_;
+		const auto *start = reinterpret_cast<const Bytef *>(debug.bytes_.data());
+		return crc32_z(0, start, debug.bytes_.size()) == checksum;
+	};
+	for (const std::string &path : paths) {
+		Result<Fd> file = opener_(path);
+		if (!file || path == path_)
+			continue;
+		auto debug = open(std::move(*file), path, opener_);
+		if (debug && belongs(**debug))
+			return *debug;
+	}
+	return nullptr;
+}
+
+const ElfImage *ElfImage::debug_file() const
+{
+	if (!debug_file_)
+		debug_file_ = find_debug_file();
+	return debug_file_->get();
+}
+
+const std::vector<Symbol> &ElfImage::symbols() const
+{
+	if (!symbols_) {
+		symbols_.emplace();
+		append_symbols(elf_, *symbols_);
+		if (debug_file())
+			append_symbols(debug_file()->elf_, *symbols_);
+	}
+	return *symbols_;
+}
+
+std::vector<Range> ElfImage::code_ranges() const
+{
+	std::vector<Range> ranges;
+	for (const Section &section : sections_of(elf_)) {
+		const Range range{section.sh_addr, section.sh_addr + section.sh_size};
+		if (section.executable() && section.sh_type == SHT_PROGBITS &&
+		    !bytes_at(range).empty())
+			ranges.push_back(range);
+	}
+	if (!ranges.empty())
+		return ranges;
+	for (const Segment &segment : segments_) {
+		if (segment.executable() && segment.file_size)
+			ranges.push_back({segment.address, segment.address + segment.file_size});
+	}
+	return ranges;
+}
+
+std::vector<Range> ElfImage::relocated_ranges() const
+{
+	std::vector<Range> ranges;
+	const std::vector<Section> sections = sections_of(elf_);
+	for (const Section &section : sections) {
+		const bool dynamic = section.sh_flags & SHF_ALLOC;
+		// ld --emit-relocs leaves the others, for a loader that moves an ET_EXEC.
+		const bool for_code =
+			section.sh_info < sections.size() && sections[section.sh_info].executable();
+		if (section.sh_type != SHT_RELA || !(dynamic || for_code))
+			continue;
+		GElf_Rela entry;
+		for (int index = 0; gelf_getrela(section.data(), index, &entry); index++) {
+			uint64_t width = relocation_width(GELF_R_TYPE(entry.r_info));
+			if (!width && dynamic)
+				width = 4;
+			if (width)
+				ranges.push_back({entry.r_offset, entry.r_offset + width});
+		}
+	}
+	return ranges;
+}
+
+std::string_view ElfImage::bytes_at(const Range &range) const
+{
+	for (const Segment &segment : segments_) {
+		if (range.start >= segment.address && range.start < range.end &&
+		    range.end <= segment.address + segment.file_size)
+			return bytes_.substr(segment.offset + range.start - segment.address,
+					     range.size());
+	}
+	return {};
+}
+
+} // namespace nee

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/output/json.h"
+
+#include "nee/text.h"
+
+namespace nee {
+
+std::string json_string(std::string_view text)
+{
+	std::string quoted = "\"";
+	while (!text.empty()) {
+		const uint8_t lead = text.front();
+		const size_t length = utf8_length(text);
+		if (!length)
+			quoted += "\\ufffd";
+		else if (lead < ' ' || lead == 0x7f)
+			quoted += format("\\u%04x", lead);
+		else if (lead == '"' || lead == '\\')
+			quoted += {'\\', char(lead)};
+		else
+			quoted += text.substr(0, length);
+		text.remove_prefix(length ? length : 1);
+	}
+	return quoted + '"';
+}
+
+} // namespace nee

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_OUTPUT_JSON_H
+#define PERF_NEE_OUTPUT_JSON_H
+
+#include <string>
+#include <string_view>
+
+namespace nee {
+
+// With its quotes. Bytes that are not UTF-8 become U+FFFD.
+std::string json_string(std::string_view text);
+
+} // namespace nee
+
+#endif

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/probe/event_spec.h"
+
+#include "nee/text.h"
+
+namespace nee {
+namespace {
+
+constexpr size_t NOWHERE = std::string_view::npos;
+
+bool has_prefix(std::string_view text, std::string_view prefix)
+{
+	return lower_case(trim(text).substr(0, prefix.size())) == prefix;
+}
+
+bool is_probe(std::string_view text)
+{
+	return has_prefix(text, "elwfp:") || has_prefix(text, "lwfp:");
+}
+
+bool is_usdt(std::string_view text)
+{
+	return has_prefix(text, "usdt:");
+}
+
+// perf's own events hold commas of their own, so they run up to the next of ours.
+size_t end_of_event(std::string_view text)
+{
+	const bool ours = is_probe(text);
+	bool quoted = false;
+	for (size_t at = 0; at < text.size(); at++) {
+		const std::string_view rest = text.substr(at + 1);
+		if (quoted && text[at] == '\\')
+			at++;
+		else if (text[at] == '"')
+			quoted = !quoted;
+		else if (text[at] == ',' && !quoted && (ours || is_probe(rest) || is_usdt(rest)))
+			return at;
+	}
+	return text.size();
+}
+
+// Removes a quoted name from the text, whose opening quote has gone already.
+Result<std::string> take_quoted(std::string_view &text)
+{
+	std::string name;
+	while (!consume(text, "\"")) {
+		if (starts_with(text, "\\\"") || starts_with(text, "\\\\"))
+			text.remove_prefix(1);
+		if (text.empty())
+			return fail("the closing quote is missing");
+		name += text.front();
+		text.remove_prefix(1);
+	}
+	return name;
+}
+
+Result<ProbeSpec> parse_probe(std::string_view text)
+{
+	ProbeSpec probe;
+	text = trim(text.substr(text.find(':') + 1));
+	probe.literal = consume(text, "\"");
+	if (probe.literal)
+		probe.name = NEE_TRY(take_quoted(text));
+
+	if (ends_with(lower_case(text), "%return"))
+		return fail("%%return is not supported");
+	if (const size_t plus = text.rfind('+'); plus != NOWHERE) {
+		const std::string_view digits = trim(text.substr(plus + 1));
+		if (const auto offset = parse_number(digits)) {
+			probe.offset = *offset;
+			text = text.substr(0, plus);
+		} else if (!digits.empty() && isdigit(uint8_t(digits[0])) &&
+			   !contains(digits, ".")) {
+			return fail("the offset must be decimal, or hexadecimal after 0x");
+		}
+	}
+	if (const size_t at = text.find('@'); at != NOWHERE) {
+		probe.image = trim(text.substr(at + 1));
+		text = text.substr(0, at);
+		if (probe.image.empty())
+			return fail("an image must follow the @");
+	}
+
+	text = trim(text);
+	if (probe.literal && !text.empty())
+		return fail("only @IMAGE and +OFFSET can follow a quoted name");
+	if (!probe.literal && has_prefix(text, "0x")) {
+		probe.address = parse_hex(text);
+		if (!probe.address)
+			return fail("that is not a 64-bit hexadecimal address");
+		if (probe.offset || !probe.image.empty())
+			return fail("an address takes no @IMAGE or +OFFSET");
+		return probe;
+	}
+	if (!probe.literal)
+		probe.name = text;
+	if (probe.name.empty())
+		return fail("a name or an address must follow the colon");
+	if (!probe.literal && contains(text, "(") && !contains(text, ")"))
+		return fail("a comma ends the event; put the name in double quotes");
+	return probe;
+}
+
+} // namespace
+
+Result<std::vector<EventSpec>> parse_event_list(std::string_view text)
+{
+	std::vector<EventSpec> events;
+	do {
+		const size_t end = end_of_event(text);
+		EventSpec event{std::string(trim(text.substr(0, end))), std::nullopt, {}};
+		text.remove_prefix(end);
+		if (event.text.empty())
+			return fail("-e has an empty event");
+		if (is_usdt(event.text))
+			return fail("%s: USDT probes are not supported", event.text.c_str());
+		if (starts_with(event.text, "{") && !contains(event.text, "}"))
+			return fail("%s: a group must end with }, and cannot hold a probe",
+				    event.text.c_str());
+		if (is_probe(event.text)) {
+			const Result<ProbeSpec> probe = parse_probe(event.text);
+			if (!probe)
+				return fail("%s: %s", event.text.c_str(),
+					    probe.error().message.c_str());
+			event.probe = *probe;
+		}
+		events.push_back(std::move(event));
+	} while (consume(text, ","));
+	return events;
+}
+
+} // namespace nee

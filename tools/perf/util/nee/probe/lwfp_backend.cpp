@@ -1,0 +1,256 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/probe/backend.h"
+
+#include <cerrno>
+#include <cstring>
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "nee/system.h"
+#include "nee/text.h"
+
+namespace nee {
+namespace {
+
+constexpr const char *PMU_TYPE_FILE = "/sys/bus/event_source/devices/lwfp/type";
+
+const char *refusal_reason(int code)
+{
+	switch (code) {
+	case EFAULT:
+		return "it is not mapped, or cannot be read";
+	case ENOEXEC:
+		return "it is not executable";
+	case EROFS:
+		return "it is in a shared mapping, where a breakpoint would reach other processes";
+	case EBUSY:
+		return "a breakpoint is there already, from a debugger, a uprobe or the runtime";
+	case EILSEQ:
+		return "its bytes are not an instruction";
+	case EOPNOTSUPP:
+		return "its instruction cannot be displaced; try the next one with +OFFSET";
+	case EADDRINUSE:
+		return "its instruction overlaps one that is probed already";
+	case ERANGE:
+		return "no memory within its instruction's reach is free for a copy";
+	case ENOSPC:
+		return "you have as many sites as the sysctl kernel.lwfp_max_sites allows";
+	default:
+		return strerror(code);
+	}
+}
+
+Error request_failed(pid_t tid)
+{
+	const int code = errno;
+	switch (code) {
+	case EACCES:
+	case EPERM:
+		return {format("process %d is not yours to probe: permission denied; probing needs the right to ptrace it (see kernel.yama.ptrace_scope)",
+			       tid),
+			code};
+	case ESRCH:
+		return {format("process %d has exited", tid), code};
+	case EMEDIUMTYPE:
+		return {format("process %d is not a 64-bit program", tid), code};
+	default:
+		return fail_errno("cannot probe process %d", tid);
+	}
+}
+
+template <typename Request>
+Request sized_request()
+{
+	Request request = {};
+	request.size = sizeof(request);
+	return request;
+}
+
+perf_event_attr lwfp_event(uint32_t type)
+{
+	auto attr = sized_request<perf_event_attr>();
+	attr.type = type;
+	attr.disabled = 1;
+	attr.exclude_kernel = 1;
+	attr.exclude_hv = 1;
+	return attr;
+}
+
+// It is on the tool itself and never enabled: it only names a set.
+Result<Fd> open_owner(uint32_t type, bool inherit)
+{
+	perf_event_attr attr = lwfp_event(type);
+	attr.inherit = inherit;
+	Fd event = open_perf_event(attr, 0);
+	if (event)
+		return event;
+	return fail_errno(errno == EACCES ? "cannot use LWFP with this kernel.perf_event_paranoid"
+					  : "cannot open an LWFP event");
+}
+
+class LwfpSet final : public ProbeSet {
+public:
+	LwfpSet(uint32_t type, Fd owner) : type_(type), owner_(std::move(owner)) {}
+
+	Result<std::vector<Status>> add(pid_t tid, const std::vector<uint64_t> &addresses) override
+	{
+		std::vector<Status> outcomes;
+		for (const lwfp_site &site : NEE_TRY(change(LWFP_IOC_ADD, tid, addresses))) {
+			if (site.status && site.status != -EEXIST)
+				outcomes.emplace_back(
+					Error{refusal_reason(-site.status), -site.status});
+			else
+				outcomes.emplace_back();
+		}
+		return outcomes;
+	}
+
+	void remove(pid_t tid, const std::vector<uint64_t> &addresses) override
+	{
+		// A site that cannot be removed has ended with its code or its process.
+		(void)change(LWFP_IOC_REMOVE, tid, addresses);
+	}
+
+	void verify(pid_t tid) override { send(LWFP_IOC_LIST, tid, nullptr, 0); }
+
+	SiteLosses losses() const override
+	{
+		auto info = sized_request<lwfp_info>();
+		ioctl(fd(), LWFP_IOC_INFO, &info);
+		return {info.overwritten, info.failed};
+	}
+
+	int fd() const override { return owner_.get(); }
+
+	perf_event_attr counting_event() const override
+	{
+		perf_event_attr attr = lwfp_event(type_);
+		attr.config = LWFP_CONFIG_SHARE | uint64_t(fd()) << LWFP_CONFIG_FD_SHIFT;
+		return attr;
+	}
+
+private:
+	int send(unsigned long command, pid_t tid, lwfp_site *sites, size_t count)
+	{
+		auto request = sized_request<lwfp_sites>();
+		request.pid = tid;
+		request.nr = count;
+		request.site_size = sizeof(lwfp_site);
+		request.sites = reinterpret_cast<uintptr_t>(sites);
+		return ioctl(fd(), command, &request);
+	}
+
+	Result<std::vector<lwfp_site>> change(unsigned long command, pid_t tid,
+					      const std::vector<uint64_t> &addresses)
+	{
+		std::vector<lwfp_site> sites;
+		for (const uint64_t address : addresses)
+			sites.push_back({address, 0, 0, 0});
+		for (size_t done = 0; done < sites.size(); done += LWFP_MAX_BATCH) {
+			if (send(command, tid, &sites[done],
+				 std::min<size_t>(sites.size() - done, LWFP_MAX_BATCH)) < 0)
+				return request_failed(tid);
+		}
+		return sites;
+	}
+
+	uint32_t type_;
+	Fd owner_;
+};
+
+class LwfpWatch final : public Watch {
+public:
+	explicit LwfpWatch(Fd fd) : fd_(std::move(fd)) {}
+
+	int fd() const override { return fd_.get(); }
+
+	std::optional<Notice> next() override
+	{
+		// In the order of enum lwfp_notice_type.
+		constexpr Notice::Type TYPES[] = {Notice::Type::Lost, Notice::Type::Exec,
+						  Notice::Type::Map, Notice::Type::Fork,
+						  Notice::Type::Exit};
+		lwfp_notice notice;
+		if (::read(fd(), &notice, sizeof(notice)) <= 0)
+			return std::nullopt;
+		return Notice{TYPES[notice.type],
+			      notice.id,
+			      notice.pid,
+			      notice.parent,
+			      {notice.addr, notice.addr + notice.len}};
+	}
+
+	void release(const Notice &notice) override { ioctl(fd(), LWFP_IOC_RELEASE, notice.id); }
+
+private:
+	Fd fd_;
+};
+
+class LwfpBackend final : public Backend {
+public:
+	LwfpBackend(uint32_t type, Fd control) : type_(type), control_(std::move(control)) {}
+
+	Result<std::unique_ptr<ProbeSet>> create_set(const Filter &filter, bool inherit) override
+	{
+		Fd owner = NEE_TRY(open_owner(type_, inherit));
+		auto request = sized_request<lwfp_filter>();
+		request.nr = filter.size();
+		request.insns = reinterpret_cast<uintptr_t>(filter.data());
+		if (!filter.empty() && ioctl(owner.get(), LWFP_IOC_SET_FILTER, &request))
+			return fail_errno("the kernel refused the filter");
+		return std::unique_ptr<ProbeSet>(new LwfpSet(type_, std::move(owner)));
+	}
+
+	Result<std::unique_ptr<Watch>> watch(pid_t tid, bool inherit, unsigned hold_ms) override
+	{
+		auto request = sized_request<lwfp_watch>();
+		request.flags = inherit ? LWFP_WATCH_INHERIT : 0;
+		request.pid = tid;
+		request.notices = 1 << LWFP_NOTICE_EXEC | 1 << LWFP_NOTICE_MAP |
+				  1 << LWFP_NOTICE_EXIT | inherit << LWFP_NOTICE_FORK;
+		request.timeout_ms = hold_ms;
+		Fd notices(ioctl(control_.get(), LWFP_IOC_WATCH, &request));
+		if (!notices || fcntl(notices.get(), F_SETFL, O_NONBLOCK))
+			return request_failed(tid);
+		return std::unique_ptr<Watch>(new LwfpWatch(std::move(notices)));
+	}
+
+	size_t read(pid_t tid, uint64_t address, void *buffer, size_t size) override
+	{
+		auto request = sized_request<lwfp_read>();
+		request.pid = tid;
+		request.len = std::min<size_t>(size, INT32_MAX);
+		request.addr = address;
+		request.buf = reinterpret_cast<uintptr_t>(buffer);
+		return std::max(ioctl(control_.get(), LWFP_IOC_READ, &request), 0);
+	}
+
+private:
+	uint32_t type_;
+	Fd control_;
+};
+
+} // namespace
+
+Result<std::unique_ptr<Backend>> open_lwfp_backend()
+{
+	const Result<std::string> text = read_file(PMU_TYPE_FILE);
+	const auto type = text ? parse_number(trim(*text)) : std::nullopt;
+	if (!type)
+		return fail(
+			"this kernel has no LWFP, which elwfp: events need; boot one built with CONFIG_LWFP");
+	Fd control = NEE_TRY(open_owner(*type, false));
+	return std::unique_ptr<Backend>(new LwfpBackend(*type, std::move(control)));
+}
+
+Process::MemoryReader reader_of(Backend *backend)
+{
+	if (!backend)
+		return nullptr;
+	return [backend](pid_t tid, uint64_t address, void *buffer, size_t size) {
+		return backend->read(tid, address, buffer, size);
+	};
+}
+
+} // namespace nee

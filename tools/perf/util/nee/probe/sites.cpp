@@ -1,0 +1,272 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/probe/sites.h"
+
+#include <algorithm>
+#include <cinttypes>
+#include <unordered_set>
+
+#include "nee/image/instructions.h"
+#include "nee/probe/boundary.h"
+#include "nee/text.h"
+
+namespace nee {
+namespace {
+
+bool is_executable(const Process &process, uint64_t address)
+{
+	const Mapping *mapping = process.mapping_at(address);
+	return mapping && mapping->executable;
+}
+
+std::string place_of(const Symbol &symbol, uint64_t address)
+{
+	return format("%#" PRIx64 " in %s", address, std::string(symbol.name).c_str());
+}
+
+template <typename T, typename Predicate>
+void keep_if(std::vector<T> &items, Predicate keep)
+{
+	items.erase(std::remove_if(items.begin(), items.end(), std::not_fn(keep)), items.end());
+}
+
+} // namespace
+
+void Sites::update(const ProcessCode &code, const std::vector<CodeChange> &changes,
+		   const Occasion &occasion)
+{
+	const Process &process = code.process();
+	const bool remapped = std::exchange(mappings_version_, process.mappings_version()) !=
+				      process.mappings_version() ||
+			      occasion.safe.size();
+	if (probe_->spec().address) {
+		if (remapped)
+			update_address(code, occasion);
+		return;
+	}
+
+	Candidates due = apply(process, changes, occasion);
+	if (remapped) {
+		due.clear();
+		add_all_due(due, occasion);
+	}
+	keep_if(due, [&](Candidate *candidate) { return is_live_code(process, *candidate); });
+	keep_closest(due);
+	keep_if(due, [&](Candidate *candidate) { return can_arm(process, *candidate); });
+	remove_released(process, due);
+	arm(process, due, occasion);
+}
+
+uint64_t Sites::address_of(const Candidate &candidate) const
+{
+	return candidate.symbol.address + probe_->spec().offset;
+}
+
+// Returns the new candidates whose code has not gone again already.
+Sites::Candidates Sites::apply(const Process &process, const std::vector<CodeChange> &changes,
+			       const Occasion &occasion)
+{
+	std::unordered_set<const CodeUnit *> added;
+	for (const auto &[is_new, unit] : changes) {
+		if (is_new) {
+			for (const Match &match : probe_->matches(*unit)) {
+				candidates_[unit.get()].push_back(
+					{match, unit, State::Waiting, {}});
+				added.insert(unit.get());
+			}
+		} else if (auto dead = candidates_.extract(unit.get())) {
+			if (added.erase(unit.get()) && !occasion.safe.holds(unit->start) &&
+			    is_executable(process, unit->start))
+				note_late(occasion);
+			for (Candidate &candidate : dead.mapped())
+				release(candidate);
+		}
+	}
+	Candidates fresh;
+	for (const CodeUnit *unit : added) {
+		for (Candidate &candidate : candidates_[unit])
+			fresh.push_back(&candidate);
+	}
+	return fresh;
+}
+
+// All that wait, and those whose sites the kernel may not have: an ELF can be
+// loaded anew at the same address, and a parent armed after it forked.
+void Sites::add_all_due(Candidates &due, const Occasion &occasion)
+{
+	for (auto &[unit, candidates] : candidates_) {
+		for (Candidate &candidate : candidates) {
+			const bool doubtful =
+				occasion.forked ||
+				(unit->source->elf && occasion.safe.holds(address_of(candidate)));
+			if (candidate.state == State::Waiting ||
+			    (candidate.state == State::Armed && doubtful))
+				due.push_back(&candidate);
+		}
+	}
+}
+
+bool Sites::is_live_code(const Process &process, Candidate &candidate)
+{
+	const Symbol &symbol = candidate.symbol;
+	const bool executable =
+		symbol.kind != Symbol::Kind::Data && is_executable(process, symbol.address);
+	if (!executable && probe_->outcome().data_match.empty())
+		probe_->outcome().data_match = symbol.name;
+	if (symbol.kind == Symbol::Kind::Data)
+		candidate.state = State::Dropped;
+	if (candidate.unit->source->elf || (!executable && !candidate.first_bytes.empty()))
+		return executable;
+
+	const uint64_t size = std::min(symbol.size, MAX_INSTRUCTION_BYTES);
+	const std::string bytes = process.read({symbol.address, symbol.address + size});
+	if (candidate.first_bytes.empty())
+		candidate.first_bytes = bytes;
+	if (candidate.first_bytes != bytes)
+		release(candidate);
+	return executable && candidate.state != State::Dropped;
+}
+
+void Sites::keep_closest(Candidates &live)
+{
+	const Fit before = closest_;
+	for (const Candidate *candidate : live)
+		closest_ = std::max(closest_, candidate->fit);
+	for (Candidate *candidate : live) {
+		if (candidate->fit < closest_ && candidate->state == State::Waiting)
+			release(*candidate);
+	}
+	keep_if(live, [&](const Candidate *candidate) { return candidate->fit == closest_; });
+	if (closest_ == before)
+		return;
+	for (auto &[unit, candidates] : candidates_) {
+		for (Candidate &candidate : candidates) {
+			if (candidate.fit == closest_)
+				continue;
+			probe_->outcome().outranked += candidate.state == State::Armed;
+			if (candidate.fit < closest_)
+				release(candidate);
+		}
+	}
+}
+
+bool Sites::can_arm(const Process &process, Candidate &candidate)
+{
+	const Symbol &symbol = candidate.symbol;
+	if (symbol.kind == Symbol::Kind::Indirect) {
+		probe_->outcome().indirect_match =
+			std::string(symbol.name) + " in " + candidate.unit->source->path;
+		probe_->outcome().indirect_by_name |= candidate.fit != Fit::Glob;
+	} else if (const Status start =
+			   check_offset(process, *candidate.unit, symbol, probe_->spec().offset);
+		   !start) {
+		note_refusal(place_of(symbol, address_of(candidate)), start.error());
+	} else {
+		return true;
+	}
+	release(candidate);
+	return false;
+}
+
+void Sites::release(Candidate &candidate)
+{
+	const uint64_t address = address_of(candidate);
+	if (std::exchange(candidate.state, State::Dropped) == State::Armed && !--users_[address]) {
+		users_.erase(address);
+		released_.push_back(address);
+	}
+}
+
+// A site that is wanted again stays, so that it misses no call.
+void Sites::remove_released(const Process &process, const Candidates &wanted)
+{
+	if (released_.empty())
+		return;
+	std::unordered_set<uint64_t> again;
+	for (const Candidate *candidate : wanted)
+		again.insert(address_of(*candidate));
+	const size_t count = released_.size();
+	keep_if(released_, [&](uint64_t address) { return !again.count(address); });
+	if (released_.size() < count)
+		probe_->set().verify(process.live_thread());
+	probe_->set().remove(process.live_thread(), std::exchange(released_, {}));
+}
+
+std::vector<Status> Sites::add(const Process &process, const std::vector<uint64_t> &addresses)
+{
+	auto outcomes = probe_->set().add(process.live_thread(), addresses);
+	return outcomes ? std::move(*outcomes)
+			: std::vector<Status>(addresses.size(), outcomes.error());
+}
+
+void Sites::arm(const Process &process, const Candidates &wanted, const Occasion &occasion)
+{
+	std::map<uint64_t, Candidates> aliases;
+	for (Candidate *candidate : wanted)
+		aliases[address_of(*candidate)].push_back(candidate);
+	std::vector<uint64_t> addresses;
+	for (const auto &[address, candidates] : aliases)
+		addresses.push_back(address);
+
+	const std::vector<Status> outcomes = add(process, addresses);
+	auto outcome = outcomes.begin();
+	for (const auto &[address, candidates] : aliases) {
+		const Status &armed = *outcome++;
+		const Candidate &first = *candidates.front();
+		const bool in_time = occasion.safe.holds(address) || users_.count(address) ||
+				     (occasion.files_held && first.unit->source->mapped_file);
+		// Code that is being patched is not executable for the moment.
+		const bool try_later = !armed && armed.error().code == ENOEXEC;
+		if (armed && !in_time)
+			note_late(occasion);
+		if (!armed && !try_later && first.state == State::Waiting)
+			note_refusal(place_of(first.symbol, address), armed.error());
+		probe_->outcome().armed |= bool(armed);
+		for (Candidate *candidate : candidates) {
+			if (candidate->state != State::Waiting || try_later)
+				continue;
+			candidate->state = armed ? State::Armed : State::Dropped;
+			if (armed)
+				users_[address]++;
+		}
+	}
+}
+
+void Sites::update_address(const ProcessCode &code, const Occasion &occasion)
+{
+	const uint64_t address = *probe_->spec().address;
+	const Mapping *mapping = code.process().mapping_at(address);
+	if (address_state_ != State::Waiting || !mapping || !mapping->executable)
+		return;
+	// In another program, the same address is other code.
+	std::optional<Mapping> &home = probe_->outcome().address_home;
+	if (home && !(mapping->same_file(*home) &&
+		      mapping->start - mapping->offset == home->start - home->offset))
+		return;
+
+	Status armed = check_address(code, address);
+	if (armed)
+		armed = add(code.process(), {address}).front();
+	address_state_ = armed ? State::Armed : State::Dropped;
+	if (!armed)
+		return note_refusal(format("%#" PRIx64, address), armed.error());
+	home = *mapping;
+	probe_->outcome().armed = true;
+	if (!occasion.safe.holds(address))
+		note_late(occasion);
+}
+
+void Sites::note_refusal(const std::string &place, const Error &error)
+{
+	Outcome &outcome = probe_->outcome();
+	if (!outcome.refused++)
+		outcome.refusal = Error{"cannot probe " + place + ": " + error.message, error.code};
+}
+
+void Sites::note_late(const Occasion &occasion)
+{
+	Outcome &outcome = probe_->outcome();
+	outcome.late++;
+	outcome.longest_gap = std::max(outcome.longest_gap, monotonic_ns() - occasion.since);
+}
+
+} // namespace nee

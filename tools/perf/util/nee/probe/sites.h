@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_PROBE_SITES_H
+#define PERF_NEE_PROBE_SITES_H
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "nee/probe/probe.h"
+
+namespace nee {
+
+// The circumstances of a look at a process.
+struct Occasion {
+	static constexpr Range EVERYWHERE{0, UINT64_MAX};
+
+	Range safe;		 // no call that should count has run here yet
+	uint64_t since = 0;	 // when none of the new code was there yet
+	bool files_held = false; // a thread is held whenever it maps a file
+	bool forked = false;	 // the sites were the parent's until now
+};
+
+// Keeps one probe armed on what it matches in one program.
+class Sites {
+public:
+	explicit Sites(Probe &probe) : probe_(&probe) {}
+
+	void update(const ProcessCode &code, const std::vector<CodeChange> &changes,
+		    const Occasion &occasion);
+
+private:
+	enum class State {
+		Waiting,
+		Armed,
+		Dropped
+	};
+
+	struct Candidate : Match {
+		CodeRef unit;
+		State state = State::Waiting;
+		// Generated code is freed without notice. These tell if it is still there.
+		std::string first_bytes;
+	};
+	using Candidates = std::vector<Candidate *>;
+
+	uint64_t address_of(const Candidate &candidate) const;
+	Candidates apply(const Process &process, const std::vector<CodeChange> &changes,
+			 const Occasion &occasion);
+	void add_all_due(Candidates &due, const Occasion &occasion);
+	bool is_live_code(const Process &process, Candidate &candidate);
+	void keep_closest(Candidates &live);
+	bool can_arm(const Process &process, Candidate &candidate);
+	void release(Candidate &candidate);
+	void remove_released(const Process &process, const Candidates &wanted);
+	void arm(const Process &process, const Candidates &wanted, const Occasion &occasion);
+	void update_address(const ProcessCode &code, const Occasion &occasion);
+	std::vector<Status> add(const Process &process, const std::vector<uint64_t> &addresses);
+	void note_refusal(const std::string &place, const Error &error);
+	void note_late(const Occasion &occasion);
+
+	Probe *probe_;
+	std::unordered_map<const CodeUnit *, std::vector<Candidate>> candidates_;
+	std::unordered_map<uint64_t, unsigned> users_; // armed candidates, by address
+	std::vector<uint64_t> released_;
+	Fit closest_ = Fit::None;
+	uint64_t mappings_version_ = 0;
+	State address_state_ = State::Waiting;
+};
+
+} // namespace nee
+
+#endif

@@ -1,0 +1,334 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/probe/tracker.h"
+
+#include <algorithm>
+
+#include "nee/text.h"
+
+namespace nee {
+namespace {
+
+// How long a tool that has been stopped can keep a thread waiting.
+constexpr unsigned ATTACHED_HOLD_MS = 5000;
+constexpr unsigned LAUNCHED_HOLD_MS = 60000;
+// With a watch, only munmap and some deaths come without notice.
+constexpr unsigned POLLS_PER_RELOAD = 25;
+constexpr unsigned NOTICES_PER_TURN = 16;
+constexpr size_t MAX_WARNINGS = 20;
+
+uint64_t start_stack_of(const Process &process)
+{
+	const Result<ProcessStat> stat = read_process_stat(process.live_thread());
+	return stat ? stat->start_stack : 0;
+}
+
+} // namespace
+
+Result<std::unique_ptr<Tracker>> Tracker::open(pid_t pid, const Target &target,
+					       const std::vector<EventSpec> &events, bool keep_log)
+{
+	std::unique_ptr<Tracker> tracker(new Tracker);
+	tracker->root_ = pid;
+	tracker->inherit_ = target.inherit;
+	tracker->keep_log_ = keep_log;
+	tracker->setup_ = NEE_TRY(EnvironmentSetup::load(target.images));
+	NEE_CHECK(tracker->create_probes(events));
+	NEE_CHECK(tracker->attach(target));
+	return tracker;
+}
+
+Status Tracker::create_probes(const std::vector<EventSpec> &events)
+{
+	Result<std::unique_ptr<Backend>> backend = open_lwfp_backend();
+	if (backend)
+		backend_ = std::move(*backend);
+	for (const EventSpec &event : events) {
+		probes_.emplace_back();
+		if (!event.probe)
+			continue;
+		if (!backend)
+			return backend.error();
+		const Filter filter =
+			event.filter.empty() ? Filter() : NEE_TRY(compile_filter(event.filter));
+		probes_.back() = std::make_unique<Probe>(
+			event, NEE_TRY(backend_->create_set(filter, inherit_)));
+	}
+	return {};
+}
+
+Status Tracker::attach(const Target &target)
+{
+	const bool running = target.pid;
+	known_pids_ = list_ids("/proc");
+	last_poll_ = monotonic_ns();
+	Program &program =
+		programs_.emplace(root_, NEE_TRY(open_program(root_, !running))).first->second;
+
+	if (backend_) {
+		auto watch = backend_->watch(program.code.process().live_thread(), inherit_,
+					     running ? ATTACHED_HOLD_MS : LAUNCHED_HOLD_MS);
+		if (watch)
+			watch_ = std::move(*watch);
+		else if (!program.sites.empty())
+			return watch.error();
+	}
+	program.before_exec = !running;
+	if (!running)
+		return {};
+
+	program.last_look = 0;
+	program.code.process().reload_mappings();
+	look(program, {Occasion::EVERYWHERE});
+	// A missing image explains the names that are missing with it.
+	if (const auto missing = setup_.missing_images(); !missing.empty() && !target.wait)
+		return missing.front();
+	for (const auto &probe : probes_) {
+		const Status usable = probe && (!target.wait || probe->hopeless())
+					      ? probe->check({&program.code})
+					      : Status();
+		if (usable)
+			continue;
+		const std::string cause = warnings_.empty() ? "" : " (" + warnings_.front() + ")";
+		return Error{usable.error().message + cause};
+	}
+	return {};
+}
+
+Result<Tracker::Program> Tracker::open_program(pid_t pid, bool newborn)
+{
+	Process process = NEE_TRY(Process::open(pid, reader_of(backend_.get())));
+	const uint64_t start_stack = start_stack_of(process);
+	Program program{{std::move(process), setup_, newborn}, {}, start_stack, last_poll_};
+	for (const auto &probe : probes_) {
+		if (probe)
+			program.sites.emplace_back(*probe);
+	}
+	return program;
+}
+
+Tracker::Program *Tracker::find(pid_t pid)
+{
+	const auto found = programs_.find(pid);
+	return found == programs_.end() ? nullptr : &found->second;
+}
+
+void Tracker::look(Program &program, Occasion occasion, const Range &fresh)
+{
+	const uint64_t start = monotonic_ns();
+	const Findings findings = program.code.refresh(fresh);
+	occasion.since = std::min(std::exchange(program.last_look, start), findings.unseen_since);
+	occasion.files_held = watch_ && !notices_lost_;
+
+	const pid_t pid = program.code.process().pid();
+	const uint64_t found = monotonic_ns();
+	for (const auto &[added, unit] : findings.changes) {
+		if (!program.before_exec || !unit->source->mapped_file)
+			record({added ? CodeRecord::Type::Load : CodeRecord::Type::Unload, pid,
+				occasion.since, found, unit});
+	}
+	for (const std::string &warning : findings.warnings)
+		warn(warning);
+	if (program.before_exec)
+		return;
+	for (Sites &sites : program.sites)
+		sites.update(program.code, findings.changes, occasion);
+}
+
+void Tracker::take_notices()
+{
+	std::optional<Notice> notice;
+	for (unsigned count = 0; count < NOTICES_PER_TURN && watch_ && (notice = watch_->next());
+	     count++) {
+		handle(*notice);
+		watch_->release(*notice);
+	}
+}
+
+void Tracker::handle(const Notice &notice)
+{
+	switch (notice.type) {
+	case Notice::Type::Exec:
+		return follow_exec(notice.pid, true);
+	case Notice::Type::Fork:
+		return follow_fork(notice.pid, notice.parent, true);
+	case Notice::Type::Exit:
+		return retire(notice.pid);
+	case Notice::Type::Map:
+		if (Program *program = find(notice.pid); program && !program->before_exec) {
+			program->code.process().reload_mappings();
+			look(*program, {notice.range}, notice.range);
+		}
+		return;
+	case Notice::Type::Lost:
+		notices_lost_ = true;
+		warn("the target could not wait for its new code to be armed; calls may have been missed");
+		for (auto &[pid, program] : programs_)
+			program.code.process().reload_mappings();
+		return find_children_and_execs();
+	}
+}
+
+void Tracker::follow_exec(pid_t pid, bool held)
+{
+	Program *old = find(pid);
+	Result<Program> program = open_program(pid, held);
+	if (!program)
+		return;
+	record({CodeRecord::Type::Exec, pid, old ? old->last_look : last_poll_, monotonic_ns(),
+		nullptr});
+	if (old && old->before_exec) {
+		// It knows which part of a perf map was there before the launch.
+		program->code = std::move(old->code);
+		program->code.process().reload_mappings();
+	}
+	look(programs_.insert_or_assign(pid, std::move(*program)).first->second,
+	     {held ? Occasion::EVERYWHERE : Range()});
+}
+
+void Tracker::follow_fork(pid_t pid, pid_t parent_pid, bool held)
+{
+	Program *parent = find(parent_pid);
+	if (!parent)
+		return follow_exec(pid, held);
+	Result<Process> child = Process::open(pid, reader_of(backend_.get()));
+	if (!child)
+		return;
+	// The child has the code that its parent has listed since our last look.
+	look(*parent, {});
+	record({CodeRecord::Type::Fork, pid, last_poll_, monotonic_ns(), nullptr, parent_pid});
+	Program program{parent->code.fork(std::move(*child)), parent->sites, parent->start_stack,
+			last_poll_};
+	Occasion occasion{held ? Occasion::EVERYWHERE : Range()};
+	occasion.forked = true;
+	if (Program &added = programs_.insert_or_assign(pid, std::move(program)).first->second;
+	    held)
+		look(added, occasion);
+}
+
+void Tracker::retire(pid_t pid)
+{
+	Program *program = find(pid);
+	if (!program)
+		return;
+	const uint64_t earliest = program->last_look;
+	program->code.process().reload_mappings();
+	look(*program, {});
+	for (const auto &probe : probes_) {
+		if (probe)
+			probe->set().verify(program->code.process().live_thread());
+	}
+	record({CodeRecord::Type::Exit, pid, earliest, monotonic_ns(), nullptr});
+	(pid == root_ ? exited_root_ : exited_child_) = std::move(program->code);
+	programs_.erase(pid);
+}
+
+// What a watch would have told us.
+void Tracker::find_children_and_execs()
+{
+	const Result<std::string> load = read_file("/proc/loadavg");
+	const std::string newest = load ? load->substr(load->rfind(' ') + 1) : "";
+	if (inherit_ && std::exchange(newest_pid_, newest) != newest) {
+		const std::vector<pid_t> known = std::exchange(known_pids_, list_ids("/proc"));
+		for (const pid_t pid : known_pids_) {
+			if (find(pid) || std::binary_search(known.begin(), known.end(), pid))
+				continue;
+			if (const Result<ProcessStat> stat = read_process_stat(pid);
+			    stat && find(stat->parent)) {
+				follow_exec_if_due(stat->parent);
+				follow_fork(pid, stat->parent, false);
+			}
+		}
+	}
+	for (const auto &[pid, program] : programs_)
+		follow_exec_if_due(pid);
+}
+
+void Tracker::follow_exec_if_due(pid_t pid)
+{
+	const Program &program = *find(pid);
+	const uint64_t start_stack = start_stack_of(program.code.process());
+	if (start_stack && start_stack != program.start_stack)
+		follow_exec(pid, false);
+}
+
+void Tracker::poll()
+{
+	const uint64_t start = monotonic_ns();
+	if (!watch_)
+		find_children_and_execs();
+	const bool reload = !watch_ || ++polls_ % POLLS_PER_RELOAD == 0;
+
+	std::vector<pid_t> gone;
+	for (auto &[pid, program] : programs_) {
+		if (program.before_exec)
+			continue;
+		if (reload)
+			program.code.process().reload_mappings();
+		if (program.code.process().gone())
+			gone.push_back(pid);
+		else
+			look(program, {});
+	}
+	for (const pid_t pid : gone) {
+		const Result<Process> again = Process::open(pid);
+		if (again)
+			continue;
+		if (again.error().code == EACCES)
+			warn(format(
+				"process %d may no longer be traced, so its new code was not followed",
+				pid));
+		retire(pid);
+	}
+	last_poll_ = start;
+}
+
+void Tracker::finish()
+{
+	while (!programs_.empty())
+		retire(programs_.begin()->first);
+	close_watch();
+}
+
+void Tracker::record(CodeRecord record)
+{
+	if (keep_log_)
+		log_.push_back(std::move(record));
+}
+
+void Tracker::warn(const std::string &warning)
+{
+	if (warnings_.size() < MAX_WARNINGS &&
+	    std::find(warnings_.begin(), warnings_.end(), warning) == warnings_.end())
+		warnings_.push_back(warning);
+}
+
+std::vector<Error> Tracker::errors() const
+{
+	std::vector<Error> errors = setup_.missing_images();
+	const bool images_explain_it = !errors.empty();
+	std::vector<const ProcessCode *> searched;
+	for (const auto *code : {&exited_root_, &exited_child_}) {
+		if (*code)
+			searched.push_back(&**code);
+	}
+	for (const auto &probe : probes_) {
+		if (!probe || (images_explain_it && !probe->hopeless()))
+			continue;
+		if (const Status usable = probe->check(searched); !usable)
+			errors.push_back(usable.error());
+	}
+	return errors;
+}
+
+std::vector<std::string> Tracker::warnings() const
+{
+	std::vector<std::string> lines = warnings_;
+	for (const auto &probe : probes_) {
+		for (const std::string &line :
+		     probe ? probe->warnings() : std::vector<std::string>())
+			lines.push_back(line);
+	}
+	return lines;
+}
+
+} // namespace nee
