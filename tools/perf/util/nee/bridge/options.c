@@ -3,8 +3,20 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <linux/compiler.h>
 #include <subcmd/parse-options.h>
+
+#define SUBCMD_USAGE_STATUS 129
+
+static bool parsing;
+
+/* The parser's own status would read as a workload that died of SIGHUP. */
+static void replace_usage_status(int status, void *unused __maybe_unused)
+{
+	if (parsing && status == SUBCMD_USAGE_STATUS)
+		_exit(NEE_EXIT_TOOL_FAILED);
+}
 
 static int option_seen(const struct option *option, const char *value, int unset __maybe_unused)
 {
@@ -19,7 +31,6 @@ int nee_parse_options(int argc, const char **argv, const char *const *usage,
 {
 	/* The entry past the last stays zero, which is OPTION_END. */
 	struct option *table = calloc(nr_options + 1, sizeof(*table));
-	int flags = PARSE_OPT_KEEP_UNKNOWN | PARSE_OPT_KEEP_DASHDASH;
 
 	if (!table)
 		return -ENOMEM;
@@ -30,14 +41,17 @@ int nee_parse_options(int argc, const char **argv, const char *const *usage,
 			.long_name = options[i].long_name,
 			.argh = options[i].value_name,
 			.help = options[i].help,
-			.flags = PARSE_OPT_NONEG | (options[i].value_name ? 0 : PARSE_OPT_NOARG),
+			.flags = PARSE_OPT_NONEG | (options[i].value_name ? 0 : PARSE_OPT_NOARG) |
+				 (options[i].help ? 0 : PARSE_OPT_HIDDEN),
 			.callback = option_seen,
 			.data = (void *)&options[i],
 		};
 	}
-	if (stop_at_operand)
-		flags |= PARSE_OPT_STOP_AT_NON_OPTION;
-	argc = parse_options(argc, argv, table, usage, flags);
+	on_exit(replace_usage_status, NULL);
+	parsing = true;
+	argc = parse_options(argc, argv, table, usage,
+			     stop_at_operand ? PARSE_OPT_STOP_AT_NON_OPTION : 0);
+	parsing = false;
 	free(table);
 	return argc;
 }

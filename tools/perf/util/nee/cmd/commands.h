@@ -4,11 +4,12 @@
 
 #include <string>
 
+#include "nee/bridge/options.h"
 #include "nee/result.h"
 
 namespace nee {
 
-constexpr int EXIT_TOOL_FAILED = 125;
+constexpr int EXIT_TOOL_FAILED = NEE_EXIT_TOOL_FAILED;
 
 // Each takes its own name as argv[0] and returns the exit status. An Error is
 // printed by the caller, and the status is then EXIT_TOOL_FAILED.

@@ -37,6 +37,8 @@ public:
 			{0, "filter", "expr",
 			 "keep only the hits of the preceding -e for which this holds",
 			 [this](const char *text) { return add_filter(text); }},
+			{0, "fetch", "args", nullptr,
+			 [](const char *) { return Status(fail("--fetch is not supported")); }},
 		};
 	}
 
@@ -144,7 +146,6 @@ Result<std::vector<std::string>> parse_options(int argc, const char **argv, Usag
 					       const std::vector<Option> &options,
 					       bool command_follows)
 {
-	const std::string subcommand = argv[0];
 	Status status;
 	std::vector<Binding> bindings;
 	std::vector<nee_option> table;
@@ -160,20 +161,8 @@ Result<std::vector<std::string>> parse_options(int argc, const char **argv, Usag
 	if (argc < 0)
 		return fail("out of memory");
 
-	std::vector<std::string> operands(argv, argv + argc);
-	for (auto word = operands.begin(); word != operands.end(); ++word) {
-		if (*word == "--") {
-			operands.erase(word);
-			break;
-		}
-		if (word->size() > 1 && starts_with(*word, "-"))
-			return fail("%s is not supported; see perf nee %s -h", word->c_str(),
-				    subcommand.c_str());
-		if (command_follows)
-			break;
-	}
 	NEE_CHECK(status);
-	return operands;
+	return std::vector<std::string>(argv, argv + argc);
 }
 
 Result<RunOptions> parse_run_options(int argc, const char **argv, Usage usage,
