@@ -136,6 +136,12 @@ TEST_F(count, several_tracers_leave_in_any_order)
 	EXPECT_EQ(variant->triple().bytes[0], *self->code);
 }
 
+TEST_F(count, one_trap_a_hit)
+{
+	probe(self->code);
+	EXPECT_EQ(100, count_traps(call_triple, self->code, 100));
+}
+
 TEST_F(count, a_hit_takes_no_mmap_lock_and_allocates_nothing)
 {
 	static const char * const names[] = {

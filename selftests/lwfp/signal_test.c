@@ -17,7 +17,7 @@
 /* What the handlers work on, and what they last saw. */
 static __u8 *site, *data;
 static int set, pipe_ends[2];
-static long signals, seen_ip, seen_cx;
+static volatile long signals, seen_ip, seen_cx;
 static siginfo_t seen;
 static sigjmp_buf escape;
 

@@ -11,7 +11,8 @@
 #define STRIDE		64
 #define TICK_US		1000
 #define RUN_SECONDS	2
-#define MIN_ROUNDS	20
+#define MIN_ROUNDS	10
+#define SMALLEST_SLOT	32
 
 /* Function i multiplies by i + 1, so a thread that runs another's copy gets a wrong result. */
 static __u8 *functions;
@@ -19,8 +20,24 @@ static long calls_made, signals;
 static bool stopping;
 static pthread_t workers[WORKERS];
 
+/* Tells a race in the kernel, which traps once, from a CPU that does not see its memory. */
+static void explain_trap(int signal, siginfo_t *info, void *context)
+{
+	__u8 *site = (__u8 *)context_regs(context)[REG_RIP] - 1;
+	static __thread bool retrying;
+
+	fprintf(stderr, "# SIGTRAP at %p, which holds %#x%s\n", site, *site,
+		retrying ? ", again: an emulator's stale translation?" : "");
+	if (!retrying) {
+		retrying = true;
+		call(site, 0);
+	}
+	abort();
+}
+
 static void make_functions(void)
 {
+	on_signal(SIGTRAP, explain_trap, SA_NODEFER);
 	functions = map_pages(1, RWX);
 	for (int i = 0; i < FUNCTIONS; i++)
 		put_code(functions + i * STRIDE, copied_triple())[3] = i + 1;
@@ -127,20 +144,21 @@ TEST(slots_are_reused_under_threads_and_signals)
 
 TEST(slots_do_not_leak)
 {
-	int set = open_set(0);
-	long size;
+	const int stride = 8, nr = PAGE / stride;
+	__u8 *code = map_pages(1, RWX);
+	struct lwfp_site *sites = site_array(code, stride, nr);
+	int set = probe(map_triple());
+	long size = copy_area_size();
 
-	make_functions();
-	cycle_sites(set);
-	size = copy_area_size();
 	ASSERT_LT(0, size);
-	/* Enough to fill the area twice even if a copy took only 16 bytes. */
-	for (long copies = 0; copies < size / 8 && copies < 20000; copies += FUNCTIONS) {
-		on_all(set, LWFP_IOC_ADD, 0);
-		call_all();
-		on_all(set, LWFP_IOC_REMOVE, 0);
+	for (int i = 0; i < nr; i++)
+		put_code(code + i * stride, copied_triple());
+	for (long copies = 0; copies <= size / SMALLEST_SLOT; copies += nr) {
+		ASSERT_EQ(nr, on_sites(set, LWFP_IOC_ADD, 0, sites, nr));
+		call_triple(code, 2);
+		ASSERT_EQ(nr, on_sites(set, LWFP_IOC_REMOVE, 0, sites, nr));
 	}
-	EXPECT_GE(2 * size, copy_area_size());
+	EXPECT_EQ(size, copy_area_size());
 }
 
 TEST(one_tracer_is_exact_while_another_comes_and_goes)

@@ -157,6 +157,11 @@ int set_filter(int set, const struct lwfp_filter_insn *insns, int nr);
 int read_original(int set, pid_t pid, const void *code, void *buffer, int len);
 int open_watch(int set, pid_t pid, __u32 notices, __u32 flags, __u32 timeout_ms);
 
+/* traps.c */
+
+/* Exceptions and system calls in batch(@argument, @times), after one batch to warm up. */
+long count_traps(void (*batch)(const void *, long), const void *argument, long times);
+
 /* ring.c */
 
 #define SAMPLED_STACK	64
