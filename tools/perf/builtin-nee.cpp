@@ -19,6 +19,7 @@ struct Subcommand {
 constexpr Subcommand SUBCOMMANDS[] = {
 	{"list", "show the images and names that can be probed", nee::cmd_list},
 	{"stat", "count calls, beside perf's own events", nee::cmd_stat},
+	{"record", "sample calls or CPU time into perf.data", nee::cmd_record},
 };
 
 nee::Result<int> dispatch(int argc, const char **argv)

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_BRIDGE_RECORD_H
+#define PERF_NEE_BRIDGE_RECORD_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* What perf record has no option for. */
+struct nee_record_extras {
+	bool threads_only;	/* inherit into new threads, but not new processes */
+	bool dump_stack_top;	/* of events of @probe_type, beside their callchain */
+	uint32_t probe_type;
+};
+
+/* Runs perf record, whose state is static: call it once, in a child. */
+int nee_record(int argc, const char **argv, const struct nee_record_extras *extras);
+
+/* Whether rings are exempt from RLIMIT_MEMLOCK. */
+bool nee_may_lock_memory(void);
+
+/* The folder of perf's scripts and helpers; the caller frees it. */
+char *nee_exec_path(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

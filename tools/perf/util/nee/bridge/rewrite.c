@@ -1,0 +1,458 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "rewrite.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <internal/lib.h>
+#include <linux/err.h>
+#include <linux/kernel.h>
+#include <linux/zalloc.h>
+
+#include "arch/x86/include/perf_regs.h"
+#include "util/addr_location.h"
+#include "util/build-id.h"
+#include "util/callchain.h"
+#include "util/dso.h"
+#include "util/event.h"
+#include "util/evlist.h"
+#include "util/evsel.h"
+#include "util/header.h"
+#include "util/machine.h"
+#include "util/map.h"
+#include "util/perf_regs.h"
+#include "util/session.h"
+#include "util/symbol.h"
+#include "util/synthetic-events.h"
+#include "util/thread.h"
+#include "util/tool.h"
+
+#define STACK_DUMP	(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
+#define MAX_RECORD	UINT16_MAX
+#define BUFFER_BYTES	(1 << 20)
+
+struct nee_rewrite {
+	struct perf_tool tool;
+	struct perf_data input;
+	struct perf_session *session;
+	struct perf_file_section features[HEADER_FEAT_BITS];
+	struct feat_copier copier;
+	FILE *output;
+	u64 written;
+	int error;
+
+	const struct nee_rewrite_ops *ops;
+	void *context;
+	u64 samples;
+	/* The same loss is told twice: by the ring once it has room, and by the event at the end. */
+	u64 lost_by_rings;
+	u64 lost_by_events;
+
+	/* The sample that the callback is looking at */
+	struct perf_sample *sample;
+	struct evsel *evsel;
+
+	u64 chain[MAX_RECORD / sizeof(u64) + 1];
+	u64 record[MAX_RECORD / sizeof(u64) + 1];
+	char buffer[BUFFER_BYTES];
+};
+
+static struct nee_rewrite *rewrite_of(const struct perf_tool *tool)
+{
+	return container_of(tool, struct nee_rewrite, tool);
+}
+
+static int put(struct nee_rewrite *rewrite, const union perf_event *event)
+{
+	if (fwrite(event, event->header.size, 1, rewrite->output) != 1)
+		rewrite->error = -errno;
+	rewrite->written += event->header.size;
+	return rewrite->error;
+}
+
+static int copy_record(const struct perf_tool *tool, union perf_event *event,
+		       struct perf_sample *sample __maybe_unused,
+		       struct machine *machine __maybe_unused)
+{
+	return put(rewrite_of(tool), event);
+}
+
+static int copy_user_record(struct perf_session *session, union perf_event *event)
+{
+	return put(rewrite_of(session->tool), event);
+}
+
+static int copy_event_update(const struct perf_tool *tool, union perf_event *event,
+			     struct evlist **evlist __maybe_unused)
+{
+	return put(rewrite_of(tool), event);
+}
+
+static int copy_round(const struct perf_tool *tool, union perf_event *event,
+		      struct ordered_events *queue)
+{
+	return perf_event__process_finished_round(tool, event, queue) ?:
+		put(rewrite_of(tool), event);
+}
+
+static int copy_loss(const struct perf_tool *tool, union perf_event *event,
+		     struct perf_sample *sample __maybe_unused,
+		     struct machine *machine __maybe_unused)
+{
+	struct nee_rewrite *rewrite = rewrite_of(tool);
+
+	if (event->header.type == PERF_RECORD_LOST)
+		rewrite->lost_by_rings += event->lost.lost;
+	else if (!(event->header.misc & PERF_RECORD_MISC_LOST_SAMPLES_BPF))
+		rewrite->lost_by_events += event->lost_samples.lost;
+	return put(rewrite, event);
+}
+
+/* perf's own picture of the machine decides which build ids go into the header. */
+static int track_and_copy(const struct perf_tool *tool, union perf_event *event,
+			  struct perf_sample *sample, struct machine *machine)
+{
+	machine__process_event(machine, event, sample);
+	return put(rewrite_of(tool), event);
+}
+
+static int copy_mapping(const struct perf_tool *tool, union perf_event *event,
+			struct perf_sample *sample, struct machine *machine)
+{
+	struct nee_rewrite *rewrite = rewrite_of(tool);
+	struct nee_mapping mapping = {
+		.pid = event->mmap2.pid,
+		.time = sample->time,
+		.start = event->mmap2.start,
+		.size = event->mmap2.len,
+		.offset = event->mmap2.pgoff,
+		.executable = event->mmap2.prot & PROT_EXEC,
+		.path = event->mmap2.filename,
+	};
+
+	if (sample->cpumode == PERF_RECORD_MISC_USER)
+		rewrite->ops->mapping(rewrite->context, &mapping);
+	return track_and_copy(tool, event, sample, machine);
+}
+
+static int copy_task(const struct perf_tool *tool, union perf_event *event,
+		     struct perf_sample *sample, struct machine *machine)
+{
+	struct nee_rewrite *rewrite = rewrite_of(tool);
+	struct nee_task task = { .change = NEE_TASK_FOUND };
+
+	if (event->header.type == PERF_RECORD_COMM) {
+		task.pid = event->comm.pid;
+		task.tid = event->comm.tid;
+		if (event->header.misc & PERF_RECORD_MISC_COMM_EXEC)
+			task.change = NEE_TASK_EXEC;
+	} else {
+		task.pid = event->fork.pid;
+		task.tid = event->fork.tid;
+		task.parent = event->fork.ppid;
+		if (event->header.type == PERF_RECORD_EXIT)
+			task.change = NEE_TASK_EXIT;
+		else if (task.pid != task.parent &&
+			 !(event->header.misc & PERF_RECORD_MISC_FORK_EXEC))
+			task.change = NEE_TASK_FORK;
+	}
+	rewrite->ops->task(rewrite->context, &task);
+	return track_and_copy(tool, event, sample, machine);
+}
+
+static u64 copied_sample_type(const struct evsel *evsel)
+{
+	u64 type = evsel->core.attr.sample_type;
+
+	return type & PERF_SAMPLE_STACK_USER ? type & ~STACK_DUMP : type;
+}
+
+static void mark_file(struct thread *thread, u8 cpumode, u64 address)
+{
+	struct addr_location location;
+
+	addr_location__init(&location);
+	if (thread__find_map(thread, cpumode, address, &location))
+		dso__set_hit(map__dso(location.map));
+	addr_location__exit(&location);
+}
+
+static void mark_files(struct machine *machine, const struct perf_sample *sample)
+{
+	struct thread *thread = machine__findnew_thread(machine, sample->pid, sample->tid);
+	bool in_user_part = false;
+
+	if (!thread)
+		return;
+	mark_file(thread, sample->cpumode, sample->ip);
+	for (u64 i = 0; sample->callchain && i < sample->callchain->nr; i++) {
+		u64 entry = sample->callchain->ips[i];
+
+		if (entry >= PERF_CONTEXT_MAX)
+			in_user_part = entry == PERF_CONTEXT_USER;
+		else
+			mark_file(thread, in_user_part ? PERF_RECORD_MISC_USER :
+				  PERF_RECORD_MISC_KERNEL, entry);
+	}
+	thread__put(thread);
+}
+
+static bool unpack_registers(struct regs_dump *dump, uint64_t *regs)
+{
+	if (!dump || !dump->regs || dump->abi != PERF_SAMPLE_REGS_ABI_64)
+		return false;
+	for (int i = 0; i < PERF_REG_X86_64_MAX; i++) {
+		if (perf_reg_value(&regs[i], dump, i))
+			regs[i] = 0;
+	}
+	return true;
+}
+
+static int put_sample(struct nee_rewrite *rewrite, const union perf_event *event,
+		      struct perf_sample *sample, const struct nee_sample *edited)
+{
+	union perf_event *copy = (void *)rewrite->record;
+	u64 type = copied_sample_type(rewrite->evsel);
+	u64 format = rewrite->evsel->core.attr.read_format;
+
+	sample->ip = edited->ip;
+	if (sample->callchain) {
+		struct ip_callchain *chain = (void *)rewrite->chain;
+		size_t room;
+
+		chain->nr = 0;
+		sample->callchain = chain;
+		room = MAX_RECORD - perf_event__sample_event_size(sample, type, format);
+		chain->nr = min(edited->chain_size, room / sizeof(u64));
+		memcpy(chain->ips, edited->chain, chain->nr * sizeof(u64));
+	}
+	copy->header = event->header;
+	copy->header.size = perf_event__sample_event_size(sample, type, format);
+	return perf_event__synthesize_sample(copy, type, format, sample) ?: put(rewrite, copy);
+}
+
+static int copy_sample(const struct perf_tool *tool, union perf_event *event,
+		       struct perf_sample *sample, struct evsel *evsel, struct machine *machine)
+{
+	struct nee_rewrite *rewrite = rewrite_of(tool);
+	struct evlist *evlist = rewrite->session->evlist;
+	uint64_t regs[PERF_REG_X86_64_MAX];
+	struct nee_sample edited = {
+		.pid = sample->pid,
+		.time = sample->time,
+		.in_user_mode = sample->cpumode == PERF_RECORD_MISC_USER,
+		.user_regs = unpack_registers(sample->user_regs, regs) ? regs : NULL,
+		.stack = sample->user_stack.data,
+		.stack_size = sample->user_stack.size,
+		.needs_unwinding = evsel->core.attr.exclude_callchain_user,
+		.ip = sample->ip,
+		.chain = sample->callchain ? sample->callchain->ips : NULL,
+		.chain_size = sample->callchain ? sample->callchain->nr : 0,
+	};
+	int err;
+
+	if (!rewrite->samples++)
+		evlist->first_sample_time = sample->time;
+	evlist->last_sample_time = sample->time;
+
+	rewrite->sample = sample;
+	rewrite->evsel = evsel;
+	rewrite->ops->sample(rewrite->context, &edited);
+	err = put_sample(rewrite, event, sample, &edited);
+	mark_files(machine, sample);
+	return err;
+}
+
+void nee_rewrite_add_mapping(struct nee_rewrite *rewrite, const struct nee_mapping *mapping,
+			     const void *build_id, size_t build_id_size)
+{
+	struct perf_sample sample = *rewrite->sample;
+	struct build_id id = {};
+	int err;
+
+	sample.cpumode = PERF_RECORD_MISC_USER;
+	build_id__init(&id, build_id, min_t(size_t, build_id_size, NEE_BUILD_ID_BYTES));
+	err = perf_event__synthesize_mmap2_build_id(&rewrite->tool, &sample,
+						    &rewrite->session->machines.host,
+						    track_and_copy, rewrite->evsel, sample.cpumode,
+						    mapping->pid, sample.tid, mapping->start,
+						    mapping->size, mapping->offset, &id,
+						    PROT_READ | PROT_EXEC, MAP_PRIVATE,
+						    mapping->path);
+	if (err)
+		rewrite->error = err;
+}
+
+static void init_tool(struct perf_tool *tool)
+{
+	perf_tool__init(tool, /*ordered_events=*/true);
+	tool->no_warn = true;
+	tool->dont_split_sample_group = true;
+
+	tool->sample = copy_sample;
+	tool->mmap = track_and_copy;
+	tool->mmap2 = copy_mapping;
+	tool->comm = copy_task;
+	tool->fork = copy_task;
+	tool->exit = copy_task;
+	tool->lost = copy_loss;
+	tool->lost_samples = copy_loss;
+	tool->namespaces = copy_record;
+	tool->cgroup = copy_record;
+	tool->context_switch = copy_record;
+	tool->throttle = copy_record;
+	tool->unthrottle = copy_record;
+	tool->ksymbol = copy_record;
+	tool->bpf = copy_record;
+	tool->text_poke = copy_record;
+	tool->event_update = copy_event_update;
+	tool->finished_round = copy_round;
+	tool->finished_init = copy_user_record;
+	tool->id_index = copy_user_record;
+	tool->time_conv = copy_user_record;
+	tool->thread_map = copy_user_record;
+	tool->cpu_map = copy_user_record;
+}
+
+static int note_feature(struct perf_file_section *section,
+			struct perf_header *header __maybe_unused, int feature,
+			int fd __maybe_unused, void *data)
+{
+	struct nee_rewrite *rewrite = data;
+
+	rewrite->features[feature] = *section;
+	return 0;
+}
+
+/* Returns 1 if it copied the section, or 0 to have perf write it afresh. */
+static int copy_feature(struct feat_copier *copier, int feature, struct feat_writer *writer)
+{
+	struct nee_rewrite *rewrite = container_of(copier, struct nee_rewrite, copier);
+	const struct perf_file_section *section = &rewrite->features[feature];
+	void *bytes;
+	int err = -EIO;
+
+	if (feature == HEADER_BUILD_ID || feature == HEADER_EVENT_DESC ||
+	    feature == HEADER_SAMPLE_TIME)
+		return 0;
+
+	bytes = malloc(section->size + 1);
+	if (bytes && preadn(perf_data__fd(&rewrite->input), bytes, section->size,
+			    section->offset) == (ssize_t)section->size)
+		err = writer->write(writer, bytes, section->size);
+	free(bytes);
+	if (err)
+		rewrite->error = err;
+	return err ?: 1;
+}
+
+static int open_files(struct nee_rewrite *rewrite, const char *output)
+{
+	struct perf_session *session;
+
+	symbol_conf.lazy_load_kernel_maps = true;
+	session = perf_session__new(&rewrite->input, &rewrite->tool);
+	if (IS_ERR(session))
+		return PTR_ERR(session);
+	rewrite->session = session;
+	if (perf_header__has_feat(&session->header, HEADER_AUXTRACE))
+		return -EOPNOTSUPP;
+	if (symbol__init(&session->header.env) ||
+	    perf_header__process_sections(&session->header, perf_data__fd(&rewrite->input),
+					  rewrite, note_feature))
+		return -EIO;
+
+	rewrite->output = fopen(output, "we");
+	if (!rewrite->output)
+		return -errno;
+	setvbuf(rewrite->output, rewrite->buffer, _IOFBF, sizeof(rewrite->buffer));
+	return fseek(rewrite->output, session->header.data_offset, SEEK_SET) ? -errno : 0;
+}
+
+struct nee_rewrite *nee_rewrite_open(const char *input, const char *output)
+{
+	struct nee_rewrite *rewrite = zalloc(sizeof(*rewrite));
+	int err;
+
+	if (!rewrite)
+		return NULL;
+	init_tool(&rewrite->tool);
+	rewrite->copier.copy = copy_feature;
+	rewrite->input.path = input;
+	rewrite->input.mode = PERF_DATA_MODE_READ;
+	/* The file is ours, whoever a shared file system says its owner is. */
+	rewrite->input.force = true;
+
+	err = open_files(rewrite, output);
+	if (!err)
+		return rewrite;
+	nee_rewrite_close(rewrite);
+	errno = -err;
+	return NULL;
+}
+
+void nee_rewrite_close(struct nee_rewrite *rewrite)
+{
+	if (rewrite->output)
+		fclose(rewrite->output);
+	perf_session__delete(rewrite->session);
+	free(rewrite);
+}
+
+int nee_rewrite_rename_event(struct nee_rewrite *rewrite, const char *from, const char *to)
+{
+	struct evsel *evsel = evlist__find_evsel_by_str(rewrite->session->evlist, from);
+
+	if (!evsel)
+		return -ENOENT;
+	free(evsel->name);
+	evsel->name = strdup(to);
+	return evsel->name ? 0 : -ENOMEM;
+}
+
+int nee_rewrite_records(struct nee_rewrite *rewrite, const struct nee_rewrite_ops *ops,
+			void *context, struct nee_rewrite_totals *totals)
+{
+	int err;
+
+	rewrite->ops = ops;
+	rewrite->context = context;
+	err = perf_session__process_events(rewrite->session);
+	if (!err && fflush(rewrite->output))
+		err = -errno;
+	totals->samples = rewrite->samples;
+	totals->lost = max(rewrite->lost_by_rings, rewrite->lost_by_events);
+	return rewrite->error ?: err;
+}
+
+int nee_rewrite_header(struct nee_rewrite *rewrite, bool fill_build_id_cache)
+{
+	struct perf_session *session = rewrite->session;
+	struct machine *host = &session->machines.host;
+	struct map *kernel = machine__kernel_map(host);
+	struct evsel *evsel;
+	int err;
+
+	evlist__for_each_entry(session->evlist, evsel) {
+		struct perf_event_attr *attr = &evsel->core.attr;
+
+		if (!(attr->sample_type & PERF_SAMPLE_STACK_USER))
+			continue;
+		attr->sample_type = copied_sample_type(evsel);
+		attr->sample_regs_user = 0;
+		attr->sample_stack_user = 0;
+		attr->exclude_callchain_user = 0;
+	}
+	if (kernel)
+		dso__read_running_kernel_build_id(map__dso(kernel), host);
+	if (!fill_build_id_cache)
+		disable_buildid_cache();
+
+	perf_header__set_feat(&session->header, HEADER_BUILD_ID);
+	session->header.data_size = rewrite->written;
+	err = perf_session__inject_header(session, session->evlist, fileno(rewrite->output),
+					  &rewrite->copier, /*write_attrs_after_data=*/false);
+	return rewrite->error ?: err;
+}

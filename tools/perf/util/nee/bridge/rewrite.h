@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Copies a perf.data in time order, and lets the caller edit it on the way. */
+#ifndef PERF_NEE_BRIDGE_REWRITE_H
+#define PERF_NEE_BRIDGE_REWRITE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define NEE_BUILD_ID_BYTES 20
+
+struct nee_rewrite;
+
+struct nee_mapping {
+	uint32_t pid;
+	uint64_t time;
+	uint64_t start;
+	uint64_t size;
+	uint64_t offset;
+	bool executable;
+	const char *path;
+};
+
+enum nee_task_change {
+	NEE_TASK_FOUND,	/* a new thread, or a process that was there before the recording */
+	NEE_TASK_FORK,
+	NEE_TASK_EXEC,
+	NEE_TASK_EXIT,
+};
+
+struct nee_task {
+	enum nee_task_change change;
+	uint32_t pid;
+	uint32_t tid;
+	uint32_t parent;
+};
+
+struct nee_sample {
+	uint32_t pid;
+	uint64_t time;
+	bool in_user_mode;
+	/* Indexed by PERF_REG_X86_*; NULL without a 64-bit task's registers. */
+	const uint64_t *user_regs;
+	const char *stack;
+	size_t stack_size;
+	/* The kernel left the callchain's user part to be unwound from the stack. */
+	bool needs_unwinding;
+
+	/* The callback may replace these. The chain is NULL if the event has none. */
+	uint64_t ip;
+	const uint64_t *chain;
+	size_t chain_size;
+};
+
+struct nee_rewrite_ops {
+	void (*mapping)(void *context, const struct nee_mapping *mapping);
+	void (*task)(void *context, const struct nee_task *task);
+	void (*sample)(void *context, struct nee_sample *sample);
+};
+
+struct nee_rewrite_totals {
+	uint64_t samples;
+	uint64_t lost;
+};
+
+/* Returns NULL with errno set on failure. The ints below are zero or a negative errno. */
+struct nee_rewrite *nee_rewrite_open(const char *input, const char *output);
+void nee_rewrite_close(struct nee_rewrite *rewrite);
+
+int nee_rewrite_rename_event(struct nee_rewrite *rewrite, const char *from, const char *to);
+
+/* Stack dumps, and the registers that go with them, are left out of the copy. */
+int nee_rewrite_records(struct nee_rewrite *rewrite, const struct nee_rewrite_ops *ops,
+			void *context, struct nee_rewrite_totals *totals);
+
+/* From the sample callback: puts an MMAP2 record just before that sample. */
+void nee_rewrite_add_mapping(struct nee_rewrite *rewrite, const struct nee_mapping *mapping,
+			     const void *build_id, size_t build_id_size);
+
+/* Completes the copy. Every file that a sample touches must exist by now. */
+int nee_rewrite_header(struct nee_rewrite *rewrite, bool fill_build_id_cache);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

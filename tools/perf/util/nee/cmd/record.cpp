@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <cinttypes>
+#include <csignal>
+#include <cstdio>
+#include <optional>
+
+#include "nee/cmd/commands.h"
+#include "nee/cmd/options.h"
+#include "nee/cmd/record_sampler.h"
+#include "nee/output/flamegraph.h"
+#include "nee/output/pending_file.h"
+#include "nee/output/perf_data.h"
+#include "nee/text.h"
+
+namespace nee {
+namespace {
+
+struct RecordOptions {
+	RunOptions run;
+	SamplingOptions sampling;
+	std::string output = "perf.data";
+	std::string flamegraph;
+	bool no_cache = false;
+};
+
+// All that is needed of a session once it has run.
+struct Outcome {
+	Sampled sampled;
+	CodeLog log;
+	int status;
+	bool started;
+	bool complete; // every probe was armed and every image found
+};
+
+Result<RecordOptions> parse(int argc, const char **argv)
+{
+	RecordOptions options;
+	SamplingOptions &sampling = options.sampling;
+	bool frame_pointers = false;
+
+	options.run = NEE_TRY(parse_run_options(
+		argc, argv,
+		{"perf nee record [<options>] [-e <event>]... -- <command>",
+		 "perf nee record [<options>] [-e <event>]... {-p <pid> | -a} [-- <command>]"},
+		{flag_option('g', nullptr, "record call graphs from frame pointers",
+			     frame_pointers),
+		 text_option(0, "call-graph", "fp|dwarf[,size]", "record call graphs",
+			     sampling.call_graph),
+		 text_option('F', "freq", "hz", "sample perf's own events at this frequency",
+			     sampling.frequency),
+		 number_option('c', "count", "n", "sample one event in n", sampling.period, 1,
+			       INT64_MAX),
+		 text_option('m', "mmap-pages", "pages", "size of each CPU's ring", sampling.ring),
+		 text_option('o', "output", "file", "write to this file, not perf.data",
+			     options.output),
+		 flag_option('N', "no-buildid-cache", "do not update the build-id cache",
+			     options.no_cache),
+		 text_option(0, "flamegraph", "file", "also write a flame graph, as HTML",
+			     options.flamegraph)}));
+
+	if (sampling.period && !sampling.frequency.empty())
+		return fail("-F and -c cannot be used together");
+	if (options.flamegraph == options.output)
+		return fail("--flamegraph and -o need different files");
+	if (sampling.call_graph.empty() && (frame_pointers || !options.flamegraph.empty()))
+		sampling.call_graph = frame_pointers ? "fp" : "dwarf";
+	return options;
+}
+
+// The session ends here, so that a live target is free of probes while the file is finished.
+Result<Outcome> measure(const RecordOptions &options, const std::string &path)
+{
+	auto session = NEE_TRY(Session::open(options.run.target, options.run.events, true));
+	Sampled sampled = NEE_TRY(sample_session(*session, options.run, options.sampling, path));
+
+	// A second Ctrl-C must not cost the recording.
+	for (int number : {SIGINT, SIGHUP})
+		signal(number, SIG_IGN);
+	for (const std::string &warning : sampled.warnings)
+		print_warning(warning);
+	return Outcome{std::move(sampled), session->log(), report_outcome(*session),
+		       bool(session->launch_status()), session->errors().empty()};
+}
+
+Result<FinishedRecording> finish(const RecordOptions &options, const Outcome &outcome,
+				 PendingFile &raw, const PendingFile &output)
+{
+	auto finished = finish_recording({raw.path(), output.path(), options.output + ".code",
+					  outcome.sampled.event_names, !options.no_cache},
+					 outcome.log);
+	std::string kept = options.output + ".raw";
+
+	if (!finished && raw.commit_as(kept))
+		return fail("%s; perf record's own file is kept as %s",
+			    finished.error().message.c_str(), kept.c_str());
+	return finished;
+}
+
+void summarize(const FinishedRecording &finished, const std::string &path)
+{
+	for (const std::string &warning : finished.warnings)
+		print_warning(warning);
+	if (finished.lost)
+		print_warning(format("lost %" PRIu64 " samples; try a larger ring (-m), fewer "
+				     "samples (-c, -F, --filter) or smaller dumps (dwarf,SIZE)",
+				     finished.lost));
+	fprintf(stderr, "[ perf nee record: wrote %s (%" PRIu64 " samples) ]\n",
+		printable(path).c_str(), finished.samples);
+}
+
+} // namespace
+
+Result<int> cmd_record(int argc, const char **argv)
+{
+	std::string command_line = "perf nee";
+
+	for (int i = 0; i < argc; i++)
+		command_line += format(" %s", argv[i]);
+
+	RecordOptions options = NEE_TRY(parse(argc, argv));
+	PendingFile output = NEE_TRY(PendingFile::create(options.output));
+	PendingFile raw = NEE_TRY(PendingFile::create(options.output));
+	std::optional<FlameGraph> graph;
+
+	if (!options.flamegraph.empty())
+		graph.emplace(NEE_TRY(FlameGraph::prepare(options.flamegraph)));
+
+	Outcome outcome = NEE_TRY(measure(options, raw.path()));
+
+	if (!outcome.started)
+		return outcome.status;
+	FinishedRecording finished = NEE_TRY(finish(options, outcome, raw, output));
+
+	if (!outcome.complete) {
+		std::string partial = options.output + ".partial";
+
+		if (finished.samples && output.commit_as(partial))
+			summarize(finished, partial);
+		return outcome.status;
+	}
+	NEE_CHECK(output.commit_with_backup());
+	summarize(finished, options.output);
+	if (graph) {
+		NEE_CHECK(graph->write(options.output, command_line));
+		fprintf(stderr, "[ perf nee record: wrote %s ]\n",
+			printable(options.flamegraph).c_str());
+	}
+	return outcome.status;
+}
+
+} // namespace nee

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/cmd/record_sampler.h"
+
+#include <algorithm>
+#include <cinttypes>
+#include <optional>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "nee/bridge/record.h"
+#include "nee/output/perf_child.h"
+#include "nee/probe/threads.h"
+#include "nee/text.h"
+
+namespace nee {
+namespace {
+
+constexpr uint64_t MEGABYTE = 1 << 20;
+// perf's own default holds 60 stack dumps, which a probe delivers in under a millisecond.
+constexpr uint64_t RING_FOR_PROBES_WITH_DUMPS = 64 * MEGABYTE;
+constexpr uint64_t RING_FOR_PROBES_OR_DUMPS = 8 * MEGABYTE;
+constexpr uint64_t RAM_PER_RING_BYTE = 8;
+
+// Bytes for each CPU; zero to leave it to perf.
+uint64_t default_ring(bool probes, bool dumps)
+{
+	uint64_t budget = sysconf(_SC_PHYS_PAGES) * PAGE_BYTES / RAM_PER_RING_BYTE;
+	uint64_t ring = probes && dumps ? RING_FOR_PROBES_WITH_DUMPS : RING_FOR_PROBES_OR_DUMPS;
+	rlimit locked;
+
+	if (!nee_may_lock_memory() && !getrlimit(RLIMIT_MEMLOCK, &locked))
+		budget = std::min<uint64_t>(budget, locked.rlim_cur);
+	while (ring * sysconf(_SC_NPROCESSORS_ONLN) > budget)
+		ring /= 2;
+	return (probes || dumps) && ring >= MEGABYTE ? ring : 0;
+}
+
+// perf record's command line.
+struct Invocation {
+	std::vector<std::string> arguments;
+	nee_record_extras extras = {};
+	std::map<std::string, std::string> event_names;
+
+	void add(const char *option, const std::string &value)
+	{
+		if (!value.empty())
+			arguments.insert(arguments.end(), {option, value});
+	}
+
+	void add_probe(const EventSpec &event, const ProbeSet &set, uint64_t period)
+	{
+		std::string name = format("elwfp_%zu", event_names.size());
+
+		add("--event", format("lwfp/share=1,fd=%d,period=%" PRIu64 ",name=%s/", set.fd(),
+				      period, name.c_str()));
+		event_names[name] = event.text;
+		extras.probe_type = set.counting_event().type;
+	}
+};
+
+Invocation plan(const Session &session, const RunOptions &run, const SamplingOptions &sampling)
+{
+	Invocation record;
+
+	// Build ids are gathered once nested code is in the file. The clock is the log's.
+	record.arguments = {"record", "--no-buildid", "--timestamp", "--clockid=monotonic"};
+	record.arguments.push_back(session.pid() ? format("--pid=%d", session.pid())
+						 : "--all-cpus");
+	record.extras.threads_only = session.pid() && !run.target.inherit;
+
+	for (size_t i = 0; i < run.events.size(); i++) {
+		if (const ProbeSet *set = session.probe_set(i)) {
+			record.add_probe(run.events[i], *set,
+					 std::max<uint64_t>(sampling.period, 1));
+		} else {
+			record.add("--event", run.events[i].text);
+			record.add("--filter", run.events[i].filter);
+		}
+	}
+	bool probes = !record.event_names.empty();
+	uint64_t ring = default_ring(probes, starts_with(sampling.call_graph, "dwarf"));
+
+	// Only kernel samples can land in BPF code, and the thread that follows it is slow to stop.
+	if (probes && record.event_names.size() == run.events.size())
+		record.arguments.emplace_back("--no-bpf-event");
+	record.extras.dump_stack_top = probes && !sampling.call_graph.empty();
+	record.add("--call-graph", sampling.call_graph);
+	record.add("--freq", sampling.frequency);
+	record.add("--count", sampling.period ? std::to_string(sampling.period) : "");
+	record.add("--mmap-pages", sampling.ring.empty() && ring ? std::to_string(ring / PAGE_BYTES)
+								 : sampling.ring);
+	return record;
+}
+
+// The child waits for the first byte, so that the gate is shut before it lists the
+// threads. It answers the ping from its main loop, by when its events are enabled.
+Status await_events(Session &session, const Target &target, const Fd &control, PerfChild &record)
+{
+	constexpr std::string_view GO_AND_PING = "\nping\n";
+	std::optional<CloneGate> gate;
+	char answer[16];
+
+	if (target.pid)
+		gate.emplace(session.pid());
+	send(control.get(), GO_AND_PING.data(), GO_AND_PING.size(), MSG_NOSIGNAL);
+	NEE_CHECK(session.wait_readable(control.get()));
+	gate.reset();
+	return recv(control.get(), answer, sizeof(answer), 0) > 0 ? Status() : record.wait();
+}
+
+} // namespace
+
+Result<Sampled> sample_session(Session &session, const RunOptions &run,
+			       const SamplingOptions &sampling, const std::string &path)
+{
+	Invocation invocation = plan(session, run, sampling);
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+		return fail_errno("cannot start perf record");
+	Fd control(ends[0]), remote(ends[1]);
+
+	invocation.add("--output", path);
+	invocation.add("--control", format("fd:%d,%d", remote.get(), remote.get()));
+	PerfChild record =
+		NEE_TRY(PerfChild::start(invocation.arguments, [&](int argc, const char **argv) {
+			char go;
+
+			session.leave_in_child();
+			if (read(remote.get(), &go, 1) != 1)
+				return -1;
+			return nee_record(argc, argv, &invocation.extras);
+		}));
+
+	remote.reset();
+	NEE_CHECK(await_events(session, run.target, control, record));
+
+	// It ends by itself when the target does, which need not end the run.
+	session.on_readable(control.get(), [&] {
+		if (!record.wait())
+			session.stop();
+		session.forget(control.get());
+	});
+	Status ran = session.run();
+
+	session.forget(control.get());
+	record.terminate();
+	NEE_CHECK(record.wait());
+	NEE_CHECK(ran);
+	return Sampled{invocation.event_names, record.messages()};
+}
+
+} // namespace nee

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_CMD_RECORD_SAMPLER_H
+#define PERF_NEE_CMD_RECORD_SAMPLER_H
+
+#include <map>
+#include <string>
+
+#include "nee/cmd/options.h"
+#include "nee/probe/session.h"
+
+namespace nee {
+
+// The options that go to perf record. Empty or zero if not given.
+struct SamplingOptions {
+	std::string call_graph;
+	std::string frequency;
+	uint64_t period = 0;
+	std::string ring;
+};
+
+// What a run of perf record leaves, besides its file.
+struct Sampled {
+	// perf cannot parse a probe's name, so the file has a stand-in for each.
+	std::map<std::string, std::string> event_names;
+	std::vector<std::string> warnings;
+};
+
+// Runs the session, with perf record writing to `path` from before the command
+// starts until it has ended.
+Result<Sampled> sample_session(Session &session, const RunOptions &run,
+			       const SamplingOptions &sampling, const std::string &path);
+
+} // namespace nee
+
+#endif

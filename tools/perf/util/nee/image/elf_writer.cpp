@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/image/elf_writer.h"
+
+#include <algorithm>
+#include <cstring>
+#include <gelf.h>
+
+namespace nee {
+namespace {
+
+constexpr uint64_t ALIGNMENT = 8;
+
+uint32_t add_string(std::string &table, std::string_view text)
+{
+	uint32_t offset = table.size();
+
+	table.append(text).push_back('\0');
+	return offset;
+}
+
+template <typename T>
+void append_struct(std::string &bytes, const T &value)
+{
+	bytes.append(reinterpret_cast<const char *>(&value), sizeof(value));
+}
+
+// A file that grows at its end. libelf's writer would clear the bytes that lie
+// in no section, which a loader may have used.
+struct GrowingFile {
+	std::string bytes;
+	std::vector<Elf64_Shdr> sections = {Elf64_Shdr{}};
+	std::string names{'\0'};
+
+	Elf64_Shdr &add(const char *name, uint32_t type, const std::string &content)
+	{
+		Elf64_Shdr &section = sections.emplace_back();
+
+		section.sh_name = add_string(names, name);
+		section.sh_type = type;
+		section.sh_offset = align();
+		section.sh_size = content.size();
+		section.sh_addralign = type == SHT_NOTE ? sizeof(Elf64_Word) : 1;
+		bytes += content;
+		return section;
+	}
+
+	// Adds the build id, the sections' names and their headers.
+	std::string finish(Elf64_Ehdr header, std::string_view build_id)
+	{
+		std::string note;
+
+		append_struct(note, Elf64_Nhdr{sizeof(ELF_NOTE_GNU), Elf64_Word(build_id.size()),
+					       NT_GNU_BUILD_ID});
+		add_string(note, ELF_NOTE_GNU);
+		add(".note.gnu.build-id", SHT_NOTE, note.append(build_id));
+		add(".shstrtab", SHT_STRTAB, names);
+
+		header.e_shoff = align();
+		header.e_shentsize = sizeof(Elf64_Shdr);
+		header.e_shnum = sections.size();
+		header.e_shstrndx = sections.size() - 1;
+		for (const Elf64_Shdr &section : sections)
+			append_struct(bytes, section);
+		memcpy(bytes.data(), &header, sizeof(header));
+		return std::move(bytes);
+	}
+
+	uint64_t align()
+	{
+		bytes.resize((bytes.size() + ALIGNMENT - 1) & -ALIGNMENT);
+		return bytes.size();
+	}
+};
+
+} // namespace
+
+std::string make_symbol_file(const std::vector<NamedCode> &symbols, std::string_view build_id)
+{
+	constexpr uint16_t TEXT_INDEX = 1, NAMES_INDEX = 2;
+	std::string names(1, '\0'), table(sizeof(Elf64_Sym), '\0');
+	uint64_t code_size = 0;
+
+	for (const NamedCode &symbol : symbols) {
+		append_struct(table, Elf64_Sym{add_string(names, symbol.name),
+					       ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), STV_DEFAULT,
+					       TEXT_INDEX, symbol.offset, symbol.size});
+		code_size = std::max(code_size, symbol.offset + symbol.size);
+	}
+
+	Elf64_Ehdr header = {};
+	GrowingFile file;
+
+	memcpy(header.e_ident, ELFMAG, SELFMAG);
+	header.e_ident[EI_CLASS] = ELFCLASS64;
+	header.e_ident[EI_DATA] = ELFDATA2LSB;
+	header.e_version = header.e_ident[EI_VERSION] = EV_CURRENT;
+	header.e_type = ET_DYN;
+	header.e_machine = EM_X86_64;
+	header.e_phoff = header.e_ehsize = sizeof(header);
+	header.e_phentsize = sizeof(Elf64_Phdr);
+	header.e_phnum = 1;
+	append_struct(file.bytes, header);
+	append_struct(file.bytes, Elf64_Phdr{PT_LOAD, PF_R | PF_X, 0, 0, 0, 0, code_size, 1});
+
+	Elf64_Shdr &text = file.add(".text", SHT_NOBITS, "");
+
+	text.sh_flags = SHF_ALLOC | SHF_EXECINSTR;
+	text.sh_offset = 0;
+	text.sh_size = code_size;
+	file.add(".strtab", SHT_STRTAB, names);
+
+	Elf64_Shdr &symtab = file.add(".symtab", SHT_SYMTAB, table);
+
+	symtab.sh_link = NAMES_INDEX;
+	symtab.sh_info = 1;
+	symtab.sh_entsize = sizeof(Elf64_Sym);
+	return file.finish(header, build_id);
+}
+
+std::string with_build_id(const ElfImage &image, std::string_view build_id)
+{
+	Elf *elf = image.handle();
+	GrowingFile file{std::string(image.bytes())};
+	GElf_Ehdr header = {};
+
+	gelf_getehdr(elf, &header);
+	for (Elf_Scn *next = elf_nextscn(elf, nullptr); next; next = elf_nextscn(elf, next)) {
+		Elf64_Shdr &section = file.sections.emplace_back();
+
+		gelf_getshdr(next, &section);
+		const char *name = elf_strptr(elf, header.e_shstrndx, section.sh_name);
+
+		section.sh_name = add_string(file.names, name ? name : "");
+	}
+	return file.finish(header, build_id);
+}
+
+} // namespace nee

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_OUTPUT_PERF_DATA_H
+#define PERF_NEE_OUTPUT_PERF_DATA_H
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "nee/probe/code_log.h"
+#include "nee/result.h"
+
+namespace nee {
+
+struct FinishOptions {
+	std::string input;
+	std::string output;
+	std::string code_folder;
+	std::map<std::string, std::string> event_names; // from those in the input
+	bool fill_build_id_cache = true;
+};
+
+struct FinishedRecording {
+	uint64_t samples;
+	uint64_t lost;
+	std::vector<std::string> warnings;
+};
+
+// Turns what perf record wrote into a file that names the log's nested code, and
+// has plain callchains in place of stack dumps.
+Result<FinishedRecording> finish_recording(const FinishOptions &options, const CodeLog &log);
+
+} // namespace nee
+
+#endif
