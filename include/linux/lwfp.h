@@ -10,6 +10,11 @@
 #include <linux/sched.h>
 #include <uapi/linux/lwfp.h>
 
+#ifdef CONFIG_LWFP_ENCLAVE
+#include <linux/sched/task_stack.h>
+#include <asm/sgx_debug.h>
+#endif
+
 struct perf_event;
 struct perf_sample_data;
 struct pt_regs;
@@ -181,5 +186,47 @@ static inline void lwfp_free_task(struct task_struct *task)
 	if (lwfp_in_task(task))
 		__lwfp_free_task(task);
 }
+
+struct lwfp_enclave;
+
+#ifdef CONFIG_LWFP_ENCLAVE
+bool __lwfp_enclave_trap(struct pt_regs *regs, int trapnr);
+void __lwfp_enclave_exit(struct pt_regs *regs);
+void __lwfp_enclave_sampled(struct perf_event *event);
+
+/* The SGX driver's hooks */
+void lwfp_enclave_initialized(unsigned long base, unsigned long size);
+void lwfp_enclave_released(struct lwfp_enclave *enclave);
+void lwfp_count_epc_fault(void);
+void lwfp_count_eviction(struct mm_struct *mm);
+
+/* As lwfp_trap(), for the #BP or #UD of a breakpoint in an enclave. */
+static inline bool lwfp_enclave_trap(struct pt_regs *regs, int trapnr)
+{
+	return sgx_looks_like_aex(regs) && user_mode(regs) && __lwfp_enclave_trap(regs, trapnr);
+}
+
+/* An interrupt or an exception from user mode, with interrupts off. */
+static __always_inline void lwfp_irqentry(struct pt_regs *regs)
+{
+	if (sgx_looks_like_aex(regs))
+		__lwfp_enclave_exit(regs);
+}
+
+/* A sample of @event is being taken, in any context. */
+static inline void lwfp_enclave_sampled(struct perf_event *event)
+{
+	if (lwfp_in_task(current) && sgx_looks_like_aex(task_pt_regs(current)))
+		__lwfp_enclave_sampled(event);
+}
+#else
+static inline void lwfp_enclave_initialized(unsigned long base, unsigned long size) { }
+static inline void lwfp_enclave_released(struct lwfp_enclave *enclave) { }
+static inline void lwfp_count_epc_fault(void) { }
+static inline void lwfp_count_eviction(struct mm_struct *mm) { }
+static inline bool lwfp_enclave_trap(struct pt_regs *regs, int trapnr) { return false; }
+static __always_inline void lwfp_irqentry(struct pt_regs *regs) { }
+static inline void lwfp_enclave_sampled(struct perf_event *event) { }
+#endif
 
 #endif /* _LINUX_LWFP_H */

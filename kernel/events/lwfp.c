@@ -11,6 +11,7 @@
 #include <linux/perf_event.h>
 #include <linux/sched/coredump.h>
 #include <linux/sched/mm.h>
+#include <linux/sched/task_stack.h>
 
 #include "internal.h"
 #include "lwfp_internal.h"
@@ -28,6 +29,24 @@ struct lwfp_set *lwfp_event_set(const struct perf_event *event)
 	return event->pmu == &lwfp_pmu ? event->pmu_private : NULL;
 }
 
+enum lwfp_source lwfp_event_source(const struct perf_event *event)
+{
+	return event->pmu == &lwfp_pmu ? FIELD_GET(LWFP_CONFIG_SOURCE_MASK, event->attr.config) :
+					 LWFP_SOURCE_SITES;
+}
+
+/* An enclave's stack cannot be read from here, so this sample gets the host's. */
+static noinline void sample_host_side(struct perf_event *event, struct perf_sample_data *data)
+{
+	struct pt_regs *host = task_pt_regs(current);
+
+	perf_sample_save_callchain(data, event, host);
+	data->regs_user = (struct perf_regs){ .abi = perf_reg_abi(current), .regs = host };
+	data->sample_flags |= PERF_SAMPLE_REGS_USER;
+	if (event->attr.sample_type & PERF_SAMPLE_REGS_USER)
+		data->dyn_size += (1 + hweight64(event->attr.sample_regs_user)) * sizeof(u64);
+}
+
 /* Unlike a timer's, these overflows are the program's own doing: never throttle them. */
 void lwfp_sample(struct perf_event *event, struct pt_regs *regs)
 {
@@ -41,6 +60,8 @@ void lwfp_sample(struct perf_event *event, struct pt_regs *regs)
 	local64_set(&hwc->period_left, hwc->sample_period);
 
 	perf_sample_data_init(&data, instruction_pointer(regs), period);
+	if (IS_ENABLED(CONFIG_LWFP_ENCLAVE) && regs != task_pt_regs(current))
+		sample_host_side(event, &data);
 	if (perf_event_overflow_unthrottled(event, &data, regs))
 		hwc->state = PERF_HES_STOPPED;
 }
@@ -69,7 +90,8 @@ static int lwfp_add(struct perf_event *event, int flags)
 	event->hw.state = PERF_HES_STOPPED;
 	if (flags & PERF_EF_START)
 		lwfp_start(event, flags);
-	hlist_add_head(&event->hlist_entry, this_cpu_ptr(set->events));
+	hlist_add_head(&event->hlist_entry, set ? this_cpu_ptr(set->events) :
+						 lwfp_source_events(lwfp_event_source(event)));
 	perf_event_update_userpage(event);
 	return 0;
 }
@@ -162,17 +184,15 @@ static struct lwfp_set *create_fixed(const struct perf_event_attr *attr)
 	return set;
 }
 
-static int arm_fixed(struct lwfp_set *set, struct lwfp_mm *lmm)
+static int arm_fixed(struct lwfp_set *set, struct lwfp_space *space)
 {
 	struct lwfp_site site = {
 		.addr = set->fixed.addr,
 		.flags = set->fixed.config & LWFP_CONFIG_MARKER ? LWFP_SITE_MARKER : 0,
 	};
-	int err;
+	int err = lwfp_space_enter(space) ? lwfp_site_add(space, set, &site) : -EFAULT;
 
-	lwfp_space_enter(&lmm->space);
-	err = lwfp_site_add(&lmm->space, set, &site);
-	lwfp_space_leave(&lmm->space);
+	lwfp_space_leave(space);
 	return err;
 }
 
@@ -227,7 +247,7 @@ void lwfp_arm_at_exec(void)
 
 		refcount_inc(&set->users);
 		spin_unlock(&lwfp_exec_lock);
-		armed = allowed && lwfp_mm_get(mm) && !arm_fixed(set, mm->lwfp);
+		armed = allowed && lwfp_mm_get(mm) && !arm_fixed(set, &mm->lwfp->space);
 		spin_lock(&lwfp_exec_lock);
 
 		/* It may have been closed meanwhile. */
@@ -242,25 +262,35 @@ void lwfp_arm_at_exec(void)
 	spin_unlock(&lwfp_exec_lock);
 }
 
-static struct lwfp_set *open_fixed(const struct perf_event_attr *attr, struct mm_struct *mm)
+static struct lwfp_set *open_fixed_in(struct lwfp_space *space, const struct perf_event_attr *attr)
 {
-	struct lwfp_mm *lmm = lwfp_mm_get(mm);
-	struct lwfp_set *set;
+	struct lwfp_set *set = lwfp_space_enter(space) ? find_twin(space, attr) : NULL;
 	int err;
 
-	if (!lmm)
-		return ERR_PTR(-ENOMEM);
-	lwfp_space_enter(&lmm->space);
-	set = find_twin(&lmm->space, attr);
-	lwfp_space_leave(&lmm->space);
+	lwfp_space_leave(space);
 	if (set)
 		return set;
 
 	set = create_fixed(attr);
-	err = PTR_ERR_OR_ZERO(set) ?: arm_fixed(set, lmm);
+	err = PTR_ERR_OR_ZERO(set) ?: arm_fixed(set, space);
 	if (err && !IS_ERR(set))
 		lwfp_set_put(set);
 	return err ? ERR_PTR(err) : set;
+}
+
+static struct lwfp_set *open_fixed(const struct perf_event_attr *attr, struct mm_struct *mm)
+{
+	struct lwfp_space *space;
+	struct lwfp_set *set;
+
+	if (!lwfp_mm_get(mm))
+		return ERR_PTR(-ENOMEM);
+	space = lwfp_space_of(mm->lwfp, attr->config1);
+	if (IS_ERR(space))
+		return ERR_CAST(space);
+	set = open_fixed_in(space, attr);
+	lwfp_space_put(space);
+	return set;
 }
 
 static struct lwfp_set *open_set(struct perf_event *event, struct mm_struct *mm)
@@ -299,6 +329,9 @@ static int lwfp_event_init(struct perf_event *event)
 	if (!(event->attach_state & PERF_ATTACH_TASK) || event->attr.exclude_user)
 		return -EINVAL;
 
+	if (lwfp_event_source(event))
+		return lwfp_source_event_init(event);
+
 	if (event->parent) {
 		set = event->parent->pmu_private;
 		refcount_inc(&set->users);
@@ -313,6 +346,8 @@ static int lwfp_event_init(struct perf_event *event)
 			return PTR_ERR(set);
 	}
 
+	if (is_sampling_event(event))
+		WRITE_ONCE(set->sampled, true);
 	event->pmu_private = set;
 	event->destroy = lwfp_event_destroy;
 	return armed_at_exec(event) ? defer_to_exec(event) : 0;
@@ -320,6 +355,7 @@ static int lwfp_event_init(struct perf_event *event)
 
 PMU_FORMAT_ATTR(marker,	"config:0");
 PMU_FORMAT_ATTR(share,	"config:1");
+PMU_FORMAT_ATTR(source,	"config:4-7");
 PMU_FORMAT_ATTR(cmp,	"config:8-10");
 PMU_FORMAT_ATTR(reg,	"config:16-23");
 PMU_FORMAT_ATTR(fd,	"config:32-63");
@@ -330,6 +366,7 @@ PMU_FORMAT_ATTR(mask,	"config3:0-63");
 static struct attribute *lwfp_format_attrs[] = {
 	&format_attr_marker.attr,
 	&format_attr_share.attr,
+	&format_attr_source.attr,
 	&format_attr_cmp.attr,
 	&format_attr_reg.attr,
 	&format_attr_fd.attr,

@@ -12,6 +12,9 @@
  *     space->lock	probes, sites, bindings and copies
  *       set->lock	the set's list of bindings
  *
+ * An enclave is a space too, but debug access waits for a reclaimer that takes
+ * mmap_lock. So its lock is of another class, and is taken with no other held.
+ *
  * A hit takes none of them. It runs with interrupts off from the trap onwards,
  * so once every CPU that runs the space has answered an IPI, no hit that began
  * before is still looking at a probe.
@@ -54,6 +57,7 @@ struct lwfp_set {
 
 	const struct cred *cred;
 	bool follows_fork;
+	bool sampled;		/* it has had an event that needs registers */
 	/* The attributes of a one-address set; addr is zero for any other. */
 	struct lwfp_fixed {
 		u64 config, addr, value, mask;
@@ -166,6 +170,7 @@ struct lwfp_mm {
 	struct list_head areas;		/* of copies; RCU */
 	unsigned int nr_areas;
 	struct xarray watches;
+	atomic_long_t evictions;
 };
 
 /* Signal handlers that can nest on interrupted hits before one is counted twice. */
@@ -186,6 +191,11 @@ struct lwfp_task {
 	struct pid *forked_from;
 
 	struct list_head armed_at_exec;	/* events, under lwfp_exec_lock */
+
+	/* The enclave thread whose state the last samples lack, or zero. */
+	unsigned long sampled_tcs;
+	unsigned int state_queued;
+	struct callback_head state_work;
 };
 
 static inline u32 lwfp_hash(const void *key, u32 len, u32 seed)
@@ -204,6 +214,7 @@ static const struct rhashtable_params lwfp_table_params = {
 
 /* lwfp.c */
 struct lwfp_set *lwfp_event_set(const struct perf_event *event);
+enum lwfp_source lwfp_event_source(const struct perf_event *event);
 void lwfp_sample(struct perf_event *event, struct pt_regs *regs);
 void lwfp_arm_at_exec(void);
 
@@ -280,7 +291,68 @@ void lwfp_watch_drop_all(struct lwfp_mm *lmm);
 void lwfp_watch_notify(enum lwfp_notice_type type, struct lwfp_task *details);
 void lwfp_watch_lose(struct lwfp_mm *lmm);
 
-/* Count a hit in every event that wants it. Interrupts are off, and regs->ip is the site. */
+#ifdef CONFIG_LWFP_ENCLAVE
+/* lwfp_enclave.c */
+struct lwfp_space *lwfp_space_of(struct lwfp_mm *lmm, unsigned long addr);
+struct lwfp_space *lwfp_next_enclave_space(struct mm_struct *mm, unsigned long *addr);
+int lwfp_next_enclave_info(struct mm_struct *mm, unsigned long *addr,
+			   struct lwfp_enclave_info *info);
+bool lwfp_enclave_has_site(struct mm_struct *mm, unsigned long addr);
+struct sgx_encl *lwfp_enclave_get(struct mm_struct *mm, unsigned long addr);
+
+/* lwfp_enclave_event.c */
+int lwfp_source_event_init(struct perf_event *event);
+struct hlist_head *lwfp_source_events(enum lwfp_source source);
+void lwfp_give_enclave_state(void);
+#else
+static inline struct lwfp_space *lwfp_space_of(struct lwfp_mm *lmm, unsigned long addr)
+{
+	refcount_inc(&lmm->space.refs);
+	return &lmm->space;
+}
+
+static inline struct lwfp_space *lwfp_next_enclave_space(struct mm_struct *mm, unsigned long *addr)
+{
+	return NULL;
+}
+
+static inline int lwfp_next_enclave_info(struct mm_struct *mm, unsigned long *addr,
+					 struct lwfp_enclave_info *info)
+{
+	return -ENOENT;
+}
+
+static inline bool lwfp_enclave_has_site(struct mm_struct *mm, unsigned long addr)
+{
+	return false;
+}
+
+static inline int lwfp_source_event_init(struct perf_event *event)
+{
+	return -EOPNOTSUPP;
+}
+
+static inline struct hlist_head *lwfp_source_events(enum lwfp_source source)
+{
+	return NULL;
+}
+#endif
+
+/* Count one occurrence in the events of a CPU's list. Interrupts are off. */
+static __always_inline void lwfp_count_events(struct hlist_head *events, struct pt_regs *regs)
+{
+	struct perf_event *event;
+
+	hlist_for_each_entry(event, events, hlist_entry) {
+		if (unlikely(event->hw.state))
+			continue;
+		local64_inc(&event->count);
+		if (is_sampling_event(event))
+			lwfp_sample(event, regs);
+	}
+}
+
+/* Count a hit in every event that wants it. regs->ip is the site. */
 static __always_inline void lwfp_count(struct lwfp_probe *probe, struct pt_regs *regs)
 {
 	struct lwfp_claim *claim;
@@ -288,17 +360,9 @@ static __always_inline void lwfp_count(struct lwfp_probe *probe, struct pt_regs 
 	hlist_for_each_entry_rcu(claim, &probe->claims, in_probe) {
 		struct lwfp_program *filter = rcu_dereference(claim->set->filter);
 		struct hlist_head *events = this_cpu_ptr(claim->set->events);
-		struct perf_event *event;
 
-		if (filter && (hlist_empty(events) || !lwfp_program_run(filter, regs)))
-			continue;
-		hlist_for_each_entry(event, events, hlist_entry) {
-			if (unlikely(event->hw.state))
-				continue;
-			local64_inc(&event->count);
-			if (is_sampling_event(event))
-				lwfp_sample(event, regs);
-		}
+		if (!filter || (!hlist_empty(events) && lwfp_program_run(filter, regs)))
+			lwfp_count_events(events, regs);
 	}
 }
 

@@ -62,6 +62,7 @@ struct site_batch {
 	struct lwfp_set *set;
 	struct lwfp_mm *lmm;
 	struct lwfp_site chunk[LWFP_CHUNK];
+	struct lwfp_space *spaces[LWFP_CHUNK];
 };
 
 static struct lwfp_site __user *user_site(const struct site_batch *batch, u32 index)
@@ -69,9 +70,37 @@ static struct lwfp_site __user *user_site(const struct site_batch *batch, u32 in
 	return u64_to_user_ptr(batch->request.sites + (u64)index * batch->request.site_size);
 }
 
+/* Add or remove a chunk's sites, with one hold for each run of them in one space. */
+static void change_chunk(struct site_batch *batch, u32 nr, bool add)
+{
+	struct lwfp_space **spaces = batch->spaces;
+	u32 i;
+
+	for (i = 0; i < nr; i++)
+		spaces[i] = lwfp_space_of(batch->lmm, batch->chunk[i].addr);
+
+	for (i = 0; i < nr; i++) {
+		struct lwfp_site *site = &batch->chunk[i];
+		struct lwfp_space *space = spaces[i];
+
+		site->status = PTR_ERR_OR_ZERO(space);
+		if (site->status)
+			continue;
+		if (!i || space != spaces[i - 1])
+			lwfp_space_enter(space);
+		if (!space->entered)
+			site->status = -EFAULT;
+		else
+			site->status = add ? lwfp_site_add(space, batch->set, site) :
+					     lwfp_site_remove(space, batch->set, site);
+		if (i == nr - 1 || space != spaces[i + 1])
+			lwfp_space_leave(space);
+		lwfp_space_put(space);
+	}
+}
+
 static long change_sites(struct site_batch *batch, bool add)
 {
-	struct lwfp_space *space = &batch->lmm->space;
 	struct lwfp_site *sites = batch->chunk;
 	long succeeded = 0;
 	int err;
@@ -89,11 +118,7 @@ static long change_sites(struct site_batch *batch, bool add)
 				return err;
 		}
 
-		lwfp_space_enter(space);
-		for (i = 0; i < nr; i++)
-			sites[i].status = add ? lwfp_site_add(space, batch->set, &sites[i]) :
-						lwfp_site_remove(space, batch->set, &sites[i]);
-		lwfp_space_leave(space);
+		change_chunk(batch, nr, add);
 
 		for (i = 0; i < nr; i++) {
 			if (put_user(sites[i].status, &user_site(batch, first + i)->status))
@@ -129,27 +154,32 @@ static u32 collect_sites(struct site_batch *batch, struct lwfp_space *space, uns
 	return nr;
 }
 
-static long list_sites(struct site_batch *batch)
+/* Store an array's element, which the caller may know to be longer than we do. */
+static int put_element(void __user *to, size_t user_size, const void *from, size_t size)
 {
-	size_t padding = batch->request.site_size - sizeof(struct lwfp_site);
-	struct lwfp_space *space = &batch->lmm->space;
+	return copy_to_user(to, from, size) || clear_user(to + size, user_size - size) ?
+	       -EFAULT : 0;
+}
+
+/* Returns @total plus the set's sites in @space. */
+static long list_space(struct site_batch *batch, struct lwfp_space *space, long total)
+{
 	unsigned long next = 0;
-	long total = 0;
 
 	while (next != ULONG_MAX) {
-		u32 nr;
+		u32 nr = 0;
 
 		if (fatal_signal_pending(current))
 			return -EINTR;
-		lwfp_space_enter(space);
-		nr = collect_sites(batch, space, &next);
+		if (lwfp_space_enter(space))
+			nr = collect_sites(batch, space, &next);
+		else
+			next = ULONG_MAX;
 		lwfp_space_leave(space);
 
 		for (u32 i = 0; i < nr && total + i < batch->request.nr; i++) {
-			struct lwfp_site __user *out = user_site(batch, total + i);
-
-			if (copy_to_user(out, &batch->chunk[i], sizeof(*out)) ||
-			    clear_user(out + 1, padding))
+			if (put_element(user_site(batch, total + i), batch->request.site_size,
+					&batch->chunk[i], sizeof(struct lwfp_site)))
 				return -EFAULT;
 		}
 		total += nr;
@@ -158,9 +188,22 @@ static long list_sites(struct site_batch *batch)
 	return total;
 }
 
+static long list_sites(struct site_batch *batch)
+{
+	long total = list_space(batch, &batch->lmm->space, 0);
+	struct lwfp_space *space;
+	unsigned long addr = 0;
+
+	while (total >= 0 && (space = lwfp_next_enclave_space(batch->lmm->mm, &addr))) {
+		total = list_space(batch, space, total);
+		lwfp_space_put(space);
+	}
+	return total;
+}
+
 static long ioctl_sites(struct lwfp_set *set, unsigned int cmd, void __user *arg)
 {
-	struct site_batch *batch __free(kfree) = kmalloc(sizeof(*batch), GFP_KERNEL);
+	struct site_batch *batch __free(kvfree) = kvmalloc(sizeof(*batch), GFP_KERNEL);
 	struct lwfp_sites *request;
 	long ret;
 
@@ -221,6 +264,18 @@ static long ioctl_set_filter(struct lwfp_set *set, void __user *arg)
 	return 0;
 }
 
+static int read_page(struct lwfp_mm *lmm, unsigned long addr, u8 *buf, int len)
+{
+	struct lwfp_space *space = lwfp_space_of(lmm, addr);
+
+	if (IS_ERR(space))
+		return PTR_ERR(space);
+	len = lwfp_space_enter(space) ? lwfp_read_code(space, addr, buf, len) : -EFAULT;
+	lwfp_space_leave(space);
+	lwfp_space_put(space);
+	return len;
+}
+
 static long read_target(struct lwfp_mm *lmm, const struct lwfp_read *request, u8 *page)
 {
 	u32 done = 0;
@@ -229,11 +284,7 @@ static long read_target(struct lwfp_mm *lmm, const struct lwfp_read *request, u8
 		unsigned long addr = request->addr + done;
 		int len = min_t(u32, request->len - done, PAGE_SIZE - offset_in_page(addr));
 
-		if (addr >= TASK_SIZE_MAX)
-			return (long)done ?: -EFAULT;
-		lwfp_space_enter(&lmm->space);
-		len = lwfp_read_code(&lmm->space, addr, page, len);
-		lwfp_space_leave(&lmm->space);
+		len = addr < TASK_SIZE_MAX ? read_page(lmm, addr, page, len) : -EFAULT;
 		if (len < 0)
 			return (long)done ?: len;
 
@@ -263,6 +314,44 @@ static long ioctl_read(void __user *arg)
 	if (IS_ERR(lmm))
 		return PTR_ERR(lmm);
 	ret = read_target(lmm, &request, page);
+	mmput(lmm->mm);
+	return ret;
+}
+
+static long list_enclaves(struct lwfp_mm *lmm, const struct lwfp_enclaves *request)
+{
+	void __user *array = u64_to_user_ptr(request->enclaves);
+	struct lwfp_enclave_info info;
+	unsigned long addr = 0;
+	long nr;
+
+	for (nr = 0; !lwfp_next_enclave_info(lmm->mm, &addr, &info); nr++) {
+		if (nr < request->nr && put_element(array + nr * request->info_size,
+						    request->info_size, &info, sizeof(info)))
+			return -EFAULT;
+	}
+	return nr;
+}
+
+static long ioctl_enclaves(struct lwfp_enclaves __user *arg)
+{
+	struct lwfp_enclaves request;
+	struct lwfp_mm *lmm;
+	long ret = copy_request(&request, sizeof(request), arg);
+
+	if (ret)
+		return ret;
+	if (request.flags || request.reserved ||
+	    request.info_size < sizeof(struct lwfp_enclave_info))
+		return -EINVAL;
+	if (request.info_size > PAGE_SIZE)
+		return -E2BIG;
+
+	lmm = get_target(request.pid);
+	if (IS_ERR(lmm))
+		return PTR_ERR(lmm);
+	ret = put_user(atomic_long_read(&lmm->evictions), &arg->evictions) ?:
+	      list_enclaves(lmm, &request);
 	mmput(lmm->mm);
 	return ret;
 }
@@ -307,6 +396,8 @@ long lwfp_ioctl(struct perf_event *event, unsigned int cmd, unsigned long arg)
 		return fixed ? -EINVAL : ioctl_set_filter(set, request);
 	case LWFP_IOC_READ:
 		return fixed ? -EINVAL : ioctl_read(request);
+	case LWFP_IOC_ENCLAVES:
+		return fixed ? -EINVAL : ioctl_enclaves(request);
 	case LWFP_IOC_WATCH:
 		return fixed ? -EINVAL : ioctl_watch(request);
 	}

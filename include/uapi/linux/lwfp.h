@@ -24,7 +24,7 @@
 #include <linux/types.h>
 
 /*
- * perf_event_attr takes one of three forms.
+ * perf_event_attr takes one of four forms.
  *
  *   new set	 config = 0, config1 = 0
  *   shared set	 config = LWFP_CONFIG_SHARE | fd << LWFP_CONFIG_FD_SHIFT, where
@@ -33,15 +33,26 @@
  *		 only LWFP_IOC_INFO and LWFP_IOC_LIST apply. With a comparison in
  *		 config, a hit counts if "(reg & config3) cmp config2" holds,
  *		 unsigned; a config3 of zero stands for all ones.
+ *   enclave	 config = enum lwfp_source << LWFP_CONFIG_SOURCE_SHIFT. The event
+ *		 has no set, and takes none of the requests.
  */
 #define LWFP_CONFIG_MARKER	(1ULL << 0)	/* as LWFP_SITE_MARKER */
 #define LWFP_CONFIG_SHARE	(1ULL << 1)
+#define LWFP_CONFIG_SOURCE_SHIFT 4		/* enum lwfp_source */
+#define LWFP_CONFIG_SOURCE_MASK	(0xfULL << LWFP_CONFIG_SOURCE_SHIFT)
 #define LWFP_CONFIG_CMP_SHIFT	8		/* enum lwfp_cmp */
 #define LWFP_CONFIG_CMP_MASK	(0x7ULL << LWFP_CONFIG_CMP_SHIFT)
 #define LWFP_CONFIG_REG_SHIFT	16		/* as for LWFP_OP_REG */
 #define LWFP_CONFIG_REG_MASK	(0xffULL << LWFP_CONFIG_REG_SHIFT)
 #define LWFP_CONFIG_FD_SHIFT	32
 #define LWFP_CONFIG_FD_MASK	(0xffffffffULL << LWFP_CONFIG_FD_SHIFT)
+
+enum lwfp_source {
+	LWFP_SOURCE_SITES	  = 0,
+	LWFP_SOURCE_AEX		  = 1,	/* asynchronous exits from any enclave */
+	LWFP_SOURCE_EPC_FAULT	  = 2,	/* evicted enclave pages that were brought back */
+	LWFP_SOURCE_ENCLAVE_STATE = 3,	/* see struct lwfp_enclave_state */
+};
 
 enum lwfp_cmp {
 	LWFP_CMP_NONE	= 0,
@@ -72,7 +83,8 @@ enum lwfp_cmp {
  * EBUSY	someone else's breakpoint is there
  * ENOMSG	the site is flagged as a marker, and no breakpoint is there
  * EILSEQ	the bytes are not an instruction
- * EOPNOTSUPP	the instruction cannot be displaced
+ * EOPNOTSUPP	the instruction cannot be displaced, or in an enclave emulated
+ * EPERM	it is in a production enclave
  * EADDRINUSE	the instruction overlaps that of a site at another address
  * EEXIST	the set has this site already
  * ERANGE	no address within the instruction's reach is free for its copy
@@ -99,7 +111,11 @@ struct lwfp_site {
  * ADD and REMOVE set the status of every element and return how many succeeded.
  * Both have taken effect on all CPUs by then. LIST first checks each site of
  * the set in that process, and retires those whose code has been replaced. It
- * returns how many are left, and stores the first @nr in address order.
+ * returns how many are left, and stores the first @nr in address order, with
+ * those in enclaves last.
+ *
+ * A site in an enclave belongs to the enclave. It is there for every process
+ * that maps the enclave, and ends when the enclave does.
  */
 struct lwfp_sites {
 	__u32 size;
@@ -214,6 +230,7 @@ struct lwfp_filter {
  *
  * Reads memory as it would be without any set's breakpoints. Returns the bytes
  * read, which stop at the first unreadable page, or EFAULT if there are none.
+ * A debug enclave can be read; a production one gives EPERM.
  */
 struct lwfp_read {
 	__u32 size;
@@ -227,7 +244,9 @@ struct lwfp_read {
 enum lwfp_notice_type {
 	LWFP_NOTICE_LOST = 0,	/* notices went unanswered; no thread is held */
 	LWFP_NOTICE_EXEC = 1,	/* before the new program's first instruction */
-	LWFP_NOTICE_MAP	 = 2,	/* before mmap, mprotect or mremap of code returns */
+	LWFP_NOTICE_MAP	 = 2,	/* before mmap, mprotect or mremap of code returns,
+				 * or the request that initializes an enclave
+				 */
 	LWFP_NOTICE_FORK = 3,	/* before the first instruction of a child that
 				 * has an address space of its own
 				 */
@@ -287,6 +306,87 @@ struct lwfp_notice {
 	__u64 len;
 };
 
+#define LWFP_ENCLAVE_DEBUG		(1U << 0)
+#define LWFP_ENCLAVE_INITIALIZED	(1U << 1)
+
+/**
+ * struct lwfp_enclave_info - an enclave that a process maps
+ * @base:	its first address, which need not be mapped
+ * @len:	its size
+ * @flags:	LWFP_ENCLAVE_*
+ * @threads:	its TCS pages
+ * @ssa_frame_pages: the size of each of its SSA frames
+ * @reserved:	zero
+ */
+struct lwfp_enclave_info {
+	__u64 base;
+	__u64 len;
+	__u32 flags;
+	__u32 threads;
+	__u32 ssa_frame_pages;
+	__u32 reserved;
+};
+
+/**
+ * struct lwfp_enclaves - the argument of LWFP_IOC_ENCLAVES
+ * @size:	sizeof(struct lwfp_enclaves)
+ * @flags:	zero
+ * @pid:	any thread of the process
+ * @nr:		elements in @enclaves
+ * @info_size:	sizeof(struct lwfp_enclave_info)
+ * @reserved:	zero
+ * @enclaves:	the address of the array
+ * @evictions:	out: pages evicted from the enclaves of this address space,
+ *		past ones too, since it was first named to LWFP or began while
+ *		watched
+ *
+ * Returns how many enclaves the process maps, and stores the first @nr.
+ */
+struct lwfp_enclaves {
+	__u32 size;
+	__u32 flags;
+	__s32 pid;
+	__u32 nr;
+	__u32 info_size;
+	__u32 reserved;
+	__u64 enclaves;
+	__u64 evictions;
+};
+
+#define LWFP_MAX_ENCLAVE_STACK	61440
+#define LWFP_MAX_ENCLAVE_FRAMES	8
+
+/**
+ * struct lwfp_enclave_state - the PERF_SAMPLE_RAW of LWFP_SOURCE_ENCLAVE_STATE
+ * @size:	sizeof(struct lwfp_enclave_state); the stack follows
+ * @status:	zero, or negated: EPERM for a production enclave, ENOENT if the
+ *		thread was in none after all, or why its state could not be read
+ * @base:	of the enclave, or zero
+ * @frame:	which SSA frame this is
+ * @stack_len:	bytes of stack, from the stack pointer up
+ * @regs:	numbered as in asm/perf_regs.h; zero unless @status is
+ *
+ * A thread leaves its enclave before the kernel sees it, so a sample of any event
+ * has the host's registers: ax is 3, cx equals ip, and bx is a TCS. If the thread
+ * has an event of this source, the enclave's side of all such samples follows,
+ * before the thread runs again. There is a sample for each SSA frame in use, up
+ * to LWFP_MAX_ENCLAVE_FRAMES, from the one that was running down to frame zero.
+ *
+ * The sample of a site in an enclave has the enclave's ip, addr and REGS_INTR. Its
+ * REGS_USER, STACK_USER and CALLCHAIN are the host's, as in any other sample.
+ *
+ * config2 is the most stack to read, up to LWFP_MAX_ENCLAVE_STACK. The event
+ * cannot sample a callchain, a user stack, AUX data or its group's counts.
+ */
+struct lwfp_enclave_state {
+	__u32 size;
+	__s32 status;
+	__u64 base;
+	__u32 frame;
+	__u32 stack_len;
+	__u64 regs[24];
+};
+
 /* The structs can grow, so their sizes are not part of these numbers. */
 #define LWFP_IOC_TYPE		'$'
 #define LWFP_IOC_BASE		0x80
@@ -299,6 +399,7 @@ struct lwfp_notice {
 #define LWFP_IOC_SET_FILTER	_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 4)
 #define LWFP_IOC_READ		_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 5)
 #define LWFP_IOC_WATCH		_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 6)
+#define LWFP_IOC_ENCLAVES	_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 7)
 
 /* On a watch; takes a notice's id by value. ENOENT if the hold is over. */
 #define LWFP_IOC_RELEASE	_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 0x20)

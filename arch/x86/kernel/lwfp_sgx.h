@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the parts of the enclave emulator share. */
+#ifndef _X86_KERNEL_LWFP_SGX_H
+#define _X86_KERNEL_LWFP_SGX_H
+
+#include <asm/lwfp_sgx.h>
+
+#include "lwfp_insn.h"
+
+#define LWFP_ARITH_FLAGS	(X86_EFLAGS_CF | X86_EFLAGS_PF | X86_EFLAGS_AF | \
+				 X86_EFLAGS_ZF | X86_EFLAGS_SF | X86_EFLAGS_OF)
+
+/* The first two groups of eight are in the order of their opcode extensions. */
+enum lwfp_alu {
+	ALU_ADD, ALU_OR, ALU_ADC, ALU_SBB, ALU_AND, ALU_SUB, ALU_XOR, ALU_CMP,
+	ALU_ROL, ALU_ROR, ALU_RCL, ALU_RCR, ALU_SHL, ALU_SHR, ALU_SAL, ALU_SAR,
+	ALU_INC, ALU_DEC, ALU_NOT, ALU_NEG, ALU_TEST, ALU_IMUL,
+};
+
+union lwfp_xmm {
+	u8 bytes[16];
+	u64 low;
+};
+
+/* An SSE operation, which the CPU does for us on %xmm0, %xmm1 and %rax. */
+struct lwfp_sse_op {
+	u8 prefix, opcode;
+	u8 source_size;		/* zero if it is a general register's */
+	u8 wide;		/* REX.W, where that matters */
+	enum { SSE_TO_XMM, SSE_TO_GPR, SSE_TO_FLAGS } result;
+	unsigned long (*run)(union lwfp_xmm *dst, const union lwfp_xmm *src, u32 *mxcsr);
+};
+
+enum lwfp_sgx_kind {
+	OP_AS_OUTSIDE,		/* arch_lwfp_emulate() does it, on registers alone */
+	OP_NOTHING,
+	OP_MOVE,
+	OP_MOVE_SIGNED,
+	OP_SIGN_FILL,
+	OP_BSWAP,
+	OP_LEA,
+	OP_CMOV,
+	OP_SET,
+	OP_ALU,
+	OP_IMUL3,
+	OP_XCHG,
+	OP_XADD,
+	OP_CMPXCHG,
+	OP_PUSH,
+	OP_POP,
+	OP_LEAVE,
+	OP_RET,
+	OP_CALL,
+	OP_JMP,
+	OP_SSE_MOVE,
+	OP_SSE,
+};
+
+struct lwfp_sgx_operand {
+	enum { AT_NONE, AT_GPR, AT_HIGH_BYTE, AT_XMM, AT_MEMORY, AT_IMMEDIATE } at;
+	u8 nr;
+	u8 size;
+};
+
+struct lwfp_sgx_op {
+	enum lwfp_sgx_kind kind;
+	struct lwfp_sgx_operand dst, src;
+	s64 imm;
+	u8 sub;			/* enum lwfp_alu, or a condition */
+	bool locked;
+	bool aligned;		/* its memory operand must be */
+	bool merge;		/* an SSE move that keeps the rest of dst */
+	const struct lwfp_sse_op *sse;
+};
+
+/* lwfp_sgx_decode.c */
+bool lwfp_sgx_decode(struct lwfp_sgx_op *op, const struct lwfp_insn *insn);
+
+/* lwfp_sgx_alu.c */
+u64 lwfp_alu(enum lwfp_alu op, unsigned int size, u64 a, u64 b, unsigned long *flags);
+const struct lwfp_sse_op *lwfp_sse_find(u8 prefix, u8 opcode, bool wide);
+
+/* lwfp_sgx_state.c. Failures are left in cpu->err. */
+u64 lwfp_sgx_get(struct lwfp_sgx_cpu *cpu, enum sgx_gpr nr);
+void lwfp_sgx_set(struct lwfp_sgx_cpu *cpu, enum sgx_gpr nr, u64 value);
+void lwfp_sgx_commit(struct lwfp_sgx_cpu *cpu);
+void lwfp_sgx_get_xmm(struct lwfp_sgx_cpu *cpu, unsigned int nr, union lwfp_xmm *value);
+void lwfp_sgx_set_xmm(struct lwfp_sgx_cpu *cpu, unsigned int nr, const union lwfp_xmm *value);
+u32 lwfp_sgx_get_mxcsr(struct lwfp_sgx_cpu *cpu);
+void lwfp_sgx_set_mxcsr(struct lwfp_sgx_cpu *cpu, u32 value);
+void lwfp_sgx_fault(struct lwfp_sgx_cpu *cpu, unsigned int vector, unsigned long error_code,
+		    unsigned long addr);
+
+/* lwfp_sgx_memory.c. The same. */
+struct lwfp_sgx_ref {
+	unsigned long addr;
+	unsigned int size;
+};
+
+typedef u64 lwfp_sgx_update_fn(void *context, u64 old);
+
+void lwfp_sgx_load(struct lwfp_sgx_cpu *cpu, struct lwfp_sgx_ref ref, void *buf);
+void lwfp_sgx_store(struct lwfp_sgx_cpu *cpu, struct lwfp_sgx_ref ref, const void *buf);
+void lwfp_sgx_update(struct lwfp_sgx_cpu *cpu, struct lwfp_sgx_ref ref, bool atomic,
+		     lwfp_sgx_update_fn *fn, void *context);
+
+#endif /* _X86_KERNEL_LWFP_SGX_H */

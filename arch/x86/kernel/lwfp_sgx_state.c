@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: GPL-2.0
+/* An enclave thread's registers, read from its SSA frame only as they are needed. */
+#include <linux/sched/signal.h>
+#include <asm/fpu/types.h>
+#include <asm/sgx.h>
+#include <asm/trap_pf.h>
+#include <asm/trapnr.h>
+#include <asm/vdso.h>
+
+#include "lwfp_sgx.h"
+
+static void read_ssa(struct lwfp_sgx_cpu *cpu, unsigned long addr, void *buf, size_t len)
+{
+	memset(buf, 0, len);
+	if (!cpu->err)
+		cpu->err = sgx_debug_read(cpu->encl, addr, buf, len);
+}
+
+static void write_ssa(struct lwfp_sgx_cpu *cpu, unsigned long addr, const void *buf, size_t len)
+{
+	if (!cpu->err)
+		cpu->err = sgx_debug_write(cpu->encl, addr, buf, len);
+}
+
+static unsigned long gpr_addr(struct lwfp_sgx_cpu *cpu, enum sgx_gpr nr)
+{
+	return sgx_debug_gpr(&cpu->frames, cpu->frame, nr);
+}
+
+static unsigned long *cached(struct lwfp_sgx_cpu *cpu, enum sgx_gpr nr)
+{
+	if (nr == SGX_GPR_RFLAGS)
+		return &cpu->regs.flags;
+	if (nr == SGX_GPR_RIP)
+		return &cpu->regs.ip;
+	return nr < SGX_GPR_RFLAGS ? lwfp_gpr(&cpu->regs, nr) : NULL;
+}
+
+u64 lwfp_sgx_get(struct lwfp_sgx_cpu *cpu, enum sgx_gpr nr)
+{
+	unsigned long uncached, *value = cached(cpu, nr) ?: &uncached;
+
+	if (value == &uncached || !(cpu->loaded & BIT(nr)))
+		read_ssa(cpu, gpr_addr(cpu, nr), value, sizeof(*value));
+	cpu->loaded |= BIT(nr);
+	return *value;
+}
+
+/* For the registers of pt_regs. Nothing is written before lwfp_sgx_commit(). */
+void lwfp_sgx_set(struct lwfp_sgx_cpu *cpu, enum sgx_gpr nr, u64 value)
+{
+	*cached(cpu, nr) = value;
+	cpu->loaded |= BIT(nr);
+	cpu->dirty |= BIT(nr);
+}
+
+void lwfp_sgx_commit(struct lwfp_sgx_cpu *cpu)
+{
+	for (enum sgx_gpr nr = 0; nr <= SGX_GPR_RIP; nr++) {
+		if (cpu->dirty & BIT(nr))
+			write_ssa(cpu, gpr_addr(cpu, nr), cached(cpu, nr), sizeof(u64));
+	}
+	cpu->dirty = 0;
+}
+
+/* Turn to one of the thread's frames, and load its ip. */
+int lwfp_sgx_load_frame(struct lwfp_sgx_cpu *cpu, unsigned int frame)
+{
+	cpu->frame = frame;
+	cpu->loaded = 0;
+	lwfp_sgx_get(cpu, SGX_GPR_RIP);
+	return cpu->err;
+}
+
+/* Start on the frame that the last exit from @tcs wrote. */
+int lwfp_sgx_open(struct lwfp_sgx_cpu *cpu, struct sgx_encl *encl, unsigned long tcs)
+{
+	*cpu = (struct lwfp_sgx_cpu){
+		.encl = encl,
+		.regs = { .cs = __USER_CS, .ss = __USER_DS, .orig_ax = -1 },
+	};
+	return sgx_debug_find_frames(encl, tcs, &cpu->frames) ?:
+	       lwfp_sgx_load_frame(cpu, cpu->frames.nr - 1);
+}
+
+int lwfp_sgx_load_all(struct lwfp_sgx_cpu *cpu)
+{
+	for (enum sgx_gpr nr = 0; nr <= SGX_GPR_RIP; nr++)
+		lwfp_sgx_get(cpu, nr);
+	return cpu->err;
+}
+
+bool lwfp_sgx_exited_at_breakpoint(struct lwfp_sgx_cpu *cpu)
+{
+	return (u32)lwfp_sgx_get(cpu, SGX_GPR_EXITINFO) ==
+	       SGX_EXITINFO(SGX_EXIT_SOFTWARE, X86_TRAP_BP);
+}
+
+/* A frame starts with an XSAVE area in the standard format. */
+#define XSAVE_ADDR(cpu, field)							\
+	((cpu)->frames.first + (cpu)->frame * (cpu)->frames.size +		\
+	 offsetof(struct xregs_state, field))
+
+static u64 xstate_in_use(struct lwfp_sgx_cpu *cpu)
+{
+	u64 features;
+
+	read_ssa(cpu, XSAVE_ADDR(cpu, header.xfeatures), &features, sizeof(features));
+	return features;
+}
+
+void lwfp_sgx_get_xmm(struct lwfp_sgx_cpu *cpu, unsigned int nr, union lwfp_xmm *value)
+{
+	*value = (union lwfp_xmm){};
+	if (xstate_in_use(cpu) & XFEATURE_MASK_SSE)
+		read_ssa(cpu, XSAVE_ADDR(cpu, i387.xmm_space) + nr * sizeof(*value), value,
+			 sizeof(*value));
+}
+
+/* Written at once, so this must be the last thing that an instruction does. */
+void lwfp_sgx_set_xmm(struct lwfp_sgx_cpu *cpu, unsigned int nr, const union lwfp_xmm *value)
+{
+	static const union lwfp_xmm zeros[16];
+	u64 features = xstate_in_use(cpu);
+
+	/* Registers in their initial state need not have been saved. */
+	if (!(features & XFEATURE_MASK_SSE)) {
+		features |= XFEATURE_MASK_SSE;
+		write_ssa(cpu, XSAVE_ADDR(cpu, i387.xmm_space), zeros, sizeof(zeros));
+		write_ssa(cpu, XSAVE_ADDR(cpu, header.xfeatures), &features, sizeof(features));
+	}
+	write_ssa(cpu, XSAVE_ADDR(cpu, i387.xmm_space) + nr * sizeof(*value), value,
+		  sizeof(*value));
+}
+
+u32 lwfp_sgx_get_mxcsr(struct lwfp_sgx_cpu *cpu)
+{
+	u32 value;
+
+	read_ssa(cpu, XSAVE_ADDR(cpu, i387.mxcsr), &value, sizeof(value));
+	return value;
+}
+
+void lwfp_sgx_set_mxcsr(struct lwfp_sgx_cpu *cpu, u32 value)
+{
+	write_ssa(cpu, XSAVE_ADDR(cpu, i387.mxcsr), &value, sizeof(value));
+}
+
+void lwfp_sgx_fault(struct lwfp_sgx_cpu *cpu, unsigned int vector, unsigned long error_code,
+		    unsigned long addr)
+{
+	if (cpu->err)
+		return;
+	cpu->err = -EFAULT;
+	cpu->fault.vector = vector;
+	cpu->fault.error_code = error_code;
+	cpu->fault.addr = addr;
+}
+
+/* Tell the enclave's own handler, if it asked, what the CPU would have told it. */
+static void write_exit_info(struct lwfp_sgx_cpu *cpu)
+{
+	const u64 exinfo[] = { cpu->fault.addr, cpu->fault.error_code };
+	struct sgx_debug_info info;
+	u32 exitinfo = 0;
+
+	cpu->err = 0;
+	sgx_debug_describe(cpu->encl, &info);
+	if (info.reports_faults) {
+		exitinfo = SGX_EXITINFO(SGX_EXIT_HARDWARE, cpu->fault.vector);
+		write_ssa(cpu, gpr_addr(cpu, 0) - SGX_SSA_MISC_EXINFO_SIZE, exinfo, sizeof(exinfo));
+	}
+	write_ssa(cpu, gpr_addr(cpu, SGX_GPR_EXITINFO), &exitinfo, sizeof(exitinfo));
+}
+
+/* Turn this exit into the fault that the emulated instruction came to. */
+void lwfp_sgx_raise_fault(struct lwfp_sgx_cpu *cpu, struct pt_regs *host)
+{
+	unsigned long error_code = cpu->fault.error_code, page = cpu->fault.addr & PAGE_MASK;
+
+	write_exit_info(cpu);
+	if (fixup_vdso_exception(host, cpu->fault.vector, error_code, page))
+		return;
+
+	current->thread.trap_nr = cpu->fault.vector;
+	current->thread.error_code = error_code;
+	if (cpu->fault.vector != X86_TRAP_PF) {
+		force_sig(SIGSEGV);
+		return;
+	}
+	current->thread.cr2 = page;
+	force_sig_fault(SIGSEGV, error_code & X86_PF_PROT ? SEGV_ACCERR : SEGV_MAPERR,
+			(void __user *)page);
+}

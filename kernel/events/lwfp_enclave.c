@@ -1,0 +1,389 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * An SGX debug enclave as a space, and the hits of its probes.
+ *
+ * An enclave is shared by every process that maps it, so its probes hang on the
+ * enclave and not on an mm. A breakpoint in it is a fault, which reaches us after
+ * an asynchronous exit: the saved ip is the site, and the registers are the
+ * host's. A thread that we leave as it is simply tries the same address again.
+ */
+#include <linux/mm.h>
+#include <linux/slab.h>
+#include <asm/lwfp_sgx.h>
+#include <asm/trapnr.h>
+
+#include "lwfp_internal.h"
+
+/* Made on first use. The enclave's reference to it is dropped by @release. */
+struct lwfp_enclave {
+	struct lwfp_space space;
+	bool opted_in;		/* under space.lock */
+
+	spinlock_t encl_lock;	/* to get a reference to encl */
+	struct sgx_encl *encl;	/* NULL once it has been released */
+	struct work_struct release;
+};
+
+/* Spares the runtimes for which #UD is routine, until some enclave is probed. */
+static atomic_t lwfp_nr_enclaves;
+
+static struct lwfp_enclave *to_enclave(struct lwfp_space *space)
+{
+	return container_of(space, struct lwfp_enclave, space);
+}
+
+static bool enclave_enter(struct lwfp_space *space)
+{
+	struct lwfp_enclave *enclave = to_enclave(space);
+
+	guard(spinlock_irqsave)(&enclave->encl_lock);
+	return enclave->encl && sgx_debug_get(enclave->encl);
+}
+
+static void enclave_leave(struct lwfp_space *space)
+{
+	sgx_debug_put(to_enclave(space)->encl);
+}
+
+static int enclave_read(struct lwfp_space *space, unsigned long addr, void *buf, size_t len)
+{
+	return sgx_debug_read(to_enclave(space)->encl, addr, buf, len);
+}
+
+static int enclave_poke(struct lwfp_space *space, unsigned long addr, u8 from, u8 to)
+{
+	struct sgx_encl *encl = to_enclave(space)->encl;
+	u8 now;
+	int err;
+
+	sgx_debug_begin_store(encl, addr, 1, sgx_debug_page_access(encl, addr) & VM_WRITE);
+	err = sgx_debug_read(encl, addr, &now, 1);
+	if (!err)
+		err = now == from ? sgx_debug_write(encl, addr, &to, 1) : -ESTALE;
+	sgx_debug_end_store(encl);
+	return err;
+}
+
+static void enclave_sync(struct lwfp_space *space)
+{
+	if (space->entered)
+		sgx_debug_interrupt(to_enclave(space)->encl);
+}
+
+static int enclave_admit(struct lwfp_space *space, unsigned long addr, size_t len, bool marker)
+{
+	struct sgx_encl *encl = to_enclave(space)->encl;
+	unsigned long first = sgx_debug_page_access(encl, addr);
+	unsigned long last = sgx_debug_page_access(encl, addr + len - 1);
+	struct sgx_debug_info info;
+
+	sgx_debug_describe(encl, &info);
+	if (!info.debug)
+		return -EPERM;
+	if (!first || !last)
+		return -EFAULT;
+	return first & last & VM_EXEC ? 0 : -ENOEXEC;
+}
+
+static int enclave_equip(struct lwfp_space *space, struct lwfp_probe *probe)
+{
+	struct lwfp_enclave *enclave = to_enclave(space);
+
+	if (!lwfp_sgx_can_emulate(&probe->insn))
+		return -EOPNOTSUPP;
+	if (enclave->opted_in)
+		return 0;
+	enclave->opted_in = true;
+	return sgx_debug_opt_in(enclave->encl);
+}
+
+static void enclave_strip(struct lwfp_space *space, struct lwfp_probe *probe)
+{
+	struct lwfp_enclave *enclave = to_enclave(space);
+
+	if (space->entered && enclave->opted_in && RB_EMPTY_ROOT(&space->probes)) {
+		enclave->opted_in = false;
+		sgx_debug_opt_out(enclave->encl);
+	}
+}
+
+static void enclave_free(struct lwfp_space *space)
+{
+	atomic_dec(&lwfp_nr_enclaves);
+	kfree(to_enclave(space));
+}
+
+static const struct lwfp_space_ops lwfp_enclave_ops = {
+	.enter	= enclave_enter,
+	.leave	= enclave_leave,
+	.read	= enclave_read,
+	.poke	= enclave_poke,
+	.sync	= enclave_sync,
+	.admit	= enclave_admit,
+	.equip	= enclave_equip,
+	.strip	= enclave_strip,
+	.free	= enclave_free,
+};
+
+static void forget_enclave(struct work_struct *work)
+{
+	struct lwfp_space *space = &container_of(work, struct lwfp_enclave, release)->space;
+
+	lwfp_space_enter(space);
+	lwfp_space_clear(space, 0, ULONG_MAX, LWFP_UNMAPPED);
+	lwfp_space_leave(space);
+	lwfp_space_put(space);
+}
+
+/* The driver may drop its last reference from an SRCU callback, so do not sleep. */
+void lwfp_enclave_released(struct lwfp_enclave *enclave)
+{
+	if (!enclave)
+		return;
+	scoped_guard(spinlock_irqsave, &enclave->encl_lock)
+		enclave->encl = NULL;
+	queue_work(system_unbound_wq, &enclave->release);
+}
+
+/* A loader may have mapped its enclave before there was anything in it. */
+void lwfp_enclave_initialized(unsigned long base, unsigned long size)
+{
+	if (lwfp_in_mm(current->mm))
+		lwfp_note_code(base, base + size);
+}
+
+static struct lwfp_space *existing_space(struct sgx_encl *encl)
+{
+	struct lwfp_enclave *enclave = encl ? READ_ONCE(sgx_debug_state(encl)->lwfp) : NULL;
+
+	return enclave ? &enclave->space : NULL;
+}
+
+static struct lwfp_space *create_space(struct sgx_encl *encl)
+{
+	struct lwfp_enclave *enclave = kzalloc(sizeof(*enclave), GFP_KERNEL_ACCOUNT);
+	static struct lock_class_key enclave_lock_class;
+
+	if (!enclave || lwfp_space_init(&enclave->space, &lwfp_enclave_ops)) {
+		kfree(enclave);
+		return NULL;
+	}
+	lockdep_set_class(&enclave->space.lock, &enclave_lock_class);
+	spin_lock_init(&enclave->encl_lock);
+	enclave->encl = encl;
+	INIT_WORK(&enclave->release, forget_enclave);
+	atomic_inc(&lwfp_nr_enclaves);
+
+	if (cmpxchg(&sgx_debug_state(encl)->lwfp, NULL, enclave))
+		lwfp_space_put(&enclave->space);
+	return existing_space(encl);
+}
+
+/* The enclave that is mapped at @addr, if any. Release it with sgx_debug_put(). */
+struct sgx_encl *lwfp_enclave_get(struct mm_struct *mm, unsigned long addr)
+{
+	struct sgx_encl *encl;
+
+	mmap_read_lock(mm);
+	encl = sgx_debug_vma_enclave(vma_lookup(mm, addr));
+	if (encl && !sgx_debug_get(encl))
+		encl = NULL;
+	mmap_read_unlock(mm);
+	return encl;
+}
+
+/* The same for the next one from *@addr on, which then moves past it. */
+static struct sgx_encl *get_next(struct mm_struct *mm, unsigned long *addr)
+{
+	VMA_ITERATOR(vmi, mm, *addr);
+	struct sgx_encl *encl = NULL;
+	struct vm_area_struct *vma;
+	struct sgx_debug_info info;
+
+	mmap_read_lock(mm);
+	for_each_vma(vmi, vma) {
+		struct sgx_encl *mapped = sgx_debug_vma_enclave(vma);
+
+		if (!mapped)
+			continue;
+		/* Its device can be mapped elsewhere too, to no purpose. */
+		sgx_debug_describe(mapped, &info);
+		if (vma->vm_start < info.base + info.size && vma->vm_end > info.base &&
+		    info.base + info.size > *addr && sgx_debug_get(mapped)) {
+			encl = mapped;
+			*addr = info.base + info.size;
+			break;
+		}
+	}
+	mmap_read_unlock(mm);
+	return encl;
+}
+
+/* Get the space that @addr is in. Release it with lwfp_space_put(). */
+struct lwfp_space *lwfp_space_of(struct lwfp_mm *lmm, unsigned long addr)
+{
+	struct sgx_encl *encl = lwfp_enclave_get(lmm->mm, addr);
+	struct lwfp_space *space = &lmm->space;
+
+	if (encl)
+		space = existing_space(encl) ?: create_space(encl);
+	if (space)
+		refcount_inc(&space->refs);
+	if (encl)
+		sgx_debug_put(encl);
+	return space ?: ERR_PTR(-ENOMEM);
+}
+
+/* Get the space of the next enclave that has one. */
+struct lwfp_space *lwfp_next_enclave_space(struct mm_struct *mm, unsigned long *addr)
+{
+	struct lwfp_space *space = NULL;
+	struct sgx_encl *encl;
+
+	while (!space && (encl = get_next(mm, addr))) {
+		space = existing_space(encl);
+		if (space)
+			refcount_inc(&space->refs);
+		sgx_debug_put(encl);
+	}
+	return space;
+}
+
+int lwfp_next_enclave_info(struct mm_struct *mm, unsigned long *addr,
+			   struct lwfp_enclave_info *out)
+{
+	struct sgx_encl *encl = get_next(mm, addr);
+	struct sgx_debug_info info;
+
+	if (!encl)
+		return -ENOENT;
+	sgx_debug_describe(encl, &info);
+	*out = (struct lwfp_enclave_info){
+		.base = info.base,
+		.len = info.size,
+		.flags = (info.debug ? LWFP_ENCLAVE_DEBUG : 0) |
+			 (info.initialized ? LWFP_ENCLAVE_INITIALIZED : 0),
+		.threads = sgx_debug_count_threads(encl),
+		.ssa_frame_pages = info.ssa_frame_pages,
+	};
+	sgx_debug_put(encl);
+	return 0;
+}
+
+/* The caller holds mmap_lock, so the space cannot be locked. */
+bool lwfp_enclave_has_site(struct mm_struct *mm, unsigned long addr)
+{
+	struct lwfp_space *space = existing_space(sgx_debug_vma_enclave(vma_lookup(mm, addr)));
+
+	return space && rhashtable_lookup_fast(&space->table, &addr, lwfp_table_params);
+}
+
+static bool needs_registers(struct lwfp_probe *probe)
+{
+	struct lwfp_claim *claim;
+
+	hlist_for_each_entry(claim, &probe->claims, in_probe) {
+		if (READ_ONCE(claim->set->sampled) || rcu_access_pointer(claim->set->filter))
+			return true;
+	}
+	return false;
+}
+
+/* Did the thread stop at a breakpoint that has been restored since? */
+static bool breakpoint_has_gone(struct lwfp_sgx_cpu *cpu)
+{
+	u8 byte;
+
+	return lwfp_sgx_exited_at_breakpoint(cpu) &&
+	       !sgx_debug_read(cpu->encl, cpu->regs.ip, &byte, 1) && byte != LWFP_BREAKPOINT;
+}
+
+/* Returns true if the hit has been counted, and the instruction is now owed. */
+static bool count_hit(struct lwfp_space *space, struct lwfp_probe *probe,
+		      struct lwfp_sgx_cpu *cpu)
+{
+	if (lwfp_probe_check(space, probe, true))
+		return false;
+	if (hlist_empty(&probe->claims)) {
+		lwfp_probe_lift(space, probe, LWFP_FAILED);
+		return false;
+	}
+	if (needs_registers(probe) && lwfp_sgx_load_all(cpu))
+		return false;
+
+	guard(irq)();
+	guard(rcu)();
+	lwfp_count(probe, &cpu->regs);
+	return true;
+}
+
+/* Only the CPU can run this instruction, so the site has to end. */
+static void give_up(struct lwfp_space *space, unsigned long addr)
+{
+	struct lwfp_probe *probe;
+
+	lwfp_space_enter(space);
+	probe = lwfp_probe_at(space, addr);
+	if (probe && !lwfp_probe_check(space, probe, true))
+		lwfp_probe_lift(space, probe, LWFP_FAILED);
+	lwfp_space_leave(space);
+}
+
+static bool handle_exit(struct lwfp_space *space, struct pt_regs *regs, int trapnr)
+{
+	struct lwfp_probe *probe;
+	struct lwfp_sgx_cpu cpu;
+	bool ours, counted = false;
+	struct lwfp_insn insn;
+	unsigned long addr;
+	int err;
+
+	err = lwfp_sgx_open(&cpu, to_enclave(space)->encl, regs->bx);
+	if (err)
+		return err == -ENOMEM || err == -EINTR;
+	addr = cpu.regs.ip;
+
+	lwfp_space_enter(space);
+	probe = lwfp_probe_at(space, addr);
+	ours = probe || (trapnr == X86_TRAP_BP && breakpoint_has_gone(&cpu));
+	if (probe) {
+		/* This TCS is newer than the first site. */
+		if (trapnr == X86_TRAP_UD)
+			sgx_debug_opt_in(cpu.encl);
+		counted = count_hit(space, probe, &cpu);
+	}
+	if (counted)
+		insn = probe->insn;
+	lwfp_space_leave(space);
+	if (!counted)
+		return ours;
+
+	lwfp_give_enclave_state();
+	err = lwfp_sgx_emulate(&cpu, &insn);
+	if (cpu.fault.vector)
+		lwfp_sgx_raise_fault(&cpu, regs);
+	else if (err)
+		give_up(space, addr);
+	else if (arch_lwfp_stepping(regs))
+		arch_lwfp_report_step(regs);
+	return true;
+}
+
+bool __lwfp_enclave_trap(struct pt_regs *regs, int trapnr)
+{
+	struct lwfp_space *space;
+	struct sgx_encl *encl;
+	bool ours;
+
+	if (!atomic_read(&lwfp_nr_enclaves))
+		return false;
+
+	local_irq_enable();
+	encl = lwfp_enclave_get(current->mm, regs->bx);
+	space = existing_space(encl);
+	ours = space && handle_exit(space, regs, trapnr);
+	if (encl)
+		sgx_debug_put(encl);
+	local_irq_disable();
+	return ours;
+}
