@@ -44,7 +44,7 @@ static void forks(const void *unused, long times)
 
 static const struct operation {
 	const char *name;
-	void (*batch)(const void *, long);
+	void (*batch)(const void *unused, long times);
 	long times;
 } operations[] = {
 	{ "system call", system_calls, 2000 },

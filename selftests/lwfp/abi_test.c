@@ -111,6 +111,8 @@ TEST(one_address_is_fixed)
 	EXPECT_EQ(-EINVAL, add_site(event, 0, map_triple()));
 	EXPECT_EQ(-EINVAL, remove_site(event, 0, code));
 	EXPECT_EQ(-EINVAL, set_filter(event, NULL, 0));
+	EXPECT_EQ(-EINVAL, read_original(event, 0, code, &site, 1));
+	EXPECT_EQ(-EINVAL, open_watch(event, 0, 0, 0, 1));
 	EXPECT_EQ(1, set_info(event).live);
 	EXPECT_EQ(1, on_sites(event, LWFP_IOC_LIST, 0, &site, 1));
 	EXPECT_EQ((long)code, site.addr);
@@ -145,17 +147,50 @@ FIXTURE_VARIANT(header) {
 	size_t size, reserved, pid;
 };
 
-#define REQUEST(name, type, reserved_at, pid_at) \
-	FIXTURE_VARIANT_ADD(header, name) { LWFP_IOC_##name, sizeof(type), reserved_at, pid_at }
-#define FULL_REQUEST(name, type) REQUEST(name, type, offsetof(type, reserved), offsetof(type, pid))
+FIXTURE_VARIANT_ADD(header, add) {
+	.command = LWFP_IOC_ADD,
+	.size = sizeof(struct lwfp_sites),
+	.reserved = offsetof(struct lwfp_sites, reserved),
+	.pid = offsetof(struct lwfp_sites, pid),
+};
 
-FULL_REQUEST(ADD, struct lwfp_sites);
-FULL_REQUEST(REMOVE, struct lwfp_sites);
-FULL_REQUEST(LIST, struct lwfp_sites);
-FULL_REQUEST(WATCH, struct lwfp_watch);
-REQUEST(INFO, struct lwfp_info, 0, 0);
-REQUEST(SET_FILTER, struct lwfp_filter, offsetof(struct lwfp_filter, reserved), 0);
-REQUEST(READ, struct lwfp_read, 0, offsetof(struct lwfp_read, pid));
+FIXTURE_VARIANT_ADD(header, remove) {
+	.command = LWFP_IOC_REMOVE,
+	.size = sizeof(struct lwfp_sites),
+	.reserved = offsetof(struct lwfp_sites, reserved),
+	.pid = offsetof(struct lwfp_sites, pid),
+};
+
+FIXTURE_VARIANT_ADD(header, list) {
+	.command = LWFP_IOC_LIST,
+	.size = sizeof(struct lwfp_sites),
+	.reserved = offsetof(struct lwfp_sites, reserved),
+	.pid = offsetof(struct lwfp_sites, pid),
+};
+
+FIXTURE_VARIANT_ADD(header, info) {
+	.command = LWFP_IOC_INFO,
+	.size = sizeof(struct lwfp_info),
+};
+
+FIXTURE_VARIANT_ADD(header, set_filter) {
+	.command = LWFP_IOC_SET_FILTER,
+	.size = sizeof(struct lwfp_filter),
+	.reserved = offsetof(struct lwfp_filter, reserved),
+};
+
+FIXTURE_VARIANT_ADD(header, read) {
+	.command = LWFP_IOC_READ,
+	.size = sizeof(struct lwfp_read),
+	.pid = offsetof(struct lwfp_read, pid),
+};
+
+FIXTURE_VARIANT_ADD(header, watch) {
+	.command = LWFP_IOC_WATCH,
+	.size = sizeof(struct lwfp_watch),
+	.reserved = offsetof(struct lwfp_watch, reserved),
+	.pid = offsetof(struct lwfp_watch, pid),
+};
 
 #define SEND() request(self->set, variant->command, &self->argument)
 

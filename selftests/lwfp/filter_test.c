@@ -58,11 +58,10 @@ TEST(operators_agree_with_c)
 
 	srand48(1);
 	for (int op = LWFP_OP_NEG; op <= LWFP_OP_SGE; op++) {
-		if (op <= LWFP_OP_LNOT) {
-			ASSERT_EQ(0, FILTER(set, REG(SI), { op }, REG(DX), OP(EQ)));
-		} else {
-			ASSERT_EQ(0, FILTER(set, REG(DI), REG(SI), { op }, REG(DX), OP(EQ)));
-		}
+		struct lwfp_filter_insn insns[] = { REG(DI), REG(SI), { op }, REG(DX), OP(EQ) };
+		bool unary = op <= LWFP_OP_LNOT;
+
+		ASSERT_EQ(0, set_filter(set, insns + unary, ARRAY_SIZE(insns) - unary));
 		for (int i = 0; i < 60; i++) {
 			__u64 a = random_operand(), b = i % 8 ? random_operand() : a;
 

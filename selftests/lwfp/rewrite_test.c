@@ -172,6 +172,18 @@ TEST(a_filling_of_int3_is_left_alone)
 	EXPECT_EQ(INT3, *code);
 }
 
+/* The new code has an int3, or a byte of that value, just where the breakpoint was. */
+TEST(new_code_that_looks_like_our_breakpoint_is_not_restored)
+{
+	struct snippet replacement = ASM("mov eax, 0x1234cc78; ret");
+	__u8 *code = map_pages(1, RWX);
+	int set = probe(put_code(code + 2, copied_triple()));
+
+	put_code(code, replacement);
+	close(set);
+	EXPECT_EQ(0x1234cc78, call(code, 0));
+}
+
 TEST(an_overwritten_marker)
 {
 	__u8 *code = CODE("int3; ret");

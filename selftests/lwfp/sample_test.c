@@ -95,7 +95,6 @@ TEST(cpu_clock_in_a_copy)
 	EXPECT_EQ(calls, hits(set));
 }
 
-/* Samples of the kernel, taken while it works for an instruction in a copy. */
 TEST(page_fault_in_a_copy)
 {
 	struct snippet snippet = IN_A_FRAME("rep stosb");

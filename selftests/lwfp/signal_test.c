@@ -263,6 +263,15 @@ TEST(interrupted_system_call)
 	EXPECT_EQ(1, hits(set));
 }
 
+/* A tracepoint sends the call through the kernel's slower way in. */
+TEST(restarted_and_traced_system_call)
+{
+	ASSERT_LE(0, open_tracepoint("raw_syscalls/sys_enter"));
+	EXPECT_EQ(1, interrupted_read(SA_RESTART));
+	EXPECT_EQ((long)site, seen_ip);
+	EXPECT_EQ(1, hits(set));
+}
+
 TEST(restarted_system_call)
 {
 	EXPECT_EQ(1, interrupted_read(SA_RESTART));
@@ -362,6 +371,20 @@ TEST(seccomp_sees_the_original_address)
 	probed_syscall(SYS_getppid, 0, NULL, 0);
 	EXPECT_EQ(site + 2, seen.si_call_addr);
 	EXPECT_EQ((long)site + 2, seen_ip);
+}
+
+TEST(syscall_user_dispatch_sees_the_original_address)
+{
+	static char selector = SYSCALL_DISPATCH_FILTER_ALLOW;
+	pid_t pid = getpid();
+
+	probe_syscall();
+	ASSERT_EQ(0, prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, site, 3, &selector));
+	selector = SYSCALL_DISPATCH_FILTER_BLOCK;
+	pid -= probed_syscall(SYS_getpid, 0, NULL, 0);
+	selector = SYSCALL_DISPATCH_FILTER_ALLOW;
+	EXPECT_EQ(0, pid);
+	EXPECT_EQ(1, hits(set));
 }
 
 TEST(a_foreign_int3_raises_sigtrap)

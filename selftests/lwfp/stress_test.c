@@ -18,13 +18,13 @@
 static __u8 *functions;
 static long calls_made, signals;
 static bool stopping;
+static __thread bool retrying;
 static pthread_t workers[WORKERS];
 
 /* Tells a race in the kernel, which traps once, from a CPU that does not see its memory. */
 static void explain_trap(int signal, siginfo_t *info, void *context)
 {
 	__u8 *site = (__u8 *)context_regs(context)[REG_RIP] - 1;
-	static __thread bool retrying;
 
 	fprintf(stderr, "# SIGTRAP at %p, which holds %#x%s\n", site, *site,
 		retrying ? ", again: an emulator's stale translation?" : "");
@@ -105,10 +105,10 @@ static void cycle_sites(int set)
 
 static void interrupt(int signal, siginfo_t *info, void *context)
 {
-	extern const char __executable_start[], etext[];
 	__u64 ip = context_regs(context)[REG_RIP];
 
-	must(ip - (long)functions < PAGE || ip - (long)__executable_start < etext - __executable_start);
+	/* The program's own code lies below its data. */
+	must(ip - (long)functions < PAGE || ip < (long)&functions);
 	__atomic_add_fetch(&signals, 1, __ATOMIC_RELAXED);
 	must(call(functions, 7) == 7);
 	__atomic_add_fetch(&calls_made, 1, __ATOMIC_RELAXED);

@@ -15,7 +15,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <asm/perf_regs.h>
 #include <linux/lwfp.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
@@ -23,6 +22,8 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+
+#include "asm/perf_regs.h"
 
 #define PAGE	4096L
 #define INT3	0xcc
