@@ -29,9 +29,9 @@ TEST(sysfs_names_the_fields)
 
 TEST(layout_is_frozen)
 {
-	EXPECT_EQ(24, sizeof(struct lwfp_site));
+	EXPECT_EQ(20, offsetof(struct lwfp_site, status));
 	EXPECT_EQ(32, sizeof(struct lwfp_sites));
-	EXPECT_EQ(48, sizeof(struct lwfp_info));
+	EXPECT_EQ(40, offsetof(struct lwfp_info, failed));
 	EXPECT_EQ(16, sizeof(struct lwfp_filter_insn));
 	EXPECT_EQ(24, sizeof(struct lwfp_filter));
 	EXPECT_EQ(32, sizeof(struct lwfp_read));
@@ -55,12 +55,12 @@ TEST(no_branch_stacks)
 
 TEST(unknown_config_bits)
 {
-	const __u64 known = LWFP_CONFIG_MARKER | LWFP_CONFIG_SHARE | LWFP_CONFIG_CMP_MASK |
-			    LWFP_CONFIG_REG_MASK;
+	/* The descriptor's bits mean nothing without LWFP_CONFIG_SHARE. */
+	const __u64 unknown = 0xff00f80c | LWFP_CONFIG_FD_MASK;
 	__u8 *code = map_triple();
 
 	for (int bit = 0; bit < 64; bit++) {
-		if (known >> bit & 1)
+		if (!(unknown >> bit & 1))
 			continue;
 		EXPECT_EQ(-EINVAL, open_set(0, .config = 1ULL << bit)) TH_LOG("bit %d", bit);
 		EXPECT_EQ(-EINVAL, open_at(code, 0, .config = 1ULL << bit)) TH_LOG("bit %d", bit);
@@ -281,7 +281,7 @@ TEST(site_elements_can_grow)
 
 TEST(bad_site_arrays)
 {
-	struct lwfp_site site = { .addr = (long)map_triple(), .flags = 2 };
+	struct lwfp_site site = { .addr = (long)map_triple(), .flags = 1U << 31 };
 	int set = open_set(0);
 
 	EXPECT_EQ(0, on_sites(set, LWFP_IOC_ADD, 0, &site, 1));

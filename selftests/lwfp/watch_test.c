@@ -67,7 +67,7 @@ TEST(bad_arguments)
 
 	EXPECT_EQ(-EINVAL, open_watch(set, 0, WANT(MAP), 0, 0));
 	EXPECT_EQ(-EINVAL, open_watch(set, 0, WANT(MAP), 0, LWFP_MAX_HOLD_MS + 1));
-	EXPECT_EQ(-EINVAL, open_watch(set, 0, WANT(EXIT) << 1, 0, 1));
+	EXPECT_EQ(-EINVAL, open_watch(set, 0, 1U << 31, 0, 1));
 	EXPECT_EQ(FD_CLOEXEC, fcntl(fd, F_GETFD));
 	EXPECT_EQ(-ENOENT, request(fd, LWFP_IOC_RELEASE, (void *)1));
 	EXPECT_EQ(-ENOTTY, count_sites(fd, 0));
