@@ -14,10 +14,11 @@ static const struct section {
 } sections[] = {
 	/* First, while the allocators hold nothing that earlier sites have freed. */
 	{ "memory", bench_memory },
+	/* Before this process has had a site of its own. */
+	{ "bystander", bench_bystander },
 	{ "count", bench_counting },
 	{ "sample", bench_sampling },
 	{ "sites", bench_many_sites },
-	{ "bystander", bench_bystander },
 };
 
 static FILE *summary;

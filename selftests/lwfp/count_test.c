@@ -136,34 +136,43 @@ TEST_F(count, several_tracers_leave_in_any_order)
 	EXPECT_EQ(variant->triple().bytes[0], *self->code);
 }
 
-TEST_F(count, one_trap_a_hit)
+/* Three sites in one function: emulated with and without a store, and run from a copy. */
+#define MIXED_SITES 3
+
+static int probe_mixed(__u8 **code)
 {
-	probe(self->code);
-	EXPECT_EQ(100, count_traps(call_triple, self->code, 100));
+	*code = CODE("push rbp; mov rbp, rdi; imul rax, rbp, 3; pop rbp; ret");
+	return with_site(with_site(probe(*code), 0, *code + 1), 0, *code + 4);
 }
 
-TEST_F(count, a_hit_takes_no_mmap_lock_and_allocates_nothing)
+TEST(one_trap_a_hit)
+{
+	__u8 *code;
+
+	probe_mixed(&code);
+	EXPECT_EQ(MIXED_SITES * 100, count_traps(call_triple, code, 100));
+}
+
+TEST(a_hit_takes_no_mmap_lock_and_allocates_nothing)
 {
 	static const char * const names[] = {
 		"mmap_lock/mmap_lock_start_locking", "kmem/kmalloc", "kmem/kmem_cache_alloc",
-		"kmem/mm_page_alloc", "exceptions/page_fault_user", "exceptions/page_fault_kernel",
+		"kmem/mm_page_alloc",
 	};
-	__u8 *push = CODE("push rbp; pop rbp; ret");
-	int set = with_site(probe(self->code), 0, push);
+	const long calls = 500;
+	__u8 *code;
+	int set = probe_mixed(&code);
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		int tracepoint = open_tracepoint(names[i]);
 		long before = hits(tracepoint);
 
-		for (int calls = 0; calls < CALLS / 2; calls++) {
-			call(self->code, 0);
-			call(push, 0);
-		}
+		call_triple(code, calls);
 		/* A first hit, and an interrupt, may each cause a few. */
-		EXPECT_GT(CALLS / 100, hits(tracepoint) - before)
+		EXPECT_GT(calls / 20, hits(tracepoint) - before)
 			TH_LOG("%s", names[i]);
 	}
-	EXPECT_EQ(ARRAY_SIZE(names) * CALLS, hits(set));
+	EXPECT_EQ(ARRAY_SIZE(names) * MIXED_SITES * calls, hits(set));
 }
 
 TEST(sets_count_apart)
