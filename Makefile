@@ -10,8 +10,8 @@ EXAMPLES := $(call folders,examples/*)
 SELFTESTS := $(call folders,selftests/*)
 FOLDERS := $(EXAMPLES) $(SELFTESTS) $(call folders,bench)
 
-.PHONY: all kernel kernel-debug perf flamegraph demo tests test test-full bench lint clean \
-	deps-build deps-test deps-lint $(FOLDERS)
+.PHONY: all kernel kernel-debug perf flamegraph demo tests test test-full test-sgx \
+	bench lint clean sgx-hardware deps-build deps-test deps-lint $(FOLDERS)
 
 all: kernel perf flamegraph $(EXAMPLES)
 
@@ -22,7 +22,7 @@ kernel kernel-debug perf: deps-build
 	@scripts/build $@
 
 flamegraph: deps-build
-	@$(wildcard scripts/fetch-flamegraph)
+	@scripts/fetch-flamegraph
 
 $(EXAMPLES): deps-build
 $(SELFTESTS): deps-test perf
@@ -42,6 +42,13 @@ test: tests
 
 test-full: tests
 	@scripts/run-tests --slow
+
+sgx-hardware:
+	@test -e /dev/sgx_enclave || { echo 'error: this host has no /dev/sgx_enclave;' \
+		'make test runs these tests on the SGX model' >&2; exit 1; }
+
+test-sgx: sgx-hardware examples/enclave selftests/sgx
+	@scripts/run-tests --on-host sgx
 
 bench: all
 	@$(call make_folder,bench)
