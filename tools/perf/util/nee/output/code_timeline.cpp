@@ -9,12 +9,19 @@ using Type = CodeRecord::Type;
 
 CodeTimeline::CodeTimeline(const CodeLog &log)
 {
+	std::unordered_map<pid_t, uint64_t> last_exec;
+
 	for (const CodeRecord &record : log) {
 		// Samples go on after the notice of an exit, so that is left to forget().
 		if (record.type == Type::Exit || (record.unit && record.unit->source->mapped_file))
 			continue;
 		if (record.type == Type::Load || record.type == Type::Fork)
 			steps_.push_back({record.earliest, &record, true});
+		// An exec that was noticed late must not take the new program's code away.
+		if (record.type == Type::Load && record.earliest < last_exec[record.pid])
+			steps_.push_back({last_exec[record.pid], &record, true});
+		if (record.type == Type::Exec)
+			last_exec[record.pid] = record.time;
 		steps_.push_back({record.time, &record, false});
 	}
 	std::stable_sort(steps_.begin(), steps_.end(),

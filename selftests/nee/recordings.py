@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Makes recordings with our perf, and reads them with an unmodified one."""
+
+import re
+import subprocess
+from collections import namedtuple
+
+from harness import IMAGES, LOADER, PROGRAMS, TIMEOUT, perf
+
+STOCK_PERF = PROGRAMS / "stock/perf"
+NAMED_CODE = PROGRAMS / "named_code"
+DWARF = ("--call-graph", "dwarf")
+CHECKSUM = ("-e", "elwfp:checksum")
+IN_IMAGE = ("checksum", "parse", "serve", "image_main")
+OUT_TO_MAIN = (*IN_IMAGE, "call_image", "run", "main")
+
+# The stack is a tuple of function names, innermost first.
+Sample = namedtuple("Sample", "event stack")
+
+
+def record(*arguments, **options):
+    """Leaves the build-id cache out, so that a reader has only what is beside the file."""
+    return perf("nee", "record", "-N", *arguments, **options)
+
+
+def loading(image, *options):
+    """The arguments that launch the loader on an image."""
+    return ["--image", IMAGES / image, "--", LOADER, *options, IMAGES / image]
+
+
+def stock(*arguments):
+    result = subprocess.run([STOCK_PERF, *arguments], capture_output=True, text=True,
+                            timeout=TIMEOUT)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def samples(*options):
+    found = []
+    for line in stock("script", "-F", "event,ip,sym", *options).splitlines():
+        if line.startswith("\t"):
+            name = line.split(maxsplit=1)[1]
+            found[-1] = found[-1]._replace(stack=(*found[-1].stack, name))
+        elif line:
+            event, name = re.fullmatch(r" *(.*?): +(?:[0-9a-f]+ (.*))?", line).groups()
+            found.append(Sample(event, (name,) if name else ()))
+    return found
+
+
+def stacks_to_main(found):
+    """The distinct stacks, less what the C library has beneath main."""
+    return {stack[:stack.index("main") + 1] if "main" in stack else stack for _, stack in found}

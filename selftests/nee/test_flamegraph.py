@@ -1,0 +1,64 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Records in the guest, then reads the file and opens the page on the host."""
+
+import os
+import re
+import shutil
+import subprocess
+from html import unescape
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, TIMEOUT
+from recordings import CHECKSUM, NAMED_CODE, OUT_TO_MAIN, loading, samples, stacks_to_main
+
+pytestmark = pytest.mark.host
+
+
+def record_in_guest(*arguments):
+    command = [BUILD.parent / "scripts/lab", "--", "perf", "nee", "record", "-N", "-o", "run.data",
+               "--flamegraph", "graph.html", *arguments]
+    subprocess.run([str(word) for word in command], stdin=subprocess.DEVNULL, check=True,
+                   timeout=TIMEOUT)
+
+
+def render():
+    """The page as Chromium holds it once its scripts have run, with no host name resolving."""
+    chromium = shutil.which("chromium")
+    if not chromium:
+        pytest.skip("chromium is not installed")
+    command = [chromium, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
+               "--disable-background-networking", "--disable-component-update", "--disable-sync",
+               "--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={Path.cwd()}/profile",
+               "--window-size=1200,700", "--virtual-time-budget=5000", "--dump-dom"]
+    if os.geteuid() == 0:
+        command.append("--no-sandbox")
+    return subprocess.run([*command, Path("graph.html").resolve().as_uri()], capture_output=True,
+                          text=True, check=True, timeout=TIMEOUT).stdout
+
+
+def drawn_frames(page):
+    """The samples in each frame, from its tooltip."""
+    tooltips = re.findall(r"<title>([^<]*) \([\d.]+%, (\d+) samples\)</title>", page)
+    return {unescape(name): int(count) for name, count in tooltips}
+
+
+def test_the_page_shows_whole_stacks():
+    record_in_guest(*CHECKSUM, "-e", "elwfp:compress", *loading("image.so", "--calls", 100))
+    assert OUT_TO_MAIN in stacks_to_main(samples("-f", "-i", "run.data"))
+    page = render()
+    frames = drawn_frames(page)
+    assert [frames[name] for name in OUT_TO_MAIN] == [100, 100, 200, 200, 200, 200, 200]
+    assert frames["compress"] == frames["render"] == 100
+    assert not re.search(r"<(script|link|img)[^>]* (src|href)=", page)
+
+
+def test_names_stay_text():
+    names = ["gen</script><script>document.title='taken'</script>", "gen<!--<script>",
+             "gen <img src=x> &amp; \"é\" \\ /** @options_json **/"]
+    record_in_guest("-e", "elwfp:gen*", "--", NAMED_CODE, 1, *names)
+    assert {stack[0] for _, stack in samples("-f", "-i", "run.data")} == set(names)
+    page = render()
+    assert [drawn_frames(page).get(name) for name in names] == [100, 200, 300]
+    assert "<title>Flame Graph</title>" in page and "<img" not in page
