@@ -48,7 +48,7 @@ static noinline void sample_host_side(struct perf_event *event, struct perf_samp
 }
 
 /* Unlike a timer's, these overflows are the program's own doing: never throttle them. */
-void lwfp_sample(struct perf_event *event, struct pt_regs *regs)
+void lwfp_sample(struct perf_event *event, struct pt_regs *regs, struct perf_raw_record *raw)
 {
 	struct hw_perf_event *hwc = &event->hw;
 	struct perf_sample_data data;
@@ -60,6 +60,8 @@ void lwfp_sample(struct perf_event *event, struct pt_regs *regs)
 	local64_set(&hwc->period_left, hwc->sample_period);
 
 	perf_sample_data_init(&data, instruction_pointer(regs), period);
+	if (raw && raw->frag.size)
+		perf_sample_save_raw_data(&data, event, raw);
 	if (IS_ENABLED(CONFIG_LWFP_ENCLAVE) && regs != task_pt_regs(current))
 		sample_host_side(event, &data);
 	if (perf_event_overflow_unthrottled(event, &data, regs))

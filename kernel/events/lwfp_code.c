@@ -109,7 +109,7 @@ static void set_orphan(struct lwfp_space *space, struct lwfp_probe *probe, bool 
 
 static void abandon(struct lwfp_space *space, struct lwfp_probe *probe, enum lwfp_fate fate)
 {
-	lwfp_probe_disown(probe, fate);
+	lwfp_probe_disown(space, probe, fate);
 	set_orphan(space, probe, true);
 }
 
@@ -133,22 +133,16 @@ void lwfp_probe_lift(struct lwfp_space *space, struct lwfp_probe *probe, enum lw
 		abandon(space, probe, fate);
 }
 
-static void publish(struct lwfp_probe *probe)
-{
-	/* Pairs with the acquire in __lwfp_trap(), which then reads the instruction. */
-	smp_store_release(&probe->ready, !hlist_empty(&probe->claims));
-}
-
 static void redecode(struct lwfp_space *space, struct lwfp_probe *probe,
 		     const struct lwfp_insn *now)
 {
 	struct lwfp_claim *claim;
 
-	WRITE_ONCE(probe->ready, false);
+	WRITE_ONCE(probe->ready, LWFP_NOT_READY);
 	space->ops->sync(space);
 	space->ops->strip(space, probe);
 	probe->insn = *now;
-	publish(probe);
+	lwfp_probe_publish(probe);
 
 	hlist_for_each_entry(claim, &probe->claims, in_probe)
 		atomic_long_inc(&claim->set->fates[LWFP_REDECODED]);
@@ -199,12 +193,13 @@ static bool surroundings_changed(const struct lwfp_probe *probe, const struct lw
 	return changed > LWFP_CONTEXT / 2;
 }
 
-/* Take a probe out if it has no claim left. */
+/* After a claim has gone: take the probe out if that was its last. */
 void lwfp_probe_release(struct lwfp_space *space, struct lwfp_probe *probe)
 {
 	struct lwfp_insn now;
 	int verdict;
 
+	lwfp_probe_publish(probe);
 	if (!hlist_empty(&probe->claims))
 		return;
 
@@ -269,6 +264,21 @@ static int decode_site(struct lwfp_space *space, unsigned long addr, bool marker
 	       clear_overlaps(space, addr, addr + insn->len);
 }
 
+static int claim(struct lwfp_space *space, struct lwfp_probe *probe, struct lwfp_set *set,
+		 const struct lwfp_site *site)
+{
+	struct lwfp_claim *new = lwfp_claim_add(space, probe, set, site);
+	int err = PTR_ERR_OR_ZERO(new);
+
+	if (!err && site->semaphore) {
+		err = lwfp_semaphore_settle(space, new->extra->semaphore);
+		if (err)
+			lwfp_claim_drop(space, new, LWFP_REMOVED);
+	}
+	lwfp_probe_publish(probe);
+	return err;
+}
+
 static int plant(struct lwfp_space *space, struct lwfp_set *set, const struct lwfp_site *site)
 {
 	bool marker = site->flags & LWFP_SITE_MARKER;
@@ -286,12 +296,9 @@ static int plant(struct lwfp_space *space, struct lwfp_set *set, const struct lw
 	probe = lwfp_probe_create(space, site->addr, &insn, marker);
 	if (!probe)
 		return -ENOMEM;
-	err = space->ops->equip(space, probe) ?: lwfp_claim_add(space, probe, set, site->cookie);
-	if (!err) {
-		publish(probe);
-		if (!marker)
-			err = space->ops->poke(space, site->addr, insn.code[0], LWFP_BREAKPOINT);
-	}
+	err = space->ops->equip(space, probe) ?: claim(space, probe, set, site);
+	if (!err && !marker)
+		err = space->ops->poke(space, site->addr, insn.code[0], LWFP_BREAKPOINT);
 	if (err)
 		lwfp_probe_destroy(space, probe, LWFP_REMOVED);
 	return err == -ESTALE ? -EBUSY : err;
@@ -307,12 +314,10 @@ static int join(struct lwfp_space *space, struct lwfp_probe *probe, struct lwfp_
 	if (probe->marker != !!(site->flags & LWFP_SITE_MARKER))
 		return probe->marker ? -EBUSY : -ENOMSG;
 
-	err = lwfp_claim_add(space, probe, set, site->cookie);
-	if (err)
-		return err;
-	set_orphan(space, probe, false);
-	publish(probe);
-	return 0;
+	err = claim(space, probe, set, site);
+	if (!err)
+		set_orphan(space, probe, false);
+	return err;
 }
 
 static int add_once(struct lwfp_space *space, struct lwfp_set *set, const struct lwfp_site *site)
@@ -339,15 +344,23 @@ int lwfp_space_grow(struct lwfp_space *space, unsigned long addr)
 	return lwfp_space_enter(space) ? err : -ESRCH;
 }
 
+static bool is_malformed(const struct lwfp_site *site)
+{
+	return (site->flags & ~(LWFP_SITE_MARKER | LWFP_SITE_HOLD)) || site->reserved ||
+	       !IS_ALIGNED(site->semaphore, sizeof(u16));
+}
+
 /* @space is entered, and may be left for a while. Returns the site's status. */
 int lwfp_site_add(struct lwfp_space *space, struct lwfp_set *set, const struct lwfp_site *site)
 {
 	int err;
 
-	if (site->flags & ~LWFP_SITE_MARKER)
+	if (is_malformed(site))
 		return -EINVAL;
 	if (site->addr >= TASK_SIZE_MAX)
 		return -EFAULT;
+	if ((site->flags & LWFP_SITE_HOLD) && !space->ops->can_hold)
+		return -EOPNOTSUPP;
 
 	while ((err = add_once(space, set, site)) == -EAGAIN) {
 		err = lwfp_space_grow(space, site->addr);
@@ -365,13 +378,13 @@ int lwfp_site_remove(struct lwfp_space *space, struct lwfp_set *set,
 	struct lwfp_probe *probe = lwfp_probe_at(space, site->addr);
 	struct lwfp_claim *claim = probe ? lwfp_claim_find(probe, set) : NULL;
 
-	if (site->flags & ~LWFP_SITE_MARKER)
+	if (is_malformed(site))
 		return -EINVAL;
 	if (!claim)
 		return -ENOENT;
 	if (lwfp_probe_check(space, probe, false) == -ESTALE)
 		return 0;
-	lwfp_claim_drop(claim, LWFP_REMOVED);
+	lwfp_claim_drop(space, claim, LWFP_REMOVED);
 	lwfp_probe_release(space, probe);
 	return 0;
 }

@@ -64,6 +64,21 @@ static int enclave_poke(struct lwfp_space *space, unsigned long addr, u8 from, u
 	return err;
 }
 
+static int enclave_bump(struct lwfp_space *space, unsigned long addr, int delta)
+{
+	struct sgx_encl *encl = to_enclave(space)->encl;
+	u16 counter = 0;
+	int err;
+
+	sgx_debug_begin_store(encl, addr, sizeof(counter), true);
+	err = sgx_debug_read(encl, addr, &counter, sizeof(counter));
+	counter = clamp_t(int, counter + delta, 0, U16_MAX);
+	if (!err)
+		err = sgx_debug_write(encl, addr, &counter, sizeof(counter));
+	sgx_debug_end_store(encl);
+	return err;
+}
+
 static void enclave_sync(struct lwfp_space *space)
 {
 	if (space->entered)
@@ -83,6 +98,12 @@ static int enclave_admit(struct lwfp_space *space, unsigned long addr, size_t le
 	if (!first || !last)
 		return -EFAULT;
 	return first & last & VM_EXEC ? 0 : -ENOEXEC;
+}
+
+static int enclave_admit_semaphore(struct lwfp_space *space, unsigned long addr,
+				   unsigned long site)
+{
+	return sgx_debug_page_access(to_enclave(space)->encl, addr) & VM_WRITE ? 0 : -ENXIO;
 }
 
 static int enclave_equip(struct lwfp_space *space, struct lwfp_probe *probe)
@@ -120,6 +141,8 @@ static const struct lwfp_space_ops lwfp_enclave_ops = {
 	.poke	= enclave_poke,
 	.sync	= enclave_sync,
 	.admit	= enclave_admit,
+	.admit_semaphore = enclave_admit_semaphore,
+	.bump	= enclave_bump,
 	.equip	= enclave_equip,
 	.strip	= enclave_strip,
 	.free	= enclave_free,
@@ -283,7 +306,8 @@ static bool needs_registers(struct lwfp_probe *probe)
 	struct lwfp_claim *claim;
 
 	hlist_for_each_entry(claim, &probe->claims, in_probe) {
-		if (READ_ONCE(claim->set->sampled) || rcu_access_pointer(claim->set->filter))
+		if (READ_ONCE(claim->set->sampled) || rcu_access_pointer(claim->set->filter) ||
+		    (claim->extended && claim->extra->program))
 			return true;
 	}
 	return false;
@@ -298,10 +322,43 @@ static bool breakpoint_has_gone(struct lwfp_sgx_cpu *cpu)
 	       !sgx_debug_read(cpu->encl, cpu->regs.ip, &byte, 1) && byte != LWFP_BREAKPOINT;
 }
 
+static struct lwfp_sgx_cpu *to_cpu(struct lwfp_context *context)
+{
+	return container_of(context->regs, struct lwfp_sgx_cpu, regs);
+}
+
+/* A program reads what the enclave could: its own pages, and its host's. */
+static int read_operand(struct lwfp_context *context, unsigned long addr, void *buf, size_t len)
+{
+	struct sgx_encl *encl = to_cpu(context)->encl;
+	int err;
+
+	if (sgx_debug_page_access(encl, addr) & VM_READ)
+		return sgx_debug_read(encl, addr, buf, len);
+
+	mmap_read_lock(current->mm);
+	err = lwfp_peek(current->mm, addr, buf, len);
+	mmap_read_unlock(current->mm);
+	return err;
+}
+
+static u64 read_special(struct lwfp_context *context, enum lwfp_op op, unsigned int nr)
+{
+	return op == LWFP_OP_VECTOR ? lwfp_sgx_vector_reg(to_cpu(context), nr) :
+				      lwfp_sgx_segment_base(to_cpu(context), nr);
+}
+
 /* Returns true if the hit has been counted, and the instruction is now owed. */
 static bool count_hit(struct lwfp_space *space, struct lwfp_probe *probe,
 		      struct lwfp_sgx_cpu *cpu)
 {
+	struct lwfp_context context = {
+		.regs = &cpu->regs,
+		.read = read_operand,
+		.special = read_special,
+		.next = LWFP_ALL_CLAIMS,
+	};
+
 	if (lwfp_probe_check(space, probe, true))
 		return false;
 	if (hlist_empty(&probe->claims)) {
@@ -311,9 +368,7 @@ static bool count_hit(struct lwfp_space *space, struct lwfp_probe *probe,
 	if (needs_registers(probe) && lwfp_sgx_load_all(cpu))
 		return false;
 
-	guard(irq)();
-	guard(rcu)();
-	lwfp_count(probe, &cpu->regs);
+	lwfp_count_slowly(probe, &context);
 	return true;
 }
 

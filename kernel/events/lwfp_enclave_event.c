@@ -28,7 +28,7 @@ struct hlist_head *lwfp_source_events(enum lwfp_source source)
 static void count_source(enum lwfp_source source)
 {
 	guard(irqsave)();
-	lwfp_count_events(lwfp_source_events(source), task_pt_regs(current));
+	lwfp_count_events(lwfp_source_events(source), task_pt_regs(current), NULL);
 }
 
 void __lwfp_enclave_exit(struct pt_regs *regs)

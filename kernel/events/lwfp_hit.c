@@ -7,14 +7,9 @@
 
 #include "lwfp_internal.h"
 
-enum lwfp_step_flags {
-	LWFP_STEP_COUNT	= BIT(0),	/* the hit is yet to be counted */
-	LWFP_STEP_COPY	= BIT(1),	/* emulation has failed; let the CPU try */
-};
-
 /* The probe at @regs' ip, checked and with any copy that it needs, or NULL. */
 static struct lwfp_probe *prepare_probe(struct lwfp_mm *lmm, struct pt_regs *regs,
-					unsigned int flags)
+					bool force_copy)
 {
 	unsigned long addr = instruction_pointer(regs);
 	struct lwfp_space *space = &lmm->space;
@@ -28,7 +23,7 @@ static struct lwfp_probe *prepare_probe(struct lwfp_mm *lmm, struct pt_regs *reg
 			lwfp_probe_lift(space, probe, LWFP_FAILED);
 			return NULL;
 		}
-		if (arch_lwfp_is_emulated(&probe->insn) && !(flags & LWFP_STEP_COPY))
+		if (arch_lwfp_is_emulated(&probe->insn) && !force_copy)
 			return probe;
 
 		err = lwfp_copy_make(lmm, probe);
@@ -43,42 +38,44 @@ static struct lwfp_probe *prepare_probe(struct lwfp_mm *lmm, struct pt_regs *reg
 }
 
 /*
- * The way that may sleep. If the site has gone, the thread is left at its
- * address, to run whatever is there now.
+ * The way that may sleep. Claims up to the serial number @uncounted are yet to be
+ * counted. If the site has gone, the thread is left to run whatever is there now.
  */
-static void step_slowly(struct lwfp_mm *lmm, struct pt_regs *regs, unsigned int flags)
+static void step_slowly(struct lwfp_mm *lmm, struct pt_regs *regs, u64 uncounted)
 {
+	struct lwfp_context context = lwfp_paged_context(regs, uncounted);
+	bool emulate, force_copy = false;
 	struct lwfp_insn insn;
-	bool emulate;
+
+	if (uncounted == LWFP_ALL_CLAIMS && READ_ONCE(lmm->space.nr_holds))
+		lwfp_hold_at_site(&lmm->space, regs);
 
 	do {
 		struct lwfp_probe *probe;
 
 		lwfp_space_enter(&lmm->space);
-		probe = prepare_probe(lmm, regs, flags);
-		if (probe && (flags & LWFP_STEP_COUNT)) {
-			guard(irq)();
-			guard(rcu)();
-			lwfp_count(probe, regs);
-		}
-		emulate = probe && arch_lwfp_is_emulated(&probe->insn) && !(flags & LWFP_STEP_COPY);
+		probe = prepare_probe(lmm, regs, force_copy);
+		if (probe && !force_copy)
+			lwfp_count_slowly(probe, &context);
+		emulate = probe && arch_lwfp_is_emulated(&probe->insn) && !force_copy;
 		if (emulate)
 			insn = probe->insn;
 		else if (probe)
 			instruction_pointer_set(regs, probe->slot);
 		lwfp_space_leave(&lmm->space);
 
-		flags = LWFP_STEP_COPY;
+		/* If emulation fails, let the CPU come to the same fault. */
+		force_copy = true;
 	} while (emulate && !arch_lwfp_emulate(&insn, regs, true));
 
 	if (emulate && arch_lwfp_stepping(regs))
 		arch_lwfp_report_step(regs);
 }
 
-static noinline bool trap_slowly(struct lwfp_mm *lmm, struct pt_regs *regs, unsigned int flags)
+static noinline bool trap_slowly(struct lwfp_mm *lmm, struct pt_regs *regs, u64 uncounted)
 {
 	local_irq_enable();
-	step_slowly(lmm, regs, flags);
+	step_slowly(lmm, regs, uncounted);
 	local_irq_disable();
 	return true;
 }
@@ -101,7 +98,21 @@ static noinline bool trap_unknown(struct lwfp_mm *lmm, struct pt_regs *regs)
 	if (!ours)
 		return false;
 	instruction_pointer_set(regs, addr);
-	return trap_slowly(lmm, regs, LWFP_STEP_COUNT);
+	return trap_slowly(lmm, regs, LWFP_ALL_CLAIMS);
+}
+
+/* The common case, in which no site has a program. */
+static __always_inline void count_plain(struct lwfp_probe *probe, struct pt_regs *regs)
+{
+	struct lwfp_claim *claim;
+
+	hlist_for_each_entry_rcu(claim, &probe->claims, in_probe) {
+		struct lwfp_program *filter = rcu_dereference(claim->set->filter);
+		struct hlist_head *events = this_cpu_ptr(claim->set->events);
+
+		if (!filter || (!hlist_empty(events) && lwfp_filter_run(filter, regs)))
+			lwfp_count_events(events, regs, NULL);
+	}
 }
 
 static __always_inline bool step_quickly(struct lwfp_probe *probe, struct pt_regs *regs)
@@ -123,7 +134,8 @@ bool __lwfp_trap(struct pt_regs *regs)
 {
 	unsigned long addr = arch_lwfp_trap_addr(regs);
 	struct lwfp_mm *lmm = current->mm->lwfp;
-	unsigned int flags = LWFP_STEP_COUNT;
+	u64 uncounted = LWFP_ALL_CLAIMS;
+	enum lwfp_readiness ready;
 	struct lwfp_probe *probe;
 	bool done = false;
 
@@ -138,17 +150,21 @@ bool __lwfp_trap(struct pt_regs *regs)
 
 	instruction_pointer_set(regs, addr);
 	pagefault_disable();
-	/* Pairs with the release in publish(). */
-	if (likely(smp_load_acquire(&probe->ready) && arch_lwfp_native_mode(regs) &&
-		   !arch_lwfp_stepping(regs) && arch_lwfp_unchanged(&probe->insn, addr))) {
-		lwfp_count(probe, regs);
-		flags = 0;
-		done = step_quickly(probe, regs);
+	/* Pairs with the release in lwfp_probe_publish(). */
+	ready = smp_load_acquire(&probe->ready);
+	if (likely(ready && arch_lwfp_native_mode(regs) && !arch_lwfp_stepping(regs) &&
+		   arch_lwfp_unchanged(&probe->insn, addr))) {
+		uncounted = 0;
+		if (likely(ready == LWFP_READY))
+			count_plain(probe, regs);
+		else
+			uncounted = lwfp_count_quickly(probe, regs);
+		done = !uncounted && step_quickly(probe, regs);
 	}
 	pagefault_enable();
 	rcu_read_unlock();
 
-	return done || trap_slowly(lmm, regs, flags);
+	return done || trap_slowly(lmm, regs, uncounted);
 }
 
 /* Forget an interrupted hit at exactly this point, and say if there was one. */

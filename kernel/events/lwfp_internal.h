@@ -35,6 +35,7 @@
 #define LWFP_CHUNK	256
 
 struct lwfp_program;
+struct lwfp_semaphore;
 
 /* Why a site went. All but the first are counted in struct lwfp_info. */
 enum lwfp_fate {
@@ -56,6 +57,8 @@ struct lwfp_set {
 	struct lwfp_program __rcu *filter;
 
 	const struct cred *cred;
+	u64 id;
+	struct xarray programs;
 	bool follows_fork;
 	bool sampled;		/* it has had an event that needs registers */
 	/* The attributes of a one-address set; addr is zero for any other. */
@@ -69,6 +72,7 @@ struct lwfp_set {
 	struct list_head bindings;
 	atomic_long_t live;
 	atomic_long_t fates[LWFP_NR_FATES];
+	atomic_long_t unreadable;
 
 	struct work_struct teardown;
 	struct callback_head wait;
@@ -84,17 +88,59 @@ struct lwfp_binding {
 	struct rb_node in_space;
 };
 
-/* A site. Freed a grace period after it leaves its probe. */
+/* A site. Freed a grace period after it leaves its probe, whose list has the newest first. */
 struct lwfp_claim {
 	struct hlist_node in_probe;
 	struct lwfp_set *set;
 	struct lwfp_probe *probe;
-	struct lwfp_binding *binding;
 	u64 cookie;
+	u64 serial : 63;
+	u64 extended : 1;
 	union {
 		struct list_head in_binding;
 		struct rcu_head rcu;
 	};
+	/* One if extended; most sites are spared the memory. */
+	struct {
+		const struct lwfp_program *program;
+		struct lwfp_semaphore *semaphore;
+		u32 program_id;
+		bool holds;
+	} extra[];
+};
+
+#define LWFP_ALL_CLAIMS	U64_MAX
+
+static inline bool lwfp_claim_holds(const struct lwfp_claim *claim)
+{
+	return claim->extended && claim->extra->holds;
+}
+
+/* How a hit may use a probe without a lock. */
+enum lwfp_readiness {
+	LWFP_NOT_READY,
+	LWFP_READY,
+	LWFP_READY_WITH_PROGRAMS,
+};
+
+/**
+ * struct lwfp_context - a thread at a site, as programs see it
+ * @regs:	its registers
+ * @read:	read its memory within one page; zero or an error
+ * @special:	the value of LWFP_OP_VECTOR or LWFP_OP_SEGMENT
+ * @must_sleep:	set by a @read that might succeed if it could sleep
+ * @hit:	room for LWFP_MAX_HIT_SIZE bytes; allocated when needed if NULL
+ * @hit_size:	how many the last program wrote
+ * @next:	claims with a higher serial number have been dealt with
+ */
+struct lwfp_context {
+	struct pt_regs *regs;
+	int (*read)(struct lwfp_context *context, unsigned long addr, void *buf, size_t len);
+	u64 (*special)(struct lwfp_context *context, enum lwfp_op op, unsigned int nr);
+	bool must_sleep;
+	struct lwfp_hit *hit;
+	u32 hit_size;
+	u64 next;
 };
 
 /*
@@ -108,7 +154,7 @@ struct lwfp_probe {
 	struct hlist_head claims;
 	unsigned long slot;		/* the address of its copy, or zero */
 	struct lwfp_insn insn;
-	bool ready;			/* a hit may use it without a lock */
+	u8 ready;			/* enum lwfp_readiness */
 	bool marker;
 	bool orphan;
 	union {
@@ -128,10 +174,13 @@ struct lwfp_space;
  * @poke:	replace a byte; -ESTALE if it is not @from
  * @sync:	interrupt every CPU that may be running it, and wait
  * @admit:	may a breakpoint go on this instruction? Zero, or the site's error
+ * @admit_semaphore: the same for a site's semaphore; -EAGAIN if it must wait
+ * @bump:	add to a semaphore, stopping at its limits
  * @equip:	give a probe what its hits need; -EAGAIN asks for @grow
  * @grow:	called without the locks, after @equip has asked
  * @strip:	undo @equip, which may have failed or not have been called
  * @free:	its last reference has gone
+ * @can_hold:	its hits call lwfp_hold_at_site()
  */
 struct lwfp_space_ops {
 	bool (*enter)(struct lwfp_space *space);
@@ -140,10 +189,13 @@ struct lwfp_space_ops {
 	int (*poke)(struct lwfp_space *space, unsigned long addr, u8 from, u8 to);
 	void (*sync)(struct lwfp_space *space);
 	int (*admit)(struct lwfp_space *space, unsigned long addr, size_t len, bool marker);
+	int (*admit_semaphore)(struct lwfp_space *space, unsigned long addr, unsigned long site);
+	int (*bump)(struct lwfp_space *space, unsigned long addr, int delta);
 	int (*equip)(struct lwfp_space *space, struct lwfp_probe *probe);
 	int (*grow)(struct lwfp_space *space, const struct lwfp_insn *insn, unsigned long addr);
 	void (*strip)(struct lwfp_space *space, struct lwfp_probe *probe);
 	void (*free)(struct lwfp_space *space);
+	bool can_hold;
 };
 
 /* Referenced by its memory while that lasts, and by whoever is about to lock it. */
@@ -153,9 +205,13 @@ struct lwfp_space {
 	refcount_t refs;
 
 	struct mutex lock;		/* for all below, and to change the table */
-	bool entered;
+	bool entered;			/* its memory can be reached */
 	bool needs_sync;
 	unsigned int nr_orphans;
+	unsigned int nr_holds;		/* claims; read without the lock too */
+	unsigned int nr_waiting;	/* semaphores; the same */
+	u64 last_serial;
+	struct rb_root semaphores;
 	struct rb_root probes;
 	struct rb_root bindings;
 	struct list_head dying;
@@ -184,7 +240,7 @@ struct lwfp_task {
 	} interrupted[LWFP_MAX_INTERRUPTED];
 	unsigned int next_interrupted;
 
-	/* Notices to give before the next return to user mode. */
+	/* What to do before the next return to user mode: a bit for each notice, and more. */
 	struct callback_head notify;
 	unsigned int notices;
 	unsigned long map_start, map_end;
@@ -215,30 +271,52 @@ static const struct rhashtable_params lwfp_table_params = {
 /* lwfp.c */
 struct lwfp_set *lwfp_event_set(const struct perf_event *event);
 enum lwfp_source lwfp_event_source(const struct perf_event *event);
-void lwfp_sample(struct perf_event *event, struct pt_regs *regs);
+void lwfp_sample(struct perf_event *event, struct pt_regs *regs, struct perf_raw_record *raw);
 void lwfp_arm_at_exec(void);
 
-/* lwfp_filter.c */
-struct lwfp_program *lwfp_program_load(const struct lwfp_filter_insn __user *insns, u32 nr);
+/* lwfp_program.c */
+struct lwfp_program *lwfp_program_load(const struct lwfp_filter *request, bool for_site);
 struct lwfp_program *lwfp_program_compare(u32 reg, u64 mask, enum lwfp_cmp cmp, u64 value);
-bool lwfp_program_run(const struct lwfp_program *program, struct pt_regs *regs);
+long lwfp_program_weight(const struct lwfp_program *program);
 void lwfp_program_free(struct lwfp_program *program);
+bool lwfp_filter_run(const struct lwfp_program *filter, struct pt_regs *regs);
+int lwfp_program_run(const struct lwfp_program *program, u64 cookie, struct lwfp_context *context);
+
+/* lwfp_count.c */
+u64 lwfp_count_quickly(struct lwfp_probe *probe, struct pt_regs *regs);
+void lwfp_count_slowly(struct lwfp_probe *probe, struct lwfp_context *context);
+struct lwfp_context lwfp_paged_context(struct pt_regs *regs, u64 next);
+void lwfp_hold_at_site(struct lwfp_space *space, struct pt_regs *regs);
+
+/* lwfp_semaphore.c */
+struct lwfp_semaphore *lwfp_semaphore_get(struct lwfp_space *space, const struct lwfp_site *site);
+void lwfp_semaphore_put(struct lwfp_space *space, struct lwfp_semaphore *semaphore);
+int lwfp_semaphore_settle(struct lwfp_space *space, struct lwfp_semaphore *semaphore);
+unsigned long lwfp_semaphore_addr(const struct lwfp_semaphore *semaphore);
+void lwfp_semaphores_settle(struct lwfp_space *space);
+void lwfp_semaphores_unmapped(struct lwfp_space *space, unsigned long start, unsigned long end);
+void lwfp_semaphores_moved(struct lwfp_space *space, unsigned long from, unsigned long to,
+			   unsigned long len);
+int lwfp_semaphores_dup(struct lwfp_space *parent, struct lwfp_mm *child);
 
 /* lwfp_set.c */
 struct lwfp_set *lwfp_set_create(bool follows_fork);
 void lwfp_set_put(struct lwfp_set *set);
 bool lwfp_set_permitted(const struct lwfp_set *set);
 void lwfp_set_filter(struct lwfp_set *set, struct lwfp_program *program);
+int lwfp_set_add_program(struct lwfp_set *set, struct lwfp_program *program);
 struct lwfp_claim *lwfp_claim_find(struct lwfp_probe *probe, const struct lwfp_set *set);
-int lwfp_claim_add(struct lwfp_space *space, struct lwfp_probe *probe,
-		   struct lwfp_set *set, u64 cookie);
-void lwfp_claim_drop(struct lwfp_claim *claim, enum lwfp_fate fate);
+struct lwfp_claim *lwfp_claim_add(struct lwfp_space *space, struct lwfp_probe *probe,
+				  struct lwfp_set *set, const struct lwfp_site *site);
+void lwfp_claim_drop(struct lwfp_space *space, struct lwfp_claim *claim, enum lwfp_fate fate);
+struct lwfp_site lwfp_claim_site(const struct lwfp_claim *claim);
 
 /* lwfp_space.c */
 int lwfp_space_init(struct lwfp_space *space, const struct lwfp_space_ops *ops);
 void lwfp_space_put(struct lwfp_space *space);
 bool lwfp_space_enter(struct lwfp_space *space);
 void lwfp_space_leave(struct lwfp_space *space);
+void lwfp_space_lock(struct lwfp_space *space, bool entered);
 void lwfp_space_unlock(struct lwfp_space *space);
 void lwfp_space_clear(struct lwfp_space *space, unsigned long start, unsigned long end,
 		      enum lwfp_fate fate);
@@ -247,15 +325,18 @@ struct lwfp_probe *lwfp_probe_at(struct lwfp_space *space, unsigned long addr);
 struct lwfp_probe *lwfp_probe_create(struct lwfp_space *space, unsigned long addr,
 				     const struct lwfp_insn *insn, bool marker);
 int lwfp_probe_move(struct lwfp_space *space, struct lwfp_probe *probe, unsigned long addr);
-void lwfp_probe_disown(struct lwfp_probe *probe, enum lwfp_fate fate);
+void lwfp_probe_publish(struct lwfp_probe *probe);
+void lwfp_probe_disown(struct lwfp_space *space, struct lwfp_probe *probe, enum lwfp_fate fate);
 void lwfp_probe_destroy(struct lwfp_space *space, struct lwfp_probe *probe,
 			enum lwfp_fate fate);
 
-/* In address order. The body may destroy @probe, or others. */
-#define lwfp_for_each_probe(probe, space, start, end)				\
+/* In address order. The body may destroy @item, or others. */
+#define lwfp_for_each_from(item, from, space, start, end)			\
 	for (unsigned long __next = (start);					\
-	     ((probe) = lwfp_probe_from(space, __next)) && (probe)->addr < (end) && \
-	     (__next = (probe)->addr + 1);)
+	     ((item) = from(space, __next)) && (item)->addr < (end) &&		\
+	     (__next = (item)->addr + 1);)
+#define lwfp_for_each_probe(probe, space, start, end)				\
+	lwfp_for_each_from(probe, lwfp_probe_from, space, start, end)
 
 /* lwfp_code.c */
 int lwfp_read_raw(struct lwfp_space *space, unsigned long addr, u8 *buf, int len);
@@ -271,6 +352,8 @@ int lwfp_site_remove(struct lwfp_space *space, struct lwfp_set *set,
 /* lwfp_mm.c */
 struct mm_struct *lwfp_access(struct task_struct *task);
 struct lwfp_mm *lwfp_mm_get(struct mm_struct *mm);
+int lwfp_peek(struct mm_struct *mm, unsigned long addr, void *buf, size_t len);
+bool lwfp_was_copied(struct mm_struct *child, unsigned long addr);
 
 /* lwfp_copy.c */
 int lwfp_copy_make(struct lwfp_mm *lmm, struct lwfp_probe *probe);
@@ -283,12 +366,15 @@ const struct lwfp_slot *lwfp_copy_at(struct lwfp_mm *lmm, unsigned long ip);
 /* lwfp_task.c */
 struct lwfp_task *lwfp_task_get(struct task_struct *task);
 void lwfp_note_code(unsigned long start, unsigned long end);
+void lwfp_note_data(void);
 
 /* lwfp_watch.c */
-int lwfp_watch_open(struct task_struct *task, const struct lwfp_watch *request);
+int lwfp_watch_open(struct lwfp_set *set, struct task_struct *task,
+		    const struct lwfp_watch *request);
 void lwfp_watch_inherit(struct lwfp_mm *from, struct mm_struct *to, bool exec);
 void lwfp_watch_drop_all(struct lwfp_mm *lmm);
 void lwfp_watch_notify(enum lwfp_notice_type type, struct lwfp_task *details);
+void lwfp_watch_notify_site(u64 set_id, const struct lwfp_context *context);
 void lwfp_watch_lose(struct lwfp_mm *lmm);
 
 #ifdef CONFIG_LWFP_ENCLAVE
@@ -339,7 +425,8 @@ static inline struct hlist_head *lwfp_source_events(enum lwfp_source source)
 #endif
 
 /* Count one occurrence in the events of a CPU's list. Interrupts are off. */
-static __always_inline void lwfp_count_events(struct hlist_head *events, struct pt_regs *regs)
+static __always_inline void lwfp_count_events(struct hlist_head *events, struct pt_regs *regs,
+					      struct perf_raw_record *raw)
 {
 	struct perf_event *event;
 
@@ -348,21 +435,7 @@ static __always_inline void lwfp_count_events(struct hlist_head *events, struct 
 			continue;
 		local64_inc(&event->count);
 		if (is_sampling_event(event))
-			lwfp_sample(event, regs);
-	}
-}
-
-/* Count a hit in every event that wants it. regs->ip is the site. */
-static __always_inline void lwfp_count(struct lwfp_probe *probe, struct pt_regs *regs)
-{
-	struct lwfp_claim *claim;
-
-	hlist_for_each_entry_rcu(claim, &probe->claims, in_probe) {
-		struct lwfp_program *filter = rcu_dereference(claim->set->filter);
-		struct hlist_head *events = this_cpu_ptr(claim->set->events);
-
-		if (!filter || (!hlist_empty(events) && lwfp_program_run(filter, regs)))
-			lwfp_count_events(events, regs);
+			lwfp_sample(event, regs, raw);
 	}
 }
 

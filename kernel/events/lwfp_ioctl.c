@@ -144,11 +144,7 @@ static u32 collect_sites(struct site_batch *batch, struct lwfp_space *space, uns
 			return nr;
 		}
 		if (claim && lwfp_probe_check(space, probe, false) != -ESTALE)
-			batch->chunk[nr++] = (struct lwfp_site){
-				.addr = probe->addr,
-				.cookie = claim->cookie,
-				.flags = probe->marker ? LWFP_SITE_MARKER : 0,
-			};
+			batch->chunk[nr++] = lwfp_claim_site(claim);
 	}
 	*next = ULONG_MAX;
 	return nr;
@@ -242,24 +238,27 @@ static long ioctl_info(struct lwfp_set *set, void __user *arg)
 	info.overwritten = atomic_long_read(&set->fates[LWFP_OVERWRITTEN]);
 	info.unmapped = atomic_long_read(&set->fates[LWFP_UNMAPPED]);
 	info.failed = atomic_long_read(&set->fates[LWFP_FAILED]);
+	info.unreadable = atomic_long_read(&set->unreadable);
 	return copy_to_user(arg, &info, sizeof(info)) ? -EFAULT : 0;
 }
 
-static long ioctl_set_filter(struct lwfp_set *set, void __user *arg)
+static long ioctl_program(struct lwfp_set *set, bool for_site, void __user *arg)
 {
 	struct lwfp_program *program = NULL;
-	struct lwfp_filter filter;
-	int err = copy_request(&filter, sizeof(filter), arg);
+	struct lwfp_filter request;
+	int err = copy_request(&request, sizeof(request), arg);
 
 	if (err)
 		return err;
-	if (filter.flags || filter.reserved)
+	if (request.flags || request.reserved)
 		return -EINVAL;
 
-	if (filter.nr)
-		program = lwfp_program_load(u64_to_user_ptr(filter.insns), filter.nr);
+	if (request.nr || for_site)
+		program = lwfp_program_load(&request, for_site);
 	if (IS_ERR(program))
 		return PTR_ERR(program);
+	if (for_site)
+		return lwfp_set_add_program(set, program);
 	lwfp_set_filter(set, program);
 	return 0;
 }
@@ -356,7 +355,7 @@ static long ioctl_enclaves(struct lwfp_enclaves __user *arg)
 	return ret;
 }
 
-static long ioctl_watch(void __user *arg)
+static long ioctl_watch(struct lwfp_set *set, void __user *arg)
 {
 	struct lwfp_watch request;
 	struct task_struct *task;
@@ -367,7 +366,7 @@ static long ioctl_watch(void __user *arg)
 	task = get_live_thread(request.pid);
 	if (!task)
 		return -ESRCH;
-	ret = lwfp_watch_open(task, &request);
+	ret = lwfp_watch_open(set, task, &request);
 	put_task_struct(task);
 	return ret;
 }
@@ -393,13 +392,14 @@ long lwfp_ioctl(struct perf_event *event, unsigned int cmd, unsigned long arg)
 	case LWFP_IOC_REMOVE:
 		return fixed ? -EINVAL : ioctl_sites(set, cmd, request);
 	case LWFP_IOC_SET_FILTER:
-		return fixed ? -EINVAL : ioctl_set_filter(set, request);
+	case LWFP_IOC_ADD_PROGRAM:
+		return fixed ? -EINVAL : ioctl_program(set, cmd == LWFP_IOC_ADD_PROGRAM, request);
 	case LWFP_IOC_READ:
 		return fixed ? -EINVAL : ioctl_read(request);
 	case LWFP_IOC_ENCLAVES:
 		return fixed ? -EINVAL : ioctl_enclaves(request);
 	case LWFP_IOC_WATCH:
-		return fixed ? -EINVAL : ioctl_watch(request);
+		return fixed ? -EINVAL : ioctl_watch(set, request);
 	}
 	return -ENOTTY;
 }

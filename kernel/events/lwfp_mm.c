@@ -32,27 +32,44 @@ static void mm_leave(struct lwfp_space *space)
 	mmput(mm);
 }
 
-/* Forced, as a debugger's access is: protections and their keys do not apply. */
-static struct page *pin_code(struct lwfp_space *space, unsigned long addr, unsigned int flags)
+/* Never grows a stack, reads a device or waits for a userfaultfd. */
+static struct page *pin(struct mm_struct *mm, unsigned long addr, unsigned int flags)
 {
 	struct page *page;
-	long ret;
+	long ret = pin_user_pages_remote(mm, addr, 1, flags, &page, NULL);
 
-	ret = pin_user_pages_remote(to_lmm(space)->mm, addr, 1, flags | FOLL_FORCE, &page, NULL);
 	if (ret == 1)
 		return page;
 	return ERR_PTR(ret == -ENOMEM || ret == -EINTR ? ret : -EFAULT);
 }
 
-static int mm_read(struct lwfp_space *space, unsigned long addr, void *buf, size_t len)
+/* Forced, as a debugger's access is: protections and their keys do not apply. */
+static struct page *pin_code(struct lwfp_space *space, unsigned long addr, unsigned int flags)
 {
-	struct page *page = pin_code(space, addr, 0);
+	return pin(to_lmm(space)->mm, addr, flags | FOLL_FORCE);
+}
 
+static int read_pinned(struct page *page, unsigned long addr, void *buf, size_t len)
+{
 	if (IS_ERR(page))
 		return PTR_ERR(page);
 	memcpy_from_page(buf, page, offset_in_page(addr), len);
 	unpin_user_page(page);
 	return 0;
+}
+
+static int mm_read(struct lwfp_space *space, unsigned long addr, void *buf, size_t len)
+{
+	return read_pinned(pin_code(space, addr, 0), addr, buf, len);
+}
+
+/* Read, within one page, what the process could. The caller holds mmap_lock. */
+int lwfp_peek(struct mm_struct *mm, unsigned long addr, void *buf, size_t len)
+{
+	/* A wild pointer is no reason for get_user_pages() to warn, or to look at the gate. */
+	if (!vma_lookup(mm, untagged_addr_remote(mm, addr)))
+		return -EFAULT;
+	return read_pinned(pin(mm, addr, 0), addr, buf, len);
 }
 
 /* In place and atomically, since the program may be writing to the same page. */
@@ -69,6 +86,22 @@ static int mm_poke(struct lwfp_space *space, unsigned long addr, u8 from, u8 to)
 	kunmap_local(bytes);
 	unpin_user_pages_dirty_lock(&page, 1, swapped);
 	return swapped ? 0 : -ESTALE;
+}
+
+static int mm_bump(struct lwfp_space *space, unsigned long addr, int delta)
+{
+	struct page *page = pin_code(space, addr, FOLL_WRITE);
+	u16 *counter, old;
+
+	if (IS_ERR(page))
+		return PTR_ERR(page);
+	counter = kmap_local_page(page) + offset_in_page(addr);
+	old = READ_ONCE(*counter);
+	while (!try_cmpxchg(counter, &old, clamp_t(int, old + delta, 0, U16_MAX)))
+		;
+	kunmap_local(counter);
+	unpin_user_pages_dirty_lock(&page, 1, true);
+	return 0;
 }
 
 static void do_nothing(void *unused)
@@ -115,6 +148,17 @@ static int mm_admit(struct lwfp_space *space, unsigned long addr, size_t len, bo
 	return 0;
 }
 
+static int mm_admit_semaphore(struct lwfp_space *space, unsigned long addr, unsigned long site)
+{
+	struct vm_area_struct *data = vma_lookup(to_lmm(space)->mm, addr);
+	struct vm_area_struct *code = vma_lookup(to_lmm(space)->mm, site);
+
+	if (data && (data->vm_flags & (VM_WRITE | VM_MAYSHARE)) == VM_WRITE)
+		return 0;
+	/* A loader maps a file's code first. */
+	return code && code->vm_file && data && data->vm_file == code->vm_file ? -EAGAIN : -ENXIO;
+}
+
 static int mm_equip(struct lwfp_space *space, struct lwfp_probe *probe)
 {
 	return arch_lwfp_is_emulated(&probe->insn) ? 0 : lwfp_copy_make(to_lmm(space), probe);
@@ -143,10 +187,13 @@ static const struct lwfp_space_ops lwfp_mm_ops = {
 	.poke	= mm_poke,
 	.sync	= mm_sync,
 	.admit	= mm_admit,
+	.admit_semaphore = mm_admit_semaphore,
+	.bump	= mm_bump,
 	.equip	= mm_equip,
 	.grow	= mm_grow,
 	.strip	= mm_strip,
 	.free	= mm_free,
+	.can_hold = true,
 };
 
 /* The mm of @task, if the caller may write to its code. Release it with mmput(). */
@@ -190,7 +237,7 @@ struct lwfp_mm *lwfp_mm_get(struct mm_struct *mm)
 static void forget_range(struct lwfp_mm *lmm, unsigned long start, unsigned long end,
 			 enum lwfp_fate fate)
 {
-	mutex_lock(&lmm->space.lock);
+	lwfp_space_lock(&lmm->space, atomic_read(&lmm->mm->mm_users));
 	lwfp_space_clear(&lmm->space, start, end, fate);
 	lwfp_copy_unmapped(lmm, start, end);
 	lwfp_space_unlock(&lmm->space);
@@ -214,8 +261,12 @@ void __lwfp_exit_mmap(struct mm_struct *mm)
 
 void __lwfp_mmap(struct vm_area_struct *vma)
 {
-	if ((vma->vm_flags & VM_EXEC) && vma->vm_mm == current->mm && !lwfp_copy_is_area(vma))
+	if (vma->vm_mm != current->mm || lwfp_copy_is_area(vma))
+		return;
+	if (vma->vm_flags & VM_EXEC)
 		lwfp_note_code(vma->vm_start, vma->vm_end);
+	if ((vma->vm_flags & VM_WRITE) && READ_ONCE(vma->vm_mm->lwfp->space.nr_waiting))
+		lwfp_note_data();
 }
 
 void __lwfp_mremap(struct vm_area_struct *vma, unsigned long from,
@@ -226,7 +277,8 @@ void __lwfp_mremap(struct vm_area_struct *vma, unsigned long from,
 
 	mmap_assert_write_locked(vma->vm_mm);
 
-	mutex_lock(&space->lock);
+	lwfp_space_lock(space, true);
+	lwfp_semaphores_moved(space, from, to, len);
 	lwfp_for_each_probe(probe, space, from, from + len) {
 		if (lwfp_probe_move(space, probe, probe->addr - from + to))
 			lwfp_probe_lift(space, probe, LWFP_FAILED);
@@ -244,12 +296,22 @@ static int dup_probe(struct lwfp_space *space, struct lwfp_probe *old)
 	if (!probe)
 		return -ENOMEM;
 	hlist_for_each_entry(claim, &old->claims, in_probe) {
+		struct lwfp_site site = lwfp_claim_site(claim);
+
 		if (claim->set->follows_fork &&
-		    lwfp_claim_add(space, probe, claim->set, claim->cookie))
+		    IS_ERR(lwfp_claim_add(space, probe, claim->set, &site)))
 			atomic_long_inc(&claim->set->fates[LWFP_FAILED]);
 	}
-	probe->ready = !hlist_empty(&probe->claims);
+	lwfp_probe_publish(probe);
 	return 0;
+}
+
+/* Has a new child got its parent's memory at @addr? */
+bool lwfp_was_copied(struct mm_struct *child, unsigned long addr)
+{
+	struct vm_area_struct *vma = vma_lookup(child, addr);
+
+	return vma && !(vma->vm_flags & VM_WIPEONFORK);
 }
 
 /*
@@ -259,7 +321,7 @@ static int dup_probe(struct lwfp_space *space, struct lwfp_probe *old)
 int __lwfp_dup_mmap(struct mm_struct *oldmm, struct mm_struct *mm)
 {
 	struct lwfp_probe *probe;
-	int err = 0;
+	int err;
 
 	mmap_assert_write_locked(oldmm);
 	mmap_assert_write_locked(mm);
@@ -270,15 +332,11 @@ int __lwfp_dup_mmap(struct mm_struct *oldmm, struct mm_struct *mm)
 	if (!lwfp_mm_get(mm))
 		return -ENOMEM;
 
-	mutex_lock(&mm->lwfp->space.lock);
+	lwfp_space_lock(&mm->lwfp->space, false);
+	err = lwfp_semaphores_dup(&oldmm->lwfp->space, mm->lwfp);
 	lwfp_for_each_probe(probe, &oldmm->lwfp->space, 0, ULONG_MAX) {
-		struct vm_area_struct *vma = vma_lookup(mm, probe->addr);
-
-		if (!vma || (vma->vm_flags & VM_WIPEONFORK))
-			continue;
-		err = dup_probe(&mm->lwfp->space, probe);
-		if (err)
-			break;
+		if (!err && lwfp_was_copied(mm, probe->addr))
+			err = dup_probe(&mm->lwfp->space, probe);
 		cond_resched();
 	}
 	lwfp_space_unlock(&mm->lwfp->space);
@@ -304,7 +362,7 @@ bool __lwfp_has_site(struct mm_struct *mm, unsigned long addr)
 
 	mmap_assert_locked(mm);
 
-	mutex_lock(&space->lock);
+	lwfp_space_lock(space, true);
 	found = has_site(space, addr);
 	lwfp_space_unlock(space);
 	return found;

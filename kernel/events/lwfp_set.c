@@ -90,58 +90,143 @@ struct lwfp_claim *lwfp_claim_find(struct lwfp_probe *probe, const struct lwfp_s
 	return NULL;
 }
 
-int lwfp_claim_add(struct lwfp_space *space, struct lwfp_probe *probe,
-		   struct lwfp_set *set, u64 cookie)
+static int charge(struct lwfp_set *set, long sites)
 {
-	atomic_long_t *quota = &set->cred->user->lwfp_sites;
-	struct lwfp_claim *claim = NULL;
+	atomic_long_t *used = &set->cred->user->lwfp_sites;
+
+	if (atomic_long_add_return(sites, used) <= READ_ONCE(lwfp_max_sites))
+		return 0;
+	atomic_long_sub(sites, used);
+	return -ENOSPC;
+}
+
+static void uncharge(struct lwfp_set *set, long sites)
+{
+	atomic_long_sub(sites, &set->cred->user->lwfp_sites);
+}
+
+static void claim_free(struct lwfp_space *space, struct lwfp_claim *claim)
+{
+	if (claim->extended && claim->extra->semaphore)
+		lwfp_semaphore_put(space, claim->extra->semaphore);
+	kfree_rcu(claim, rcu);
+}
+
+static struct lwfp_claim *claim_create(struct lwfp_space *space, struct lwfp_set *set,
+				       const struct lwfp_site *site)
+{
+	const struct lwfp_program *program = xa_load(&set->programs, site->program);
+	bool holds = site->flags & LWFP_SITE_HOLD, extended = program || site->semaphore || holds;
+	struct lwfp_semaphore *semaphore;
+	struct lwfp_claim *claim;
+
+	if (site->program && !program)
+		return ERR_PTR(-EINVAL);
+	claim = kzalloc(struct_size(claim, extra, extended), GFP_KERNEL_ACCOUNT);
+	if (!claim)
+		return ERR_PTR(-ENOMEM);
+	claim->set = set;
+	claim->cookie = site->cookie;
+	claim->serial = ++space->last_serial;
+	claim->extended = extended;
+	if (!extended)
+		return claim;
+
+	semaphore = site->semaphore ? lwfp_semaphore_get(space, site) : NULL;
+	if (IS_ERR(semaphore)) {
+		kfree(claim);
+		return ERR_CAST(semaphore);
+	}
+	claim->extra->semaphore = semaphore;
+	claim->extra->program = program;
+	claim->extra->program_id = site->program;
+	claim->extra->holds = holds;
+	return claim;
+}
+
+/* The caller publishes the probe, and settles any semaphore. */
+struct lwfp_claim *lwfp_claim_add(struct lwfp_space *space, struct lwfp_probe *probe,
+				  struct lwfp_set *set, const struct lwfp_site *site)
+{
 	struct lwfp_binding *binding;
-	int err = -ENOSPC;
+	struct lwfp_claim *claim;
 
 	lockdep_assert_held(&space->lock);
 
-	if (atomic_long_inc_return(quota) > READ_ONCE(lwfp_max_sites))
-		goto fail;
-	err = -ENOMEM;
-	claim = kmalloc(sizeof(*claim), GFP_KERNEL_ACCOUNT);
-	if (!claim)
-		goto fail;
+	if (charge(set, 1))
+		return ERR_PTR(-ENOSPC);
+	claim = claim_create(space, set, site);
+	if (IS_ERR(claim)) {
+		uncharge(set, 1);
+		return claim;
+	}
 	binding = binding_find(space, set) ?: binding_create(space, set);
-	err = PTR_ERR_OR_ZERO(binding);
-	if (err)
-		goto fail;
+	if (IS_ERR(binding)) {
+		claim_free(space, claim);
+		uncharge(set, 1);
+		return ERR_CAST(binding);
+	}
 
-	claim->set = set;
+	/* A hit that takes the probe for a plain one must not meet this claim. */
+	if (claim->extended && probe->ready) {
+		WRITE_ONCE(probe->ready, LWFP_NOT_READY);
+		space->ops->sync(space);
+	}
 	claim->probe = probe;
-	claim->binding = binding;
-	claim->cookie = cookie;
 	list_add_tail(&claim->in_binding, &binding->claims);
 	hlist_add_head_rcu(&claim->in_probe, &probe->claims);
+	WRITE_ONCE(space->nr_holds, space->nr_holds + lwfp_claim_holds(claim));
 	atomic_long_inc(&set->live);
-	return 0;
-fail:
-	kfree(claim);
-	atomic_long_dec(quota);
-	return err;
+	return claim;
 }
 
-/* The caller deals with a probe that has lost its last claim. */
-void lwfp_claim_drop(struct lwfp_claim *claim, enum lwfp_fate fate)
+/* The caller then calls lwfp_probe_release(), or is destroying the probe. */
+void lwfp_claim_drop(struct lwfp_space *space, struct lwfp_claim *claim, enum lwfp_fate fate)
 {
-	struct lwfp_binding *binding = claim->binding;
 	struct lwfp_set *set = claim->set;
+	struct lwfp_binding *binding = binding_find(space, set);
 
-	lockdep_assert_held(&binding->space->lock);
+	lockdep_assert_held(&space->lock);
 
 	atomic_long_inc(&set->fates[fate]);
 	atomic_long_dec(&set->live);
-	atomic_long_dec(&set->cred->user->lwfp_sites);
+	uncharge(set, 1);
+	WRITE_ONCE(space->nr_holds, space->nr_holds - lwfp_claim_holds(claim));
 	hlist_del_rcu(&claim->in_probe);
 	list_del(&claim->in_binding);
-	binding->space->needs_sync = true;
+	claim_free(space, claim);
+	space->needs_sync = true;
 	if (list_empty(&binding->claims))
 		binding_destroy(binding);
-	kfree_rcu(claim, rcu);
+}
+
+/* What would add this site again. */
+struct lwfp_site lwfp_claim_site(const struct lwfp_claim *claim)
+{
+	return (struct lwfp_site){
+		.addr = claim->probe->addr,
+		.cookie = claim->cookie,
+		.flags = (claim->probe->marker ? LWFP_SITE_MARKER : 0) |
+			 (lwfp_claim_holds(claim) ? LWFP_SITE_HOLD : 0),
+		.semaphore = claim->extended ? lwfp_semaphore_addr(claim->extra->semaphore) : 0,
+		.program = claim->extended ? claim->extra->program_id : 0,
+	};
+}
+
+/* Takes @program, and returns its number. */
+int lwfp_set_add_program(struct lwfp_set *set, struct lwfp_program *program)
+{
+	int err = charge(set, lwfp_program_weight(program));
+	u32 id;
+
+	if (!err) {
+		err = xa_alloc(&set->programs, &id, program, xa_limit_31b, GFP_KERNEL_ACCOUNT);
+		if (!err)
+			return id;
+		uncharge(set, lwfp_program_weight(program));
+	}
+	lwfp_program_free(program);
+	return err;
 }
 
 void lwfp_set_filter(struct lwfp_set *set, struct lwfp_program *program)
@@ -203,7 +288,7 @@ static void remove_some_sites(struct lwfp_space *space, struct lwfp_set *set)
 
 		claim = list_first_entry(&binding->claims, struct lwfp_claim, in_binding);
 		probe = claim->probe;
-		lwfp_claim_drop(claim, LWFP_REMOVED);
+		lwfp_claim_drop(space, claim, LWFP_REMOVED);
 		lwfp_probe_release(space, probe);
 	}
 	lwfp_space_leave(space);
@@ -212,13 +297,22 @@ static void remove_some_sites(struct lwfp_space *space, struct lwfp_set *set)
 static void set_teardown(struct work_struct *work)
 {
 	struct lwfp_set *set = container_of(work, struct lwfp_set, teardown);
+	struct lwfp_program *program;
 	struct lwfp_space *space;
+	unsigned long id;
 
 	while ((space = get_any_space(set))) {
 		remove_some_sites(space, set);
 		lwfp_space_put(space);
 		cond_resched();
 	}
+
+	xa_for_each(&set->programs, id, program) {
+		uncharge(set, lwfp_program_weight(program));
+		lwfp_program_free(program);
+		cond_resched();
+	}
+	xa_destroy(&set->programs);
 	set_unref(set);
 }
 
@@ -249,6 +343,7 @@ void lwfp_set_put(struct lwfp_set *set)
 struct lwfp_set *lwfp_set_create(bool follows_fork)
 {
 	struct lwfp_set *set = kzalloc(sizeof(*set), GFP_KERNEL_ACCOUNT);
+	static atomic64_t last_id;
 
 	if (!set)
 		return ERR_PTR(-ENOMEM);
@@ -259,6 +354,8 @@ struct lwfp_set *lwfp_set_create(bool follows_fork)
 	}
 
 	set->cred = get_current_cred();
+	set->id = atomic64_inc_return(&last_id);
+	xa_init_flags(&set->programs, XA_FLAGS_ALLOC1);
 	set->follows_fork = follows_fork;
 	refcount_set(&set->users, 1);
 	refcount_set(&set->refs, 1);

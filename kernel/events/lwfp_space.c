@@ -44,7 +44,14 @@ static void bury_dying(struct lwfp_space *space)
 	INIT_LIST_HEAD(&space->dying);
 }
 
-/* For those who took space->lock by itself. Changes now hold on every CPU. */
+/* For those who hold the outer locks already, or know that the memory has gone. */
+void lwfp_space_lock(struct lwfp_space *space, bool entered)
+{
+	mutex_lock(&space->lock);
+	space->entered = entered;
+}
+
+/* Changes now hold on every CPU. */
 void lwfp_space_unlock(struct lwfp_space *space)
 {
 	bury_dying(space);
@@ -56,8 +63,7 @@ bool lwfp_space_enter(struct lwfp_space *space)
 {
 	bool entered = space->ops->enter(space);
 
-	mutex_lock(&space->lock);
-	space->entered = entered;
+	lwfp_space_lock(space, entered);
 	return entered;
 }
 
@@ -150,15 +156,31 @@ int lwfp_probe_move(struct lwfp_space *space, struct lwfp_probe *probe, unsigned
 	return table_insert(space, probe);
 }
 
+/* Let hits use the probe as far as its claims allow. */
+void lwfp_probe_publish(struct lwfp_probe *probe)
+{
+	enum lwfp_readiness ready = hlist_empty(&probe->claims) ? LWFP_NOT_READY : LWFP_READY;
+	struct lwfp_claim *claim;
+
+	hlist_for_each_entry(claim, &probe->claims, in_probe) {
+		if (lwfp_claim_holds(claim))
+			ready = LWFP_NOT_READY;
+		else if (ready && claim->extended && claim->extra->program)
+			ready = LWFP_READY_WITH_PROGRAMS;
+	}
+	/* Pairs with the acquire in __lwfp_trap(), which then reads the instruction. */
+	smp_store_release(&probe->ready, ready);
+}
+
 /* End every site on a probe. */
-void lwfp_probe_disown(struct lwfp_probe *probe, enum lwfp_fate fate)
+void lwfp_probe_disown(struct lwfp_space *space, struct lwfp_probe *probe, enum lwfp_fate fate)
 {
 	struct lwfp_claim *claim;
 	struct hlist_node *next;
 
-	WRITE_ONCE(probe->ready, false);
+	WRITE_ONCE(probe->ready, LWFP_NOT_READY);
 	hlist_for_each_entry_safe(claim, next, &probe->claims, in_probe)
-		lwfp_claim_drop(claim, fate);
+		lwfp_claim_drop(space, claim, fate);
 }
 
 /* Forget a probe whose breakpoint is no longer there. */
@@ -167,7 +189,7 @@ void lwfp_probe_destroy(struct lwfp_space *space, struct lwfp_probe *probe,
 {
 	lockdep_assert_held(&space->lock);
 
-	lwfp_probe_disown(probe, fate);
+	lwfp_probe_disown(space, probe, fate);
 	space->nr_orphans -= probe->orphan;
 	rb_erase(&probe->in_order, &space->probes);
 	list_add(&probe->in_dying, &space->dying);
@@ -180,6 +202,7 @@ void lwfp_space_clear(struct lwfp_space *space, unsigned long start, unsigned lo
 {
 	struct lwfp_probe *probe;
 
+	lwfp_semaphores_unmapped(space, start, end);
 	lwfp_for_each_probe(probe, space, start, end) {
 		lwfp_probe_destroy(space, probe, fate);
 		cond_resched();

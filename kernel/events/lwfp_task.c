@@ -7,17 +7,23 @@
 
 #include "lwfp_internal.h"
 
+/* In lwfp_task::notices, above the real ones: semaphores may have been mapped. */
+#define NEW_DATA	BIT(31)
+
 static void give_notices(struct callback_head *work)
 {
 	struct lwfp_task *task = container_of(work, struct lwfp_task, notify);
-	unsigned long notices = task->notices;
+	unsigned long notices = current->flags & PF_EXITING ? 0 : task->notices;
 	unsigned int type;
 
 	task->notices = 0;
-	if (!(current->flags & PF_EXITING)) {
-		for_each_set_bit(type, &notices, LWFP_NOTICE_EXIT)
-			lwfp_watch_notify(type, task);
+	if (notices & NEW_DATA) {
+		lwfp_space_enter(&current->mm->lwfp->space);
+		lwfp_semaphores_settle(&current->mm->lwfp->space);
+		lwfp_space_leave(&current->mm->lwfp->space);
 	}
+	for_each_set_bit(type, &notices, LWFP_NOTICE_EXIT)
+		lwfp_watch_notify(type, task);
 	put_pid(task->forked_from);
 	task->forked_from = NULL;
 }
@@ -48,10 +54,24 @@ void __lwfp_free_task(struct task_struct *owner)
 	kfree(owner->lwfp);
 }
 
-/*
- * Have @owner, which is current or has yet to run, give a notice on its way to
- * user mode, where it holds no lock. Returns NULL if nobody will hear of it.
- */
+/* Leave work for @owner, which is current or has yet to run, until it holds no lock. */
+static struct lwfp_task *defer(struct task_struct *owner, unsigned int work)
+{
+	struct lwfp_task *task = lwfp_task_get(owner);
+
+	if (!task)
+		return NULL;
+	if (!task->notices) {
+		if (task_work_add(owner, &task->notify, TWA_RESUME))
+			return NULL;
+		task->map_start = ULONG_MAX;
+		task->map_end = 0;
+	}
+	task->notices |= work;
+	return task;
+}
+
+/* Returns NULL if nobody will hear of it. */
 static struct lwfp_task *queue_notice(struct task_struct *owner, enum lwfp_notice_type type)
 {
 	struct lwfp_mm *lmm = owner->mm->lwfp;
@@ -59,18 +79,16 @@ static struct lwfp_task *queue_notice(struct task_struct *owner, enum lwfp_notic
 
 	if (!lmm || xa_empty(&lmm->watches))
 		return NULL;
-
-	task = lwfp_task_get(owner);
-	if (!task || (!task->notices && task_work_add(owner, &task->notify, TWA_RESUME))) {
+	task = defer(owner, BIT(type));
+	if (!task)
 		lwfp_watch_lose(lmm);
-		return NULL;
-	}
-	if (!task->notices) {
-		task->map_start = ULONG_MAX;
-		task->map_end = 0;
-	}
-	task->notices |= BIT(type);
 	return task;
+}
+
+void lwfp_note_data(void)
+{
+	if (!(current->flags & PF_KTHREAD))
+		defer(current, NEW_DATA);
 }
 
 void lwfp_note_code(unsigned long start, unsigned long end)
@@ -97,6 +115,7 @@ static void release_unclaimed(struct lwfp_space *space)
 		lwfp_probe_release(space, probe);
 		cond_resched();
 	}
+	lwfp_semaphores_settle(space);
 	lwfp_space_leave(space);
 }
 

@@ -16,13 +16,14 @@
 
 #include "lwfp_internal.h"
 
-#define ALL_NOTICES	GENMASK(LWFP_NOTICE_EXIT, LWFP_NOTICE_LOST)
+#define ALL_NOTICES	GENMASK(LWFP_NOTICE_SITE, LWFP_NOTICE_LOST)
 
 /* Referenced by its file, by each mm that it watches and by each held thread. */
 struct lwfp_watcher {
 	refcount_t refs;
 	int id;			/* its index in lmm->watches */
 	struct pid *process;
+	u64 set_id;
 	struct lwfp_watch request;
 
 	wait_queue_head_t readers;
@@ -38,6 +39,7 @@ struct lwfp_hold {
 	struct lwfp_notice notice;
 	struct task_struct *thread;
 	struct pid *parent;
+	void *hit;		/* passes to the reader */
 	struct completion released;
 };
 
@@ -128,6 +130,11 @@ static bool watches_current(const struct lwfp_watcher *watcher)
 	       watcher->process == task_tgid(current);
 }
 
+static bool wants(const struct lwfp_watcher *watcher, enum lwfp_notice_type type)
+{
+	return (watcher->request.notices & BIT(type)) && watches_current(watcher);
+}
+
 void lwfp_watch_inherit(struct lwfp_mm *from, struct mm_struct *to, bool exec)
 {
 	struct lwfp_watcher *watcher;
@@ -182,8 +189,30 @@ void lwfp_watch_notify(enum lwfp_notice_type type, struct lwfp_task *details)
 		hold.notice.len = details->map_end - details->map_start;
 	}
 	for_each_watcher(watcher, current->mm->lwfp) {
-		if ((watcher->request.notices & BIT(type)) && watches_current(watcher))
+		if (wants(watcher, type))
 			hold_current(watcher, &hold);
+	}
+}
+
+void lwfp_watch_notify_site(u64 set_id, const struct lwfp_context *context)
+{
+	struct lwfp_hold hold = {
+		.notice.type = LWFP_NOTICE_SITE,
+		.notice.addr = instruction_pointer(context->regs),
+		.notice.len = context->hit_size,
+		.thread = current,
+	};
+	struct lwfp_watcher *watcher;
+
+	for_each_watcher(watcher, current->mm->lwfp) {
+		if (watcher->set_id != set_id || !wants(watcher, LWFP_NOTICE_SITE))
+			continue;
+		hold.hit = kmemdup(context->hit, context->hit_size, GFP_KERNEL);
+		if (hold.hit)
+			hold_current(watcher, &hold);
+		else
+			lose(watcher);
+		kfree(hold.hit);
 	}
 }
 
@@ -193,7 +222,7 @@ static bool readable(struct lwfp_watcher *watcher)
 	return watcher->lost || !list_empty(&watcher->unread);
 }
 
-static bool take_notice(struct lwfp_watcher *watcher, struct lwfp_notice *notice)
+static bool take_notice(struct lwfp_watcher *watcher, struct lwfp_notice *notice, void **hit)
 {
 	struct lwfp_hold *hold;
 
@@ -209,6 +238,7 @@ static bool take_notice(struct lwfp_watcher *watcher, struct lwfp_notice *notice
 		return false;
 	list_move_tail(&hold->in_watcher, &watcher->held);
 	*notice = hold->notice;
+	*hit = no_free_ptr(hold->hit);
 	notice->pid = task_tgid_vnr(hold->thread);
 	notice->tid = task_pid_vnr(hold->thread);
 	notice->parent = pid_vnr(hold->parent);
@@ -218,18 +248,27 @@ static bool take_notice(struct lwfp_watcher *watcher, struct lwfp_notice *notice
 static ssize_t watch_read(struct file *file, char __user *buf, size_t count, loff_t *pos)
 {
 	struct lwfp_watcher *watcher = file->private_data;
+	void *hit __free(kfree) = NULL;
 	struct lwfp_notice notice;
+	size_t extra = 0;
 
 	if (count < sizeof(notice))
 		return -EINVAL;
-	while (!take_notice(watcher, &notice)) {
+	while (!take_notice(watcher, &notice, &hit)) {
 		if (file->f_flags & O_NONBLOCK)
 			return -EAGAIN;
 		if (wait_event_interruptible(watcher->readers, readable(watcher)))
 			return -ERESTARTSYS;
 	}
 	notice.size = sizeof(notice);
-	return copy_to_user(buf, &notice, sizeof(notice)) ? -EFAULT : sizeof(notice);
+	if (notice.type == LWFP_NOTICE_SITE) {
+		extra = min_t(size_t, notice.len, count - sizeof(notice));
+		notice.len = extra;
+	}
+	if (copy_to_user(buf, &notice, sizeof(notice)) ||
+	    copy_to_user(buf + sizeof(notice), hit, extra))
+		return -EFAULT;
+	return sizeof(notice) + extra;
 }
 
 static __poll_t watch_poll(struct file *file, poll_table *wait)
@@ -318,7 +357,8 @@ static int attach_to_task(struct lwfp_watcher *watcher, struct task_struct *task
 }
 
 /* Returns a descriptor. */
-int lwfp_watch_open(struct task_struct *task, const struct lwfp_watch *request)
+int lwfp_watch_open(struct lwfp_set *set, struct task_struct *task,
+		    const struct lwfp_watch *request)
 {
 	struct lwfp_watcher *watcher;
 	int ret;
@@ -338,6 +378,7 @@ int lwfp_watch_open(struct task_struct *task, const struct lwfp_watch *request)
 	refcount_set(&watcher->refs, 1);
 	watcher->process = get_task_pid(task, PIDTYPE_TGID);
 	watcher->request = *request;
+	watcher->set_id = set->id;
 	init_waitqueue_head(&watcher->readers);
 	spin_lock_init(&watcher->lock);
 	INIT_LIST_HEAD(&watcher->unread);

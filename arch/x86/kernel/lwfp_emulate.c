@@ -7,7 +7,6 @@
  */
 #include <linux/sched.h>
 #include <asm/fpu/api.h>
-#include <asm/fsgsbase.h>
 #include <asm/msr.h>
 #include <asm/shstk.h>
 
@@ -102,10 +101,8 @@ static bool indirect_target(const struct lwfp_insn *insn, struct pt_regs *regs,
 	}
 
 	addr = lwfp_operand_offset(insn, regs);
-	if (insn->rm.fs)
-		addr += x86_fsbase_read_task(current);
-	else if (insn->rm.gs)
-		addr += x86_gsbase_read_task(current);
+	if (insn->rm.fs || insn->rm.gs)
+		addr += arch_lwfp_segment_base(!insn->rm.fs);
 	return !get_user(*target, (unsigned long __user *)addr);
 }
 

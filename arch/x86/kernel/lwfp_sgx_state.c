@@ -117,6 +117,19 @@ void lwfp_sgx_get_xmm(struct lwfp_sgx_cpu *cpu, unsigned int nr, union lwfp_xmm 
 			 sizeof(*value));
 }
 
+u64 lwfp_sgx_vector_reg(struct lwfp_sgx_cpu *cpu, unsigned int nr)
+{
+	union lwfp_xmm value;
+
+	lwfp_sgx_get_xmm(cpu, nr, &value);
+	return value.low;
+}
+
+u64 lwfp_sgx_segment_base(struct lwfp_sgx_cpu *cpu, unsigned int nr)
+{
+	return lwfp_sgx_get(cpu, nr ? SGX_GPR_GSBASE : SGX_GPR_FSBASE);
+}
+
 /* Written at once, so this must be the last thing that an instruction does. */
 void lwfp_sgx_set_xmm(struct lwfp_sgx_cpu *cpu, unsigned int nr, const union lwfp_xmm *value)
 {

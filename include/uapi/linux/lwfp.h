@@ -66,6 +66,8 @@ enum lwfp_cmp {
 
 /* The runtime put a breakpoint here itself: count it, skip it and leave it. */
 #define LWFP_SITE_MARKER	(1U << 0)
+/* Give LWFP_NOTICE_SITE to the watches that were opened on this set. Not in an enclave. */
+#define LWFP_SITE_HOLD		(1U << 1)
 
 /**
  * struct lwfp_site - one address of a set, in one process
@@ -73,9 +75,15 @@ enum lwfp_cmp {
  * @cookie:	the caller's own; LWFP_IOC_LIST returns it, wherever the site
  *		has been moved or forked to
  * @flags:	LWFP_SITE_*
- * @status:	out: zero, or one of these, negated
+ * @status:	out: zero, or one of the errors below, negated
+ * @semaphore:	zero, or the address of a 16-bit counter that is one higher for
+ *		as long as the site lasts. If it lies in the site's own file and
+ *		is not writable yet, it is raised as soon as it is mapped so.
+ * @program:	zero, or a result of LWFP_IOC_ADD_PROGRAM
+ * @reserved:	zero
  *
- * EINVAL	unknown flags
+ * EINVAL	unknown flags or program, or a misaligned semaphore
+ * ENXIO	the semaphore is not in private, writable memory
  * ENOMEM	the kernel is short of memory
  * EFAULT	the instruction is not mapped, or cannot be read
  * ENOEXEC	the mapping is not executable
@@ -96,6 +104,9 @@ struct lwfp_site {
 	__u64 cookie;
 	__u32 flags;
 	__s32 status;
+	__u64 semaphore;
+	__u32 program;
+	__u32 reserved;
 };
 
 /**
@@ -142,6 +153,8 @@ struct lwfp_sites {
  *		or exit
  * @failed:	sites retired, or left out of a child, for want of memory,
  *		address space or quota
+ * @unreadable:	hits that were not counted, because a condition of their site's
+ *		program needed memory that could not be read
  */
 struct lwfp_info {
 	__u32 size;
@@ -151,6 +164,7 @@ struct lwfp_info {
 	__u64 overwritten;
 	__u64 unmapped;
 	__u64 failed;
+	__u64 unreadable;
 };
 
 /*
@@ -158,6 +172,11 @@ struct lwfp_info {
  * leave exactly one, and the hit counts unless that is zero. Comparisons and
  * logical operators give 0 or 1, shifts use the low six bits of their count,
  * and in "a b op", a is the left operand.
+ *
+ * A site's program runs after its set's filter, and has more operations. It is a
+ * list of statements, each of which starts and ends with an empty stack. A value
+ * that depends on unreadable memory is unknown, unless it is the right operand
+ * of a logical operator whose left one decides.
  */
 enum lwfp_op {
 	LWFP_OP_CONST	= 0,	/* push imm */
@@ -190,6 +209,17 @@ enum lwfp_op {
 	LWFP_OP_SLE	= 25,
 	LWFP_OP_SGT	= 26,
 	LWFP_OP_SGE	= 27,
+
+	/* Only in a site's program */
+	LWFP_OP_LOAD	= 28,	/* an address becomes the imm bytes there: 1, 2, 4 or 8 */
+	LWFP_OP_VECTOR	= 29,	/* push the low 64 bits of %xmm<imm> */
+	LWFP_OP_SEGMENT	= 30,	/* push the base of %fs, or if imm is 1, of %gs */
+
+	/* These end a statement */
+	LWFP_OP_REQUIRE	    = 31,	/* the hit counts only if this is not zero */
+	LWFP_OP_EMIT	    = 32,	/* the next value of struct lwfp_hit */
+	LWFP_OP_EMIT_STRING = 33,	/* up to imm bytes from an address, before a NUL */
+	LWFP_OP_EMIT_BYTES  = 34,	/* up to imm bytes, from an address and a length */
 };
 
 struct lwfp_filter_insn {
@@ -200,16 +230,35 @@ struct lwfp_filter_insn {
 
 #define LWFP_FILTER_MAX_INSNS	256
 #define LWFP_FILTER_MAX_DEPTH	32
+#define LWFP_MAX_VALUES		32
+#define LWFP_MAX_HIT_SIZE	8192
 
 /**
- * struct lwfp_filter - the argument of LWFP_IOC_SET_FILTER
+ * struct lwfp_hit - the PERF_SAMPLE_RAW of a site that has a program
+ * @cookie:	the site's
+ * @nr:		values
+ * @faults:	a bit for each value that is unknown, and so zero
+ * @values:	one for each statement that emits. For a string or bytes, the low
+ *		half is their offset from @cookie, and the high half their length.
+ */
+struct lwfp_hit {
+	__u64 cookie;
+	__u32 nr;
+	__u32 faults;
+	__u64 values[];
+};
+
+/**
+ * struct lwfp_filter - the argument of LWFP_IOC_SET_FILTER and _ADD_PROGRAM
  * @size:	sizeof(struct lwfp_filter)
  * @flags:	zero
  * @nr:		instructions; none removes the set's filter
  * @reserved:	zero
  * @insns:	the address of an array of struct lwfp_filter_insn
  *
- * A malformed program gives EINVAL, and one past either limit E2BIG.
+ * A malformed program gives EINVAL, and one past a limit E2BIG. ADD_PROGRAM
+ * returns a positive number for any of the set's sites to use. The program lasts
+ * as long as the set, and counts as a site for each 256 bytes or so (ENOSPC).
  */
 struct lwfp_filter {
 	__u32 size;
@@ -251,6 +300,7 @@ enum lwfp_notice_type {
 				 * has an address space of its own
 				 */
 	LWFP_NOTICE_EXIT = 4,	/* the last thread is exiting; memory is intact */
+	LWFP_NOTICE_SITE = 5,	/* before the instruction at an LWFP_SITE_HOLD */
 };
 
 /* Watch descendants too, those of vfork included. */
@@ -284,15 +334,16 @@ struct lwfp_watch {
 
 /**
  * struct lwfp_notice - what read() returns from a watch
- * @size:	the bytes stored; a buffer too short for these fields gives EINVAL
+ * @size:	sizeof(struct lwfp_notice); a shorter buffer gives EINVAL
  * @type:	enum lwfp_notice_type
  * @id:		for LWFP_IOC_RELEASE
  * @pid:	the process, in the reader's pid namespace
  * @tid:	the thread that is held
  * @parent:	FORK: the process whose memory and sites were copied
  * @reserved:	zero
- * @addr:	MAP: the start of a range that covers the new code
- * @len:	MAP: its length
+ * @addr:	MAP: the start of a range that covers the new code; SITE: the site
+ * @len:	MAP: its length; SITE: the bytes of struct lwfp_hit that follow the
+ *		first @size, if the site has a program, as far as the buffer goes
  */
 struct lwfp_notice {
 	__u32 size;
@@ -400,6 +451,7 @@ struct lwfp_enclave_state {
 #define LWFP_IOC_READ		_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 5)
 #define LWFP_IOC_WATCH		_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 6)
 #define LWFP_IOC_ENCLAVES	_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 7)
+#define LWFP_IOC_ADD_PROGRAM	_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 8)
 
 /* On a watch; takes a notice's id by value. ENOENT if the hold is over. */
 #define LWFP_IOC_RELEASE	_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 0x20)

@@ -19,6 +19,9 @@ struct mm_struct;
 #define LWFP_FILTER_REGS	(GENMASK_ULL(PERF_REG_X86_FLAGS, PERF_REG_X86_AX) | \
 				 GENMASK_ULL(PERF_REG_X86_R15, PERF_REG_X86_R8))
 
+#define LWFP_NR_VECTOR_REGS	16
+#define LWFP_NR_SEGMENTS	2
+
 /* How a displaced instruction is carried out. */
 enum lwfp_action {
 	LWFP_RUN_COPY,
@@ -90,6 +93,9 @@ void arch_lwfp_fill_slot(struct lwfp_slot *slot, unsigned long slot_addr,
 			 const struct lwfp_insn *insn, unsigned long addr);
 bool arch_lwfp_leave_slot(const struct lwfp_slot *slot, struct pt_regs *regs);
 void arch_lwfp_report_step(struct pt_regs *regs);
+
+u64 arch_lwfp_vector_reg(unsigned int nr);
+u64 arch_lwfp_segment_base(unsigned int nr);
 
 static inline bool arch_lwfp_is_emulated(const struct lwfp_insn *insn)
 {

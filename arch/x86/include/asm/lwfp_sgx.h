@@ -34,6 +34,8 @@ struct lwfp_sgx_cpu {
 int lwfp_sgx_open(struct lwfp_sgx_cpu *cpu, struct sgx_encl *encl, unsigned long tcs);
 int lwfp_sgx_load_frame(struct lwfp_sgx_cpu *cpu, unsigned int frame);
 int lwfp_sgx_load_all(struct lwfp_sgx_cpu *cpu);
+u64 lwfp_sgx_vector_reg(struct lwfp_sgx_cpu *cpu, unsigned int nr);
+u64 lwfp_sgx_segment_base(struct lwfp_sgx_cpu *cpu, unsigned int nr);
 bool lwfp_sgx_exited_at_breakpoint(struct lwfp_sgx_cpu *cpu);
 void lwfp_sgx_raise_fault(struct lwfp_sgx_cpu *cpu, struct pt_regs *host);
 
