@@ -367,8 +367,7 @@ int lwfp_site_add(struct lwfp_space *space, struct lwfp_set *set, const struct l
 		if (err)
 			break;
 	}
-	if (!err)
-		space->needs_sync = true;
+	space->needs_sync |= !err;
 	return err;
 }
 

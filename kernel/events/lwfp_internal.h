@@ -219,6 +219,13 @@ struct lwfp_space {
 	struct lwfp_insn wanting;
 };
 
+/* A byte that has been written, in a page that stays pinned until the next sync. */
+struct lwfp_poke {
+	struct page *page;
+	u16 offset;
+	u8 byte;
+};
+
 /* A process's own memory. Made on first use, and in mm->lwfp until the mm ends. */
 struct lwfp_mm {
 	struct lwfp_space space;
@@ -227,6 +234,8 @@ struct lwfp_mm {
 	unsigned int nr_areas;
 	struct xarray watches;
 	atomic_long_t evictions;
+	unsigned int nr_pokes;
+	struct lwfp_poke pokes[64];
 };
 
 /* Signal handlers that can nest on interrupted hits before one is counted twice. */

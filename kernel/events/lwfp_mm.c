@@ -73,19 +73,63 @@ int lwfp_peek(struct mm_struct *mm, unsigned long addr, void *buf, size_t len)
 }
 
 /* In place and atomically, since the program may be writing to the same page. */
+static bool swap_byte(const struct lwfp_poke *poke, u8 from)
+{
+	u8 *bytes = kmap_local_page(poke->page);
+	bool swapped = try_cmpxchg(bytes + poke->offset, &from, poke->byte);
+
+	kunmap_local(bytes);
+	return swapped;
+}
+
+static void do_nothing(void *unused)
+{
+}
+
+static void interrupt_cpus(struct mm_struct *mm)
+{
+	/* Pairs with the barrier in switch_mm(), for a CPU that is about to run it. */
+	smp_mb();
+	on_each_cpu_mask(mm_cpumask(mm), do_nothing, NULL, true);
+}
+
+static void mm_sync(struct lwfp_space *space)
+{
+	struct lwfp_mm *lmm = to_lmm(space);
+
+	interrupt_cpus(lmm->mm);
+	if (!lmm->nr_pokes)
+		return;
+
+	/*
+	 * A CPU that QEMU 7.2 emulates, if it was translating a byte as we wrote
+	 * it, keeps the old translation until that byte is next written.
+	 */
+	while (lmm->nr_pokes) {
+		struct lwfp_poke *poke = &lmm->pokes[--lmm->nr_pokes];
+
+		swap_byte(poke, poke->byte);
+		unpin_user_pages_dirty_lock(&poke->page, 1, true);
+	}
+	interrupt_cpus(lmm->mm);
+}
+
 static int mm_poke(struct lwfp_space *space, unsigned long addr, u8 from, u8 to)
 {
-	struct page *page = pin_code(space, addr, FOLL_WRITE);
-	bool swapped;
-	u8 *bytes;
+	struct lwfp_poke poke = { pin_code(space, addr, FOLL_WRITE), offset_in_page(addr), to };
+	struct lwfp_mm *lmm = to_lmm(space);
 
-	if (IS_ERR(page))
-		return PTR_ERR(page);
-	bytes = kmap_local_page(page);
-	swapped = try_cmpxchg(bytes + offset_in_page(addr), &from, to);
-	kunmap_local(bytes);
-	unpin_user_pages_dirty_lock(&page, 1, swapped);
-	return swapped ? 0 : -ESTALE;
+	if (IS_ERR(poke.page))
+		return PTR_ERR(poke.page);
+	if (!swap_byte(&poke, from)) {
+		unpin_user_page(poke.page);
+		return -ESTALE;
+	}
+	if (lmm->nr_pokes == ARRAY_SIZE(lmm->pokes))
+		mm_sync(space);
+	lmm->pokes[lmm->nr_pokes++] = poke;
+	space->needs_sync = true;
+	return 0;
 }
 
 static int mm_bump(struct lwfp_space *space, unsigned long addr, int delta)
@@ -102,17 +146,6 @@ static int mm_bump(struct lwfp_space *space, unsigned long addr, int delta)
 	kunmap_local(counter);
 	unpin_user_pages_dirty_lock(&page, 1, true);
 	return 0;
-}
-
-static void do_nothing(void *unused)
-{
-}
-
-static void mm_sync(struct lwfp_space *space)
-{
-	/* Pairs with the barrier in switch_mm(), for a CPU that is about to run it. */
-	smp_mb();
-	on_each_cpu_mask(mm_cpumask(to_lmm(space)->mm), do_nothing, NULL, true);
 }
 
 /* A uprobe's breakpoint is in a private copy of a file's page. */
