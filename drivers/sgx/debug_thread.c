@@ -31,7 +31,7 @@ static bool find_tcs(struct sgx_encl *encl, unsigned long *index)
 	}
 }
 
-static bool is_tcs(struct sgx_encl *encl, unsigned long addr)
+bool sgx_debug_is_tcs(struct sgx_encl *encl, unsigned long addr)
 {
 	struct sgx_encl_page *page;
 
@@ -104,7 +104,7 @@ int sgx_debug_find_frames(struct sgx_encl *encl, unsigned long tcs,
 	} ssa;
 	int err;
 
-	if (!is_tcs(encl, tcs))
+	if (!sgx_debug_is_tcs(encl, tcs))
 		return -ENOENT;
 	err = sgx_debug_read(encl, tcs + offsetof(struct sgx_tcs, ssa_offset), &ssa, sizeof(ssa));
 	if (err)
@@ -126,12 +126,20 @@ unsigned long sgx_debug_gpr(const struct sgx_debug_frames *frames, unsigned int 
 
 /*
  * Read a stack from @sp up, as far as it is in use. Nothing records its top, but
- * runtimes put a guard page, a TCS or the SSA there. Returns the bytes read.
+ * runtimes put a guard page, a TCS, the SSA or the thread's own data there, and
+ * point FS or GS at that data. Returns the bytes read.
  */
 size_t sgx_debug_read_stack(struct sgx_encl *encl, const struct sgx_debug_frames *frames,
 			    unsigned long sp, void *buf, size_t max)
 {
 	size_t done = 0;
+	u64 bases[2];
+
+	if (!max || sgx_debug_read(encl, sgx_debug_gpr(frames, frames->nr - 1, SGX_GPR_FSBASE),
+				   bases, sizeof(bases)))
+		return 0;
+	/* One that lies below the stack pointer gives a difference too large to matter. */
+	max = min3((u64)max, bases[0] - sp, bases[1] - sp);
 
 	while (done < max) {
 		unsigned long addr = sp + done;

@@ -4,6 +4,7 @@
  * flags are its own, the undefined ones included.
  */
 #include <linux/array_size.h>
+#include <asm/fpu/api.h>
 
 #include "lwfp_sgx.h"
 
@@ -34,6 +35,7 @@
 
 #define UNARY(name)	RUN_SIZED(name, "", "", "", "")
 #define BINARY(name)	RUN_SIZED(name, "%b[b], ", "%w[b], ", "%k[b], ", "%q[b], ")
+#define WIDE(name)	RUN_WIDE(name, "%w[b], ", "%k[b], ", "%q[b], ")
 #define SHIFT(name)	RUN_SIZED(name, "%%cl, ", "%%cl, ", "%%cl, ", "%%cl, ")
 
 /* Returns "@a op @b" in its low @size bytes, and updates the arithmetic @flags. */
@@ -104,14 +106,32 @@ u64 lwfp_alu(enum lwfp_alu op, unsigned int size, u64 a, u64 b, unsigned long *f
 		UNARY("neg");
 		break;
 	case ALU_IMUL:
-		RUN_WIDE("imul", "%w[b], ", "%k[b], ", "%q[b], ");
+		WIDE("imul");
+		break;
+	case ALU_BT:
+		WIDE("bt");
+		break;
+	case ALU_BSF:
+		WIDE("bsf");
+		break;
+	case ALU_BSR:
+		WIDE("bsr");
+		break;
+	case ALU_TZCNT:
+		WIDE("tzcnt");
+		break;
+	case ALU_LZCNT:
+		WIDE("lzcnt");
+		break;
+	case ALU_POPCNT:
+		WIDE("popcnt");
 		break;
 	}
 	*flags = (*flags & ~LWFP_ARITH_FLAGS) | (out & LWFP_ARITH_FLAGS);
 	return a;
 }
 
-/* X(function, instruction, prefix, opcode, source size, REX.W, result) */
+/* X(function, instruction, prefix, opcode, source size, variant, result) */
 #define XMM_OP(X, name, prefix, opcode, size)					\
 	X(name, #name " %%xmm1, %%xmm0", prefix, opcode, size, 0, SSE_TO_XMM)
 #define PACKED_OPS(X, name, opcode)						\
@@ -122,6 +142,13 @@ u64 lwfp_alu(enum lwfp_alu op, unsigned int size, u64 a, u64 b, unsigned long *f
 #define COMPARE_OPS(X, name, opcode)						\
 	X(name##ss, #name "ss %%xmm1, %%xmm0", 0x00, opcode, 4, 0, SSE_TO_FLAGS) \
 	X(name##sd, #name "sd %%xmm1, %%xmm0", 0x66, opcode, 8, 0, SSE_TO_FLAGS)
+#define PREDICATE_OP(X, type, prefix, size, nr)					\
+	X(cmp##type##nr, "cmp" #type " $" #nr ", %%xmm1, %%xmm0", prefix, 0xc2, size, nr, SSE_TO_XMM)
+#define PREDICATE_OPS(X, nr)							\
+	PREDICATE_OP(X, ps, 0x00, 16, nr) PREDICATE_OP(X, pd, 0x66, 16, nr)	\
+	PREDICATE_OP(X, ss, 0xf3, 4, nr) PREDICATE_OP(X, sd, 0xf2, 8, nr)
+#define MASK_OP(X, name, prefix, opcode)					\
+	X(name, #name " %%xmm1, %%eax", prefix, opcode, 16, 0, SSE_TO_GPR)
 #define CONVERT_OPS(X, type, prefix, size)					\
 	X(from_32_##type, "cvtsi2" #type "l %%eax, %%xmm0", prefix, 0x2a, 0, 0, SSE_TO_XMM) \
 	X(from_64_##type, "cvtsi2" #type "q %%rax, %%xmm0", prefix, 0x2a, 0, 1, SSE_TO_XMM) \
@@ -144,10 +171,18 @@ u64 lwfp_alu(enum lwfp_alu op, unsigned int size, u64 a, u64 b, unsigned long *f
 	XMM_OP(X, paddq, 0x66, 0xd4, 16) XMM_OP(X, pand, 0x66, 0xdb, 16)	\
 	XMM_OP(X, por, 0x66, 0xeb, 16) XMM_OP(X, pxor, 0x66, 0xef, 16)		\
 	XMM_OP(X, psubd, 0x66, 0xfa, 16) XMM_OP(X, psubq, 0x66, 0xfb, 16)	\
-	XMM_OP(X, paddd, 0x66, 0xfe, 16)
+	XMM_OP(X, paddd, 0x66, 0xfe, 16) XMM_OP(X, pmuludq, 0x66, 0xf4, 16)	\
+	XMM_OP(X, cvtdq2ps, 0x00, 0x5b, 16) XMM_OP(X, cvttps2dq, 0xf3, 0x5b, 16) \
+	XMM_OP(X, punpcklbw, 0x66, 0x60, 16) XMM_OP(X, punpcklwd, 0x66, 0x61, 16) \
+	XMM_OP(X, pcmpgtd, 0x66, 0x66, 16) XMM_OP(X, pandn, 0x66, 0xdf, 16)	\
+	MASK_OP(X, movmskps, 0x00, 0x50) MASK_OP(X, movmskpd, 0x66, 0x50)	\
+	MASK_OP(X, pmovmskb, 0x66, 0xd7)					\
+	PREDICATE_OPS(X, 0) PREDICATE_OPS(X, 1) PREDICATE_OPS(X, 2)		\
+	PREDICATE_OPS(X, 3) PREDICATE_OPS(X, 4) PREDICATE_OPS(X, 5)		\
+	PREDICATE_OPS(X, 6) PREDICATE_OPS(X, 7)
 
 /* Between kernel_fpu_begin() and _end(). Returns %rax or the flags, as is wanted. */
-#define DEFINE_RUN(name, text, prefix, opcode, size, wide, result)		\
+#define DEFINE_RUN(name, text, prefix, opcode, size, variant, result)		\
 static unsigned long run_##name(union lwfp_xmm *dst, const union lwfp_xmm *src,	\
 				u32 *mxcsr)					\
 {										\
@@ -162,15 +197,43 @@ static unsigned long run_##name(union lwfp_xmm *dst, const union lwfp_xmm *src,	
 }
 SSE_OPS(DEFINE_RUN)
 
-#define TABLE_ROW(name, text, prefix, opcode, size, wide, result)		\
-	{ prefix, opcode, size, wide, result, run_##name },
+#define TABLE_ROW(name, text, prefix, opcode, size, variant, result)		\
+	{ prefix, opcode, size, variant, result, run_##name },
 static const struct lwfp_sse_op sse_ops[] = { SSE_OPS(TABLE_ROW) };
 
-const struct lwfp_sse_op *lwfp_sse_find(u8 prefix, u8 opcode, bool wide)
+const struct lwfp_sse_op *lwfp_sse_find(u8 prefix, u8 opcode, u8 variant)
 {
 	for (const struct lwfp_sse_op *op = sse_ops; op < sse_ops + ARRAY_SIZE(sse_ops); op++) {
-		if (op->prefix == prefix && op->opcode == opcode && op->wide == wide)
+		if (op->prefix == prefix && op->opcode == opcode && op->variant == variant)
 			return op;
 	}
 	return NULL;
+}
+
+#define X87_LOAD(text)	asm volatile(text "; fnstsw %1; fstpt %0" : "+m" (*value), "=m" (status))
+
+/* Turn the operand in @value into what would be loaded. Returns the status word. */
+u16 lwfp_x87_convert(enum lwfp_x87_load load, struct lwfp_x87_value *value)
+{
+	u16 status = 0;
+
+	kernel_fpu_begin_mask(KFPU_387);
+	switch (load) {
+	case X87_ZERO:
+		X87_LOAD("fldz");
+		break;
+	case X87_ONE:
+		X87_LOAD("fld1");
+		break;
+	case X87_FLOAT:
+		X87_LOAD("flds %0");
+		break;
+	case X87_DOUBLE:
+		X87_LOAD("fldl %0");
+		break;
+	case X87_EXTENDED:
+		break;
+	}
+	kernel_fpu_end();
+	return status;
 }

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Decode what the enclave emulator can do: the integer and SSE instructions that
- * compilers begin and end functions with.
+ * Decode what the enclave emulator can do: the integer, SSE and x87 instructions
+ * that compilers begin and end functions with.
  */
+#include <asm/cpufeature.h>
+
 #include "lwfp_sgx.h"
 
 struct decoder {
@@ -64,6 +66,18 @@ static bool is_alu(struct decoder *d, enum lwfp_alu alu, struct lwfp_sgx_operand
 	return is(d, OP_ALU, dst, src);
 }
 
+static bool is_bit_count(struct decoder *d, enum lwfp_alu alu)
+{
+	d->op->sub = alu;
+	return is(d, OP_COUNT_BITS, reg(d, d->full), rm(d, d->full));
+}
+
+static bool is_x87_load(struct decoder *d, enum lwfp_x87_load load, u8 size)
+{
+	d->op->sub = load;
+	return is(d, OP_X87_LOAD, none, size ? rm(d, size) : none);
+}
+
 /* The stack is used eight bytes at a time; nothing compiled uses two. */
 static bool is_stack(struct decoder *d, enum lwfp_sgx_kind kind, struct lwfp_sgx_operand dst,
 		     struct lwfp_sgx_operand src)
@@ -97,6 +111,9 @@ static bool decode_unary_groups(struct decoder *d)
 		return is_alu(d, ALU_NOT, dst, none);
 	case 0xf63:
 		return is_alu(d, ALU_NEG, dst, none);
+	case 0xf64 ... 0xf65:
+		d->op->sub = d->extension & 1;
+		return dst.size > 1 && is(d, OP_WIDE_MULTIPLY, gpr(d, SGX_GPR_RAX, dst.size), dst);
 	case 0xfe0:
 		return is_alu(d, ALU_INC, dst, none);
 	case 0xfe1:
@@ -107,6 +124,25 @@ static bool decode_unary_groups(struct decoder *d)
 		return d->opcode == 0xff && is_stack(d, OP_JMP, none, rm(d, 8));
 	case 0xfe6:
 		return d->opcode == 0xff && is_stack(d, OP_PUSH, none, rm(d, 8));
+	}
+	return false;
+}
+
+static bool decode_x87(struct decoder *d)
+{
+	switch (d->opcode << 8 | (d->site->rm.in_memory ? d->extension : d->insn.modrm.bytes[0])) {
+	case 0xd900:
+		return is_x87_load(d, X87_FLOAT, 4);
+	case 0xd907:	/* fnstcw */
+		return is(d, OP_X87_CONTROL, rm(d, 2), none);
+	case 0xd9e8:
+		return is_x87_load(d, X87_ONE, 0);
+	case 0xd9ee:
+		return is_x87_load(d, X87_ZERO, 0);
+	case 0xdb05:
+		return is_x87_load(d, X87_EXTENDED, 10);
+	case 0xdd00:
+		return is_x87_load(d, X87_DOUBLE, 8);
 	}
 	return false;
 }
@@ -175,6 +211,8 @@ static bool decode_one_byte(struct decoder *d)
 		return !d->extension && is(d, OP_MOVE, rm(d, sized), immediate);
 	case 0xc9:
 		return is_stack(d, OP_LEAVE, gpr(d, SGX_GPR_RBP, 8), none);
+	case 0xd8 ... 0xdf:
+		return decode_x87(d);
 	case 0xe8:
 		return is_stack(d, OP_CALL, none, none);
 	case 0xf6 ... 0xf7:
@@ -233,9 +271,23 @@ static bool decode_sse(struct decoder *d)
 	case 0xf37e:			/* movq */
 	case 0x66d6:
 		return is_sse_move(d, opcode == 0xd6, xmm_rm(d, 8));
+	case 0x00c6:			/* shufps */
+		op->merge = true;
+		fallthrough;
+	case 0x6670:			/* pshufd */
+		op->aligned = true;
+		return is(d, OP_SHUFFLE, xmm_reg(d, 16), xmm_rm(d, 16));
+	case 0x0050:			/* the masks, which have no form with memory */
+	case 0x6650:
+	case 0x66d7:
+		if (d->site->rm.in_memory)
+			return false;
+		break;
+	case 0x00ae:
+		return !d->site->rm.in_memory && d->extension >= 5 && is(d, OP_FENCE, none, none);
 	}
 
-	op->sse = lwfp_sse_find(prefix, opcode, wide);
+	op->sse = lwfp_sse_find(prefix, opcode, opcode == 0xc2 ? op->imm : wide);
 	if (!op->sse)
 		return false;
 	src = op->sse->source_size ? xmm_rm(d, op->sse->source_size) : rm(d, gpr_size);
@@ -245,10 +297,13 @@ static bool decode_sse(struct decoder *d)
 
 static bool decode_two_byte(struct decoder *d)
 {
+	bool repeat = lwfp_has_prefix(&d->insn, 0xf3);
 	u8 full = d->full, sized = d->sized;
 
 	d->op->sub = d->opcode & 0xf;
 	switch (d->opcode) {
+	case 0x0b:
+		return is(d, OP_INVALID, none, none);
 	case 0x0d:
 	case 0x18:	/* prefetch */
 		return d->site->rm.in_memory && is(d, OP_NOTHING, none, none);
@@ -256,12 +311,20 @@ static bool decode_two_byte(struct decoder *d)
 		return is(d, OP_CMOV, reg(d, full), rm(d, full));
 	case 0x90 ... 0x9f:
 		return is(d, OP_SET, rm(d, 1), none);
+	case 0xa3:	/* In memory, the bit may lie far from the operand. */
+		return !d->site->rm.in_memory && is_alu(d, ALU_BT, rm(d, full), reg(d, full));
 	case 0xaf:
 		return is_alu(d, ALU_IMUL, reg(d, full), rm(d, full));
 	case 0xb0 ... 0xb1:
 		return is(d, OP_CMPXCHG, rm(d, sized), reg(d, sized));
 	case 0xb6 ... 0xb7:
 		return is(d, OP_MOVE, reg(d, full), rm(d, d->opcode & 1 ? 2 : 1));
+	case 0xb8:
+		return repeat && boot_cpu_has(X86_FEATURE_POPCNT) && is_bit_count(d, ALU_POPCNT);
+	case 0xba:
+		return d->extension == 4 && is_alu(d, ALU_BT, rm(d, full), immediate);
+	case 0xbc ... 0xbd:
+		return is_bit_count(d, (repeat ? ALU_TZCNT : ALU_BSF) + (d->opcode & 1));
 	case 0xbe ... 0xbf:
 		return is(d, OP_MOVE_SIGNED, reg(d, full), rm(d, d->opcode & 1 ? 2 : 1));
 	case 0xc0 ... 0xc1:

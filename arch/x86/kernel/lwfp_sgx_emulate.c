@@ -9,7 +9,6 @@
 #include <linux/bitfield.h>
 #include <linux/swab.h>
 #include <asm/fpu/api.h>
-#include <asm/trapnr.h>
 
 #include "lwfp_sgx.h"
 
@@ -61,7 +60,7 @@ static struct lwfp_sgx_ref memory(struct step *s, unsigned int size)
 	if (rm->fs || rm->gs)
 		ref.addr += lwfp_sgx_get(s->cpu, rm->fs ? SGX_GPR_FSBASE : SGX_GPR_GSBASE);
 	if (s->op.aligned && !IS_ALIGNED(ref.addr, size))
-		lwfp_sgx_fault(s->cpu, X86_TRAP_GP, 0, 0);
+		lwfp_sgx_fault(s->cpu, LWFP_SGX_GP);
 	return ref;
 }
 
@@ -148,7 +147,8 @@ static void modify(struct step *s)
 {
 	struct lwfp_sgx_operand dst = s->op.dst, ax = { AT_GPR, SGX_GPR_RAX, dst.size };
 	enum lwfp_sgx_kind kind = s->op.kind;
-	bool compare = kind == OP_ALU && (s->op.sub == ALU_CMP || s->op.sub == ALU_TEST);
+	bool compare = kind == OP_ALU &&
+		       (s->op.sub == ALU_CMP || s->op.sub == ALU_TEST || s->op.sub == ALU_BT);
 	bool in_register = compare || dst.at != AT_MEMORY, unequal;
 	u64 result = 0;
 
@@ -170,8 +170,51 @@ static void modify(struct step *s)
 		write(s, s->op.src, s->old);
 	if (in_register && !compare && !unequal)
 		write(s, dst, result);
-	if (s->flags != s->flags_in)
-		lwfp_sgx_set(s->cpu, SGX_GPR_RFLAGS, s->flags);
+	lwfp_sgx_set(s->cpu, SGX_GPR_RFLAGS, s->flags);
+}
+
+/* The CPU gets the whole register, of which it may change nothing at all. */
+static void count_bits(struct step *s)
+{
+	unsigned long flags = lwfp_sgx_get(s->cpu, SGX_GPR_RFLAGS);
+	struct lwfp_sgx_operand dst = s->op.dst;
+	u64 old = lwfp_sgx_get(s->cpu, dst.nr);
+
+	lwfp_sgx_set(s->cpu, dst.nr, lwfp_alu(s->op.sub, dst.size, old, read(s, s->op.src), &flags));
+	lwfp_sgx_set(s->cpu, SGX_GPR_RFLAGS, flags);
+}
+
+static void wide_multiply(struct step *s)
+{
+	const unsigned long overflow = X86_EFLAGS_CF | X86_EFLAGS_OF;
+	unsigned long flags = lwfp_sgx_get(s->cpu, SGX_GPR_RFLAGS) & ~overflow;
+	unsigned int size = s->op.dst.size;
+	u64 a = read(s, s->op.dst), b = read(s, s->op.src);
+	u128 product;
+	bool fits;
+
+	if (s->op.sub) {
+		product = (s128)(s64)signed_value(a, size) * (s64)signed_value(b, size);
+		fits = (s128)product == (s64)signed_value(product, size);
+	} else {
+		product = (u128)a * b;
+		fits = product == truncate(product, size);
+	}
+	write(s, s->op.dst, product);
+	write(s, (struct lwfp_sgx_operand){ AT_GPR, SGX_GPR_RDX, size },
+	      size == 8 ? (u64)(product >> 64) : (u64)product >> size * BITS_PER_BYTE);
+	lwfp_sgx_set(s->cpu, SGX_GPR_RFLAGS, fits ? flags : flags | overflow);
+}
+
+static void load_x87(struct step *s)
+{
+	struct lwfp_x87_value value = {};
+	u16 status;
+
+	if (s->op.src.at == AT_MEMORY)
+		lwfp_sgx_load(s->cpu, memory(s, s->op.src.size), &value);
+	status = lwfp_x87_convert(s->op.sub, &value);
+	lwfp_sgx_push_x87(s->cpu, &value, status);
 }
 
 /* Zero-extended, from a register of either kind or from memory. */
@@ -207,6 +250,19 @@ static void move_vector(struct step *s)
 		write(s, dst, value.low);
 }
 
+static void shuffle_vector(struct step *s)
+{
+	union lwfp_xmm src, lower, result;
+
+	read_vector(s, s->op.src, &src);
+	lower = src;
+	if (s->op.merge)
+		lwfp_sgx_get_xmm(s->cpu, s->op.dst.nr, &lower);
+	for (int i = 0; i < ARRAY_SIZE(result.lanes); i++)
+		result.lanes[i] = (i < 2 ? &lower : &src)->lanes[s->op.imm >> 2 * i & 3];
+	lwfp_sgx_set_xmm(s->cpu, s->op.dst.nr, &result);
+}
+
 static void compute_vector(struct step *s)
 {
 	const struct lwfp_sse_op *sse = s->op.sse;
@@ -230,7 +286,7 @@ static void compute_vector(struct step *s)
 	/* It has unmasked an exception that this raises, and we cannot deliver that. */
 	mxcsr &= MXCSR_RAISED;
 	if (mxcsr & ~FIELD_GET(MXCSR_MASKS, before)) {
-		cpu->err = -EOPNOTSUPP;
+		lwfp_sgx_give_up(cpu);
 		return;
 	}
 	if (mxcsr & ~before)
@@ -269,6 +325,14 @@ static void emulate_as_outside(struct step *s)
 		lwfp_sgx_set(cpu, SGX_GPR_RCX, cpu->regs.cx);
 }
 
+/* A branch to an address that cannot exist faults before it has done anything. */
+static u64 target(struct step *s, u64 addr)
+{
+	if (!lwfp_is_canonical(addr))
+		lwfp_sgx_fault(s->cpu, LWFP_SGX_GP);
+	return addr;
+}
+
 static void execute(struct step *s)
 {
 	struct lwfp_sgx_operand dst = s->op.dst, src = s->op.src;
@@ -279,6 +343,12 @@ static void execute(struct step *s)
 		emulate_as_outside(s);
 		break;
 	case OP_NOTHING:
+		break;
+	case OP_INVALID:
+		lwfp_sgx_fault(s->cpu, LWFP_SGX_UD);
+		break;
+	case OP_FENCE:
+		mb();	/* The strongest of the three serves for each. */
 		break;
 	case OP_MOVE:
 		write(s, dst, read(s, src));
@@ -305,6 +375,12 @@ static void execute(struct step *s)
 	case OP_ALU ... OP_CMPXCHG:
 		modify(s);
 		break;
+	case OP_COUNT_BITS:
+		count_bits(s);
+		break;
+	case OP_WIDE_MULTIPLY:
+		wide_multiply(s);
+		break;
 	case OP_PUSH:
 		push(s, read(s, src));
 		break;
@@ -315,21 +391,30 @@ static void execute(struct step *s)
 		write(s, dst, pop_from(s, SGX_GPR_RBP, 0));
 		break;
 	case OP_RET:
-		s->next = pop_from(s, SGX_GPR_RSP, s->op.imm);
+		s->next = target(s, pop_from(s, SGX_GPR_RSP, s->op.imm));
 		break;
 	case OP_CALL:
-		value = src.at == AT_NONE ? s->next + s->op.imm : read(s, src);
+		value = target(s, src.at == AT_NONE ? s->next + s->op.imm : read(s, src));
 		push(s, s->next);
 		s->next = value;
 		break;
 	case OP_JMP:
-		s->next = read(s, src);
+		s->next = target(s, read(s, src));
 		break;
 	case OP_SSE_MOVE:
 		move_vector(s);
 		break;
 	case OP_SSE:
 		compute_vector(s);
+		break;
+	case OP_SHUFFLE:
+		shuffle_vector(s);
+		break;
+	case OP_X87_LOAD:
+		load_x87(s);
+		break;
+	case OP_X87_CONTROL:
+		write(s, dst, lwfp_sgx_get_x87_control(s->cpu));
 		break;
 	}
 }
@@ -348,8 +433,12 @@ int lwfp_sgx_emulate(struct lwfp_sgx_cpu *cpu, const struct lwfp_insn *insn)
 
 	if (!lwfp_sgx_decode(&s.op, insn))
 		return -EOPNOTSUPP;
+	/* Before anything is stored, while a failure still leaves nothing done. */
+	lwfp_sgx_get(cpu, SGX_GPR_RFLAGS);
 	execute(&s);
 	lwfp_sgx_set(cpu, SGX_GPR_RIP, s.next);
+	/* Our breakpoint was a fault, whose flag would hide a debugger's on the next instruction. */
+	lwfp_sgx_set(cpu, SGX_GPR_RFLAGS, lwfp_sgx_get(cpu, SGX_GPR_RFLAGS) & ~X86_EFLAGS_RF);
 	lwfp_sgx_commit(cpu);
 	return cpu->err;
 }

@@ -5,8 +5,9 @@
  * the process's own.
  */
 #include <linux/mm.h>
+#include <linux/pagemap.h>
+#include <asm/mmu_context.h>
 #include <asm/trap_pf.h>
-#include <asm/trapnr.h>
 
 #include "lwfp_sgx.h"
 
@@ -18,46 +19,114 @@ static bool is_inside(struct lwfp_sgx_cpu *cpu, unsigned long addr)
 	return addr - info.base < info.size;
 }
 
-static void page_fault(struct lwfp_sgx_cpu *cpu, unsigned long addr, bool write, bool present)
+static void page_fault(struct lwfp_sgx_cpu *cpu, unsigned long addr, bool write, int signal,
+		       int code, unsigned long cause)
 {
-	if (!__is_canonical_address(addr, __VIRTUAL_MASK_SHIFT + 1))
-		lwfp_sgx_fault(cpu, X86_TRAP_GP, 0, 0);
-	else
-		lwfp_sgx_fault(cpu, X86_TRAP_PF, X86_PF_USER | (write ? X86_PF_WRITE : 0) |
-			       (present ? X86_PF_PROT : 0), addr);
+	lwfp_sgx_fault(cpu, (struct lwfp_sgx_fault){
+		.vector	    = X86_TRAP_PF,
+		.signal	    = signal,
+		.code	    = code,
+		.error_code = X86_PF_USER | (write ? X86_PF_WRITE : 0) | cause,
+		.addr	    = addr,
+	});
 }
 
-static void check_page(struct lwfp_sgx_cpu *cpu, unsigned long addr, bool write)
+static bool is_present(struct vm_area_struct *vma, unsigned long addr)
+{
+	struct follow_pfnmap_args args = { .vma = vma, .address = addr };
+	u8 byte;
+
+	if (!(vma->vm_flags & VM_ACCESS_FLAGS))
+		return false;
+	if (follow_pfnmap_start(&args))
+		return !copy_from_user_nofault(&byte, (void __user *)addr, 1);
+	follow_pfnmap_end(&args);
+	return true;
+}
+
+/* Returns the VMA if it allows the access. If not, faults as the kernel would have. */
+static struct vm_area_struct *check_mapping(struct lwfp_sgx_cpu *cpu, unsigned long addr, bool write)
+{
+	struct vm_area_struct *vma = vma_lookup(current->mm, addr);
+
+	if (!lwfp_is_canonical(addr))
+		lwfp_sgx_fault(cpu, LWFP_SGX_GP);
+	else if (!vma)
+		page_fault(cpu, addr, write, SIGSEGV, SEGV_MAPERR,
+			   addr >= TASK_SIZE_MAX ? X86_PF_PROT : 0);
+	else if (!(vma->vm_flags & (write ? VM_WRITE : VM_ACCESS_FLAGS)))
+		page_fault(cpu, addr, write, SIGSEGV, SEGV_ACCERR,
+			   is_present(vma, addr) ? X86_PF_PROT : 0);
+	else
+		return vma;
+	return NULL;
+}
+
+/* An access to the process's own memory has failed. */
+static void fault_outside(struct lwfp_sgx_cpu *cpu, unsigned long addr, bool write)
 {
 	struct vm_area_struct *vma;
-	unsigned long allowed = 0;
-
-	/* Outside, the access itself will tell. */
-	if (!is_inside(cpu, addr))
-		return;
 
 	mmap_read_lock(current->mm);
-	vma = vma_lookup(current->mm, addr);
-	if (sgx_debug_vma_enclave(vma) == cpu->encl)
-		allowed = vma->vm_flags;
+	vma = check_mapping(cpu, addr, write);
+	if (vma && !arch_vma_access_permitted(vma, write, false, false))
+		page_fault(cpu, addr, write, SIGSEGV, SEGV_PKUERR, X86_PF_PROT | X86_PF_PK);
+	else if (vma)
+		page_fault(cpu, addr, write, SIGBUS, BUS_ADRERR, 0);
 	mmap_read_unlock(current->mm);
-
-	allowed &= sgx_debug_page_access(cpu->encl, addr);
-	if (!(allowed & (write ? VM_WRITE : VM_READ)))
-		page_fault(cpu, addr, write, allowed);
 }
 
-/* Returns whether the operand is in the enclave. One that is only half in faults. */
+static void check_outside(struct lwfp_sgx_cpu *cpu, unsigned long addr, bool write)
+{
+	char __user *user = (char __user *)addr;
+
+	if (write ? !access_ok(user, 1) || fault_in_safe_writeable(user, 1) :
+		    fault_in_readable(user, 1))
+		fault_outside(cpu, addr, write);
+}
+
+static void check_inside(struct lwfp_sgx_cpu *cpu, unsigned long addr, bool write)
+{
+	unsigned long allowed = sgx_debug_page_access(cpu->encl, addr);
+	bool exists = allowed || sgx_debug_is_tcs(cpu->encl, addr & PAGE_MASK);
+	struct vm_area_struct *vma;
+	bool ours;
+
+	mmap_read_lock(current->mm);
+	vma = check_mapping(cpu, addr, write);
+	ours = sgx_debug_vma_enclave(vma) == cpu->encl;
+	mmap_read_unlock(current->mm);
+
+	if (ours && !exists)
+		page_fault(cpu, addr, write, SIGBUS, BUS_ADRERR, 0);
+	else if (!ours || !(allowed & (write ? VM_WRITE : VM_READ)))
+		page_fault(cpu, addr, write, SIGSEGV, SEGV_ACCERR, X86_PF_PROT | X86_PF_SGX);
+}
+
+/* Returns whether the operand is in the enclave. */
 static bool check(struct lwfp_sgx_cpu *cpu, struct lwfp_sgx_ref ref, bool write)
 {
 	unsigned long last_page = (ref.addr + ref.size - 1) & PAGE_MASK;
-	bool inside = is_inside(cpu, ref.addr);
+	bool inside = is_inside(cpu, ref.addr), two_pages = last_page != (ref.addr & PAGE_MASK);
 
-	check_page(cpu, ref.addr, write);
-	if (last_page > ref.addr)
-		check_page(cpu, last_page, write);
+	/* Alignment checking does not apply to the kernel's accesses. */
+	if ((lwfp_sgx_get(cpu, SGX_GPR_RFLAGS) & X86_EFLAGS_AC) && ref.addr % ref.size)
+		lwfp_sgx_give_up(cpu);
+
+	/* Outside, the access itself will tell, unless it could be half done. */
+	if (inside)
+		check_inside(cpu, ref.addr, write);
+	else if (two_pages)
+		check_outside(cpu, ref.addr, write);
+	if (!two_pages)
+		return inside;
+
+	if (is_inside(cpu, last_page))
+		check_inside(cpu, last_page, write);
+	else
+		check_outside(cpu, last_page, write);
 	if (inside != is_inside(cpu, last_page))
-		page_fault(cpu, last_page, write, false);
+		lwfp_sgx_give_up(cpu);
 	return inside;
 }
 
@@ -130,7 +199,7 @@ void lwfp_sgx_load(struct lwfp_sgx_cpu *cpu, struct lwfp_sgx_ref ref, void *buf)
 	if (inside)
 		cpu->err = sgx_debug_read(cpu->encl, ref.addr, buf, ref.size);
 	else if (load_outside(ref, buf))
-		page_fault(cpu, ref.addr, false, false);
+		fault_outside(cpu, ref.addr, false);
 }
 
 static bool may_harm_neighbour(struct lwfp_sgx_ref ref)
@@ -149,7 +218,7 @@ void lwfp_sgx_store(struct lwfp_sgx_cpu *cpu, struct lwfp_sgx_ref ref, const voi
 		cpu->err = sgx_debug_write(cpu->encl, ref.addr, buf, ref.size);
 		sgx_debug_end_store(cpu->encl);
 	} else if (store_outside(ref, buf)) {
-		page_fault(cpu, ref.addr, true, false);
+		fault_outside(cpu, ref.addr, true);
 	}
 }
 
@@ -174,6 +243,12 @@ void lwfp_sgx_update(struct lwfp_sgx_cpu *cpu, struct lwfp_sgx_ref ref, bool ato
 		return;
 	}
 
+	/* Where split locks are detected, one in the kernel is fatal. */
+	if (atomic && ref.addr % cache_line_size() + ref.size > cache_line_size()) {
+		lwfp_sgx_give_up(cpu);
+		return;
+	}
+
 	do {
 		cond_resched();
 		if (load_outside(ref, &value)) {
@@ -186,5 +261,5 @@ void lwfp_sgx_update(struct lwfp_sgx_cpu *cpu, struct lwfp_sgx_ref ref, bool ato
 		}
 	} while (!ret);
 	if (ret < 0)
-		page_fault(cpu, ref.addr, true, false);
+		fault_outside(cpu, ref.addr, true);
 }

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* An enclave thread's registers, read from its SSA frame only as they are needed. */
+#include <linux/bitfield.h>
 #include <linux/sched/signal.h>
 #include <asm/fpu/types.h>
-#include <asm/sgx.h>
-#include <asm/trap_pf.h>
-#include <asm/trapnr.h>
 #include <asm/vdso.h>
 
 #include "lwfp_sgx.h"
@@ -159,29 +157,86 @@ void lwfp_sgx_set_mxcsr(struct lwfp_sgx_cpu *cpu, u32 value)
 	write_ssa(cpu, XSAVE_ADDR(cpu, i387.mxcsr), &value, sizeof(value));
 }
 
-void lwfp_sgx_fault(struct lwfp_sgx_cpu *cpu, unsigned int vector, unsigned long error_code,
-		    unsigned long addr)
+/* The x87 half of the legacy area, which need not be saved in its initial state. */
+struct x87_state {
+	u16 control, status, in_use, opcode;
+	u64 ip, data;
+	struct lwfp_x87_value stack[8];
+};
+
+#define X87_INITIAL_CONTROL	0x37f
+#define X87_EXCEPTIONS		GENMASK(5, 0)
+#define X87_C1			BIT(9)
+#define X87_TOP			GENMASK(13, 11)
+
+u16 lwfp_sgx_get_x87_control(struct lwfp_sgx_cpu *cpu)
+{
+	u16 value = X87_INITIAL_CONTROL;
+
+	if (xstate_in_use(cpu) & XFEATURE_MASK_FP)
+		read_ssa(cpu, XSAVE_ADDR(cpu, i387.cwd), &value, sizeof(value));
+	return value;
+}
+
+/* As lwfp_sgx_set_xmm(). @raised has the exceptions that loading @value raised. */
+void lwfp_sgx_push_x87(struct lwfp_sgx_cpu *cpu, const struct lwfp_x87_value *value, u16 raised)
+{
+	const size_t head = offsetof(struct x87_state, stack);
+	struct x87_state x87 = { .control = X87_INITIAL_CONTROL };
+	u64 features = xstate_in_use(cpu);
+	unsigned int top;
+
+	if (features & XFEATURE_MASK_FP) {
+		read_ssa(cpu, XSAVE_ADDR(cpu, i387.cwd), &x87, head);
+		read_ssa(cpu, XSAVE_ADDR(cpu, i387.st_space), x87.stack + 1,
+			 sizeof(x87.stack) - sizeof(*value));
+	}
+	top = (FIELD_GET(X87_TOP, x87.status) - 1) % ARRAY_SIZE(x87.stack);
+	x87.status &= ~(X87_TOP | X87_C1);
+	x87.status |= FIELD_PREP(X87_TOP, top) | (raised & X87_EXCEPTIONS);
+
+	/* The stack is full, or an exception is due. */
+	if ((x87.in_use & BIT(top)) || (x87.status & ~x87.control & X87_EXCEPTIONS))
+		lwfp_sgx_give_up(cpu);
+
+	x87.in_use |= BIT(top);
+	x87.ip = cpu->regs.ip;
+	x87.stack[0] = *value;
+	features |= XFEATURE_MASK_FP;
+	write_ssa(cpu, XSAVE_ADDR(cpu, i387.cwd), &x87, head);
+	write_ssa(cpu, XSAVE_ADDR(cpu, i387.st_space), x87.stack, sizeof(x87.stack));
+	write_ssa(cpu, XSAVE_ADDR(cpu, header.xfeatures), &features, sizeof(features));
+}
+
+/* Only the CPU can do this instruction in this state. */
+void lwfp_sgx_give_up(struct lwfp_sgx_cpu *cpu)
+{
+	if (!cpu->err)
+		cpu->err = -EOPNOTSUPP;
+}
+
+void lwfp_sgx_fault(struct lwfp_sgx_cpu *cpu, struct lwfp_sgx_fault fault)
 {
 	if (cpu->err)
 		return;
 	cpu->err = -EFAULT;
-	cpu->fault.vector = vector;
-	cpu->fault.error_code = error_code;
-	cpu->fault.addr = addr;
+	cpu->fault = fault;
 }
 
 /* Tell the enclave's own handler, if it asked, what the CPU would have told it. */
 static void write_exit_info(struct lwfp_sgx_cpu *cpu)
 {
 	const u64 exinfo[] = { cpu->fault.addr, cpu->fault.error_code };
+	u32 exitinfo = SGX_EXITINFO(SGX_EXIT_HARDWARE, cpu->fault.vector);
 	struct sgx_debug_info info;
-	u32 exitinfo = 0;
 
 	cpu->err = 0;
 	sgx_debug_describe(cpu->encl, &info);
-	if (info.reports_faults) {
-		exitinfo = SGX_EXITINFO(SGX_EXIT_HARDWARE, cpu->fault.vector);
-		write_ssa(cpu, gpr_addr(cpu, 0) - SGX_SSA_MISC_EXINFO_SIZE, exinfo, sizeof(exinfo));
+	if (cpu->fault.vector != X86_TRAP_UD) {
+		if (info.reports_faults)
+			write_ssa(cpu, gpr_addr(cpu, 0) - sizeof(exinfo), exinfo, sizeof(exinfo));
+		else
+			exitinfo = 0;
 	}
 	write_ssa(cpu, gpr_addr(cpu, SGX_GPR_EXITINFO), &exitinfo, sizeof(exitinfo));
 }
@@ -189,19 +244,17 @@ static void write_exit_info(struct lwfp_sgx_cpu *cpu)
 /* Turn this exit into the fault that the emulated instruction came to. */
 void lwfp_sgx_raise_fault(struct lwfp_sgx_cpu *cpu, struct pt_regs *host)
 {
-	unsigned long error_code = cpu->fault.error_code, page = cpu->fault.addr & PAGE_MASK;
+	const struct lwfp_sgx_fault *fault = &cpu->fault;
+	unsigned long page = fault->addr & PAGE_MASK;
 
 	write_exit_info(cpu);
-	if (fixup_vdso_exception(host, cpu->fault.vector, error_code, page))
+	if (fixup_vdso_exception(host, fault->vector, fault->error_code, page))
 		return;
 
-	current->thread.trap_nr = cpu->fault.vector;
-	current->thread.error_code = error_code;
-	if (cpu->fault.vector != X86_TRAP_PF) {
-		force_sig(SIGSEGV);
-		return;
-	}
-	current->thread.cr2 = page;
-	force_sig_fault(SIGSEGV, error_code & X86_PF_PROT ? SEGV_ACCERR : SEGV_MAPERR,
-			(void __user *)page);
+	current->thread.trap_nr = fault->vector;
+	current->thread.error_code = fault->error_code;
+	if (fault->vector == X86_TRAP_PF)
+		current->thread.cr2 = page;
+	force_sig_fault(fault->signal, fault->code,
+			(void __user *)(fault->vector == X86_TRAP_UD ? host->ip : page));
 }

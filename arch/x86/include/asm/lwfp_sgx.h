@@ -6,6 +6,13 @@
 #include <asm/lwfp.h>
 #include <asm/sgx_debug.h>
 
+/* An exception, and the signal that it becomes unless the vDSO takes it. */
+struct lwfp_sgx_fault {
+	unsigned int vector;
+	int signal, code;
+	unsigned long error_code, addr;
+};
+
 /**
  * struct lwfp_sgx_cpu - an enclave thread as one SSA frame has it
  * @encl:	its enclave, which the owner keeps a reference to
@@ -25,10 +32,7 @@ struct lwfp_sgx_cpu {
 	struct pt_regs regs;
 	u32 loaded, dirty;
 	int err;
-	struct {
-		unsigned int vector;
-		unsigned long error_code, addr;
-	} fault;
+	struct lwfp_sgx_fault fault;
 };
 
 int lwfp_sgx_open(struct lwfp_sgx_cpu *cpu, struct sgx_encl *encl, unsigned long tcs);

@@ -97,6 +97,7 @@ void sgx_debug_end_store(struct sgx_encl *encl);
 void sgx_debug_interrupt(struct sgx_encl *encl);
 
 /* Threads */
+bool sgx_debug_is_tcs(struct sgx_encl *encl, unsigned long addr);
 unsigned int sgx_debug_count_threads(struct sgx_encl *encl);
 int sgx_debug_opt_in(struct sgx_encl *encl);
 void sgx_debug_opt_out(struct sgx_encl *encl);
