@@ -58,7 +58,7 @@ TEST(reads_and_writes_any_alignment_across_pages)
 	ASSERT_TRUE(debug_write(address, text, sizeof(text)));
 	ASSERT_TRUE(debug_read(address, copy, sizeof(copy)));
 	EXPECT_STREQ(text, copy);
-	EXPECT_EQ(*(long *)text, call(ECALL_LOAD, (long)address));
+	EXPECT_EQ(*(long *)text, ecall(ECALL_LOAD, (long)address));
 }
 
 TEST(reads_only_the_fields_of_a_tcs)
@@ -85,7 +85,7 @@ TEST(a_production_enclave_runs_but_refuses)
 	uint64_t word = DBGOPTIN;
 
 	load(OPTIONS(.production = true, .heap_pages = 1));
-	EXPECT_EQ(1, call(ECALL_INCREMENT, (long)enclave.heap));
+	EXPECT_EQ(1, ecall(ECALL_INCREMENT, (long)enclave.heap));
 	EXPECT_FALSE(debug_read(enclave.heap, &word, sizeof(word)));
 	EXPECT_FALSE(debug_write(tcs + TCS_FLAGS, &word, sizeof(word)));
 	EXPECT_EQ(VECTOR_UD, try_call(ECALL_RUN, SNIPPET_INT3));
@@ -94,13 +94,13 @@ TEST(a_production_enclave_runs_but_refuses)
 TEST(a_planted_int3_is_a_fault_at_the_aep)
 {
 	load(OPTIONS());
-	traps.site = call(ECALL_SITE, SNIPPET_NOP);
-	on_signal(SIGTRAP, skip_breakpoint);
-	call(ECALL_RUN, SNIPPET_NOP);
+	traps.site = ecall(ECALL_SITE, SNIPPET_NOP);
+	handle_signal(SIGTRAP, skip_breakpoint);
+	ecall(ECALL_RUN, SNIPPET_NOP);
 
 	poke(tcs + TCS_FLAGS, DBGOPTIN);
 	ASSERT_TRUE(debug_write((void *)traps.site, &(uint8_t){ INT3 }, 1));
-	EXPECT_EQ(marks_sum(), call(ECALL_RUN, SNIPPET_NOP));
+	EXPECT_EQ(marks_sum(), ecall(ECALL_RUN, SNIPPET_NOP));
 	EXPECT_EQ(1, traps.count);
 	EXPECT_EQ(traps.site, traps.rip);
 	EXPECT_EQ(EXITINFO_BP, traps.exit_info);
@@ -109,11 +109,11 @@ TEST(a_planted_int3_is_a_fault_at_the_aep)
 TEST(dbgoptin_is_sampled_at_each_entry)
 {
 	load(OPTIONS());
-	on_signal(SIGTRAP, skip_breakpoint);
+	handle_signal(SIGTRAP, skip_breakpoint);
 	ASSERT_EQ(VECTOR_UD, try_call(ECALL_RUN, SNIPPET_INT3));
 
 	poke(tcs + TCS_FLAGS, DBGOPTIN);
-	EXPECT_EQ(marks_sum(), resume());
+	EXPECT_EQ(marks_sum(), resume_ecall());
 	EXPECT_EQ(1, traps.count);
 
 	poke(tcs + TCS_FLAGS, 0);
@@ -125,9 +125,9 @@ static long step_through_nop(uint64_t tcs_flags)
 	long result = 0;
 
 	load(OPTIONS());
-	traps.site = call(ECALL_SITE, SNIPPET_NOP);
+	traps.site = ecall(ECALL_SITE, SNIPPET_NOP);
 	poke(tcs + TCS_FLAGS, tcs_flags);
-	on_signal(SIGTRAP, count_step);
+	handle_signal(SIGTRAP, count_step);
 	thread.exception = NULL;
 
 	__builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() | RFLAGS_TF);
@@ -172,7 +172,7 @@ static long hits_after_write(int watchpoint, const void *address)
 {
 	long hits;
 
-	call(ECALL_INCREMENT, (long)address);
+	ecall(ECALL_INCREMENT, (long)address);
 	return read(watchpoint, &hits, sizeof(hits)) == sizeof(hits) ? hits : -1;
 }
 
@@ -208,14 +208,14 @@ TEST(the_model_counts_what_it_does)
 		SKIP(return, "only the SGX model has counters");
 
 	load(OPTIONS());
-	on_signal(SIGTRAP, skip_breakpoint);
+	handle_signal(SIGTRAP, skip_breakpoint);
 	poke(tcs + TCS_FLAGS, DBGOPTIN);
 	for (size_t i = 0; i < ARRAY_SIZE(counters); i++)
 		before[i] = model_value(counters[i].name);
 	exits = model_value("aex");
 	resumes = model_value("eresume");
 
-	call(ECALL_RUN, SNIPPET_INT3);
+	ecall(ECALL_RUN, SNIPPET_INT3);
 	for (size_t i = 0; i < ARRAY_SIZE(counters); i++)
 		EXPECT_EQ(counters[i].expected, model_value(counters[i].name) - before[i]);
 	EXPECT_LT(exits, model_value("aex"));

@@ -18,7 +18,7 @@ FIXTURE(exception)
 
 FIXTURE_VARIANT(exception)
 {
-	enum snippet snippet;
+	enum snippet_number snippet;
 	int vector;
 	uint32_t exit_info;
 	unsigned int frame_pages;
@@ -47,8 +47,8 @@ FIXTURE_TEARDOWN(exception)
 
 TEST_F(exception, is_saved_and_resumed)
 {
-	long site = call(ECALL_SITE, variant->snippet);
-	long after_site = call(ECALL_AFTER_SITE, variant->snippet);
+	long site = ecall(ECALL_SITE, variant->snippet);
+	long after_site = ecall(ECALL_AFTER_SITE, variant->snippet);
 	char *saved = gprsgx(0);
 
 	ASSERT_EQ(variant->vector, try_call(ECALL_RUN, variant->snippet));
@@ -67,7 +67,7 @@ TEST_F(exception, is_saved_and_resumed)
 	EXPECT_EQ(MARK(XMM_MARK), peek(ssa_frame(0) + XSAVE_XMM0));
 
 	poke(saved + GPR_RIP, after_site);
-	EXPECT_EQ(marks_sum(), resume());
+	EXPECT_EQ(marks_sum(), resume_ecall());
 	EXPECT_EQ(0, cssa());
 }
 
@@ -78,7 +78,7 @@ TEST(avx_state_is_saved_if_in_xfrm)
 
 	load(OPTIONS(.xfrm = XFRM_AVX));
 	/* Follow the instruction, which fills YMM1, with a UD2. */
-	ASSERT_TRUE(debug_write((void *)call(ECALL_AFTER_SITE, SNIPPET_AVX), "\x0f\x0b", UD2_SIZE));
+	ASSERT_TRUE(debug_write((void *)ecall(ECALL_AFTER_SITE, SNIPPET_AVX), "\x0f\x0b", UD2_SIZE));
 	ASSERT_EQ(VECTOR_UD, try_call(ECALL_RUN, SNIPPET_AVX));
 	EXPECT_EQ(UINT64_MAX, peek(ssa_frame(0) + XSAVE_YMM0_HIGH + 16));
 }
@@ -114,11 +114,11 @@ TEST(a_signal_sees_scrubbed_registers)
 	const greg_t *regs = at_exit.uc_mcontext.gregs;
 
 	load(OPTIONS());
-	loop_site = call(ECALL_SITE, SNIPPET_LOOP);
-	loop_end = call(ECALL_AFTER_SITE, SNIPPET_LOOP);
-	on_signal(SIGPROF, end_loop);
+	loop_site = ecall(ECALL_SITE, SNIPPET_LOOP);
+	loop_end = ecall(ECALL_AFTER_SITE, SNIPPET_LOOP);
+	handle_signal(SIGPROF, end_loop);
 	ASSERT_EQ(0, setitimer(ITIMER_PROF, &often, NULL));
-	EXPECT_EQ(marks_sum(), call(ECALL_RUN, SNIPPET_LOOP));
+	EXPECT_EQ(marks_sum(), ecall(ECALL_RUN, SNIPPET_LOOP));
 	ASSERT_EQ(1, loop_exits);
 
 	EXPECT_EQ(LEAF_ERESUME, regs[REG_RAX]);
@@ -190,7 +190,7 @@ TEST(a_page_fault_hides_its_offset)
 	EXPECT_EQ(0, (uint32_t)peek(gprsgx(0) + GPR_EXITINFO));
 
 	ASSERT_EQ(0, mprotect(hole, PAGE, PROT_READ));
-	EXPECT_EQ(0, resume());
+	EXPECT_EQ(0, resume_ecall());
 }
 
 TEST(exinfo_has_the_whole_address)
@@ -208,7 +208,7 @@ TEST(frames_nest_until_they_run_out)
 	long site;
 
 	load(OPTIONS(.ssa_frames = frames, .ssa_frame_pages = 2));
-	site = call(ECALL_SITE, SNIPPET_UD2);
+	site = ecall(ECALL_SITE, SNIPPET_UD2);
 
 	for (unsigned int depth = 1; depth <= frames; depth++) {
 		ASSERT_EQ(VECTOR_UD, try_call(ECALL_RUN, SNIPPET_UD2));
@@ -219,10 +219,10 @@ TEST(frames_nest_until_they_run_out)
 	EXPECT_EQ(LEAF_EENTER, thread.run.function);
 
 	poke(gprsgx(frames - 1) + GPR_RIP, site + UD2_SIZE);
-	EXPECT_EQ(marks_sum(), resume());
+	EXPECT_EQ(marks_sum(), resume_ecall());
 	for (unsigned int depth = frames - 1; depth; depth--) {
-		EXPECT_EQ(site + UD2_SIZE, call(ECALL_SKIP, UD2_SIZE));
-		EXPECT_EQ(marks_sum(), resume());
+		EXPECT_EQ(site + UD2_SIZE, ecall(ECALL_SKIP, UD2_SIZE));
+		EXPECT_EQ(marks_sum(), resume_ecall());
 	}
 	EXPECT_EQ(0, cssa());
 }

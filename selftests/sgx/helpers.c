@@ -128,12 +128,12 @@ static long expect_result(int vector)
 	return last_result;
 }
 
-long call(long number, long argument)
+long ecall(long number, long argument)
 {
 	return expect_result(try_call(number, argument));
 }
 
-long resume(void)
+long resume_ecall(void)
 {
 	return expect_result(try_resume());
 }
@@ -188,7 +188,7 @@ char *gprsgx(unsigned int index)
 	return ssa_frame(index + 1) - GPRSGX_SIZE;
 }
 
-void on_signal(int signal, void (*handler)(int, siginfo_t *, void *))
+void handle_signal(int signal, void (*handler)(int, siginfo_t *, void *))
 {
 	struct sigaction action = { .sa_sigaction = handler, .sa_flags = SA_SIGINFO | SA_RESTART };
 
@@ -224,4 +224,27 @@ bool stop_spinner(struct spinner *spinner)
 	spinner->spin.stop = true;
 	pthread_join(spinner->id, NULL);
 	return !spinner->status && spinner->intact;
+}
+
+size_t epc_size(void)
+{
+	unsigned int eax, ebx, ecx, edx;
+	size_t size = 0;
+
+	for (unsigned int subleaf = SGX_FIRST_EPC_SUBLEAF;; subleaf++) {
+		__cpuid_count(SGX_LEAF, subleaf, eax, ebx, ecx, edx);
+		if (!(eax & 1))
+			return size;
+		size += ((size_t)edx << 32 | ecx) & -PAGE;
+	}
+}
+
+void fill_epc(void)
+{
+	struct enclave_options options = { .heap_pages = epc_size() * 5 / 4 / PAGE };
+	struct enclave filler;
+
+	if (enclave_load(&filler, subject_path(), &options))
+		exit(1);
+	enclave_unload(&filler);
 }

@@ -27,9 +27,9 @@ void load(const struct enclave_options *options);
 /* A field of the first TCS, between lay_out() and launch(). */
 void *planned_tcs(size_t offset);
 
-long call(long number, long argument);
+long ecall(long number, long argument);
 /* Goes on with the innermost ecall that an exception stopped. */
-long resume(void);
+long resume_ecall(void);
 /* These return the vector of the exception, or NO_EXCEPTION. */
 int try_call(long number, long argument);
 int try_resume(void);
@@ -45,7 +45,13 @@ void poke(const void *address, uint64_t value);
 uint32_t cssa(void);
 char *ssa_frame(unsigned int index);
 char *gprsgx(unsigned int index);
-void on_signal(int signal, void (*handler)(int, siginfo_t *, void *));
+void handle_signal(int signal, void (*handler)(int, siginfo_t *, void *));
+
+#define MAX_EPC_TO_FILL	(256UL << 20)
+
+size_t epc_size(void);
+/* Pushes other enclaves' idle pages out of the EPC. */
+void fill_epc(void);
 
 /* A host thread that sits in ECALL_SPIN. */
 struct spinner {

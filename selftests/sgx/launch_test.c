@@ -30,8 +30,8 @@ TEST(runs_ecalls_and_ocalls_without_its_header)
 {
 	load(OPTIONS(.skip_header = true, .image_page = 3));
 	thread.ocall = add_one;
-	EXPECT_EQ(marks_sum(), call(ECALL_RUN, SNIPPET_NOP));
-	EXPECT_EQ(42, call(ECALL_OCALL, 41));
+	EXPECT_EQ(marks_sum(), ecall(ECALL_RUN, SNIPPET_NOP));
+	EXPECT_EQ(42, ecall(ECALL_OCALL, 41));
 	EXPECT_EQ(1, thread.ocalls);
 }
 
@@ -119,7 +119,7 @@ static bool host_reaches(volatile long *secret)
 	int pipes[2];
 	bool leaked;
 
-	on_signal(SIGSEGV, leave_fault);
+	handle_signal(SIGSEGV, leave_fault);
 	if (!sigsetjmp(after_fault, 1))
 		seen = *secret;
 	if (!sigsetjmp(after_fault, 1))
@@ -135,7 +135,7 @@ static bool host_reaches(volatile long *secret)
 	if (process_vm_readv(getpid(), &local, 1, &remote, 1, 0) > 0)
 		leaked |= seen == SECRET;
 
-	return leaked || call(ECALL_LOAD, (long)enclave.heap) != SECRET;
+	return leaked || ecall(ECALL_LOAD, (long)enclave.heap) != SECRET;
 }
 
 TEST(memory_is_closed_to_the_host)
@@ -175,7 +175,7 @@ TEST(page_permissions_hold_inside)
 	long site;
 
 	load(OPTIONS());
-	site = call(ECALL_SITE, SNIPPET_NOP) & -8;
+	site = ecall(ECALL_SITE, SNIPPET_NOP) & -8;
 	EXPECT_EQ(-1, mprotect((void *)(site & -PAGE), PAGE, PROT_READ | PROT_WRITE));
 	EXPECT_EQ(VECTOR_PF, try_call(ECALL_INCREMENT, site));
 }

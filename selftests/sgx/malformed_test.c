@@ -44,7 +44,7 @@ FIXTURE_TEARDOWN(bad)
 
 static char *stop_at_ud2(void)
 {
-	long after_site = call(ECALL_AFTER_SITE, SNIPPET_UD2);
+	long after_site = ecall(ECALL_AFTER_SITE, SNIPPET_UD2);
 
 	if (try_call(ECALL_RUN, SNIPPET_UD2) != VECTOR_UD)
 		exit(1);
@@ -74,7 +74,7 @@ TEST_F(bad, faults)
 	EXPECT_EQ(1, cssa());
 
 	poke(field, good);
-	EXPECT_EQ(marks_sum(), resume());
+	EXPECT_EQ(marks_sum(), resume_ecall());
 }
 
 TEST(what_is_not_a_tcs)
@@ -132,7 +132,7 @@ TEST(saved_flags_give_no_privilege)
 	long site;
 
 	load(OPTIONS());
-	site = call(ECALL_SITE, SNIPPET_UD2);
+	site = ecall(ECALL_SITE, SNIPPET_UD2);
 	poke(stop_at_ud2() + GPR_RFLAGS, trap_interrupt_iopl_vm ^ interrupt);
 	poke(gprsgx(0) + GPR_RIP, site);
 	ASSERT_EQ(VECTOR_UD, try_resume());
@@ -146,7 +146,7 @@ TEST(random_xsave_areas)
 	long site;
 
 	load(OPTIONS());
-	site = call(ECALL_SITE, SNIPPET_UD2);
+	site = ecall(ECALL_SITE, SNIPPET_UD2);
 	poke(stop_at_ud2() + GPR_RIP, site);
 	ASSERT_TRUE(debug_read(ssa_frame(0), good, sizeof(good)));
 

@@ -7,7 +7,7 @@
 #ifndef SGX_SDM_H
 #define SGX_SDM_H
 
-#define PAGE			4096
+#define PAGE			4096L
 
 #define LEAF_EENTER		2
 #define LEAF_ERESUME		3

@@ -45,6 +45,6 @@ long enclave_main(long ecall, void *argument, unsigned long *interrupted)
 	case ECALL_OCALL:
 		return enclave_ocall(0, argument);
 	default:
-		return -1;
+		return ((long (*)(void *))ecall)(argument);
 	}
 }

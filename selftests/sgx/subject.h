@@ -14,7 +14,7 @@
 #ifndef __ASSEMBLER__
 
 /* In the order of snippets.S. */
-enum snippet {
+enum snippet_number {
 	SNIPPET_NOP,
 	SNIPPET_INT3,
 	SNIPPET_UD2,
@@ -52,6 +52,7 @@ enum subject_ecall {
 	ECALL_SPIN,
 	/* Returns the result of an ocall with the same argument. */
 	ECALL_OCALL,
+	/* Any other number is the address of a function to call. */
 };
 
 struct spin {

@@ -7,7 +7,6 @@
 
 #define THREADS			4
 #define INCREMENTS		2000
-#define MAX_EPC_TO_FILL		(256UL << 20)
 
 static void *increment(void *index)
 {
@@ -53,11 +52,11 @@ TEST(a_forked_child_shares_the_enclave)
 	load(OPTIONS(.threads = 2, .heap_pages = 1));
 	start_spinner(&spinner, 1);
 	if (!fork())
-		_exit(call(ECALL_INCREMENT, (long)enclave.heap) != 1);
+		_exit(ecall(ECALL_INCREMENT, (long)enclave.heap) != 1);
 
 	ASSERT_LT(0, wait(&status));
 	EXPECT_EQ(0, status);
-	EXPECT_EQ(2, call(ECALL_INCREMENT, (long)enclave.heap));
+	EXPECT_EQ(2, ecall(ECALL_INCREMENT, (long)enclave.heap));
 	EXPECT_TRUE(stop_spinner(&spinner));
 }
 
@@ -69,13 +68,13 @@ TEST(a_killed_thread_leaves_a_frame_and_frees_its_tcs)
 	load(OPTIONS());
 	child = fork();
 	if (!child)
-		_exit(call(ECALL_SPIN, (long)spin));
+		_exit(ecall(ECALL_SPIN, (long)spin));
 
 	await_lap(spin);
 	ASSERT_EQ(0, kill(child, SIGKILL));
 	ASSERT_EQ(child, wait(NULL));
 	EXPECT_EQ(1, cssa());
-	EXPECT_EQ(marks_sum(), call(ECALL_RUN, SNIPPET_NOP));
+	EXPECT_EQ(marks_sum(), ecall(ECALL_RUN, SNIPPET_NOP));
 }
 
 TEST(unloading_faults_the_threads_inside)
@@ -93,30 +92,6 @@ TEST(unloading_faults_the_threads_inside)
 	}
 }
 
-static size_t epc_size(void)
-{
-	unsigned int eax, ebx, ecx, edx;
-	size_t size = 0;
-
-	for (unsigned int subleaf = SGX_FIRST_EPC_SUBLEAF;; subleaf++) {
-		__cpuid_count(SGX_LEAF, subleaf, eax, ebx, ecx, edx);
-		if (!(eax & 1))
-			return size;
-		size += ((size_t)edx << 32 | ecx) & -PAGE;
-	}
-}
-
-/* Pushes other enclaves' idle pages out of the EPC. */
-static void fill_epc(void)
-{
-	struct enclave_options options = { .heap_pages = epc_size() * 5 / 4 / PAGE };
-	struct enclave filler;
-
-	if (enclave_load(&filler, subject_path(), &options))
-		exit(1);
-	enclave_unload(&filler);
-}
-
 TEST(an_idle_enclave_is_evicted_and_comes_back)
 {
 	long after_site, reloads;
@@ -125,7 +100,7 @@ TEST(an_idle_enclave_is_evicted_and_comes_back)
 		SKIP(return, "the EPC is too large to fill");
 
 	load(OPTIONS(.heap_pages = 1, .ssa_frame_pages = 2));
-	after_site = call(ECALL_AFTER_SITE, SNIPPET_UD2);
+	after_site = ecall(ECALL_AFTER_SITE, SNIPPET_UD2);
 	poke(enclave.heap, 41);
 	ASSERT_EQ(VECTOR_UD, try_call(ECALL_RUN, SNIPPET_UD2));
 	poke(gprsgx(0) + GPR_RIP, after_site);
@@ -139,7 +114,7 @@ TEST(an_idle_enclave_is_evicted_and_comes_back)
 	/* The page, and its SECS. */
 	if (reloads >= 0)
 		EXPECT_EQ(2, model_value("eldu") - reloads);
-	EXPECT_EQ(marks_sum(), resume());
+	EXPECT_EQ(marks_sum(), resume_ecall());
 }
 
 /* EWB has to wait for ETRACK, and for the thread to be sent out. */
@@ -160,7 +135,7 @@ TEST(pages_are_evicted_from_under_a_running_thread)
 	EXPECT_TRUE(stop_spinner(&spinner));
 
 	reloads = model_value("eldu");
-	EXPECT_EQ(42, call(ECALL_INCREMENT, (long)enclave.heap));
+	EXPECT_EQ(42, ecall(ECALL_INCREMENT, (long)enclave.heap));
 	if (reloads >= 0)
 		EXPECT_LT(reloads, model_value("eldu"));
 }
