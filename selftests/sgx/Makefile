@@ -19,6 +19,8 @@ $(O)/%_test: %_test.c $(O)/helpers.o $(ENCLAVE_HOST_LIB) $(HEADERS)
 $(O)/subject.elf: subject.c snippets.S subject.h $(ENCLAVE_RUNTIME)
 	$(CC) $(ENCLAVE_CFLAGS) $(ENCLAVE_LDFLAGS) -o $@ subject.c snippets.S $(ENCLAVE_RUNTIME)
 
+include lwfp.mk
+
 # Linux's own tests, by their own makefile, which writes only to OUTPUT.
 $(O)/linux_shimmed_test: SHIM := -include $(abspath cpuid_shim.h)
 $(O)/linux_test $(O)/linux_shimmed_test: run-linux-tests cpuid_shim.h $(wildcard $(KSELFTESTS)/sgx/*)
