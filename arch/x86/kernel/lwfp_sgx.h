@@ -36,13 +36,20 @@ struct lwfp_x87_value {
 
 enum lwfp_x87_load { X87_ZERO, X87_ONE, X87_FLOAT, X87_DOUBLE, X87_EXTENDED };
 
-/* An SSE operation, which the CPU does for us on %xmm0, %xmm1 and %rax. */
+/* The variant is a comparison's predicate, or else REX.W. */
+#define LWFP_SSE_KEY(prefix, opcode, variant)	((prefix) << 16 | (opcode) << 8 | (variant))
+
+/* An SSE operation, which the CPU does for us. */
 struct lwfp_sse_op {
-	u8 prefix, opcode;
+	u32 key;
 	u8 source_size;		/* zero if it is a general register's */
-	u8 variant;		/* a comparison's predicate, or else REX.W */
-	enum { SSE_TO_XMM, SSE_TO_GPR, SSE_TO_FLAGS } result;
-	unsigned long (*run)(union lwfp_xmm *dst, const union lwfp_xmm *src, u32 *mxcsr);
+	enum { SSE_UNKNOWN, SSE_TO_XMM, SSE_TO_GPR, SSE_TO_FLAGS } result;
+};
+
+struct lwfp_sse_regs {
+	union lwfp_xmm dst, src;
+	u32 mxcsr;
+	unsigned long rax, flags;	/* results */
 };
 
 enum lwfp_sgx_kind {
@@ -91,7 +98,7 @@ struct lwfp_sgx_op {
 	bool locked;
 	bool aligned;		/* its memory operand must be */
 	bool merge;		/* an SSE move or shuffle that keeps part of dst */
-	const struct lwfp_sse_op *sse;
+	struct lwfp_sse_op sse;
 };
 
 static inline bool lwfp_is_canonical(unsigned long addr)
@@ -104,7 +111,8 @@ bool lwfp_sgx_decode(struct lwfp_sgx_op *op, const struct lwfp_insn *insn);
 
 /* lwfp_sgx_alu.c */
 u64 lwfp_alu(enum lwfp_alu op, unsigned int size, u64 a, u64 b, unsigned long *flags);
-const struct lwfp_sse_op *lwfp_sse_find(u8 prefix, u8 opcode, u8 variant);
+struct lwfp_sse_op lwfp_sse_find(u32 key);
+void lwfp_sse_run(struct lwfp_sse_op op, struct lwfp_sse_regs *regs);
 u16 lwfp_x87_convert(enum lwfp_x87_load load, struct lwfp_x87_value *value);
 
 /* lwfp_sgx_state.c. Failures are left in cpu->err. */

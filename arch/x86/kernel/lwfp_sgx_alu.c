@@ -3,7 +3,6 @@
  * Arithmetic for the enclave emulator. The CPU does it, so that results and
  * flags are its own, the undefined ones included.
  */
-#include <linux/array_size.h>
 #include <asm/fpu/api.h>
 
 #include "lwfp_sgx.h"
@@ -131,86 +130,127 @@ u64 lwfp_alu(enum lwfp_alu op, unsigned int size, u64 a, u64 b, unsigned long *f
 	return a;
 }
 
-/* X(function, instruction, prefix, opcode, source size, variant, result) */
-#define XMM_OP(X, name, prefix, opcode, size)					\
-	X(name, #name " %%xmm1, %%xmm0", prefix, opcode, size, 0, SSE_TO_XMM)
-#define PACKED_OPS(X, name, opcode)						\
-	XMM_OP(X, name##ps, 0x00, opcode, 16) XMM_OP(X, name##pd, 0x66, opcode, 16)
-#define FLOAT_OPS(X, name, opcode)						\
-	PACKED_OPS(X, name, opcode)						\
-	XMM_OP(X, name##ss, 0xf3, opcode, 4) XMM_OP(X, name##sd, 0xf2, opcode, 8)
-#define COMPARE_OPS(X, name, opcode)						\
-	X(name##ss, #name "ss %%xmm1, %%xmm0", 0x00, opcode, 4, 0, SSE_TO_FLAGS) \
-	X(name##sd, #name "sd %%xmm1, %%xmm0", 0x66, opcode, 8, 0, SSE_TO_FLAGS)
-#define PREDICATE_OP(X, type, prefix, size, nr)					\
-	X(cmp##type##nr, "cmp" #type " $" #nr ", %%xmm1, %%xmm0", prefix, 0xc2, size, nr, SSE_TO_XMM)
-#define PREDICATE_OPS(X, nr)							\
-	PREDICATE_OP(X, ps, 0x00, 16, nr) PREDICATE_OP(X, pd, 0x66, 16, nr)	\
-	PREDICATE_OP(X, ss, 0xf3, 4, nr) PREDICATE_OP(X, sd, 0xf2, 8, nr)
-#define MASK_OP(X, name, prefix, opcode)					\
-	X(name, #name " %%xmm1, %%eax", prefix, opcode, 16, 0, SSE_TO_GPR)
-#define CONVERT_OPS(X, type, prefix, size)					\
-	X(from_32_##type, "cvtsi2" #type "l %%eax, %%xmm0", prefix, 0x2a, 0, 0, SSE_TO_XMM) \
-	X(from_64_##type, "cvtsi2" #type "q %%rax, %%xmm0", prefix, 0x2a, 0, 1, SSE_TO_XMM) \
-	X(to_32_##type, "cvtt" #type "2si %%xmm1, %%eax", prefix, 0x2c, size, 0, SSE_TO_GPR) \
-	X(to_64_##type, "cvtt" #type "2si %%xmm1, %%rax", prefix, 0x2c, size, 1, SSE_TO_GPR)
+/* If @op is this one, describe it; and run it if there are @regs, which takes the FPU. */
+#define SSE_OP(text, prefix, opcode, variant, size, kind) do {			\
+	if (op->key == LWFP_SSE_KEY(prefix, opcode, variant)) {			\
+		*op = (struct lwfp_sse_op){ op->key, size, kind };		\
+		if (regs)							\
+			asm volatile("ldmxcsr %[csr]\n"				\
+				     "movdqu %[d], %%xmm0; movdqu %[s], %%xmm1\n"	\
+				     text "\n"					\
+				     "movdqu %%xmm0, %[d]; stmxcsr %[csr]\n"	\
+				     "pushfq; popq %[f]"			\
+				     : [d] "+m" (regs->dst), [csr] "+m" (regs->mxcsr),	\
+				       [f] "=r" (regs->flags), "+a" (regs->rax)	\
+				     : [s] "m" (regs->src) : "cc");		\
+	}									\
+} while (0)
 
-#define SSE_OPS(X)								\
-	PACKED_OPS(X, unpckl, 0x14) PACKED_OPS(X, unpckh, 0x15)			\
-	CONVERT_OPS(X, ss, 0xf3, 4) CONVERT_OPS(X, sd, 0xf2, 8)			\
-	COMPARE_OPS(X, ucomi, 0x2e) COMPARE_OPS(X, comi, 0x2f)			\
-	FLOAT_OPS(X, sqrt, 0x51)						\
-	PACKED_OPS(X, and, 0x54) PACKED_OPS(X, andn, 0x55)			\
-	PACKED_OPS(X, or, 0x56) PACKED_OPS(X, xor, 0x57)			\
-	FLOAT_OPS(X, add, 0x58) FLOAT_OPS(X, mul, 0x59)				\
-	XMM_OP(X, cvtss2sd, 0xf3, 0x5a, 4) XMM_OP(X, cvtsd2ss, 0xf2, 0x5a, 8)	\
-	FLOAT_OPS(X, sub, 0x5c) FLOAT_OPS(X, min, 0x5d)				\
-	FLOAT_OPS(X, div, 0x5e) FLOAT_OPS(X, max, 0x5f)				\
-	XMM_OP(X, punpckldq, 0x66, 0x62, 16) XMM_OP(X, punpcklqdq, 0x66, 0x6c, 16) \
-	XMM_OP(X, pcmpeqb, 0x66, 0x74, 16) XMM_OP(X, pcmpeqd, 0x66, 0x76, 16)	\
-	XMM_OP(X, paddq, 0x66, 0xd4, 16) XMM_OP(X, pand, 0x66, 0xdb, 16)	\
-	XMM_OP(X, por, 0x66, 0xeb, 16) XMM_OP(X, pxor, 0x66, 0xef, 16)		\
-	XMM_OP(X, psubd, 0x66, 0xfa, 16) XMM_OP(X, psubq, 0x66, 0xfb, 16)	\
-	XMM_OP(X, paddd, 0x66, 0xfe, 16) XMM_OP(X, pmuludq, 0x66, 0xf4, 16)	\
-	XMM_OP(X, cvtdq2ps, 0x00, 0x5b, 16) XMM_OP(X, cvttps2dq, 0xf3, 0x5b, 16) \
-	XMM_OP(X, punpcklbw, 0x66, 0x60, 16) XMM_OP(X, punpcklwd, 0x66, 0x61, 16) \
-	XMM_OP(X, pcmpgtd, 0x66, 0x66, 16) XMM_OP(X, pandn, 0x66, 0xdf, 16)	\
-	MASK_OP(X, movmskps, 0x00, 0x50) MASK_OP(X, movmskpd, 0x66, 0x50)	\
-	MASK_OP(X, pmovmskb, 0x66, 0xd7)					\
-	PREDICATE_OPS(X, 0) PREDICATE_OPS(X, 1) PREDICATE_OPS(X, 2)		\
-	PREDICATE_OPS(X, 3) PREDICATE_OPS(X, 4) PREDICATE_OPS(X, 5)		\
-	PREDICATE_OPS(X, 6) PREDICATE_OPS(X, 7)
+#define XMM_OP(name, prefix, opcode, size)					\
+	SSE_OP(name " %%xmm1, %%xmm0", prefix, opcode, 0, size, SSE_TO_XMM)
 
-/* Between kernel_fpu_begin() and _end(). Returns %rax or the flags, as is wanted. */
-#define DEFINE_RUN(name, text, prefix, opcode, size, variant, result)		\
-static unsigned long run_##name(union lwfp_xmm *dst, const union lwfp_xmm *src,	\
-				u32 *mxcsr)					\
-{										\
-	unsigned long rax = src->low, flags;					\
-										\
-	asm volatile("ldmxcsr %[csr]; movdqu %[d], %%xmm0; movdqu %[s], %%xmm1\n" \
-		     text "\n"							\
-		     "movdqu %%xmm0, %[d]; stmxcsr %[csr]; pushfq; popq %[f]"	\
-		     : [d] "+m" (*dst), [csr] "+m" (*mxcsr), [f] "=r" (flags), "+a" (rax) \
-		     : [s] "m" (*src) : "cc");					\
-	return (result) == SSE_TO_FLAGS ? flags : rax;				\
-}
-SSE_OPS(DEFINE_RUN)
+#define MASK_OP(name, prefix, opcode)						\
+	SSE_OP(name " %%xmm1, %%eax", prefix, opcode, 0, 16, SSE_TO_GPR)
 
-#define TABLE_ROW(name, text, prefix, opcode, size, variant, result)		\
-	{ prefix, opcode, size, variant, result, run_##name },
-static const struct lwfp_sse_op sse_ops[] = { SSE_OPS(TABLE_ROW) };
+#define PACKED_OPS(name, opcode) do {						\
+	XMM_OP(name "ps", 0x00, opcode, 16);					\
+	XMM_OP(name "pd", 0x66, opcode, 16);					\
+} while (0)
 
-const struct lwfp_sse_op *lwfp_sse_find(u8 prefix, u8 opcode, u8 variant)
+#define FLOAT_OPS(name, opcode) do {						\
+	PACKED_OPS(name, opcode);						\
+	XMM_OP(name "ss", 0xf3, opcode, 4);					\
+	XMM_OP(name "sd", 0xf2, opcode, 8);					\
+} while (0)
+
+#define COMPARE_OPS(name, opcode) do {						\
+	SSE_OP(name "ss %%xmm1, %%xmm0", 0x00, opcode, 0, 4, SSE_TO_FLAGS);	\
+	SSE_OP(name "sd %%xmm1, %%xmm0", 0x66, opcode, 0, 8, SSE_TO_FLAGS);	\
+} while (0)
+
+#define PREDICATE_OPS(name, nr) do {						\
+	SSE_OP(name "ps %%xmm1, %%xmm0", 0x00, 0xc2, nr, 16, SSE_TO_XMM);	\
+	SSE_OP(name "pd %%xmm1, %%xmm0", 0x66, 0xc2, nr, 16, SSE_TO_XMM);	\
+	SSE_OP(name "ss %%xmm1, %%xmm0", 0xf3, 0xc2, nr, 4, SSE_TO_XMM);	\
+	SSE_OP(name "sd %%xmm1, %%xmm0", 0xf2, 0xc2, nr, 8, SSE_TO_XMM);	\
+} while (0)
+
+#define CONVERT_OPS(type, prefix, size) do {					\
+	SSE_OP("cvtsi2" type "l %%eax, %%xmm0", prefix, 0x2a, 0, 0, SSE_TO_XMM);	\
+	SSE_OP("cvtsi2" type "q %%rax, %%xmm0", prefix, 0x2a, 1, 0, SSE_TO_XMM);	\
+	SSE_OP("cvtt" type "2si %%xmm1, %%eax", prefix, 0x2c, 0, size, SSE_TO_GPR);	\
+	SSE_OP("cvtt" type "2si %%xmm1, %%rax", prefix, 0x2c, 1, size, SSE_TO_GPR);	\
+} while (0)
+
+static void visit_sse(struct lwfp_sse_op *op, struct lwfp_sse_regs *regs)
 {
-	for (const struct lwfp_sse_op *op = sse_ops; op < sse_ops + ARRAY_SIZE(sse_ops); op++) {
-		if (op->prefix == prefix && op->opcode == opcode && op->variant == variant)
-			return op;
-	}
-	return NULL;
+	PACKED_OPS("unpckl", 0x14);
+	PACKED_OPS("unpckh", 0x15);
+	PACKED_OPS("and", 0x54);
+	PACKED_OPS("andn", 0x55);
+	PACKED_OPS("or", 0x56);
+	PACKED_OPS("xor", 0x57);
+	FLOAT_OPS("sqrt", 0x51);
+	FLOAT_OPS("add", 0x58);
+	FLOAT_OPS("mul", 0x59);
+	FLOAT_OPS("sub", 0x5c);
+	FLOAT_OPS("min", 0x5d);
+	FLOAT_OPS("div", 0x5e);
+	FLOAT_OPS("max", 0x5f);
+	COMPARE_OPS("ucomi", 0x2e);
+	COMPARE_OPS("comi", 0x2f);
+	PREDICATE_OPS("cmpeq", 0);
+	PREDICATE_OPS("cmplt", 1);
+	PREDICATE_OPS("cmple", 2);
+	PREDICATE_OPS("cmpunord", 3);
+	PREDICATE_OPS("cmpneq", 4);
+	PREDICATE_OPS("cmpnlt", 5);
+	PREDICATE_OPS("cmpnle", 6);
+	PREDICATE_OPS("cmpord", 7);
+	CONVERT_OPS("ss", 0xf3, 4);
+	CONVERT_OPS("sd", 0xf2, 8);
+	XMM_OP("cvtss2sd", 0xf3, 0x5a, 4);
+	XMM_OP("cvtsd2ss", 0xf2, 0x5a, 8);
+	XMM_OP("cvtdq2ps", 0x00, 0x5b, 16);
+	XMM_OP("cvttps2dq", 0xf3, 0x5b, 16);
+	XMM_OP("punpcklbw", 0x66, 0x60, 16);
+	XMM_OP("punpcklwd", 0x66, 0x61, 16);
+	XMM_OP("punpckldq", 0x66, 0x62, 16);
+	XMM_OP("pcmpgtd", 0x66, 0x66, 16);
+	XMM_OP("punpcklqdq", 0x66, 0x6c, 16);
+	XMM_OP("pcmpeqb", 0x66, 0x74, 16);
+	XMM_OP("pcmpeqd", 0x66, 0x76, 16);
+	XMM_OP("paddq", 0x66, 0xd4, 16);
+	XMM_OP("pand", 0x66, 0xdb, 16);
+	XMM_OP("pandn", 0x66, 0xdf, 16);
+	XMM_OP("por", 0x66, 0xeb, 16);
+	XMM_OP("pxor", 0x66, 0xef, 16);
+	XMM_OP("pmuludq", 0x66, 0xf4, 16);
+	XMM_OP("psubd", 0x66, 0xfa, 16);
+	XMM_OP("psubq", 0x66, 0xfb, 16);
+	XMM_OP("paddd", 0x66, 0xfe, 16);
+	MASK_OP("movmskps", 0x00, 0x50);
+	MASK_OP("movmskpd", 0x66, 0x50);
+	MASK_OP("pmovmskb", 0x66, 0xd7);
 }
 
-#define X87_LOAD(text)	asm volatile(text "; fnstsw %1; fstpt %0" : "+m" (*value), "=m" (status))
+struct lwfp_sse_op lwfp_sse_find(u32 key)
+{
+	struct lwfp_sse_op op = { key, .result = SSE_UNKNOWN };
+
+	visit_sse(&op, NULL);
+	return op;
+}
+
+void lwfp_sse_run(struct lwfp_sse_op op, struct lwfp_sse_regs *regs)
+{
+	regs->rax = regs->src.low;
+	kernel_fpu_begin();
+	visit_sse(&op, regs);
+	kernel_fpu_end();
+}
+
+#define X87_STORE	"; fnstsw %1; fstpt %0"
 
 /* Turn the operand in @value into what would be loaded. Returns the status word. */
 u16 lwfp_x87_convert(enum lwfp_x87_load load, struct lwfp_x87_value *value)
@@ -220,16 +260,16 @@ u16 lwfp_x87_convert(enum lwfp_x87_load load, struct lwfp_x87_value *value)
 	kernel_fpu_begin_mask(KFPU_387);
 	switch (load) {
 	case X87_ZERO:
-		X87_LOAD("fldz");
+		asm volatile("fldz" X87_STORE : "+m" (*value), "=m" (status));
 		break;
 	case X87_ONE:
-		X87_LOAD("fld1");
+		asm volatile("fld1" X87_STORE : "+m" (*value), "=m" (status));
 		break;
 	case X87_FLOAT:
-		X87_LOAD("flds %0");
+		asm volatile("flds %0" X87_STORE : "+m" (*value), "=m" (status));
 		break;
 	case X87_DOUBLE:
-		X87_LOAD("fldl %0");
+		asm volatile("fldl %0" X87_STORE : "+m" (*value), "=m" (status));
 		break;
 	case X87_EXTENDED:
 		break;

@@ -287,12 +287,12 @@ static bool decode_sse(struct decoder *d)
 		return !d->site->rm.in_memory && d->extension >= 5 && is(d, OP_FENCE, none, none);
 	}
 
-	op->sse = lwfp_sse_find(prefix, opcode, opcode == 0xc2 ? op->imm : wide);
-	if (!op->sse)
+	op->sse = lwfp_sse_find(LWFP_SSE_KEY(prefix, opcode, opcode == 0xc2 ? (u8)op->imm : wide));
+	if (op->sse.result == SSE_UNKNOWN)
 		return false;
-	src = op->sse->source_size ? xmm_rm(d, op->sse->source_size) : rm(d, gpr_size);
+	src = op->sse.source_size ? xmm_rm(d, op->sse.source_size) : rm(d, gpr_size);
 	op->aligned = src.size == 16;
-	return is(d, OP_SSE, op->sse->result == SSE_TO_GPR ? reg(d, gpr_size) : xmm_reg(d, 16), src);
+	return is(d, OP_SSE, op->sse.result == SSE_TO_GPR ? reg(d, gpr_size) : xmm_reg(d, 16), src);
 }
 
 static bool decode_two_byte(struct decoder *d)

@@ -8,7 +8,6 @@
  */
 #include <linux/bitfield.h>
 #include <linux/swab.h>
-#include <asm/fpu/api.h>
 
 #include "lwfp_sgx.h"
 
@@ -265,39 +264,29 @@ static void shuffle_vector(struct step *s)
 
 static void compute_vector(struct step *s)
 {
-	const struct lwfp_sse_op *sse = s->op.sse;
 	struct lwfp_sgx_cpu *cpu = s->cpu;
-	u32 before = lwfp_sgx_get_mxcsr(cpu), mxcsr;
-	union lwfp_xmm dst = {}, src;
-	unsigned long out;
-
-	read_vector(s, s->op.src, &src);
-	if (s->op.dst.at == AT_XMM)
-		lwfp_sgx_get_xmm(cpu, s->op.dst.nr, &dst);
-	if (cpu->err)
-		return;
-
+	u32 before = lwfp_sgx_get_mxcsr(cpu), raised;
 	/* The enclave chose this value, and must not make the kernel fault. */
-	mxcsr = (before & MXCSR_MODES) | MXCSR_MASKS;
-	kernel_fpu_begin();
-	out = sse->run(&dst, &src, &mxcsr);
-	kernel_fpu_end();
+	struct lwfp_sse_regs regs = { .mxcsr = (before & MXCSR_MODES) | MXCSR_MASKS };
+
+	read_vector(s, s->op.src, &regs.src);
+	if (s->op.dst.at == AT_XMM)
+		lwfp_sgx_get_xmm(cpu, s->op.dst.nr, &regs.dst);
+	lwfp_sse_run(s->op.sse, &regs);
 
 	/* It has unmasked an exception that this raises, and we cannot deliver that. */
-	mxcsr &= MXCSR_RAISED;
-	if (mxcsr & ~FIELD_GET(MXCSR_MASKS, before)) {
+	raised = regs.mxcsr & MXCSR_RAISED;
+	if (raised & ~FIELD_GET(MXCSR_MASKS, before))
 		lwfp_sgx_give_up(cpu);
-		return;
-	}
-	if (mxcsr & ~before)
-		lwfp_sgx_set_mxcsr(cpu, before | mxcsr);
+	if (raised & ~before)
+		lwfp_sgx_set_mxcsr(cpu, before | raised);
 
-	if (sse->result == SSE_TO_XMM)
-		lwfp_sgx_set_xmm(cpu, s->op.dst.nr, &dst);
-	else if (sse->result == SSE_TO_GPR)
-		write(s, s->op.dst, out);
+	if (s->op.sse.result == SSE_TO_XMM)
+		lwfp_sgx_set_xmm(cpu, s->op.dst.nr, &regs.dst);
+	else if (s->op.sse.result == SSE_TO_GPR)
+		write(s, s->op.dst, regs.rax);
 	else
-		lwfp_sgx_set(cpu, SGX_GPR_RFLAGS, (out & LWFP_ARITH_FLAGS) |
+		lwfp_sgx_set(cpu, SGX_GPR_RFLAGS, (regs.flags & LWFP_ARITH_FLAGS) |
 			     (lwfp_sgx_get(cpu, SGX_GPR_RFLAGS) & ~LWFP_ARITH_FLAGS));
 }
 
