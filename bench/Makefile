@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 O ?= $(abspath ../build/bench)
 
-all: $(O)/bench
+all: $(O)/bench enclave
 
 include ../selftests/lwfp/lib/rules.mk
 
 $(O)/bench: $(wildcard *.c *.h) $(O)/libhelpers.a $(HEADERS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(wildcard *.c) $(O)/libhelpers.a
 
-.PHONY: all
+enclave:
+	$(MAKE) -C $@ O=$(O)/$@
+
+.PHONY: all enclave
