@@ -293,12 +293,18 @@ int lwfp_next_enclave_info(struct mm_struct *mm, unsigned long *addr,
 	return 0;
 }
 
-/* The caller holds mmap_lock, so the space cannot be locked. */
-bool lwfp_enclave_has_site(struct mm_struct *mm, unsigned long addr)
+/*
+ * Is there a site at @addr, with the rest of @buf after its breakpoint? The caller
+ * holds mmap_lock, so the space cannot be locked, nor the enclave read.
+ */
+bool lwfp_enclave_has_site(struct mm_struct *mm, unsigned long addr, const u8 *buf, int len)
 {
 	struct lwfp_space *space = existing_space(sgx_debug_vma_enclave(vma_lookup(mm, addr)));
+	struct lwfp_probe *probe;
 
-	return space && rhashtable_lookup_fast(&space->table, &addr, lwfp_table_params);
+	guard(rcu)();
+	probe = space ? rhashtable_lookup(&space->table, &addr, lwfp_table_params) : NULL;
+	return probe && !memcmp(buf + 1, probe->insn.code + 1, len - 1);
 }
 
 static bool needs_registers(struct lwfp_probe *probe)
@@ -430,15 +436,19 @@ bool __lwfp_enclave_trap(struct pt_regs *regs, int trapnr)
 	struct sgx_encl *encl;
 	bool ours;
 
-	if (!atomic_read(&lwfp_nr_enclaves))
+	if (trapnr != X86_TRAP_BP && !atomic_read(&lwfp_nr_enclaves))
 		return false;
 
 	local_irq_enable();
 	encl = lwfp_enclave_get(current->mm, regs->bx);
 	space = existing_space(encl);
-	ours = space && handle_exit(space, regs, trapnr);
-	if (encl)
+	if (encl) {
+		ours = space && handle_exit(space, regs, trapnr);
 		sgx_debug_put(encl);
+	} else {
+		/* It was unmapped after the exit, so let the thread fault as it returns. */
+		ours = trapnr == X86_TRAP_BP && lwfp_sgx_is_resuming(regs);
+	}
 	local_irq_disable();
 	return ours;
 }

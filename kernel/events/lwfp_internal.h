@@ -392,7 +392,7 @@ struct lwfp_space *lwfp_space_of(struct lwfp_mm *lmm, unsigned long addr);
 struct lwfp_space *lwfp_next_enclave_space(struct mm_struct *mm, unsigned long *addr);
 int lwfp_next_enclave_info(struct mm_struct *mm, unsigned long *addr,
 			   struct lwfp_enclave_info *info);
-bool lwfp_enclave_has_site(struct mm_struct *mm, unsigned long addr);
+bool lwfp_enclave_has_site(struct mm_struct *mm, unsigned long addr, const u8 *buf, int len);
 struct sgx_encl *lwfp_enclave_get(struct mm_struct *mm, unsigned long addr);
 
 /* lwfp_enclave_event.c */
@@ -417,7 +417,8 @@ static inline int lwfp_next_enclave_info(struct mm_struct *mm, unsigned long *ad
 	return -ENOENT;
 }
 
-static inline bool lwfp_enclave_has_site(struct mm_struct *mm, unsigned long addr)
+static inline bool lwfp_enclave_has_site(struct mm_struct *mm, unsigned long addr, const u8 *buf,
+					 int len)
 {
 	return false;
 }

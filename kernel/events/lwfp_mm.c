@@ -412,7 +412,7 @@ bool __lwfp_write_clashes(struct mm_struct *mm, unsigned long addr, const void *
 
 	if (len < 1 || len > sizeof(now) || *(const u8 *)buf != LWFP_BREAKPOINT)
 		return false;
-	if (len == 1 && lwfp_enclave_has_site(mm, addr))
+	if (lwfp_enclave_has_site(mm, addr, buf, len))
 		return true;
 	return __lwfp_has_site(mm, addr) &&
 	       lwfp_read_raw(&mm->lwfp->space, addr, now, len) == len && !memcmp(now, buf, len);

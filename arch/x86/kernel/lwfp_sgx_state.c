@@ -2,6 +2,7 @@
 /* An enclave thread's registers, read from its SSA frame only as they are needed. */
 #include <linux/bitfield.h>
 #include <linux/sched/signal.h>
+#include <linux/uaccess.h>
 #include <asm/fpu/types.h>
 #include <asm/vdso.h>
 
@@ -92,6 +93,16 @@ bool lwfp_sgx_exited_at_breakpoint(struct lwfp_sgx_cpu *cpu)
 {
 	return (u32)lwfp_sgx_get(cpu, SGX_GPR_EXITINFO) ==
 	       SGX_EXITINFO(SGX_EXIT_SOFTWARE, X86_TRAP_BP);
+}
+
+/* Is ENCLU the host's next instruction? */
+bool lwfp_sgx_is_resuming(struct pt_regs *host)
+{
+	static const u8 enclu[] = { 0x0f, 0x01, 0xd7 };
+	u8 code[sizeof(enclu)];
+
+	return !copy_from_user(code, (void __user *)host->ip, sizeof(code)) &&
+	       !memcmp(code, enclu, sizeof(code));
 }
 
 /* A frame starts with an XSAVE area in the standard format. */
