@@ -1,16 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Short functions of many kinds, since a short one can start with anything. */
+#include <emmintrin.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#define BINARY(type, name, result)	type name##_##type(type a, type b) { return result; }
-#define CONVERT(from, to)		to from##_to_##to(from a) { return a; }
+#define OPAQUE	__attribute__((__weak__))
+
+#define BINARY(type, name, result)						\
+	type name##_##type(type a, type b) { return result; }			\
+	void name##_into_##type(type *at, type a, type b) { *at = result; }
+
+#define CONVERT(from, to)							\
+	to from##_to_##to(from a) { return a; }					\
+	void from##_into_##to(to *at, from a) { *at = a; }
 
 #define ANY(type)								\
-	extern type global_##type;						\
-	type other_##type(type a, type b);					\
+	type global_##type;						\
+	OPAQUE BINARY(type, other, a)						\
 	BINARY(type, first, a) BINARY(type, second, b)				\
 	BINARY(type, add, a + b) BINARY(type, subtract, a - b)			\
 	BINARY(type, multiply, a * b) BINARY(type, divide, a / b)		\
@@ -40,7 +49,8 @@
 	SCALAR(type)								\
 	BINARY(type, remainder, a % b) BINARY(type, mask, a & ~b)		\
 	BINARY(type, left, a << b) BINARY(type, right, a >> 3)			\
-	BINARY(type, bit, a >> b & 1) BINARY(type, rotate, a << 5 | a >> (8 * sizeof(a) - 5))
+	BINARY(type, rotate, a << 5 | a >> (8 * sizeof(a) - 5))			\
+	bool bit_##type(type a, int nr) { return a >> nr & 1; }
 
 #define WORD(type)								\
 	INTEGER(type)								\
@@ -51,10 +61,6 @@
 	type exchange_##type(type *at, type a) { return __sync_lock_test_and_set(at, a); } \
 	bool replace_##type(type *at, type a) { return __sync_bool_compare_and_swap(at, 0, a); }
 
-typedef float four_floats_t __attribute__((__vector_size__(16)));
-typedef int four_ints_t __attribute__((__vector_size__(16)));
-typedef long double extended_t;
-
 WORD(uint8_t)
 WORD(short)
 WORD(int)
@@ -64,16 +70,19 @@ WORD(uint64_t)
 INTEGER(__int128_t)
 SCALAR(float)
 SCALAR(double)
-SCALAR(extended_t)
-ANY(four_floats_t)
-ANY(four_ints_t)
+SCALAR(_Float64x)
+ANY(__m128)
+ANY(__v4si)
 
 struct record {
 	long words[8];
 };
 
 __thread int per_thread;
-void use(void *pointer);
+
+OPAQUE void use(void *pointer)
+{
+}
 
 void nothing(void)
 {
