@@ -3,9 +3,6 @@
 #include "compare.h"
 #include "kselftest_harness.h"
 
-#define OP(name, ...)	{ LWFP_OP_##name, 0, __VA_ARGS__ }
-#define CONST(value)	OP(CONST, value)
-#define REG(name)	OP(REG, PERF_REG_X86_##name)
 #define FILTER(set, ...) ({						\
 	const struct lwfp_filter_insn insns_[] = { __VA_ARGS__ };	\
 									\

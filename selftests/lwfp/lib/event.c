@@ -98,9 +98,8 @@ int on_sites(int set, unsigned long command, pid_t pid, struct lwfp_site *sites,
 	return request(set, command, &argument);
 }
 
-static int on_site(int set, unsigned long command, pid_t pid, const void *code, __u32 flags)
+static int on_site(int set, unsigned long command, pid_t pid, struct lwfp_site site)
 {
-	struct lwfp_site site = { .addr = (long)code, .flags = flags };
 	int done = on_sites(set, command, pid, &site, 1);
 
 	if (done < 0)
@@ -109,19 +108,24 @@ static int on_site(int set, unsigned long command, pid_t pid, const void *code, 
 	return site.status;
 }
 
+int add_described(int set, pid_t pid, struct lwfp_site site)
+{
+	return on_site(set, LWFP_IOC_ADD, pid, site);
+}
+
 int add_site(int set, pid_t pid, const void *code)
 {
-	return on_site(set, LWFP_IOC_ADD, pid, code, 0);
+	return add_described(set, pid, (struct lwfp_site){ (long)code });
 }
 
 int add_marker(int set, pid_t pid, const void *code)
 {
-	return on_site(set, LWFP_IOC_ADD, pid, code, LWFP_SITE_MARKER);
+	return add_described(set, pid, (struct lwfp_site){ (long)code, .flags = LWFP_SITE_MARKER });
 }
 
 int remove_site(int set, pid_t pid, const void *code)
 {
-	return on_site(set, LWFP_IOC_REMOVE, pid, code, 0);
+	return on_site(set, LWFP_IOC_REMOVE, pid, (struct lwfp_site){ (long)code });
 }
 
 int count_sites(int set, pid_t pid)

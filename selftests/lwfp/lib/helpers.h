@@ -150,10 +150,14 @@ int on_sites(int set, unsigned long command, pid_t pid, struct lwfp_site *sites,
 int add_site(int set, pid_t pid, const void *code);
 int add_marker(int set, pid_t pid, const void *code);
 int remove_site(int set, pid_t pid, const void *code);
+int add_described(int set, pid_t pid, struct lwfp_site site);
 int count_sites(int set, pid_t pid);
 /* Sites at @first and every @stride bytes after it, which the caller frees. */
 struct lwfp_site *site_array(const __u8 *first, long stride, int nr);
 struct lwfp_info set_info(int set);
+#define OP(name, ...)	{ LWFP_OP_##name, 0, __VA_ARGS__ }
+#define CONST(value)	OP(CONST, value)
+#define REG(name)	OP(REG, PERF_REG_X86_##name)
 int set_filter(int set, const struct lwfp_filter_insn *insns, int nr);
 int read_original(int set, pid_t pid, const void *code, void *buffer, int len);
 int open_watch(int set, pid_t pid, __u32 notices, __u32 flags, __u32 timeout_ms);
