@@ -171,6 +171,8 @@ static const struct form {
 	{ "n", "\x0f\xb6\xb7\xbe\xbf", MODRM },
 	{ "nn", "\x0f\xaf", MODRM, 0, SCALED },
 	{ "nn", "\x0f\xb0\xb1\xc0\xc1", ATOMIC },
+	{ "nn", "\x0f\xa4\xac", MODRM | IMM8 | NO_16_BIT, 0, SHIFTED },
+	{ "nn", "\x0f\xa5\xad", MODRM | NO_16_BIT, 0, SHIFTED },
 	{ "n", "\x0f\xa3", REGISTER },
 	{ "n", "\x0f\xba", MODRM | IMM8, 0x10 },
 	{ "n\xf3", "\x0f\xbc\xbd", MODRM },

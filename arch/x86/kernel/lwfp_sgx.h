@@ -66,6 +66,8 @@ enum lwfp_sgx_kind {
 	OP_SET,
 	OP_ALU,
 	OP_IMUL3,
+	OP_SHLD,
+	OP_SHRD,
 	OP_XCHG,
 	OP_XADD,
 	OP_CMPXCHG,
@@ -92,7 +94,7 @@ struct lwfp_sgx_operand {
 
 struct lwfp_sgx_op {
 	enum lwfp_sgx_kind kind;
-	struct lwfp_sgx_operand dst, src;
+	struct lwfp_sgx_operand dst, src, count;
 	s64 imm;
 	u8 sub;			/* enum lwfp_alu or lwfp_x87_load, a condition, or "signed" */
 	bool locked;
@@ -111,6 +113,7 @@ bool lwfp_sgx_decode(struct lwfp_sgx_op *op, const struct lwfp_insn *insn);
 
 /* lwfp_sgx_alu.c */
 u64 lwfp_alu(enum lwfp_alu op, unsigned int size, u64 a, u64 b, unsigned long *flags);
+u64 lwfp_double_shift(bool left, unsigned int size, u64 a, u64 fill, u64 b, unsigned long *flags);
 struct lwfp_sse_op lwfp_sse_find(u32 key);
 void lwfp_sse_run(struct lwfp_sse_op op, struct lwfp_sse_regs *regs);
 u16 lwfp_x87_convert(enum lwfp_x87_load load, struct lwfp_x87_value *value);

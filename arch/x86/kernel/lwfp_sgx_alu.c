@@ -12,7 +12,8 @@
 	    text "\n"								\
 	    "pushfq; popq %[out]"						\
 	    : [a] "+r" (a), [out] "=r" (out)					\
-	    : [b] "c" (b), [in] "r" (*flags & LWFP_ARITH_FLAGS),		\
+	    : [b] "c" (b), [fill] "r" (fill),					\
+	      [in] "r" (*flags & LWFP_ARITH_FLAGS),		\
 	      [others] "i" (~LWFP_ARITH_FLAGS)					\
 	    : "cc")
 
@@ -40,7 +41,7 @@
 /* Returns "@a op @b" in its low @size bytes, and updates the arithmetic @flags. */
 u64 lwfp_alu(enum lwfp_alu op, unsigned int size, u64 a, u64 b, unsigned long *flags)
 {
-	unsigned long out = 0;
+	unsigned long out = 0, fill = 0;
 
 	switch (op) {
 	case ALU_ADD:
@@ -126,6 +127,19 @@ u64 lwfp_alu(enum lwfp_alu op, unsigned int size, u64 a, u64 b, unsigned long *f
 		WIDE("popcnt");
 		break;
 	}
+	*flags = (*flags & ~LWFP_ARITH_FLAGS) | (out & LWFP_ARITH_FLAGS);
+	return a;
+}
+
+/* The same for shld and shrd, which shift @b bits of @fill into @a. */
+u64 lwfp_double_shift(bool left, unsigned int size, u64 a, u64 fill, u64 b, unsigned long *flags)
+{
+	unsigned long out;
+
+	if (left)
+		RUN_WIDE("shld", "%%cl, %w[fill], ", "%%cl, %k[fill], ", "%%cl, %q[fill], ");
+	else
+		RUN_WIDE("shrd", "%%cl, %w[fill], ", "%%cl, %k[fill], ", "%%cl, %q[fill], ");
 	*flags = (*flags & ~LWFP_ARITH_FLAGS) | (out & LWFP_ARITH_FLAGS);
 	return a;
 }

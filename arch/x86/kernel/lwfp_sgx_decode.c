@@ -313,6 +313,10 @@ static bool decode_two_byte(struct decoder *d)
 		return is(d, OP_SET, rm(d, 1), none);
 	case 0xa3:	/* In memory, the bit may lie far from the operand. */
 		return !d->site->rm.in_memory && is_alu(d, ALU_BT, rm(d, full), reg(d, full));
+	case 0xa4 ... 0xa5:
+	case 0xac ... 0xad:
+		d->op->count = d->opcode & 1 ? gpr(d, SGX_GPR_RCX, 1) : immediate;
+		return is(d, d->opcode & 8 ? OP_SHRD : OP_SHLD, rm(d, full), reg(d, full));
 	case 0xaf:
 		return is_alu(d, ALU_IMUL, reg(d, full), rm(d, full));
 	case 0xb0 ... 0xb1:

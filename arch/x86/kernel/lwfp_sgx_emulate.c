@@ -22,7 +22,7 @@ struct step {
 	unsigned long next;
 
 	/* For combine(): its inputs, then what it leaves besides its result. */
-	u64 source, expected;
+	u64 source, count, expected;
 	unsigned long flags_in;
 	u64 old;
 	unsigned long flags;
@@ -137,6 +137,9 @@ static u64 combine(void *context, u64 old)
 		return s->flags & X86_EFLAGS_ZF ? s->source : old;
 	case OP_IMUL3:
 		return lwfp_alu(ALU_IMUL, size, s->source, s->op.imm, &s->flags);
+	case OP_SHLD ... OP_SHRD:
+		return lwfp_double_shift(s->op.kind == OP_SHLD, size, old, s->source, s->count,
+					 &s->flags);
 	default:
 		return lwfp_alu(s->op.sub, size, old, s->source, &s->flags);
 	}
@@ -152,6 +155,7 @@ static void modify(struct step *s)
 	u64 result = 0;
 
 	s->source = read(s, s->op.src);
+	s->count = read(s, s->op.count);
 	s->flags_in = lwfp_sgx_get(s->cpu, SGX_GPR_RFLAGS);
 	if (kind == OP_CMPXCHG)
 		s->expected = read(s, ax);
