@@ -5,12 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import Workload
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "host: runs on the host's kernel, not in the guest")
-    config.addinivalue_line("markers", "slow: too slow for CI")
+from harness import PUPPET, Puppet, Workload
 
 
 @pytest.fixture(autouse=True)
@@ -42,3 +37,11 @@ def spawn():
 def workload(spawn):
     """Starts a program and returns it as a Workload, once it has printed READY."""
     return lambda *command, **options: Workload(spawn(*command, **options))
+
+
+@pytest.fixture
+def puppet(spawn):
+    """A running puppet.c, whose perf map is removed afterwards."""
+    running = Puppet(spawn(PUPPET))
+    yield running
+    running.perf_map.unlink(missing_ok=True)

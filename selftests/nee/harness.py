@@ -1,12 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
 """Where the test programs are, and how to run them and perf."""
 
+import csv
+import json
 import re
 import subprocess
 from pathlib import Path
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 PROGRAMS = BUILD / "selftests/nee"
+PUPPET = PROGRAMS / "puppet"
+SHAPES = PROGRAMS / "libshapes.so"
 IMAGES = BUILD / "examples/loader"
 LOADER = IMAGES / "loader"
 NODE = BUILD / "examples/node/run"
@@ -36,6 +40,18 @@ def own_count(output):
     return sum(map(int, counts))
 
 
+def count(*arguments, status=0, **options):
+    """Runs perf nee stat. The result also has .counts, with None where there is no count."""
+    result = perf("nee", "stat", "-x,", "-o", "counts.csv", *arguments, status=status, **options)
+    result.rows = list(csv.reader(Path("counts.csv").read_text().splitlines()[2:]))
+    result.counts = [int(row[0]) if row[0].isdigit() else None for row in result.rows]
+    return result
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
 class Workload:
     """A program that prints "READY PID ..." and then waits for a line of input."""
 
@@ -60,3 +76,18 @@ class Workload:
         output = self.process.communicate(timeout=TIMEOUT)[0]
         assert self.process.returncode == 0
         return output
+
+
+class Puppet(Workload):
+    """puppet.c, with the addresses of hot() and of its three pages of generated code."""
+
+    def __init__(self, process):
+        super().__init__(process)
+        self.hot, self.arena, self.shared, self.data = (int(word, 16) for word in self.ready[2:])
+        self.perf_map = Path(f"/tmp/perf-{self.pid}.map")
+
+    def slot(self, index):
+        return self.arena + 64 * index
+
+    def assert_unharmed(self):
+        assert self.ask("until-clean hot; call hot 3; call 0 3") == "puppet: 6 calls\n"
