@@ -47,8 +47,9 @@ sgx-hardware:
 	@test -e /dev/sgx_enclave || { echo 'error: this host has no /dev/sgx_enclave;' \
 		'make test runs these tests on the SGX model' >&2; exit 1; }
 
-test-sgx: sgx-hardware examples/enclave selftests/sgx
+test-sgx: sgx-hardware examples/enclave selftests/sgx selftests/enclaves
 	@scripts/run-tests --on-host sgx
+	@PATH='$(CURDIR)/build/bin':$$PATH /usr/bin/python3 -m pytest selftests/nee/test_enclave*.py
 
 bench: all
 	@$(call make_folder,bench)

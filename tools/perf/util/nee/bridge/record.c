@@ -2,8 +2,10 @@
 #include "record.h"
 
 #include <linux/capability.h>
+#include <linux/lwfp.h>
 #include <subcmd/exec-cmd.h>
 
+#include "arch/x86/include/perf_regs.h"
 #include "builtin.h"
 #include "util/cap.h"
 #include "util/evsel.h"
@@ -11,6 +13,11 @@
 
 /* Reaches the return address from anywhere in a prologue or a frameless leaf. */
 #define STACK_TOP_BYTES 128
+
+/* They tell a sample that was taken at an asynchronous exit. */
+#define EXIT_REGS (1ULL << PERF_REG_X86_AX | 1ULL << PERF_REG_X86_BX | \
+		   1ULL << PERF_REG_X86_CX | 1ULL << PERF_REG_X86_IP)
+#define STATE_CONFIG ((u64)LWFP_SOURCE_ENCLAVE_STATE << LWFP_CONFIG_SOURCE_SHIFT)
 
 static struct nee_record_extras wanted;
 
@@ -20,6 +27,16 @@ static int apply_extras(struct evsel *evsel)
 	struct perf_event_attr *attr = &evsel->core.attr;
 
 	attr->inherit_thread = wanted.threads_only;
+	if (wanted.enclave_states) {
+		if (attr->type == wanted.probe_type && attr->config == STATE_CONFIG) {
+			attr->sample_type |= PERF_SAMPLE_RAW;
+			/* It is on before the others and off after them, so it misses no sample. */
+			evsel->immediate = true;
+			return 0;
+		}
+		attr->sample_type |= PERF_SAMPLE_REGS_USER;
+		attr->sample_regs_user = EXIT_REGS;
+	}
 	if (wanted.dump_stack_top && attr->type == wanted.probe_type) {
 		attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 		attr->sample_regs_user = arch__user_reg_mask();

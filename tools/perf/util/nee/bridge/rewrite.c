@@ -39,6 +39,7 @@ struct nee_rewrite {
 	struct perf_session *session;
 	struct perf_file_section features[HEADER_FEAT_BITS];
 	struct feat_copier copier;
+	struct nee_states states;
 	FILE *output;
 	u64 written;
 	int error;
@@ -66,6 +67,9 @@ static struct nee_rewrite *rewrite_of(const struct perf_tool *tool)
 
 static int put(struct nee_rewrite *rewrite, const union perf_event *event)
 {
+	event = nee_states_filter(&rewrite->states, event, rewrite->record);
+	if (!event)
+		return 0;
 	if (fwrite(event, event->header.size, 1, rewrite->output) != 1)
 		rewrite->error = -errno;
 	rewrite->written += event->header.size;
@@ -164,9 +168,7 @@ static int copy_task(const struct perf_tool *tool, union perf_event *event,
 
 static u64 copied_sample_type(const struct evsel *evsel)
 {
-	u64 type = evsel->core.attr.sample_type;
-
-	return type & PERF_SAMPLE_STACK_USER ? type & ~STACK_DUMP : type;
+	return evsel->core.attr.sample_type & ~STACK_DUMP;
 }
 
 static void mark_file(struct thread *thread, u8 cpumode, u64 address)
@@ -241,6 +243,7 @@ static int copy_sample(const struct perf_tool *tool, union perf_event *event,
 	uint64_t regs[PERF_REG_X86_64_MAX];
 	struct nee_sample edited = {
 		.pid = sample->pid,
+		.tid = sample->tid,
 		.time = sample->time,
 		.in_user_mode = sample->cpumode == PERF_RECORD_MISC_USER,
 		.user_regs = unpack_registers(sample->user_regs, regs) ? regs : NULL,
@@ -253,6 +256,8 @@ static int copy_sample(const struct perf_tool *tool, union perf_event *event,
 	};
 	int err;
 
+	if (evsel == rewrite->states.evsel)
+		return 0;
 	if (!rewrite->samples++)
 		evlist->first_sample_time = sample->time;
 	evlist->last_sample_time = sample->time;
@@ -397,6 +402,7 @@ void nee_rewrite_close(struct nee_rewrite *rewrite)
 {
 	if (rewrite->output)
 		fclose(rewrite->output);
+	nee_states_close(&rewrite->states);
 	perf_session__delete(rewrite->session);
 	free(rewrite);
 }
@@ -412,6 +418,11 @@ int nee_rewrite_rename_event(struct nee_rewrite *rewrite, const char *from, cons
 	return evsel->name ? 0 : -ENOMEM;
 }
 
+int nee_rewrite_scan_states(struct nee_rewrite *rewrite, nee_ring_visitor visit, void *context)
+{
+	return nee_states_scan(&rewrite->states, rewrite->session, visit, context);
+}
+
 int nee_rewrite_records(struct nee_rewrite *rewrite, const struct nee_rewrite_ops *ops,
 			void *context, struct nee_rewrite_totals *totals)
 {
@@ -424,6 +435,7 @@ int nee_rewrite_records(struct nee_rewrite *rewrite, const struct nee_rewrite_op
 		err = -errno;
 	totals->samples = rewrite->samples;
 	totals->lost = max(rewrite->lost_by_rings, rewrite->lost_by_events);
+	totals->lost -= min(rewrite->states.lost, totals->lost);
 	return rewrite->error ?: err;
 }
 
@@ -435,10 +447,11 @@ int nee_rewrite_header(struct nee_rewrite *rewrite, bool fill_build_id_cache)
 	struct evsel *evsel;
 	int err;
 
+	nee_states_hide(&rewrite->states);
 	evlist__for_each_entry(session->evlist, evsel) {
 		struct perf_event_attr *attr = &evsel->core.attr;
 
-		if (!(attr->sample_type & PERF_SAMPLE_STACK_USER))
+		if (!(attr->sample_type & STACK_DUMP))
 			continue;
 		attr->sample_type = copied_sample_type(evsel);
 		attr->sample_regs_user = 0;

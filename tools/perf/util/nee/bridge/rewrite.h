@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "enclave_states.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -41,6 +43,7 @@ struct nee_task {
 
 struct nee_sample {
 	uint32_t pid;
+	uint32_t tid;
 	uint64_t time;
 	bool in_user_mode;
 	/* Indexed by PERF_REG_X86_*; NULL without a 64-bit task's registers. */
@@ -73,7 +76,10 @@ void nee_rewrite_close(struct nee_rewrite *rewrite);
 
 int nee_rewrite_rename_event(struct nee_rewrite *rewrite, const char *from, const char *to);
 
-/* Stack dumps, and the registers that go with them, are left out of the copy. */
+/* Visits the records for the sake of the enclave-state event, which the copy then lacks. */
+int nee_rewrite_scan_states(struct nee_rewrite *rewrite, nee_ring_visitor visit, void *context);
+
+/* Stack dumps and user registers are left out of the copy. */
 int nee_rewrite_records(struct nee_rewrite *rewrite, const struct nee_rewrite_ops *ops,
 			void *context, struct nee_rewrite_totals *totals);
 

@@ -7,6 +7,7 @@
 #include "nee/cmd/options.h"
 #include "nee/env/process_code.h"
 #include "nee/image/name_pattern.h"
+#include "nee/output/enclave_listing.h"
 #include "nee/output/listing.h"
 #include "nee/probe/backend.h"
 #include "nee/text.h"
@@ -96,10 +97,12 @@ Status add_file(Catalogue &catalogue, const std::string &path)
 	return {};
 }
 
-Status add_process(Catalogue &catalogue, const Target &target)
+Status add_process(Catalogue &catalogue, const Target &target,
+		   std::vector<EnclaveListing> &enclaves)
 {
 	const Result<std::unique_ptr<Backend>> backend = open_lwfp_backend();
 	const EnvironmentSetup setup = NEE_TRY(EnvironmentSetup::load(target.images));
+	setup.enclaves->list = lister_of(backend ? backend->get() : nullptr);
 	ProcessCode code(
 		NEE_TRY(Process::open(target.pid, reader_of(backend ? backend->get() : nullptr))),
 		setup, false);
@@ -113,6 +116,15 @@ Status add_process(Catalogue &catalogue, const Target &target)
 		if (unit->source->elf || (mapping && mapping->executable))
 			catalogue.add(unit);
 	});
+	for (const std::string &warning : setup.enclaves->warnings())
+		print_warning(warning);
+	for (const auto &enclave : setup.enclaves->sightings) {
+		enclaves.push_back({*enclave, {}});
+		code.for_each([&](const CodeRef &unit) {
+			if (unit->source->elf && unit->overlaps(*enclave))
+				enclaves.back().images.push_back(unit->source->path);
+		});
+	}
 	return {};
 }
 
@@ -137,11 +149,15 @@ Result<int> cmd_list(int argc, const char **argv)
 
 	const bool has_pattern = operands.size() > files;
 	Catalogue catalogue(has_pattern ? std::optional(operands.back()) : std::nullopt);
-	NEE_CHECK(target.pid ? add_process(catalogue, target) : add_file(catalogue, operands[0]));
+	std::vector<EnclaveListing> enclaves;
+	NEE_CHECK(target.pid ? add_process(catalogue, target, enclaves)
+			     : add_file(catalogue, operands[0]));
 
 	const std::vector<Listing> listings = catalogue.take_listings();
 	if (has_pattern && listings.empty())
 		return fail("no code that can be probed matches '%s'", operands.back().c_str());
+	for (const EnclaveListing &enclave : enclaves)
+		fputs((json ? enclave.json() : enclave.text()).c_str(), stdout);
 	for (const Listing &listing : listings)
 		fputs((json ? listing.json() : listing.text()).c_str(), stdout);
 	if (fflush(stdout) || ferror(stdout))

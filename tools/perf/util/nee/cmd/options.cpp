@@ -57,6 +57,8 @@ private:
 			return fail("--filter must follow the -e that it is for");
 		for (size_t index = latest_; index < events_.size(); index++) {
 			EventSpec &event = events_[index];
+			if (event.enclave)
+				return fail("%s takes no --filter", event.text.c_str());
 			if (event.probe)
 				NEE_CHECK(compile_filter(text));
 			event.filter = event.filter.empty()
@@ -82,6 +84,9 @@ Status check_run(const RunOptions &run)
 	if (!target.images.empty())
 		return fail("--image needs a process, and cannot be used with -a");
 	for (const EventSpec &event : run.events) {
+		if (event.enclave)
+			return fail("%s needs a process; use -p or a command without -a",
+				    event.text.c_str());
 		if (event.probe)
 			return fail("%s: a probe needs a process; use -p or a command without -a",
 				    event.text.c_str());

@@ -58,6 +58,11 @@ Result<RecordOptions> parse(int argc, const char **argv)
 		 text_option(0, "flamegraph", "file", "also write a flame graph, as HTML",
 			     options.flamegraph)}));
 
+	for (const EventSpec &event : options.run.events) {
+		if (event.enclave)
+			return fail("%s can be counted with perf nee stat, but not sampled",
+				    event.text.c_str());
+	}
 	if (sampling.period && !sampling.frequency.empty())
 		return fail("-F and -c cannot be used together");
 	if (options.flamegraph == options.output)
@@ -86,7 +91,8 @@ Result<FinishedRecording> finish(const RecordOptions &options, const Outcome &ou
 				 PendingFile &raw, const PendingFile &output)
 {
 	auto finished = finish_recording({raw.path(), output.path(), options.output + ".code",
-					  outcome.sampled.event_names, !options.no_cache},
+					  outcome.sampled.event_names, !options.no_cache,
+					  outcome.sampled.enclave_states},
 					 outcome.log);
 	std::string kept = options.output + ".raw";
 

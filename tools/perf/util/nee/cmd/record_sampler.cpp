@@ -8,8 +8,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "nee/bridge/enclave_states.h"
 #include "nee/bridge/record.h"
 #include "nee/output/perf_child.h"
+#include "nee/probe/enclave_events.h"
 #include "nee/probe/threads.h"
 #include "nee/text.h"
 
@@ -36,6 +38,17 @@ uint64_t default_ring(bool probes, bool dumps)
 	return (probes || dumps) && ring >= MEGABYTE ? ring : 0;
 }
 
+// As much as of the host's stack if a size was given, and otherwise twice perf's default.
+uint64_t enclave_stack_bytes(std::string_view call_graph)
+{
+	constexpr uint64_t DEFAULT_BYTES = 16 << 10;
+	const auto given = consume(call_graph, "dwarf,") ? parse_number(call_graph) : std::nullopt;
+
+	return call_graph.empty()
+		       ? 0
+		       : std::min<uint64_t>(given.value_or(DEFAULT_BYTES), LWFP_MAX_ENCLAVE_STACK);
+}
+
 // perf record's command line.
 struct Invocation {
 	std::vector<std::string> arguments;
@@ -56,6 +69,15 @@ struct Invocation {
 				      period, name.c_str()));
 		event_names[name] = event.text;
 		extras.probe_type = set.counting_event().type;
+	}
+
+	void add_enclave_states(const perf_event_attr &source, uint64_t stack_bytes)
+	{
+		add("--event",
+		    format("lwfp/source=%d,value=%" PRIu64 ",period=1,call-graph=no,name=%s/u",
+			   LWFP_SOURCE_ENCLAVE_STATE, stack_bytes, NEE_STATE_EVENT));
+		extras.enclave_states = true;
+		extras.probe_type = source.type;
 	}
 };
 
@@ -78,6 +100,12 @@ Invocation plan(const Session &session, const RunOptions &run, const SamplingOpt
 			record.add("--filter", run.events[i].filter);
 		}
 	}
+	if (auto source = enclave_source_for(run.target, LWFP_SOURCE_ENCLAVE_STATE)) {
+		// perf adds its default only where there is no event at all.
+		record.add("--event", run.events.empty() ? "cycles:P" : "");
+		record.add_enclave_states(*source, enclave_stack_bytes(sampling.call_graph));
+	}
+
 	bool probes = !record.event_names.empty();
 	uint64_t ring = default_ring(probes, starts_with(sampling.call_graph, "dwarf"));
 
@@ -148,7 +176,7 @@ Result<Sampled> sample_session(Session &session, const RunOptions &run,
 	record.terminate();
 	NEE_CHECK(record.wait());
 	NEE_CHECK(ran);
-	return Sampled{invocation.event_names, record.messages()};
+	return Sampled{invocation.event_names, record.messages(), invocation.extras.enclave_states};
 }
 
 } // namespace nee

@@ -23,6 +23,7 @@ struct Sampled {
 	// perf cannot parse a probe's name, so the file has a stand-in for each.
 	std::map<std::string, std::string> event_names;
 	std::vector<std::string> warnings;
+	bool enclave_states;
 };
 
 // Runs the session, with perf record writing to `path` from before the command

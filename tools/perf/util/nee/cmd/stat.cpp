@@ -10,6 +10,7 @@
 #include "nee/cmd/options.h"
 #include "nee/output/counts.h"
 #include "nee/probe/counters.h"
+#include "nee/probe/enclave_events.h"
 #include "nee/text.h"
 
 namespace nee {
@@ -53,8 +54,10 @@ Result<StatOptions> parse_stat_options(int argc, const char **argv)
 		return fail("-r needs a command to repeat");
 	if (options.format.separator == "\\t")
 		options.format.separator = "\t";
-	if (options.events.empty())
+	if (options.events.empty()) {
 		options.events = NEE_TRY(parse_event_list(DEFAULT_EVENTS));
+		add_default_enclave_events(options.target, options.events);
+	}
 	return options;
 }
 
@@ -106,6 +109,8 @@ public:
 					  !session->errors().empty();
 			if ((last || !options_.repeat) && !options_.interval_ms)
 				print_totals(options_.repeat ? run : 1);
+			if (doubt_)
+				print_warning(*doubt_);
 			const int status = report_outcome(*session);
 			NEE_CHECK(status_);
 			if (last)
@@ -130,12 +135,26 @@ private:
 		}
 		NEE_CHECK(session.run());
 
+		if (const EnclaveEvents *enclave = session.enclave_events())
+			doubt_ = enclave->doubt(total_of(EnclaveCount::Ecalls, counters),
+						total_of(EnclaveCount::Exits, counters));
 		seconds_.add(double(counters.elapsed_ns()) / NS_PER_SECOND);
 		if (!options_.interval_ms)
 			return add_counts(totals_, session, counters);
 		if (session.launch_status())
 			print_interval(session, counters);
 		return {};
+	}
+
+	std::optional<uint64_t> total_of(EnclaveCount count, const Counters &counters) const
+	{
+		const Result<std::vector<Reading>> readings = counters.read();
+
+		for (size_t index = 0; readings && index < readings->size(); index++) {
+			if (options_.events[counters.list()[index].event].enclave == count)
+				return (*readings)[index].value;
+		}
+		return std::nullopt;
 	}
 
 	// What has been counted since the last call.
@@ -149,6 +168,11 @@ private:
 			add_reading(rows[index], counter, readings[index] - previous_[index],
 				    bool(session.check_event(counter.event)));
 		}
+		// They come last.
+		while (!rows.empty() &&
+		       options_.events[counters.list()[rows.size() - 1].event].by_default &&
+		       !session.enclave_events()->enclave_seen())
+			rows.pop_back();
 		previous_ = readings;
 		return {};
 	}
@@ -196,6 +220,7 @@ private:
 	std::vector<Reading> previous_;
 	std::vector<CountRow> totals_;
 	Average seconds_;
+	std::optional<std::string> doubt_;
 };
 
 } // namespace

@@ -14,10 +14,11 @@ namespace nee {
 
 // Where names come from.
 struct CodeSource {
-	const char *kind; // "file", "image" or "perf-map"
+	const char *kind; // "file", "image", "enclave" or "perf-map"
 	std::string path;
-	std::shared_ptr<const ElfImage> elf; // null if each unit is one function
-	bool mapped_file;		     // the kernel's MMAP records name this file already
+	std::shared_ptr<const ElfImage> elf;  // null if each unit is one function
+	bool mapped_file;		      // the kernel's MMAP records name this file already
+	bool comes_with_notice = mapped_file; // a watch holds the thread that brings it in
 };
 
 // Code that comes and goes as one: a copy of an ELF file, or a generated

@@ -7,6 +7,7 @@
 #include <set>
 #include <unistd.h>
 
+#include "nee/env/enclave.h"
 #include "nee/text.h"
 
 namespace nee {
@@ -114,7 +115,8 @@ private:
 	{
 		const Mapping *mapping =
 			process.mapping_at(pattern_->fingerprint.anchor_address() + bias);
-		if (copies_.count(bias) || !mapping || !mapping->executable)
+		if (copies_.count(bias) || !mapping || !mapping->executable ||
+		    is_enclave_device(mapping->path))
 			return;
 		if (const auto difference = first_difference(process, bias)) {
 			pattern_->mismatch = difference;
@@ -133,7 +135,8 @@ private:
 	void search(const Process &process, const Range &fresh, bool everywhere, Findings &findings)
 	{
 		for (const Mapping &mapping : process.mappings()) {
-			if (!mapping.executable || is_kernels(mapping))
+			if (!mapping.executable || is_kernels(mapping) ||
+			    is_enclave_device(mapping.path))
 				continue;
 			const bool is_fresh = mapping.overlaps(fresh);
 			if (!is_fresh && !everywhere)
@@ -215,6 +218,9 @@ Result<std::shared_ptr<ImagePattern>> ImagePattern::load(const ImageSpec &spec)
 Error ImagePattern::not_found() const
 {
 	std::string reason = "no executable mapping holds it";
+	if (!obstacle.empty())
+		return fail("--image %s cannot be found: %s", source->path.c_str(),
+			    obstacle.c_str());
 	if (mismatch)
 		reason = format("they differ at %#" PRIx64, *mismatch);
 	else if (address)

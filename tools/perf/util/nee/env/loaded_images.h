@@ -26,6 +26,7 @@ struct ImagePattern {
 	Fingerprint fingerprint;
 	bool found = false;
 	std::optional<uint64_t> mismatch; // where the last near miss differed
+	std::string obstacle;		  // where it could not be looked for, and why
 
 	static Result<std::shared_ptr<ImagePattern>> load(const ImageSpec &spec);
 	Error not_found() const;

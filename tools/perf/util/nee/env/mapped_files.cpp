@@ -8,6 +8,9 @@
 namespace nee {
 namespace {
 
+// It has an inode, and can start with an ELF header, but is laid out as memory is.
+constexpr std::string_view SHARED_ANONYMOUS = "/dev/zero (deleted)";
+
 using SourceRef = std::shared_ptr<const CodeSource>;
 
 std::optional<uint64_t> bias_of(const ElfImage &elf, const Mapping &mapping)
@@ -71,7 +74,8 @@ private:
 		std::map<File, SourceRef> files;
 		std::map<Placing, CodeUnit> units;
 		for (const Mapping &mapping : process.mappings()) {
-			if (!mapping.executable || !mapping.inode)
+			if (!mapping.executable || !mapping.inode ||
+			    mapping.path == SHARED_ANONYMOUS)
 				continue;
 			const File file{mapping.device, mapping.inode};
 			if (!files_.count(file))

@@ -29,6 +29,7 @@ ProcessCode::ProcessCode(Process process, const EnvironmentSetup &setup, bool ne
 	// First, since it reloads the mappings when it finds new code.
 	environments_.push_back(follow_perf_map(process_, newborn));
 	environments_.push_back(follow_mapped_files(setup.files));
+	environments_.push_back(follow_enclaves(setup.enclaves, setup.images));
 	for (const auto &image : setup.images)
 		environments_.push_back(follow_loaded_image(image));
 }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "nee/env/enclaves.h"
 #include "nee/env/environment.h"
 #include "nee/env/loaded_images.h"
 #include "nee/env/mapped_files.h"
@@ -15,6 +16,7 @@ namespace nee {
 struct EnvironmentSetup {
 	std::vector<std::shared_ptr<ImagePattern>> images;
 	std::shared_ptr<ElfCache> files = std::make_shared<ElfCache>();
+	std::shared_ptr<EnclaveSetup> enclaves = std::make_shared<EnclaveSetup>();
 
 	static Result<EnvironmentSetup> load(const std::vector<ImageSpec> &images);
 	// An error for each image that has not been found in any process.

@@ -7,6 +7,7 @@
 
 #include "nee/bridge/rewrite.h"
 #include "nee/image/unwind.h"
+#include "nee/output/enclave_states.h"
 #include "nee/output/recorded_code.h"
 
 namespace nee {
@@ -21,10 +22,15 @@ public:
 
 	static SampleEditor &of(void *context) { return *static_cast<SampleEditor *>(context); }
 	RecordedCode &code() { return code_; }
+	EnclaveStates &states() { return states_; }
 
 	void edit(nee_sample &sample)
 	{
+		const std::vector<EnclaveFrame> inside = states_.frames_of(sample);
+
 		code_.advance_to(sample.time);
+		if (sample.in_user_mode && !inside.empty())
+			sample.ip = inside.front().frame.address();
 		if (sample.in_user_mode)
 			code_.name(sample.pid, sample.ip);
 		if (!sample.chain)
@@ -34,6 +40,7 @@ public:
 			append_user_part(sample);
 		else
 			complete_user_part(sample);
+		insert_enclave_part(sample, inside);
 		sample.chain = chain_.data();
 		sample.chain_size = chain_.size();
 	}
@@ -64,12 +71,34 @@ private:
 		size_t first = std::find(chain_.begin(), chain_.end(), PERF_CONTEXT_USER) -
 			       chain_.begin() + 1;
 
-		if (first < chain_.size() && sample.user_regs) {
+		if (first < chain_.size() && sample.user_regs && sample.stack_size) {
 			if (auto caller = skipped_caller(sample))
 				chain_.insert(chain_.begin() + first + 1, *caller);
 		}
 		for (size_t i = first; i < chain_.size(); i++)
 			code_.name(sample.pid, chain_[i]);
+	}
+
+	void insert_enclave_part(const nee_sample &sample, const std::vector<EnclaveFrame> &inside)
+	{
+		// Some runtimes link their outermost frame to the host's, which the chain has
+		// already.
+		const auto locate = [&](uint64_t address) {
+			return code_.in_enclave(sample.pid, address)
+				       ? code_.locate(sample.pid, address)
+				       : std::nullopt;
+		};
+		std::vector<uint64_t> part;
+
+		for (const auto &[frame, stack] : inside)
+			unwinder_.unwind(frame, stack, locate, part);
+		// A probe's sample has the enclave's address even if the rest was lost.
+		if (part.empty() && sample.in_user_mode && code_.in_enclave(sample.pid, sample.ip))
+			part.push_back(sample.ip);
+
+		const auto user = std::find(chain_.begin(), chain_.end(), PERF_CONTEXT_USER);
+		if (user != chain_.end())
+			chain_.insert(user + 1, part.begin(), part.end());
 	}
 
 	// Until a function sets up its frame, the frame pointer is still its
@@ -87,6 +116,7 @@ private:
 	}
 
 	RecordedCode code_;
+	EnclaveStates states_;
 	Unwinder unwinder_;
 	std::vector<uint64_t> chain_;
 };
@@ -122,9 +152,19 @@ Result<FinishedRecording> finish_recording(const FinishOptions &options, const C
 	SampleEditor editor(log, rewrite.get(), store);
 	nee_rewrite_totals totals;
 
+	if (options.enclave_states) {
+		const auto note = [](void *states, const nee_ring_record *record) {
+			static_cast<EnclaveStates *>(states)->note(*record);
+		};
+
+		NEE_CHECK(check(nee_rewrite_scan_states(rewrite.get(), note, &editor.states())));
+		editor.states().finish_index();
+	}
 	NEE_CHECK(check(nee_rewrite_records(rewrite.get(), &EDITOR_OPS, &editor, &totals)));
 	FinishedRecording finished = {totals.samples, totals.lost, store.finish()};
 
+	for (const std::string &warning : editor.states().warnings())
+		finished.warnings.push_back(warning);
 	NEE_CHECK(check(nee_rewrite_header(rewrite.get(), options.fill_build_id_cache)));
 	return finished;
 }

@@ -17,6 +17,7 @@ struct FinishOptions {
 	std::string code_folder;
 	std::map<std::string, std::string> event_names; // from those in the input
 	bool fill_build_id_cache = true;
+	bool enclave_states = false; // the input has that event
 };
 
 struct FinishedRecording {

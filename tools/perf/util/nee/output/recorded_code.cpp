@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/output/recorded_code.h"
 
+#include "nee/env/enclave.h"
 #include "nee/text.h"
 
 namespace nee {
@@ -35,9 +36,9 @@ void RecordedCode::on_mapping(const nee_mapping &mapping)
 	Process &process = processes_[mapping.pid];
 	Range range = {mapping.start, mapping.start + mapping.size};
 
-	process.mapped.assign(range,
-			      {mapping.executable ? file_named(mapping.path) : nullptr,
-			       mapping.start - mapping.offset, mapping.time, mapping.executable});
+	process.mapped.assign(range, {mapping.executable ? file_named(mapping.path) : nullptr,
+				      mapping.start - mapping.offset, mapping.time,
+				      mapping.executable, is_enclave_device(mapping.path)});
 	process.announced.erase(range);
 }
 
@@ -134,6 +135,13 @@ CodePlace RecordedCode::place_in_file(const Mapped &mapped, uint64_t address)
 			return {file.elf, mapped.origin + segment.offset - segment.address};
 	}
 	return {};
+}
+
+bool RecordedCode::in_enclave(pid_t pid, uint64_t address)
+{
+	const auto *mapped = processes_[pid].mapped.find(address);
+
+	return mapped && mapped->value.enclave;
 }
 
 std::optional<CodePlace> RecordedCode::locate(pid_t pid, uint64_t address)

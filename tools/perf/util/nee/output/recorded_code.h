@@ -33,6 +33,7 @@ public:
 	// Both make sure that the reader names the address rightly in the current sample.
 	void name(pid_t pid, uint64_t address) { nested_code_at(pid, address); }
 	std::optional<CodePlace> locate(pid_t pid, uint64_t address);
+	bool in_enclave(pid_t pid, uint64_t address);
 
 private:
 	struct File {
@@ -45,6 +46,7 @@ private:
 		uint64_t origin; // the address of the file's first byte
 		uint64_t time;
 		bool executable;
+		bool enclave;
 	};
 	struct Process {
 		AddressMap<Mapped> mapped;

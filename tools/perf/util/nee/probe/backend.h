@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "nee/env/enclave.h"
 #include "nee/env/process.h"
 #include "nee/probe/filter.h"
 #include "nee/result.h"
@@ -77,6 +78,9 @@ public:
 	virtual Result<std::unique_ptr<Watch>> watch(pid_t tid, bool inherit, unsigned hold_ms) = 0;
 	// Reads memory as it would be without anyone's probes. Returns the bytes read.
 	virtual size_t read(pid_t tid, uint64_t address, void *buffer, size_t size) = 0;
+	virtual Result<EnclaveTable> enclaves(pid_t tid) = 0;
+	// An event that has no sites, and counts in the task that it is opened on.
+	virtual perf_event_attr source_event(lwfp_source source) const = 0;
 };
 
 // Fails, saying why, on a kernel without LWFP.
@@ -84,6 +88,8 @@ Result<std::unique_ptr<Backend>> open_lwfp_backend();
 
 // Reads through the back end; without one, from /proc.
 Process::MemoryReader reader_of(Backend *backend);
+// Empty without a back end.
+EnclaveLister lister_of(Backend *backend);
 
 } // namespace nee
 

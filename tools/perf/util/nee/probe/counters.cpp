@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "nee/bridge/events.h"
+#include "nee/probe/enclave_events.h"
 #include "nee/probe/threads.h"
 #include "nee/text.h"
 
@@ -44,6 +45,10 @@ Result<Counters> Counters::open(const Session &session, const Target &target,
 	Counters all;
 	for (size_t index = 0; index < events.size(); index++) {
 		const ProbeSet *set = session.probe_set(index);
+		if (events[index].enclave) {
+			all.add_enclave_event(*session.enclave_events(), events[index], index);
+			continue;
+		}
 		if (!set) {
 			NEE_CHECK(all.add_perf_events(events[index], index));
 			continue;
@@ -74,6 +79,23 @@ Result<Counters> Counters::open(const Session &session, const Target &target,
 		NEE_CHECK(all.open_on({target.system_wide ? ALL_THREADS : session.pid()}));
 	all.start_ = monotonic_ns();
 	return all;
+}
+
+void Counters::add_enclave_event(EnclaveEvents &source, const EventSpec &event, size_t index)
+{
+	const std::vector<perf_event_attr> parts = source.counting_events(*event.enclave);
+	Counter &counter = counters_.emplace_back();
+
+	counter.name = event.text;
+	counter.event = index;
+	counter.leader = counters_.size() - 1;
+	counter.is_probe = true;
+	if (parts.empty())
+		counter.evictions = &source;
+	else
+		counter.attr = parts.front();
+	if (parts.size() > 1)
+		counter.second_config = parts.back().config;
 }
 
 Status Counters::add_perf_events(const EventSpec &event, size_t index)
@@ -118,8 +140,12 @@ Status Counters::open_on(const std::vector<pid_t> &threads)
 		for (const pid_t thread : threads) {
 			for (const int cpu :
 			     thread == ALL_THREADS ? counter.cpus : std::vector{ANY_CPU}) {
-				if (counter.supported && !counter.is_duration)
+				if (counter.supported && !counter.is_duration && !counter.evictions)
 					NEE_CHECK(open_counter(counter, thread, cpu));
+			}
+			if (counter.second_config) {
+				std::swap(counter.attr.config, *counter.second_config);
+				NEE_CHECK(open_counter(counter, thread, ANY_CPU));
 			}
 		}
 	}
@@ -166,6 +192,8 @@ Result<std::vector<Reading>> Counters::read() const
 		Reading &total = totals.emplace_back();
 		if (counter.is_duration)
 			total = {elapsed, elapsed, elapsed};
+		if (counter.evictions)
+			total = {counter.evictions->evictions(), elapsed, elapsed};
 		for (const Fd &fd : counter.fds) {
 			Reading part;
 			if (fd && ::read(fd.get(), &part, sizeof(part)) < 0)
@@ -174,6 +202,8 @@ Result<std::vector<Reading>> Counters::read() const
 			total.enabled += part.enabled;
 			total.running += part.running;
 		}
+		if (counter.second_config)
+			total = {total.value, total.enabled / 2, total.running / 2};
 	}
 	return totals;
 }

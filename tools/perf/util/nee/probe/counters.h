@@ -34,6 +34,8 @@ struct Counter {
 	bool supported = true;
 	std::string filter; // a tracepoint's
 	perf_event_attr attr = {};
+	std::optional<__u64> second_config; // of an event that is added to this one
+	EnclaveEvents *evictions = nullptr; // where the count is, if no event has it
 	std::vector<int> cpus;
 	std::vector<Fd> fds; // one for each thread or CPU
 };
@@ -52,6 +54,7 @@ public:
 
 private:
 	Status add_perf_events(const EventSpec &event, size_t index);
+	void add_enclave_event(EnclaveEvents &source, const EventSpec &event, size_t index);
 	Status open_on(const std::vector<pid_t> &threads);
 	Status open_counter(Counter &counter, pid_t thread, int cpu);
 

@@ -23,10 +23,36 @@ bool is_usdt(std::string_view text)
 	return has_prefix(text, "usdt:");
 }
 
+bool is_enclave(std::string_view text)
+{
+	return has_prefix(text, "enclave:");
+}
+
+Status add_enclave_events(const std::string &text, std::vector<EventSpec> &events)
+{
+	// In the order of EnclaveCount.
+	constexpr const char *NAMES[] = {"enclave:ecalls", "enclave:exits", "enclave:async-exits",
+					 "enclave:epc-faults", "enclave:epc-evictions"};
+	const bool all = lower_case(text) == "enclave:*";
+	const size_t before = events.size();
+	std::string known;
+
+	for (size_t index = 0; index < std::size(NAMES); index++) {
+		if (all || lower_case(text) == NAMES[index])
+			events.push_back(
+				{all ? NAMES[index] : text, std::nullopt, {}, EnclaveCount(index)});
+		known += format("%s, ", NAMES[index]);
+	}
+	if (events.size() == before)
+		return fail("%s: no such event; there are %sor enclave:* for all", text.c_str(),
+			    known.c_str());
+	return {};
+}
+
 // perf's own events hold commas of their own, so they run up to the next of ours.
 size_t end_of_event(std::string_view text)
 {
-	const bool ours = is_probe(text);
+	const bool ours = is_probe(text) || is_enclave(text);
 	bool quoted = false;
 	for (size_t at = 0; at < text.size(); at++) {
 		const std::string_view rest = text.substr(at + 1);
@@ -34,7 +60,8 @@ size_t end_of_event(std::string_view text)
 			at++;
 		else if (text[at] == '"')
 			quoted = !quoted;
-		else if (text[at] == ',' && !quoted && (ours || is_probe(rest) || is_usdt(rest)))
+		else if (text[at] == ',' && !quoted &&
+			 (ours || is_probe(rest) || is_usdt(rest) || is_enclave(rest)))
 			return at;
 	}
 	return text.size();
@@ -118,6 +145,10 @@ Result<std::vector<EventSpec>> parse_event_list(std::string_view text)
 		if (starts_with(event.text, "{") && !contains(event.text, "}"))
 			return fail("%s: a group must end with }, and cannot hold a probe",
 				    event.text.c_str());
+		if (is_enclave(event.text)) {
+			NEE_CHECK(add_enclave_events(event.text, events));
+			continue;
+		}
 		if (is_probe(event.text)) {
 			const Result<ProbeSpec> probe = parse_probe(event.text);
 			if (!probe)

@@ -20,11 +20,22 @@ struct ProbeSpec {
 	std::optional<uint64_t> address;
 };
 
-// One probe, or a run of perf's own events that is left for perf to parse.
+// The enclave:NAME events.
+enum class EnclaveCount {
+	Ecalls,
+	Exits,
+	AsyncExits,
+	EpcFaults,
+	EpcEvictions
+};
+
+// One probe or enclave event, or a run of perf's own events that is left for perf to parse.
 struct EventSpec {
 	std::string text; // as typed
 	std::optional<ProbeSpec> probe;
 	std::string filter; // as typed; for a probe, known to compile
+	std::optional<EnclaveCount> enclave = std::nullopt;
+	bool by_default = false; // so it is left out if the target has no enclave
 };
 
 // Splits the argument of one -e.

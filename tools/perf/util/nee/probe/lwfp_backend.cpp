@@ -14,6 +14,7 @@ namespace nee {
 namespace {
 
 constexpr const char *PMU_TYPE_FILE = "/sys/bus/event_source/devices/lwfp/type";
+constexpr size_t USUAL_ENCLAVES = 8;
 
 const char *refusal_reason(int code)
 {
@@ -226,6 +227,41 @@ public:
 		return std::max(ioctl(control_.get(), LWFP_IOC_READ, &request), 0);
 	}
 
+	Result<EnclaveTable> enclaves(pid_t tid) override
+	{
+		std::vector<lwfp_enclave_info> found(USUAL_ENCLAVES);
+		auto request = sized_request<lwfp_enclaves>();
+
+		request.pid = tid;
+		request.info_size = sizeof(lwfp_enclave_info);
+		do {
+			request.nr = found.size();
+			request.enclaves = reinterpret_cast<uintptr_t>(found.data());
+			const int count = ioctl(control_.get(), LWFP_IOC_ENCLAVES, &request);
+			if (count < 0)
+				return request_failed(tid);
+			found.resize(count);
+		} while (found.size() > request.nr);
+
+		EnclaveTable table{{}, request.evictions};
+		for (const lwfp_enclave_info &info : found)
+			table.enclaves.push_back({{info.base, info.base + info.len},
+						  info.flags & LWFP_ENCLAVE_DEBUG
+							  ? Enclave::Mode::Debug
+							  : Enclave::Mode::Production,
+						  info.threads,
+						  bool(info.flags & LWFP_ENCLAVE_INITIALIZED)});
+		return table;
+	}
+
+	perf_event_attr source_event(lwfp_source source) const override
+	{
+		perf_event_attr attr = lwfp_event(type_);
+
+		attr.config = uint64_t(source) << LWFP_CONFIG_SOURCE_SHIFT;
+		return attr;
+	}
+
 private:
 	uint32_t type_;
 	Fd control_;
@@ -242,6 +278,13 @@ Result<std::unique_ptr<Backend>> open_lwfp_backend()
 			"this kernel has no LWFP, which elwfp: events need; boot one built with CONFIG_LWFP");
 	Fd control = NEE_TRY(open_owner(*type, false));
 	return std::unique_ptr<Backend>(new LwfpBackend(*type, std::move(control)));
+}
+
+EnclaveLister lister_of(Backend *backend)
+{
+	if (!backend)
+		return nullptr;
+	return [backend](pid_t tid) { return backend->enclaves(tid); };
 }
 
 Process::MemoryReader reader_of(Backend *backend)

@@ -113,8 +113,9 @@ Status Session::watch_for_end()
 
 Status Session::follow(const Target &target, const std::vector<EventSpec> &events, bool keep_log)
 {
-	const bool has_probes = std::any_of(events.begin(), events.end(),
-					    [](const EventSpec &event) { return event.probe; });
+	const bool has_probes =
+		std::any_of(events.begin(), events.end(),
+			    [](const EventSpec &event) { return event.probe || event.enclave; });
 	const pid_t root = pid_ || !command_ ? pid_ : command_->pid();
 	if (!root || (!has_probes && !keep_log && target.images.empty()))
 		return {};
@@ -231,8 +232,12 @@ const ProbeSet *Session::probe_set(size_t index) const
 
 Status Session::check_event(size_t index) const
 {
-	const Probe *probe = tracker_ ? tracker_->probe(index) : nullptr;
-	return probe ? probe->check({}) : Status();
+	return tracker_ ? tracker_->check(index) : Status();
+}
+
+EnclaveEvents *Session::enclave_events() const
+{
+	return tracker_ ? tracker_->enclave_events() : nullptr;
 }
 
 int Session::exit_status() const

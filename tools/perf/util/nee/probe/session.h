@@ -18,6 +18,7 @@
 namespace nee {
 
 class Command;
+class EnclaveEvents;
 class Tracker;
 
 // One run over a target: open(), open events on pid(), run(), read the results.
@@ -39,6 +40,8 @@ public:
 	pid_t pid() const { return pid_; }
 	// The set of events[index]; null if that is not a probe.
 	const ProbeSet *probe_set(size_t index) const;
+	// Null if no event is one of those.
+	EnclaveEvents *enclave_events() const;
 
 	// `handler` runs in the loop whenever `fd` is readable or closed.
 	void on_readable(int fd, std::function<void()> handler);

@@ -7,6 +7,7 @@
 
 #include "nee/image/instructions.h"
 #include "nee/probe/boundary.h"
+#include "nee/probe/enclave_events.h"
 #include "nee/text.h"
 
 namespace nee {
@@ -194,6 +195,10 @@ void Sites::remove_released(const Process &process, const Candidates &wanted)
 std::vector<Status> Sites::add(const Process &process, const std::vector<uint64_t> &addresses)
 {
 	auto outcomes = probe_->set().add(process.live_thread(), addresses);
+	for (size_t index = 0; outcomes && index < addresses.size(); index++) {
+		if (Status &outcome = (*outcomes)[index]; !outcome)
+			outcome = explain_in_enclave(process, addresses[index], outcome.error());
+	}
 	return outcomes ? std::move(*outcomes)
 			: std::vector<Status>(addresses.size(), outcomes.error());
 }
@@ -213,7 +218,7 @@ void Sites::arm(const Process &process, const Candidates &wanted, const Occasion
 		const Status &armed = *outcome++;
 		const Candidate &first = *candidates.front();
 		const bool in_time = occasion.safe.holds(address) || users_.count(address) ||
-				     (occasion.files_held && first.unit->source->mapped_file);
+				     (occasion.files_held && first.unit->source->comes_with_notice);
 		// Code that is being patched is not executable for the moment.
 		const bool try_later = !armed && armed.error().code == ENOEXEC;
 		if (armed && !in_time)

@@ -42,12 +42,22 @@ Status Tracker::create_probes(const std::vector<EventSpec> &events)
 	Result<std::unique_ptr<Backend>> backend = open_lwfp_backend();
 	if (backend)
 		backend_ = std::move(*backend);
+	setup_.enclaves->list = lister_of(backend_.get());
+	setup_.enclaves->names_wanted = keep_log_ || !setup_.images.empty();
+	events_ = events;
 	for (const EventSpec &event : events) {
 		probes_.emplace_back();
-		if (!event.probe)
+		if (!event.probe && !event.enclave)
 			continue;
 		if (!backend)
 			return backend.error();
+		if (event.enclave) {
+			if (!enclave_events_)
+				enclave_events_ =
+					NEE_TRY(EnclaveEvents::create(*backend_, events, inherit_));
+			continue;
+		}
+		setup_.enclaves->names_wanted = true;
 		const Filter filter =
 			event.filter.empty() ? Filter() : NEE_TRY(compile_filter(event.filter));
 		probes_.back() = std::make_unique<Probe>(
@@ -69,7 +79,7 @@ Status Tracker::attach(const Target &target)
 					     running ? ATTACHED_HOLD_MS : LAUNCHED_HOLD_MS);
 		if (watch)
 			watch_ = std::move(*watch);
-		else if (!program.sites.empty())
+		else if (!program.sites.empty() || enclave_events_)
 			return watch.error();
 	}
 	program.before_exec = !running;
@@ -88,8 +98,25 @@ Status Tracker::attach(const Target &target)
 					      : Status();
 		if (usable)
 			continue;
-		const std::string cause = warnings_.empty() ? "" : " (" + warnings_.front() + ")";
+		const std::vector<std::string> causes = probe->hopeless() ? warnings_ : warnings();
+		const std::string cause = causes.empty() ? "" : " (" + causes.front() + ")";
 		return Error{usable.error().message + cause};
+	}
+	return target.wait ? Status() : check_enclave_events();
+}
+
+Status Tracker::check(size_t event) const
+{
+	if (events_[event].enclave)
+		return enclave_events_->check(events_[event]);
+	return probes_[event] ? probes_[event]->check({}) : Status();
+}
+
+Status Tracker::check_enclave_events() const
+{
+	for (const EventSpec &event : events_) {
+		if (event.enclave && !event.by_default)
+			NEE_CHECK(enclave_events_->check(event));
 	}
 	return {};
 }
@@ -132,6 +159,8 @@ void Tracker::look(Program &program, Occasion occasion, const Range &fresh)
 		return;
 	for (Sites &sites : program.sites)
 		sites.update(program.code, findings.changes, occasion);
+	if (enclave_events_)
+		enclave_events_->update(program.code);
 }
 
 void Tracker::take_notices()
@@ -174,6 +203,8 @@ void Tracker::follow_exec(pid_t pid, bool held)
 	Result<Program> program = open_program(pid, held);
 	if (!program)
 		return;
+	if (enclave_events_)
+		enclave_events_->forget(pid, false);
 	record({CodeRecord::Type::Exec, pid, old ? old->last_look : last_poll_, monotonic_ns(),
 		nullptr});
 	if (old && old->before_exec) {
@@ -217,6 +248,8 @@ void Tracker::retire(pid_t pid)
 		if (probe)
 			probe->set().verify(program->code.process().live_thread());
 	}
+	if (enclave_events_)
+		enclave_events_->forget(pid, true);
 	record({CodeRecord::Type::Exit, pid, earliest, monotonic_ns(), nullptr});
 	(pid == root_ ? exited_root_ : exited_child_) = std::move(program->code);
 	programs_.erase(pid);
@@ -317,12 +350,16 @@ std::vector<Error> Tracker::errors() const
 		if (const Status usable = probe->check(searched); !usable)
 			errors.push_back(usable.error());
 	}
+	if (const Status usable = check_enclave_events(); !usable)
+		errors.push_back(usable.error());
 	return errors;
 }
 
 std::vector<std::string> Tracker::warnings() const
 {
 	std::vector<std::string> lines = warnings_;
+	for (const std::string &line : setup_.enclaves->warnings())
+		lines.push_back(line);
 	for (const auto &probe : probes_) {
 		for (const std::string &line :
 		     probe ? probe->warnings() : std::vector<std::string>())

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "nee/probe/code_log.h"
+#include "nee/probe/enclave_events.h"
 #include "nee/probe/sites.h"
 #include "nee/probe/target.h"
 
@@ -33,6 +34,9 @@ public:
 
 	// Null for an event that is not a probe.
 	const Probe *probe(size_t event) const { return probes_[event].get(); }
+	// Null if no event is one of those.
+	EnclaveEvents *enclave_events() const { return enclave_events_.get(); }
+	Status check(size_t event) const;
 	std::vector<Error> errors() const;
 	std::vector<std::string> warnings() const;
 	const CodeLog &log() const { return log_; }
@@ -48,6 +52,7 @@ private:
 
 	Tracker() = default;
 	Status create_probes(const std::vector<EventSpec> &events);
+	Status check_enclave_events() const;
 	Status attach(const Target &target);
 	Result<Program> open_program(pid_t pid, bool newborn);
 	Program *find(pid_t pid);
@@ -71,6 +76,8 @@ private:
 	std::unique_ptr<Backend> backend_;
 	std::unique_ptr<Watch> watch_;
 	std::vector<std::unique_ptr<Probe>> probes_;
+	std::vector<EventSpec> events_;
+	std::unique_ptr<EnclaveEvents> enclave_events_;
 	std::map<pid_t, Program> programs_;
 	// Kept to explain unknown names with.
 	std::optional<ProcessCode> exited_root_, exited_child_;

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0
+/* An enclave with an ecall for each thing that a tool has to cope with. */
+
+#include "runtime/runtime.h"
+#include "runtime/protocol.h"
+#include "subject.h"
+
+#define VISIBLE		__attribute__((noipa))
+#define GPRSGX_RIP	17
+#define UD2_BYTES	2
+
+asm(".text\n"
+	".type starts_with_x87, @function\n"
+	"starts_with_x87: fldpi; fstp %st(0); ret\n"
+	".size starts_with_x87, . - starts_with_x87\n");
+
+static VISIBLE unsigned long inner(unsigned long rounds)
+{
+	unsigned long state = 1;
+
+	while (rounds--)
+		state = (state ^ state >> 7) * 0x9e3779b97f4a7c15;
+	return state;
+}
+
+static VISIBLE unsigned long outer(unsigned long rounds)
+{
+	return inner(rounds) | 1;
+}
+
+static VISIBLE long faulting(void)
+{
+	asm volatile("ud2");
+	return 1;
+}
+
+static VISIBLE long skip_fault(unsigned long *interrupted)
+{
+	interrupted[GPRSGX_RIP] += UD2_BYTES;
+	return 1;
+}
+
+static long touch(const struct subject_job *job)
+{
+	for (unsigned long page = 0; page < job->heap_pages; page++)
+		job->heap[page * ENCLAVE_PAGE]++;
+	return 1;
+}
+
+long enclave_main(long ecall, void *argument, unsigned long *interrupted)
+{
+	const struct subject_job *job = argument;
+
+	if (interrupted)
+		return !!skip_fault(interrupted);
+	if (ecall == SUBJECT_FAULT)
+		return !!faulting();
+	return ecall == SUBJECT_TOUCH ? touch(job) : !!outer(job->rounds);
+}

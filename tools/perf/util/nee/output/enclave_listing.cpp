@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/output/enclave_listing.h"
+
+#include <cinttypes>
+
+#include "nee/output/json.h"
+#include "nee/text.h"
+
+namespace nee {
+
+std::string EnclaveListing::text() const
+{
+	std::string text = format("%s enclave at %#" PRIx64 ", %" PRIu64 " KiB, %" PRIu64 " %s\n",
+				  enclave.mode_name(), enclave.start, enclave.size() >> 10,
+				  enclave.threads, enclave.threads == 1 ? "thread" : "threads");
+
+	for (const std::string &image : images)
+		text += "  holds " + printable(image) + "\n";
+	return text;
+}
+
+std::string EnclaveListing::json() const
+{
+	std::string paths;
+
+	for (const std::string &image : images)
+		paths += (paths.empty() ? "" : ", ") + json_string(image);
+	return format(R"({"type": "enclave", "base": "0x%)" PRIx64 R"(", "size": %)" PRIu64
+		      R"(, "threads": %)" PRIu64 R"(, "mode": "%s", "images": [%s]})"
+		      "\n",
+		      enclave.start, enclave.size(), enclave.threads, enclave.mode_name(),
+		      paths.c_str());
+}
+
+} // namespace nee

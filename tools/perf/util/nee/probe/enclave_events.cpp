@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/probe/enclave_events.h"
+
+#include <cerrno>
+#include <cinttypes>
+#include <unistd.h>
+
+#include "nee/image/instructions.h"
+#include "nee/image/unwind.h"
+#include "nee/text.h"
+
+namespace nee {
+namespace {
+
+constexpr const char *LEAF_IS_EENTER = "ax:u32 == 2";
+
+bool needs_sites(EnclaveCount count)
+{
+	return count == EnclaveCount::Ecalls || count == EnclaveCount::Exits;
+}
+
+} // namespace
+
+std::optional<perf_event_attr> enclave_source_for(const Target &target, lwfp_source source)
+{
+	if (target.system_wide || !machine_has_sgx())
+		return std::nullopt;
+
+	const Result<std::unique_ptr<Backend>> backend = open_lwfp_backend();
+	const Result<Process> process = Process::open(target.pid ? target.pid : getpid());
+	if (!backend || !process)
+		return std::nullopt;
+
+	const perf_event_attr attr = (*backend)->source_event(source);
+	return open_perf_event(attr, process->live_thread()) ? std::optional(attr) : std::nullopt;
+}
+
+void add_default_enclave_events(const Target &target, std::vector<EventSpec> &events)
+{
+	if (target.pid && !target.wait) {
+		const Result<Process> process = Process::open(target.pid);
+
+		if (!process || !maps_enclave(*process))
+			return;
+	}
+	if (!enclave_source_for(target, LWFP_SOURCE_AEX))
+		return;
+
+	const Result<std::vector<EventSpec>> all = parse_event_list("enclave:*");
+	for (const EventSpec &event : *all)
+		events.emplace_back(event).by_default = true;
+}
+
+Error explain_in_enclave(const Process &process, uint64_t address, const Error &refusal)
+{
+	const Mapping *mapping = process.mapping_at(address);
+
+	if (!mapping || !is_enclave_device(mapping->path))
+		return refusal;
+	if (refusal.code == EPERM)
+		return {format("it is in %s", PRODUCTION_ENCLAVE), refusal.code};
+	if (refusal.code != EOPNOTSUPP)
+		return refusal;
+
+	const Result<Instruction> instruction = instruction_holding(
+		process.read({address, address + MAX_INSTRUCTION_BYTES}), address, 0);
+	if (!instruction)
+		return {"its instruction cannot be emulated in an enclave; try another with +OFFSET",
+			refusal.code};
+	return {format("'%s' cannot be emulated in an enclave; try the next instruction, %" PRIu64
+		       " bytes on, with +OFFSET",
+		       instruction->text.c_str(), instruction->size),
+		refusal.code};
+}
+
+Result<std::unique_ptr<EnclaveEvents>>
+EnclaveEvents::create(Backend &backend, const std::vector<EventSpec> &specs, bool inherit)
+{
+	std::unique_ptr<EnclaveEvents> events(new EnclaveEvents(backend));
+	const Filter is_eenter = NEE_TRY(compile_filter(LEAF_IS_EENTER));
+
+	events->entries_ = NEE_TRY(backend.create_set({}, inherit));
+	events->filtered_entries_ = NEE_TRY(backend.create_set(is_eenter, inherit));
+	events->exits_ = NEE_TRY(backend.create_set({}, inherit));
+	events->vdso_ = open_vdso();
+	for (const EventSpec &spec : specs)
+		events->sites_wanted_ |= spec.enclave && needs_sites(*spec.enclave);
+	return events;
+}
+
+void EnclaveEvents::update(const ProcessCode &code)
+{
+	const Process &process = code.process();
+	const auto [entry, is_new] = programs_.try_emplace(process.pid());
+	Program &program = entry->second;
+
+	program.thread = process.live_thread();
+	if (std::exchange(program.mappings_version, process.mappings_version()) ==
+		    process.mappings_version() ||
+	    !(is_new || maps_enclave(process)))
+		return;
+	refresh(program);
+	if (is_new)
+		program.first_evictions = program.evictions;
+	if (!maps_enclave(process))
+		return;
+
+	enclave_seen_ = true;
+	if (!sites_wanted_)
+		return;
+	for (const Mapping &mapping : process.mappings()) {
+		if (vdso_ && mapping.path == "[vdso]")
+			arm(process, vdso_, mapping.start);
+	}
+	code.for_each([&](const CodeRef &unit) {
+		if (unit->source->mapped_file)
+			arm(process, unit->source->elf, unit->bias);
+	});
+}
+
+void EnclaveEvents::arm(const Process &process, const std::shared_ptr<const ElfImage> &elf,
+			uint64_t bias)
+{
+	const auto [gates, is_new] = gates_.try_emplace(elf);
+
+	if (is_new)
+		gates->second = find_enclave_gates(*elf);
+	for (const EnclaveGate &gate : gates->second) {
+		add(gate.always_enters ? *entries_ : *filtered_entries_, process,
+		    gate.before + bias);
+		add(*exits_, process, gate.after + bias);
+	}
+}
+
+void EnclaveEvents::add(ProbeSet &set, const Process &process, uint64_t address)
+{
+	const Result<std::vector<Status>> outcomes = set.add(process.live_thread(), {address});
+	const Status added = outcomes ? outcomes->front() : outcomes.error();
+
+	armed_ |= bool(added);
+	if (!added && added.error().code != ESRCH && !refusal_)
+		refusal_ = fail("cannot probe %#" PRIx64 ", beside an ENCLU: %s", address,
+				added.error().message.c_str());
+}
+
+void EnclaveEvents::refresh(Program &program)
+{
+	const Result<EnclaveTable> table = backend_.enclaves(program.thread);
+	uint64_t threads = 0;
+
+	if (!table)
+		return;
+	program.evictions = std::max(program.evictions, table->evictions);
+	for (const Enclave &enclave : table->enclaves)
+		threads += enclave.threads;
+	most_threads_ = std::max(most_threads_, threads);
+}
+
+void EnclaveEvents::forget(pid_t pid, bool still_there)
+{
+	auto gone = programs_.extract(pid);
+
+	if (!gone)
+		return;
+	if (still_there)
+		refresh(gone.mapped());
+	past_evictions_ += gone.mapped().evictions - gone.mapped().first_evictions;
+}
+
+uint64_t EnclaveEvents::evictions()
+{
+	uint64_t total = past_evictions_;
+
+	for (auto &[pid, program] : programs_) {
+		refresh(program);
+		total += program.evictions - program.first_evictions;
+	}
+	return total;
+}
+
+std::vector<perf_event_attr> EnclaveEvents::counting_events(EnclaveCount count) const
+{
+	switch (count) {
+	case EnclaveCount::Ecalls:
+		return {entries_->counting_event(), filtered_entries_->counting_event()};
+	case EnclaveCount::Exits:
+		return {exits_->counting_event()};
+	case EnclaveCount::AsyncExits:
+		return {backend_.source_event(LWFP_SOURCE_AEX)};
+	case EnclaveCount::EpcFaults:
+		return {backend_.source_event(LWFP_SOURCE_EPC_FAULT)};
+	default:
+		return {};
+	}
+}
+
+Status EnclaveEvents::check(const EventSpec &event) const
+{
+	const char *name = event.text.c_str();
+
+	if (!enclave_seen_)
+		return fail("%s: the target has mapped no SGX enclave", name);
+	if (needs_sites(*event.enclave) && refusal_)
+		return fail("%s: %s", name, refusal_->message.c_str());
+	if (needs_sites(*event.enclave) && !armed_)
+		return fail("%s: the target has no ENCLU in a vDSO, or that a symbol leads to",
+			    name);
+	return {};
+}
+
+std::optional<std::string> EnclaveEvents::doubt(std::optional<uint64_t> ecalls,
+						std::optional<uint64_t> exits) const
+{
+	if (!armed_ || refusal_)
+		return std::nullopt;
+	if (ecalls.value_or(0) + exits.value_or(0) == 0)
+		return "no ecall or exit passed the vDSO's ENCLU, or one that a symbol leads to; "
+		       "any that a stripped runtime made with its own were missed";
+	if (ecalls && exits && *ecalls > *exits + most_threads_)
+		return format("%" PRIu64 " ecalls did not come back to the instruction after their "
+			      "ENCLU: they ended in exceptions, or their exits were missed",
+			      *ecalls - *exits);
+	return std::nullopt;
+}
+
+} // namespace nee
