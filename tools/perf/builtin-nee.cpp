@@ -18,8 +18,11 @@ struct Subcommand {
 
 constexpr Subcommand SUBCOMMANDS[] = {
 	{"list", "show the images and names that can be probed", nee::cmd_list},
+	{"usdt", "show USDT probes and their arguments", nee::cmd_usdt},
 	{"stat", "count calls, beside perf's own events", nee::cmd_stat},
 	{"record", "sample calls or CPU time into perf.data", nee::cmd_record},
+	{"trace", "print each hit as it happens, with its arguments", nee::cmd_trace},
+	{"bench", "measure the latency that a hook adds", nee::cmd_bench},
 };
 
 nee::Result<int> dispatch(int argc, const char **argv)

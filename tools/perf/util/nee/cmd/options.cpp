@@ -5,6 +5,7 @@
 #include <cinttypes>
 
 #include "nee/bridge/options.h"
+#include "nee/probe/fetch.h"
 #include "nee/probe/filter.h"
 #include "nee/text.h"
 
@@ -32,13 +33,13 @@ public:
 	{
 		return {
 			{'e', "event", "event",
-			 "elwfp:NAME[@IMAGE][+OFFSET], elwfp:0xADDR or one of perf's events",
+			 "elwfp:NAME[@IMAGE][+OFFSET][%return], elwfp:0xADDR, usdt:PROVIDER:NAME or one of perf's events",
 			 [this](const char *text) { return add_events(text); }},
 			{0, "filter", "expr",
 			 "keep only the hits of the preceding -e for which this holds",
 			 [this](const char *text) { return add_filter(text); }},
-			{0, "fetch", "args", nullptr,
-			 [](const char *) { return Status(fail("--fetch is not supported")); }},
+			{0, "fetch", "args", "read these at each hit of the preceding -e",
+			 [this](const char *text) { return add_fetch(text); }},
 		};
 	}
 
@@ -60,10 +61,25 @@ private:
 			if (event.enclave)
 				return fail("%s takes no --filter", event.text.c_str());
 			if (event.probe)
-				NEE_CHECK(compile_filter(text));
+				NEE_CHECK(filter_needs_names(text));
 			event.filter = event.filter.empty()
 					       ? text
 					       : "(" + event.filter + ") && (" + text + ")";
+		}
+		return {};
+	}
+
+	Status add_fetch(const std::string &text)
+	{
+		if (events_.empty())
+			return fail("--fetch must follow the -e that it is for");
+		for (size_t index = latest_; index < events_.size(); index++) {
+			EventSpec &event = events_[index];
+			if (!event.probe)
+				return fail("%s is not a probe, and takes no --fetch",
+					    event.text.c_str());
+			event.fetch += (event.fetch.empty() ? "" : ",") + text;
+			NEE_CHECK(compile_fetch(event.fetch, nullptr));
 		}
 		return {};
 	}

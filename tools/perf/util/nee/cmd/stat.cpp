@@ -1,14 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "nee/cmd/stat.h"
+
+#include <algorithm>
 #include <cmath>
-#include <cstdio>
-#include <ctime>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "nee/cmd/commands.h"
-#include "nee/cmd/options.h"
-#include "nee/output/counts.h"
 #include "nee/probe/counters.h"
 #include "nee/probe/enclave_events.h"
 #include "nee/text.h"
@@ -18,14 +14,6 @@ namespace {
 
 constexpr const char *DEFAULT_EVENTS =
 	"task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
-
-struct StatOptions : RunOptions {
-	CountFormat format;
-	std::string output;
-	bool append = false;
-	uint64_t interval_ms = 0;
-	uint64_t repeat = 1; // zero for ever
-};
 
 Result<StatOptions> parse_stat_options(int argc, const char **argv)
 {
@@ -44,6 +32,11 @@ Result<StatOptions> parse_stat_options(int argc, const char **argv)
 		number_option('r', "repeat", "n",
 			      "run the command n times and print the mean (0: for ever)",
 			      options.repeat, 0, UINT32_MAX),
+		flag_option(0, "latency", "time each call or system call", options.latency),
+		text_option(0, "by", "key", "count by comm, pid, tid, cpu or an argument",
+			    options.by),
+		text_option(0, "bpf-prog", "id|name|all",
+			    "time BPF programs that are loaded already", options.bpf_programs),
 	};
 	static_cast<RunOptions &>(options) =
 		NEE_TRY(parse_run_options(argc, argv, usage, std::move(own)));
@@ -54,23 +47,11 @@ Result<StatOptions> parse_stat_options(int argc, const char **argv)
 		return fail("-r needs a command to repeat");
 	if (options.format.separator == "\\t")
 		options.format.separator = "\t";
-	if (options.events.empty()) {
+	if (options.events.empty() && options.is_plain()) {
 		options.events = NEE_TRY(parse_event_list(DEFAULT_EVENTS));
 		add_default_enclave_events(options.target, options.events);
 	}
 	return options;
-}
-
-std::string subject_of(const Target &target)
-{
-	if (target.pid)
-		return format("process id '%d'", target.pid);
-	if (target.system_wide)
-		return "'system wide'";
-	std::string words;
-	for (const std::string &word : target.command)
-		words += (words.empty() ? "" : " ") + word;
-	return "'" + words + "'";
 }
 
 void add_reading(CountRow &row, const Counter &counter, const Reading &reading, bool armed)
@@ -94,7 +75,7 @@ void add_reading(CountRow &row, const Counter &counter, const Reading &reading, 
 
 class Stat {
 public:
-	explicit Stat(StatOptions options) : options_(std::move(options)) {}
+	explicit Stat(StatOptions options) : options_(std::move(options)), output_(options_) {}
 
 	Result<int> run()
 	{
@@ -112,7 +93,7 @@ public:
 			if (doubt_)
 				print_warning(*doubt_);
 			const int status = report_outcome(*session);
-			NEE_CHECK(status_);
+			NEE_CHECK(output_.status());
 			if (last)
 				return status;
 		}
@@ -123,13 +104,13 @@ private:
 	{
 		const Counters counters =
 			NEE_TRY(Counters::open(session, options_.target, options_.events));
-		NEE_CHECK(open_output());
+		NEE_CHECK(output_.open());
 		previous_.assign(counters.list().size(), {});
 		if (options_.interval_ms) {
-			print(options_.format.interval_heading());
+			output_.print(options_.format.interval_heading());
 			session.every(options_.interval_ms, [&] {
 				print_interval(session, counters);
-				if (!status_)
+				if (!output_.status())
 					session.stop();
 			});
 		}
@@ -180,43 +161,20 @@ private:
 	void print_interval(const Session &session, const Counters &counters)
 	{
 		std::vector<CountRow> rows;
-		if (status_)
-			status_ = add_counts(rows, session, counters);
-		print(options_.format.interval(counters.elapsed_ns(), rows));
+		if (const Status read = add_counts(rows, session, counters); !read)
+			return output_.give_up(read.error());
+		output_.print(options_.format.interval(counters.elapsed_ns(), rows));
 	}
 
 	void print_totals(uint64_t runs)
 	{
-		print(options_.format.totals(subject_of(options_.target),
-					     std::exchange(totals_, {}),
-					     std::exchange(seconds_, {}), runs));
-	}
-
-	// Not before the events have opened, so that bad input leaves an earlier file alone.
-	Status open_output()
-	{
-		if (options_.output.empty() || options_.output == "-" || file_)
-			return {};
-		const int mode = options_.append ? O_APPEND : O_TRUNC;
-		file_.reset(open(options_.output.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | mode,
-				 DEFFILEMODE));
-		if (!file_)
-			return fail_errno("cannot write %s", options_.output.c_str());
-		const time_t now = time(nullptr);
-		if (!options_.format.json)
-			print(format("# started on %s\n", ctime(&now)));
-		return status_;
-	}
-
-	void print(const std::string &text)
-	{
-		if (status_ && dprintf(file_ ? file_.get() : STDERR_FILENO, "%s", text.c_str()) < 0)
-			status_ = fail_errno("cannot write the counts");
+		output_.print(options_.format.totals(subject_of(options_.target),
+						     std::exchange(totals_, {}),
+						     std::exchange(seconds_, {}), runs));
 	}
 
 	StatOptions options_;
-	Fd file_;
-	Status status_; // the first failure to print
+	StatOutput output_;
 	std::vector<Reading> previous_;
 	std::vector<CountRow> totals_;
 	Average seconds_;
@@ -227,7 +185,17 @@ private:
 
 Result<int> cmd_stat(int argc, const char **argv)
 {
-	return Stat(NEE_TRY(parse_stat_options(argc, argv))).run();
+	StatOptions options = NEE_TRY(parse_stat_options(argc, argv));
+	const bool probes = std::any_of(options.events.begin(), options.events.end(),
+					[](const EventSpec &event) { return event.probe; });
+
+	if (options.is_plain())
+		return Stat(std::move(options)).run();
+	if (!options.bpf_programs.empty())
+		return stat_bpf_programs(std::move(options));
+	if (options.by.empty() && probes)
+		return stat_latency(std::move(options));
+	return stat_aggregated(std::move(options));
 }
 
 } // namespace nee

@@ -9,7 +9,7 @@
 
 #include "nee/env/enclave.h"
 #include "nee/env/process.h"
-#include "nee/probe/filter.h"
+#include "nee/image/operand.h"
 #include "nee/result.h"
 
 namespace nee {
@@ -18,6 +18,14 @@ namespace nee {
 struct SiteLosses {
 	uint64_t overwritten = 0;
 	uint64_t failed = 0;
+	uint64_t unreadable = 0; // hits whose filter needed memory that could not be read
+};
+
+struct SiteRequest {
+	uint64_t address = 0;
+	uint64_t cookie = 0;
+	uint64_t semaphore = 0;
+	Expression program = {}; // statements, as for LWFP_IOC_ADD_PROGRAM; or none
 };
 
 // The sites of one event, in all processes. They are removed with the set.
@@ -25,10 +33,10 @@ class ProbeSet {
 public:
 	virtual ~ProbeSet() = default;
 
-	// Arms the addresses in the process of thread `tid`. Returns the outcome for
+	// Arms the sites in the process of thread `tid`. Returns the outcome for
 	// each; one that was armed already succeeds.
 	virtual Result<std::vector<Status>> add(pid_t tid,
-						const std::vector<uint64_t> &addresses) = 0;
+						const std::vector<SiteRequest> &sites) = 0;
 	virtual void remove(pid_t tid, const std::vector<uint64_t> &addresses) = 0;
 	// Retires the sites whose code has been replaced.
 	virtual void verify(pid_t tid) = 0;
@@ -73,7 +81,7 @@ public:
 	virtual ~Backend() = default;
 
 	// With `inherit`, a forked child keeps its parent's sites.
-	virtual Result<std::unique_ptr<ProbeSet>> create_set(const Filter &filter,
+	virtual Result<std::unique_ptr<ProbeSet>> create_set(const Expression &filter,
 							     bool inherit) = 0;
 	virtual Result<std::unique_ptr<Watch>> watch(pid_t tid, bool inherit, unsigned hold_ms) = 0;
 	// Reads memory as it would be without anyone's probes. Returns the bytes read.

@@ -7,6 +7,7 @@
 
 #include "nee/image/instructions.h"
 #include "nee/image/unwind.h"
+#include "nee/probe/filter.h"
 #include "nee/text.h"
 
 namespace nee {
@@ -77,7 +78,7 @@ Result<std::unique_ptr<EnclaveEvents>>
 EnclaveEvents::create(Backend &backend, const std::vector<EventSpec> &specs, bool inherit)
 {
 	std::unique_ptr<EnclaveEvents> events(new EnclaveEvents(backend));
-	const Filter is_eenter = NEE_TRY(compile_filter(LEAF_IS_EENTER));
+	const Expression is_eenter = NEE_TRY(compile_filter(LEAF_IS_EENTER, {}));
 
 	events->entries_ = NEE_TRY(backend.create_set({}, inherit));
 	events->filtered_entries_ = NEE_TRY(backend.create_set(is_eenter, inherit));
@@ -134,7 +135,7 @@ void EnclaveEvents::arm(const Process &process, const std::shared_ptr<const ElfI
 
 void EnclaveEvents::add(ProbeSet &set, const Process &process, uint64_t address)
 {
-	const Result<std::vector<Status>> outcomes = set.add(process.live_thread(), {address});
+	const Result<std::vector<Status>> outcomes = set.add(process.live_thread(), {{address}});
 	const Status added = outcomes ? outcomes->front() : outcomes.error();
 
 	armed_ |= bool(added);

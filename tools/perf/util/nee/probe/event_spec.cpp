@@ -7,6 +7,7 @@ namespace nee {
 namespace {
 
 constexpr size_t NOWHERE = std::string_view::npos;
+constexpr std::string_view RETURN_SUFFIX = "%return";
 
 bool has_prefix(std::string_view text, std::string_view prefix)
 {
@@ -20,7 +21,7 @@ bool is_probe(std::string_view text)
 
 bool is_usdt(std::string_view text)
 {
-	return has_prefix(text, "usdt:");
+	return has_prefix(text, "usdt:") || has_prefix(text, "sdt_") || has_prefix(text, "%sdt_");
 }
 
 bool is_enclave(std::string_view text)
@@ -52,7 +53,7 @@ Status add_enclave_events(const std::string &text, std::vector<EventSpec> &event
 // perf's own events hold commas of their own, so they run up to the next of ours.
 size_t end_of_event(std::string_view text)
 {
-	const bool ours = is_probe(text) || is_enclave(text);
+	const bool ours = is_probe(text) || is_usdt(text) || is_enclave(text);
 	bool quoted = false;
 	for (size_t at = 0; at < text.size(); at++) {
 		const std::string_view rest = text.substr(at + 1);
@@ -90,8 +91,9 @@ Result<ProbeSpec> parse_probe(std::string_view text)
 	if (probe.literal)
 		probe.name = NEE_TRY(take_quoted(text));
 
-	if (ends_with(lower_case(text), "%return"))
-		return fail("%%return is not supported");
+	probe.at_return = ends_with(lower_case(text), RETURN_SUFFIX);
+	if (probe.at_return)
+		text.remove_suffix(RETURN_SUFFIX.size());
 	if (const size_t plus = text.rfind('+'); plus != NOWHERE) {
 		const std::string_view digits = trim(text.substr(plus + 1));
 		if (const auto offset = parse_number(digits)) {
@@ -110,14 +112,16 @@ Result<ProbeSpec> parse_probe(std::string_view text)
 	}
 
 	text = trim(text);
+	if (probe.at_return && probe.offset)
+		return fail("+OFFSET and %%return cannot be used together");
 	if (probe.literal && !text.empty())
-		return fail("only @IMAGE and +OFFSET can follow a quoted name");
+		return fail("only @IMAGE, +OFFSET and %%return can follow a quoted name");
 	if (!probe.literal && has_prefix(text, "0x")) {
 		probe.address = parse_hex(text);
 		if (!probe.address)
 			return fail("that is not a 64-bit hexadecimal address");
-		if (probe.offset || !probe.image.empty())
-			return fail("an address takes no @IMAGE or +OFFSET");
+		if (probe.offset || !probe.image.empty() || probe.at_return)
+			return fail("an address takes no @IMAGE, +OFFSET or %%return");
 		return probe;
 	}
 	if (!probe.literal)
@@ -126,6 +130,27 @@ Result<ProbeSpec> parse_probe(std::string_view text)
 		return fail("a name or an address must follow the colon");
 	if (!probe.literal && contains(text, "(") && !contains(text, ")"))
 		return fail("a comma ends the event; put the name in double quotes");
+	return probe;
+}
+
+Result<ProbeSpec> parse_usdt(std::string_view text)
+{
+	ProbeSpec probe;
+	probe.usdt = true;
+	text = text.substr(text.find_first_of(":_") + 1);
+	if (const size_t at = text.find('@'); at != NOWHERE) {
+		probe.image = trim(text.substr(at + 1));
+		text = text.substr(0, at);
+		if (probe.image.empty())
+			return fail("an image must follow the @");
+	}
+	const size_t colon = text.find(':');
+	const std::string_view provider = trim(text.substr(0, colon));
+	const std::string_view name = colon == NOWHERE ? "" : trim(text.substr(colon + 1));
+	if (provider.empty() || name.empty() || contains(name, ":"))
+		return fail(
+			"expected usdt:PROVIDER:NAME; * stands for any, and perf nee usdt lists them");
+	probe.name = std::string(provider) + ":" + std::string(name);
 	return probe;
 }
 
@@ -140,8 +165,6 @@ Result<std::vector<EventSpec>> parse_event_list(std::string_view text)
 		text.remove_prefix(end);
 		if (event.text.empty())
 			return fail("-e has an empty event");
-		if (is_usdt(event.text))
-			return fail("%s: USDT probes are not supported", event.text.c_str());
 		if (starts_with(event.text, "{") && !contains(event.text, "}"))
 			return fail("%s: a group must end with }, and cannot hold a probe",
 				    event.text.c_str());
@@ -149,8 +172,10 @@ Result<std::vector<EventSpec>> parse_event_list(std::string_view text)
 			NEE_CHECK(add_enclave_events(event.text, events));
 			continue;
 		}
-		if (is_probe(event.text)) {
-			const Result<ProbeSpec> probe = parse_probe(event.text);
+		if (is_probe(event.text) || is_usdt(event.text)) {
+			const Result<ProbeSpec> probe = is_usdt(event.text)
+								? parse_usdt(event.text)
+								: parse_probe(event.text);
 			if (!probe)
 				return fail("%s: %s", event.text.c_str(),
 					    probe.error().message.c_str());

@@ -11,13 +11,22 @@
 
 namespace nee {
 
-// NAME[@IMAGE][+OFFSET], or 0xADDR.
+// NAME[@IMAGE][+OFFSET][%return], 0xADDR, or for USDT PROVIDER:NAME[@IMAGE].
 struct ProbeSpec {
 	std::string name;
 	bool literal = false; // it was quoted, and so is no glob
 	std::string image;
 	uint64_t offset = 0;
 	std::optional<uint64_t> address;
+	bool at_return = false;
+	bool usdt = false; // and the name is PROVIDER:NAME
+};
+
+// What a subcommand needs of a probe's hits.
+enum class Detail {
+	Count,
+	Values, // a struct lwfp_hit with the site's operands, or with what was fetched
+	Calls	// the same at a function's entry and at its exits, with no operands
 };
 
 // The enclave:NAME events.
@@ -36,6 +45,8 @@ struct EventSpec {
 	std::string filter; // as typed; for a probe, known to compile
 	std::optional<EnclaveCount> enclave = std::nullopt;
 	bool by_default = false; // so it is left out if the target has no enclave
+	std::string fetch = {};
+	Detail detail = Detail::Count;
 };
 
 // Splits the argument of one -e.

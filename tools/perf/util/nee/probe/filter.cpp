@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/probe/filter.h"
 
+#include <algorithm>
 #include <asm/perf_regs.h>
 
 #include "nee/text.h"
@@ -63,9 +64,15 @@ std::optional<Register> find_register(std::string_view name)
 
 class Compiler {
 public:
-	explicit Compiler(std::string_view text) : text_(text), rest_(trim(text)) {}
+	// Without `names`, any name is accepted.
+	Compiler(std::string_view text, const Operands *names)
+		: text_(text), rest_(trim(text)), names_(names)
+	{
+	}
 
-	Result<Filter> compile()
+	bool used_names() const { return used_names_; }
+
+	Result<Expression> compile()
 	{
 		NEE_CHECK(expression(1));
 		if (starts_with(rest_, "="))
@@ -169,17 +176,43 @@ private:
 		if (!rest_.empty() && isdigit(uint8_t(rest_[0])))
 			return constant();
 
-		accept("%");
+		const bool must_be_register = accept("%");
 		const auto found = find_register(lower_case(word()));
+		if (!found && !must_be_register && !word().empty())
+			return named_value();
 		if (!found)
 			return error(
-				"expected a number or a register (ax bx cx dx si di bp sp ip flags r8-r15)");
+				"expected a number, a name or a register (ax bx cx dx si di bp sp ip flags r8-r15)");
 		accept(word());
 		emit(LWFP_OP_REG, found->number);
 		if (found->bits == 64)
 			return Sign::Unsigned;
 		emit(LWFP_OP_ZEXT, found->bits);
 		return Sign::Plain;
+	}
+
+	Result<Sign> named_value()
+	{
+		used_names_ = true;
+		if (!names_) {
+			accept(word());
+			emit(LWFP_OP_CONST);
+			return Sign::Plain;
+		}
+		const auto named = std::find_if(names_->begin(), names_->end(),
+						[&](const Operand &o) { return o.name == word(); });
+		if (named == names_->end())
+			return error("no register or argument has that name");
+		if (!named->problem.empty())
+			return error(named->problem.c_str());
+		if (named->type.kind == ValueType::Kind::Float ||
+		    named->type.kind == ValueType::Kind::Bytes)
+			return error("only integers and pointers can be compared");
+		accept(word());
+		program_.insert(program_.end(), named->code.begin(), named->code.end());
+		if (named->type.kind == ValueType::Kind::Signed)
+			return Sign::Signed;
+		return named->type.size < 8 ? Sign::Plain : Sign::Unsigned;
 	}
 
 	Result<Sign> constant()
@@ -212,16 +245,25 @@ private:
 
 	std::string_view text_;
 	std::string_view rest_;
-	Filter program_;
+	const Operands *names_;
+	bool used_names_ = false;
+	Expression program_;
 	int depth_ = 0; // of the kernel's stack
 	int nesting_ = 0;
 };
 
 } // namespace
 
-Result<Filter> compile_filter(std::string_view text)
+Result<Expression> compile_filter(std::string_view text, const Operands &names)
 {
-	return Compiler(text).compile();
+	return Compiler(text, &names).compile();
+}
+
+Result<bool> filter_needs_names(std::string_view text)
+{
+	Compiler compiler(text, nullptr);
+	NEE_CHECK(compiler.compile());
+	return compiler.used_names();
 }
 
 } // namespace nee

@@ -2,18 +2,18 @@
 #ifndef PERF_NEE_PROBE_FILTER_H
 #define PERF_NEE_PROBE_FILTER_H
 
-#include <linux/lwfp.h>
 #include <string_view>
-#include <vector>
 
+#include "nee/image/operand.h"
 #include "nee/result.h"
 
 namespace nee {
 
-using Filter = std::vector<lwfp_filter_insn>;
+// Compiles a C expression over registers and named values. An error says where it is.
+Result<Expression> compile_filter(std::string_view text, const Operands &names);
 
-// Compiles a C expression over registers. An error says where it is.
-Result<Filter> compile_filter(std::string_view text);
+// Checks the syntax alone. Returns whether it needs names, and so differs from site to site.
+Result<bool> filter_needs_names(std::string_view text);
 
 } // namespace nee
 

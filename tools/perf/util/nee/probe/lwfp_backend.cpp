@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <cstring>
 #include <fcntl.h>
+#include <map>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -27,6 +28,8 @@ const char *refusal_reason(int code)
 		return "it is in a shared mapping, where a breakpoint would reach other processes";
 	case EBUSY:
 		return "a breakpoint is there already, from a debugger, a uprobe or the runtime";
+	case ENXIO:
+		return "its semaphore is not in private, writable memory";
 	case EILSEQ:
 		return "its bytes are not an instruction";
 	case EOPNOTSUPP:
@@ -90,14 +93,29 @@ Result<Fd> open_owner(uint32_t type, bool inherit)
 					  : "cannot open an LWFP event");
 }
 
+int send_program(int set, unsigned long command, const Expression &program)
+{
+	auto request = sized_request<lwfp_filter>();
+	request.nr = program.size();
+	request.insns = reinterpret_cast<uintptr_t>(program.data());
+	return ioctl(set, command, &request);
+}
+
 class LwfpSet final : public ProbeSet {
 public:
 	LwfpSet(uint32_t type, Fd owner) : type_(type), owner_(std::move(owner)) {}
 
-	Result<std::vector<Status>> add(pid_t tid, const std::vector<uint64_t> &addresses) override
+	Result<std::vector<Status>> add(pid_t tid,
+					const std::vector<SiteRequest> &requests) override
 	{
+		std::vector<lwfp_site> sites;
+		for (const SiteRequest &request : requests)
+			sites.push_back({request.address, request.cookie, 0, 0, request.semaphore,
+					 NEE_TRY(number_of(request.program)), 0});
+		NEE_CHECK(change(LWFP_IOC_ADD, tid, sites));
+
 		std::vector<Status> outcomes;
-		for (const lwfp_site &site : NEE_TRY(change(LWFP_IOC_ADD, tid, addresses))) {
+		for (const lwfp_site &site : sites) {
 			if (site.status && site.status != -EEXIST)
 				outcomes.emplace_back(
 					Error{refusal_reason(-site.status), -site.status});
@@ -109,8 +127,11 @@ public:
 
 	void remove(pid_t tid, const std::vector<uint64_t> &addresses) override
 	{
+		std::vector<lwfp_site> sites(addresses.size());
+		for (size_t index = 0; index < sites.size(); index++)
+			sites[index].addr = addresses[index];
 		// A site that cannot be removed has ended with its code or its process.
-		(void)change(LWFP_IOC_REMOVE, tid, addresses);
+		(void)change(LWFP_IOC_REMOVE, tid, sites);
 	}
 
 	void verify(pid_t tid) override { send(LWFP_IOC_LIST, tid, nullptr, 0); }
@@ -119,7 +140,7 @@ public:
 	{
 		auto info = sized_request<lwfp_info>();
 		ioctl(fd(), LWFP_IOC_INFO, &info);
-		return {info.overwritten, info.failed};
+		return {info.overwritten, info.failed, info.unreadable};
 	}
 
 	int fd() const override { return owner_.get(); }
@@ -142,22 +163,33 @@ private:
 		return ioctl(fd(), command, &request);
 	}
 
-	Result<std::vector<lwfp_site>> change(unsigned long command, pid_t tid,
-					      const std::vector<uint64_t> &addresses)
+	// Sites with the same program share one copy in the kernel.
+	Result<uint32_t> number_of(const Expression &program)
 	{
-		std::vector<lwfp_site> sites;
-		for (const uint64_t address : addresses)
-			sites.push_back({address, 0, 0, 0});
+		if (program.empty())
+			return 0;
+		uint32_t &number = programs_[{reinterpret_cast<const char *>(program.data()),
+					      program.size() * sizeof(lwfp_filter_insn)}];
+		const int added =
+			number ? number : send_program(fd(), LWFP_IOC_ADD_PROGRAM, program);
+		if (added < 0)
+			return fail_errno("the kernel refused its filter or arguments");
+		return number = added;
+	}
+
+	Status change(unsigned long command, pid_t tid, std::vector<lwfp_site> &sites)
+	{
 		for (size_t done = 0; done < sites.size(); done += LWFP_MAX_BATCH) {
 			if (send(command, tid, &sites[done],
 				 std::min<size_t>(sites.size() - done, LWFP_MAX_BATCH)) < 0)
 				return request_failed(tid);
 		}
-		return sites;
+		return {};
 	}
 
 	uint32_t type_;
 	Fd owner_;
+	std::map<std::string, uint32_t> programs_;
 };
 
 class LwfpWatch final : public Watch {
@@ -192,13 +224,11 @@ class LwfpBackend final : public Backend {
 public:
 	LwfpBackend(uint32_t type, Fd control) : type_(type), control_(std::move(control)) {}
 
-	Result<std::unique_ptr<ProbeSet>> create_set(const Filter &filter, bool inherit) override
+	Result<std::unique_ptr<ProbeSet>> create_set(const Expression &filter,
+						     bool inherit) override
 	{
 		Fd owner = NEE_TRY(open_owner(type_, inherit));
-		auto request = sized_request<lwfp_filter>();
-		request.nr = filter.size();
-		request.insns = reinterpret_cast<uintptr_t>(filter.data());
-		if (!filter.empty() && ioctl(owner.get(), LWFP_IOC_SET_FILTER, &request))
+		if (!filter.empty() && send_program(owner.get(), LWFP_IOC_SET_FILTER, filter))
 			return fail_errno("the kernel refused the filter");
 		return std::unique_ptr<ProbeSet>(new LwfpSet(type_, std::move(owner)));
 	}

@@ -1,103 +1,128 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/probe/probe.h"
 
+#include <algorithm>
+#include <asm/perf_regs.h>
 #include <cinttypes>
 
+#include "nee/probe/boundary.h"
+#include "nee/probe/fetch.h"
+#include "nee/probe/filter.h"
 #include "nee/text.h"
 
 namespace nee {
 namespace {
 
-constexpr size_t SHORTEST_BARE_ADDRESS = 5;
+constexpr size_t MAX_DOUBTS = 3;
 
 std::string sites(uint64_t count)
 {
 	return format("%" PRIu64 " %s", count, count == 1 ? "site was" : "sites were");
 }
 
+void require(const Expression &condition, Expression &program)
+{
+	program.insert(program.end(), condition.begin(), condition.end());
+	program.push_back({LWFP_OP_REQUIRE, 0, 0});
+}
+
 } // namespace
 
-Probe::Probe(const EventSpec &event, std::unique_ptr<ProbeSet> set)
-	: text_(event.text), spec_(*event.probe), pattern_(spec_.name, spec_.literal),
-	  image_path_(real_path(spec_.image)), set_(std::move(set))
+Probe::Probe(const EventSpec &event)
+	: event_(event), image_(spec().image),
+	  locator_(spec().usdt ? locate_usdt(event) : locate_by_name(event))
 {
 }
 
-bool Probe::in_wanted_image(const CodeSource &source) const
+Result<std::unique_ptr<Probe>> Probe::create(const EventSpec &event, Backend &backend, bool inherit)
 {
-	if (spec_.image.empty() || image_path_ == source.path ||
-	    (!source.elf && spec_.image == source.kind))
-		return true;
-	std::string_view name = base_name(source.path);
-	return consume(name, spec_.image) &&
-	       (name.empty() || name[0] == '.' || name == " (deleted)");
+	std::unique_ptr<Probe> probe(new Probe(event));
+	Expression filter;
+	if (!probe->locator_)
+		return fail("%s: USDT probes are not supported", event.text.c_str());
+	// A call is chosen at its entry, and its exit must be seen whatever the registers hold
+	// then.
+	if (!event.filter.empty())
+		probe->filter_by_site_ =
+			NEE_TRY(filter_needs_names(event.filter)) || event.detail == Detail::Calls;
+	if (!event.filter.empty() && !probe->filter_by_site_)
+		filter = NEE_TRY(compile_filter(event.filter, {}));
+	probe->set_ = NEE_TRY(backend.create_set(filter, inherit));
+	return probe;
 }
 
 std::vector<Match> Probe::matches(const CodeUnit &unit)
 {
-	std::vector<Match> found;
-	if (spec_.address || !in_wanted_image(*unit.source))
-		return found;
-	outcome_.image_seen = true;
+	if (spec().address)
+		return {};
+	outcome_.image_seen = outcome_.image_seen || image_.admits(*unit.source);
+	return locator_->matches(unit);
+}
 
-	const auto &elf = unit.source->elf;
-	if (!elf) {
-		for_each_symbol(unit, [&](const Symbol &symbol) {
-			if (const Fit fit = pattern_.fit(symbol, true); fit != Fit::None)
-				found.push_back({symbol, fit});
-		});
-		return found;
-	}
+Result<std::vector<SiteRequest>> Probe::requests(const ProcessCode &code, const CodeUnit &unit,
+						 const Match &match)
+{
+	const bool with_operands = filter_by_site_ || event_.detail == Detail::Values;
+	const Plan plan = NEE_TRY(locator_->plan(code, unit, match, with_operands));
+	std::vector<SiteRequest> sites;
+	for (const SitePlan &site : plan.sites)
+		sites.push_back(NEE_TRY(request({code, &unit, site}, match.symbol)));
 
-	// A file's symbols are searched once, however many processes load it.
-	const auto [linked, is_new] = linked_matches_.try_emplace(elf);
-	for (size_t index = 0; is_new && index < elf->symbols().size(); index++) {
-		const Symbol &symbol = elf->symbols()[index];
-		if (const Fit fit = pattern_.fit(symbol, false); fit != Fit::None)
-			linked->second.push_back({symbol, fit});
+	std::vector<std::string> &doubts = outcome_.doubts;
+	for (const std::string &doubt : plan.doubts) {
+		if (std::find(doubts.begin(), doubts.end(), doubt) == doubts.end() &&
+		    outcome_.doubted++ < MAX_DOUBTS)
+			doubts.push_back(doubt);
 	}
-	for (Match match : linked->second) {
-		if (unit.place(match.symbol))
-			found.push_back(match);
+	return sites;
+}
+
+Result<SiteRequest> Probe::request_at_address(const ProcessCode &code)
+{
+	SitePlan site;
+	site.address = *spec().address;
+	NEE_CHECK(check_address(code, site.address));
+	return request({code, nullptr, site}, {});
+}
+
+Result<SiteRequest> Probe::request(const Scope &scope, const Symbol &symbol)
+{
+	const SitePlan &site = scope.site;
+	SiteRequest request{site.address, 0, site.semaphore};
+	Operands fetched;
+	if (!event_.fetch.empty())
+		fetched = NEE_TRY(compile_fetch(event_.fetch, &scope));
+
+	if (!site.condition.empty())
+		require(site.condition, request.program);
+	if (filter_by_site_ && (event_.detail != Detail::Calls || site.role.entry)) {
+		Operands names = fetched;
+		names.insert(names.end(), site.operands.begin(), site.operands.end());
+		require(NEE_TRY(compile_filter(event_.filter, names)), request.program);
 	}
-	return found;
+	if (event_.detail == Detail::Count)
+		return request;
+
+	Operands shown = event_.fetch.empty() ? site.operands : fetched;
+	// The stack pointer tells which call an exit belongs to.
+	if (event_.detail == Detail::Calls)
+		shown = {{{"sp", {}, {}}, {{LWFP_OP_REG, 0, PERF_REG_X86_SP}}}};
+	emit_operands(shown, request.program);
+	// Only a site that has a program reports its cookie.
+	if (request.program.empty())
+		require({{LWFP_OP_CONST, 0, 1}}, request.program);
+	layouts_.push_back({std::string(symbol.name),
+			    symbol.address,
+			    site.address,
+			    site.role,
+			    {shown.begin(), shown.end()}});
+	request.cookie = layouts_.size();
+	return request;
 }
 
 bool Probe::hopeless() const
 {
 	return outcome_.indirect_by_name || (!outcome_.armed && outcome_.refusal);
-}
-
-std::string Probe::why_unknown(const std::vector<const ProcessCode *> &searched) const
-{
-	NearNames near(spec_.name);
-	bool has_generated = false;
-	for (const ProcessCode *code : searched) {
-		code->for_each([&](const CodeRef &unit) {
-			const bool generated = !unit->source->elf;
-			has_generated |= generated;
-			if (!in_wanted_image(*unit->source))
-				return;
-			for_each_symbol(*unit, [&](const Symbol &symbol) {
-				if (symbol.kind == Symbol::Kind::Code)
-					near.consider(symbol, generated);
-			});
-		});
-	}
-
-	std::string text = "no code has that name";
-	if (spec_.name.size() >= SHORTEST_BARE_ADDRESS && parse_hex(spec_.name))
-		return text + "; an address starts with 0x";
-	const std::vector<std::string> names = near.best();
-	for (const std::string &name : names)
-		text += (&name == &names.front() ? "; did you mean '" : " or '") + name + "'";
-	if (!names.empty())
-		return text + "?";
-	if (has_generated)
-		return text +
-		       "; see perf nee list, or use --wait with -p if it is yet to be compiled";
-	return text +
-	       "; a loaded image needs --image, and generated code a perf map (node --perf-basic-prof)";
 }
 
 std::string Probe::why_unarmed(const std::vector<const ProcessCode *> &searched) const
@@ -107,7 +132,7 @@ std::string Probe::why_unarmed(const std::vector<const ProcessCode *> &searched)
 		       " is an IFUNC, which only picks an implementation at load time; probe the implementations by name, or choose another file with @IMAGE";
 	if (outcome_.refusal)
 		return outcome_.refusal->message;
-	if (spec_.address)
+	if (spec().address)
 		return "no executable memory is at that address";
 	if (starts_with(outcome_.data_match, "JS:"))
 		return "it matches only bytecode, which is data ('" + outcome_.data_match +
@@ -115,17 +140,17 @@ std::string Probe::why_unarmed(const std::vector<const ProcessCode *> &searched)
 	if (!outcome_.data_match.empty())
 		return "it matches only data, which is not executable ('" + outcome_.data_match +
 		       "')";
-	if (!outcome_.image_seen && !spec_.image.empty())
-		return "no image is called " + spec_.image +
+	if (!outcome_.image_seen && !spec().image.empty())
+		return "no image is called " + spec().image +
 		       "; if the @ is part of the name, put the name in double quotes";
-	return why_unknown(searched);
+	return locator_->why_unknown(searched);
 }
 
 Status Probe::check(const std::vector<const ProcessCode *> &searched) const
 {
 	if (outcome_.armed && !outcome_.indirect_by_name)
 		return {};
-	return Error{text_ + ": " + why_unarmed(searched)};
+	return Error{event_.text + ": " + why_unarmed(searched)};
 }
 
 std::vector<std::string> Probe::warnings() const
@@ -133,7 +158,9 @@ std::vector<std::string> Probe::warnings() const
 	std::vector<std::string> lines;
 	if (!outcome_.armed || outcome_.indirect_by_name)
 		return lines;
-	const auto warn = [&](const std::string &line) { lines.push_back(text_ + ": " + line); };
+	const auto warn = [&](const std::string &line) {
+		lines.push_back(event_.text + ": " + line);
+	};
 
 	if (outcome_.late)
 		warn(sites(outcome_.late) +
@@ -148,6 +175,10 @@ std::vector<std::string> Probe::warnings() const
 	if (outcome_.outranked)
 		warn(sites(outcome_.outranked) +
 		     " counted only until a closer match for the name appeared");
+	for (const std::string &doubt : outcome_.doubts)
+		warn(doubt);
+	if (outcome_.doubted > MAX_DOUBTS)
+		warn(format("and %" PRIu64 " more such", outcome_.doubted - MAX_DOUBTS));
 	const SiteLosses losses = set_->losses();
 	if (losses.overwritten)
 		warn(sites(losses.overwritten) +
@@ -155,6 +186,11 @@ std::vector<std::string> Probe::warnings() const
 	if (losses.failed)
 		warn(sites(losses.failed) +
 		     " lost for want of memory or quota; calls since then were missed");
+	if (losses.unreadable)
+		warn(format(
+			"%" PRIu64
+			" hits were not counted, because the filter needed memory that could not be read",
+			losses.unreadable));
 	return lines;
 }
 

@@ -2,24 +2,19 @@
 #ifndef PERF_NEE_PROBE_PROBE_H
 #define PERF_NEE_PROBE_PROBE_H
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "nee/env/process_code.h"
-#include "nee/image/name_pattern.h"
 #include "nee/probe/backend.h"
 #include "nee/probe/event_spec.h"
+#include "nee/probe/hit_layout.h"
+#include "nee/probe/locator.h"
+#include "nee/probe/scope.h"
 
 namespace nee {
-
-// A symbol that a probe's name fits, at its address in the process.
-struct Match {
-	Symbol symbol;
-	Fit fit;
-};
 
 // What has become of a probe, in all processes.
 struct Outcome {
@@ -34,19 +29,29 @@ struct Outcome {
 	uint64_t longest_gap = 0;
 	uint64_t outranked = 0;		     // sites given up for a closer match
 	std::optional<Mapping> address_home; // where an address was first armed
+	std::vector<std::string> doubts;     // the first few
+	uint64_t doubted = 0;
 };
 
-// One elwfp: event: what it matches, and how it has fared.
+// One elwfp: or usdt: event: what it matches, and how it has fared.
 class Probe {
 public:
-	Probe(const EventSpec &event, std::unique_ptr<ProbeSet> set);
+	static Result<std::unique_ptr<Probe>> create(const EventSpec &event, Backend &backend,
+						     bool inherit);
 
-	const ProbeSpec &spec() const { return spec_; }
+	const ProbeSpec &spec() const { return *event_.probe; }
 	ProbeSet &set() const { return *set_; }
 	Outcome &outcome() { return outcome_; }
 
 	// The names in them last as long as the unit.
 	std::vector<Match> matches(const CodeUnit &unit);
+	// The sites for a match that is live code.
+	Result<std::vector<SiteRequest>> requests(const ProcessCode &code, const CodeUnit &unit,
+						  const Match &match);
+	// The site of a probe by address.
+	Result<SiteRequest> request_at_address(const ProcessCode &code);
+	// Empty if hits are only counted.
+	const HitLayouts &layouts() const { return layouts_; }
 
 	// Whether waiting cannot help: its code is there and cannot be probed.
 	bool hopeless() const;
@@ -56,16 +61,16 @@ public:
 	std::vector<std::string> warnings() const;
 
 private:
-	bool in_wanted_image(const CodeSource &source) const;
+	explicit Probe(const EventSpec &event);
+	Result<SiteRequest> request(const Scope &scope, const Symbol &symbol);
 	std::string why_unarmed(const std::vector<const ProcessCode *> &searched) const;
-	std::string why_unknown(const std::vector<const ProcessCode *> &searched) const;
 
-	std::string text_;
-	ProbeSpec spec_;
-	NamePattern pattern_;
-	std::string image_path_;
+	EventSpec event_;
+	bool filter_by_site_ = false;
+	ImageChoice image_;
+	std::unique_ptr<Locator> locator_;
 	std::unique_ptr<ProbeSet> set_;
-	std::map<std::shared_ptr<const ElfImage>, std::vector<Match>> linked_matches_;
+	HitLayouts layouts_;
 	Outcome outcome_;
 };
 

@@ -230,6 +230,11 @@ const ProbeSet *Session::probe_set(size_t index) const
 	return probe ? &probe->set() : nullptr;
 }
 
+const HitLayouts &Session::layouts(size_t index) const
+{
+	return tracker_->probe(index)->layouts();
+}
+
 Status Session::check_event(size_t index) const
 {
 	return tracker_ ? tracker_->check(index) : Status();

@@ -12,6 +12,7 @@
 #include "nee/probe/backend.h"
 #include "nee/probe/code_log.h"
 #include "nee/probe/event_spec.h"
+#include "nee/probe/hit_layout.h"
 #include "nee/probe/target.h"
 #include "nee/result.h"
 
@@ -40,6 +41,8 @@ public:
 	pid_t pid() const { return pid_; }
 	// The set of events[index]; null if that is not a probe.
 	const ProbeSet *probe_set(size_t index) const;
+	// For decode_hit(), if events[index] is a probe. It grows as sites are armed.
+	const HitLayouts &layouts(size_t index) const;
 	// Null if no event is one of those.
 	EnclaveEvents *enclave_events() const;
 

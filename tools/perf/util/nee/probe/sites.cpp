@@ -6,7 +6,6 @@
 #include <unordered_set>
 
 #include "nee/image/instructions.h"
-#include "nee/probe/boundary.h"
 #include "nee/probe/enclave_events.h"
 #include "nee/text.h"
 
@@ -52,14 +51,9 @@ void Sites::update(const ProcessCode &code, const std::vector<CodeChange> &chang
 	}
 	keep_if(due, [&](Candidate *candidate) { return is_live_code(process, *candidate); });
 	keep_closest(due);
-	keep_if(due, [&](Candidate *candidate) { return can_arm(process, *candidate); });
+	keep_if(due, [&](Candidate *candidate) { return can_arm(code, *candidate); });
 	remove_released(process, due);
 	arm(process, due, occasion);
-}
-
-uint64_t Sites::address_of(const Candidate &candidate) const
-{
-	return candidate.symbol.address + probe_->spec().offset;
 }
 
 // Returns the new candidates whose code has not gone again already.
@@ -71,7 +65,7 @@ Sites::Candidates Sites::apply(const Process &process, const std::vector<CodeCha
 		if (is_new) {
 			for (const Match &match : probe_->matches(*unit)) {
 				candidates_[unit.get()].push_back(
-					{match, unit, State::Waiting, {}});
+					{match, unit, State::Waiting, {}, {}});
 				added.insert(unit.get());
 			}
 		} else if (auto dead = candidates_.extract(unit.get())) {
@@ -97,8 +91,8 @@ void Sites::add_all_due(Candidates &due, const Occasion &occasion)
 	for (auto &[unit, candidates] : candidates_) {
 		for (Candidate &candidate : candidates) {
 			const bool doubtful =
-				occasion.forked ||
-				(unit->source->elf && occasion.safe.holds(address_of(candidate)));
+				occasion.forked || (unit->source->elf &&
+						    occasion.safe.holds(candidate.symbol.address));
 			if (candidate.state == State::Waiting ||
 			    (candidate.state == State::Armed && doubtful))
 				due.push_back(&candidate);
@@ -150,19 +144,21 @@ void Sites::keep_closest(Candidates &live)
 	}
 }
 
-bool Sites::can_arm(const Process &process, Candidate &candidate)
+bool Sites::can_arm(const ProcessCode &code, Candidate &candidate)
 {
 	const Symbol &symbol = candidate.symbol;
+	if (!candidate.requests.empty())
+		return true;
 	if (symbol.kind == Symbol::Kind::Indirect) {
 		probe_->outcome().indirect_match =
 			std::string(symbol.name) + " in " + candidate.unit->source->path;
 		probe_->outcome().indirect_by_name |= candidate.fit != Fit::Glob;
-	} else if (const Status start =
-			   check_offset(process, *candidate.unit, symbol, probe_->spec().offset);
-		   !start) {
-		note_refusal(place_of(symbol, address_of(candidate)), start.error());
-	} else {
+	} else if (auto requests = probe_->requests(code, *candidate.unit, candidate)) {
+		candidate.requests = std::move(*requests);
 		return true;
+	} else {
+		note_refusal(place_of(symbol, symbol.address + probe_->spec().offset),
+			     requests.error());
 	}
 	release(candidate);
 	return false;
@@ -170,10 +166,13 @@ bool Sites::can_arm(const Process &process, Candidate &candidate)
 
 void Sites::release(Candidate &candidate)
 {
-	const uint64_t address = address_of(candidate);
-	if (std::exchange(candidate.state, State::Dropped) == State::Armed && !--users_[address]) {
-		users_.erase(address);
-		released_.push_back(address);
+	if (std::exchange(candidate.state, State::Dropped) != State::Armed)
+		return;
+	for (const SiteRequest &request : std::exchange(candidate.requests, {})) {
+		if (!--users_[request.address]) {
+			users_.erase(request.address);
+			released_.push_back(request.address);
+		}
 	}
 }
 
@@ -183,8 +182,10 @@ void Sites::remove_released(const Process &process, const Candidates &wanted)
 	if (released_.empty())
 		return;
 	std::unordered_set<uint64_t> again;
-	for (const Candidate *candidate : wanted)
-		again.insert(address_of(*candidate));
+	for (const Candidate *candidate : wanted) {
+		for (const SiteRequest &request : candidate->requests)
+			again.insert(request.address);
+	}
 	const size_t count = released_.size();
 	keep_if(released_, [&](uint64_t address) { return !again.count(address); });
 	if (released_.size() < count)
@@ -192,47 +193,63 @@ void Sites::remove_released(const Process &process, const Candidates &wanted)
 	probe_->set().remove(process.live_thread(), std::exchange(released_, {}));
 }
 
-std::vector<Status> Sites::add(const Process &process, const std::vector<uint64_t> &addresses)
+std::vector<Status> Sites::add(const Process &process, const std::vector<SiteRequest> &requests)
 {
-	auto outcomes = probe_->set().add(process.live_thread(), addresses);
-	for (size_t index = 0; outcomes && index < addresses.size(); index++) {
+	auto outcomes = probe_->set().add(process.live_thread(), requests);
+	for (size_t index = 0; outcomes && index < requests.size(); index++) {
 		if (Status &outcome = (*outcomes)[index]; !outcome)
-			outcome = explain_in_enclave(process, addresses[index], outcome.error());
+			outcome = explain_in_enclave(process, requests[index].address,
+						     outcome.error());
 	}
 	return outcomes ? std::move(*outcomes)
-			: std::vector<Status>(addresses.size(), outcomes.error());
+			: std::vector<Status>(requests.size(), outcomes.error());
 }
 
 void Sites::arm(const Process &process, const Candidates &wanted, const Occasion &occasion)
 {
-	std::map<uint64_t, Candidates> aliases;
-	for (Candidate *candidate : wanted)
-		aliases[address_of(*candidate)].push_back(candidate);
-	std::vector<uint64_t> addresses;
-	for (const auto &[address, candidates] : aliases)
-		addresses.push_back(address);
+	// Aliases share their sites, and the first speaks for them.
+	std::unordered_map<uint64_t, size_t> index_of;
+	std::vector<SiteRequest> requests;
+	std::vector<const Candidate *> firsts;
+	for (const Candidate *candidate : wanted) {
+		for (const SiteRequest &request : candidate->requests) {
+			if (!index_of.try_emplace(request.address, requests.size()).second)
+				continue;
+			requests.push_back(request);
+			firsts.push_back(candidate);
+		}
+	}
 
-	const std::vector<Status> outcomes = add(process, addresses);
-	auto outcome = outcomes.begin();
-	for (const auto &[address, candidates] : aliases) {
-		const Status &armed = *outcome++;
-		const Candidate &first = *candidates.front();
+	const std::vector<Status> outcomes = add(process, requests);
+	// Code that is being patched is not executable for the moment.
+	const auto try_later = [&](const SiteRequest &request) {
+		const Status &armed = outcomes[index_of[request.address]];
+		return !armed && armed.error().code == ENOEXEC;
+	};
+	for (size_t index = 0; index < requests.size(); index++) {
+		const uint64_t address = requests[index].address;
+		const Candidate &first = *firsts[index];
+		const Status &armed = outcomes[index];
 		const bool in_time = occasion.safe.holds(address) || users_.count(address) ||
 				     (occasion.files_held && first.unit->source->comes_with_notice);
-		// Code that is being patched is not executable for the moment.
-		const bool try_later = !armed && armed.error().code == ENOEXEC;
 		if (armed && !in_time)
 			note_late(occasion);
-		if (!armed && !try_later && first.state == State::Waiting)
+		if (!armed && !try_later(requests[index]) && first.state == State::Waiting)
 			note_refusal(place_of(first.symbol, address), armed.error());
 		probe_->outcome().armed |= bool(armed);
-		for (Candidate *candidate : candidates) {
-			if (candidate->state != State::Waiting || try_later)
-				continue;
-			candidate->state = armed ? State::Armed : State::Dropped;
-			if (armed)
-				users_[address]++;
-		}
+	}
+
+	for (Candidate *candidate : wanted) {
+		std::vector<SiteRequest> &own = candidate->requests;
+		if (candidate->state != State::Waiting ||
+		    std::any_of(own.begin(), own.end(), try_later))
+			continue;
+		keep_if(own, [&](const SiteRequest &request) {
+			return bool(outcomes[index_of[request.address]]);
+		});
+		candidate->state = own.empty() ? State::Dropped : State::Armed;
+		for (const SiteRequest &request : own)
+			users_[request.address]++;
 	}
 }
 
@@ -248,9 +265,8 @@ void Sites::update_address(const ProcessCode &code, const Occasion &occasion)
 		      mapping->start - mapping->offset == home->start - home->offset))
 		return;
 
-	Status armed = check_address(code, address);
-	if (armed)
-		armed = add(code.process(), {address}).front();
+	const Result<SiteRequest> request = probe_->request_at_address(code);
+	const Status armed = request ? add(code.process(), {*request}).front() : request.error();
 	address_state_ = armed ? State::Armed : State::Dropped;
 	if (!armed)
 		return note_refusal(format("%#" PRIx64, address), armed.error());

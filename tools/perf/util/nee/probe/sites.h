@@ -40,21 +40,21 @@ private:
 		State state = State::Waiting;
 		// Generated code is freed without notice. These tell if it is still there.
 		std::string first_bytes;
+		std::vector<SiteRequest> requests; // once planned; only those armed, once Armed
 	};
 	using Candidates = std::vector<Candidate *>;
 
-	uint64_t address_of(const Candidate &candidate) const;
 	Candidates apply(const Process &process, const std::vector<CodeChange> &changes,
 			 const Occasion &occasion);
 	void add_all_due(Candidates &due, const Occasion &occasion);
 	bool is_live_code(const Process &process, Candidate &candidate);
 	void keep_closest(Candidates &live);
-	bool can_arm(const Process &process, Candidate &candidate);
+	bool can_arm(const ProcessCode &code, Candidate &candidate);
 	void release(Candidate &candidate);
 	void remove_released(const Process &process, const Candidates &wanted);
 	void arm(const Process &process, const Candidates &wanted, const Occasion &occasion);
 	void update_address(const ProcessCode &code, const Occasion &occasion);
-	std::vector<Status> add(const Process &process, const std::vector<uint64_t> &addresses);
+	std::vector<Status> add(const Process &process, const std::vector<SiteRequest> &requests);
 	void note_refusal(const std::string &place, const Error &error);
 	void note_late(const Occasion &occasion);
 

@@ -58,10 +58,7 @@ Status Tracker::create_probes(const std::vector<EventSpec> &events)
 			continue;
 		}
 		setup_.enclaves->names_wanted = true;
-		const Filter filter =
-			event.filter.empty() ? Filter() : NEE_TRY(compile_filter(event.filter));
-		probes_.back() = std::make_unique<Probe>(
-			event, NEE_TRY(backend_->create_set(filter, inherit_)));
+		probes_.back() = NEE_TRY(Probe::create(event, *backend_, inherit_));
 	}
 	return {};
 }

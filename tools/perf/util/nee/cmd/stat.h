@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_CMD_STAT_H
+#define PERF_NEE_CMD_STAT_H
+
+#include <string>
+
+#include "nee/cmd/options.h"
+#include "nee/output/counts.h"
+#include "nee/system.h"
+
+namespace nee {
+
+struct StatOptions : RunOptions {
+	CountFormat format;
+	std::string output;
+	bool append = false;
+	uint64_t interval_ms = 0;
+	uint64_t repeat = 1; // zero for ever
+	bool latency = false;
+	std::string by;
+	std::string bpf_programs;
+
+	// Whether events are only counted.
+	bool is_plain() const { return !latency && by.empty() && bpf_programs.empty(); }
+};
+
+// Standard error, or the file of -o.
+class StatOutput {
+public:
+	explicit StatOutput(const StatOptions &options) : options_(options) {}
+
+	// Not before the events have opened, so that bad input leaves an earlier file alone.
+	Status open();
+	// Does nothing after a failure.
+	void print(const std::string &text);
+	void give_up(const Error &cause);
+	// The first failure.
+	const Status &status() const { return status_; }
+
+private:
+	const StatOptions &options_;
+	Fd file_;
+	Status status_;
+};
+
+// What a heading calls the target.
+std::string subject_of(const Target &target);
+
+// --latency, where some events are probes.
+Result<int> stat_latency(StatOptions options);
+// --by, and --latency of system calls.
+Result<int> stat_aggregated(StatOptions options);
+// --bpf-prog.
+Result<int> stat_bpf_programs(StatOptions options);
+
+} // namespace nee
+
+#endif

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <map>
+
+#include "nee/probe/boundary.h"
+#include "nee/probe/locator.h"
+#include "nee/text.h"
+
+namespace nee {
+namespace {
+
+constexpr size_t SHORTEST_BARE_ADDRESS = 5;
+
+class NameLocator final : public Locator {
+public:
+	explicit NameLocator(const EventSpec &event)
+		: spec_(*event.probe), pattern_(spec_.name, spec_.literal), image_(spec_.image)
+	{
+	}
+
+	std::vector<Match> matches(const CodeUnit &unit) override
+	{
+		std::vector<Match> found;
+		if (!image_.admits(*unit.source))
+			return found;
+
+		const auto &elf = unit.source->elf;
+		if (!elf) {
+			for_each_symbol(unit, [&](const Symbol &symbol) {
+				if (const Fit fit = pattern_.fit(symbol, true); fit != Fit::None)
+					found.push_back({symbol, fit});
+			});
+			return found;
+		}
+
+		// A file's symbols are searched once, however many processes load it.
+		const auto [linked, is_new] = linked_matches_.try_emplace(elf);
+		for (size_t index = 0; is_new && index < elf->symbols().size(); index++) {
+			const Symbol &symbol = elf->symbols()[index];
+			if (const Fit fit = pattern_.fit(symbol, false); fit != Fit::None)
+				linked->second.push_back({symbol, fit});
+		}
+		for (Match match : linked->second) {
+			if (unit.place(match.symbol))
+				found.push_back(match);
+		}
+		return found;
+	}
+
+	Result<Plan> plan(const ProcessCode &code, const CodeUnit &unit, const Match &match,
+			  bool) override
+	{
+		if (spec_.at_return)
+			return fail("%%return is not supported");
+		NEE_CHECK(check_offset(code.process(), unit, match.symbol, spec_.offset));
+		SitePlan site;
+		site.address = match.symbol.address + spec_.offset;
+		site.role.entry = !spec_.offset;
+		return Plan{{site}, {}};
+	}
+
+	std::string why_unknown(const std::vector<const ProcessCode *> &searched) const override
+	{
+		NearNames near(spec_.name);
+		bool has_generated = false;
+		for (const ProcessCode *code : searched) {
+			code->for_each([&](const CodeRef &unit) {
+				const bool generated = !unit->source->elf;
+				has_generated |= generated;
+				if (!image_.admits(*unit->source))
+					return;
+				for_each_symbol(*unit, [&](const Symbol &symbol) {
+					if (symbol.kind == Symbol::Kind::Code)
+						near.consider(symbol, generated);
+				});
+			});
+		}
+
+		std::string text = "no code has that name";
+		if (spec_.name.size() >= SHORTEST_BARE_ADDRESS && parse_hex(spec_.name))
+			return text + "; an address starts with 0x";
+		const std::vector<std::string> names = near.best();
+		for (const std::string &name : names)
+			text += (&name == &names.front() ? "; did you mean '" : " or '") + name +
+				"'";
+		if (!names.empty())
+			return text + "?";
+		if (has_generated)
+			return text +
+			       "; see perf nee list, or use --wait with -p if it is yet to be compiled";
+		return text +
+		       "; a loaded image needs --image, and generated code a perf map (node --perf-basic-prof)";
+	}
+
+private:
+	ProbeSpec spec_;
+	NamePattern pattern_;
+	ImageChoice image_;
+	std::map<std::shared_ptr<const ElfImage>, std::vector<Match>> linked_matches_;
+};
+
+} // namespace
+
+std::unique_ptr<Locator> locate_by_name(const EventSpec &event)
+{
+	return std::make_unique<NameLocator>(event);
+}
+
+} // namespace nee
