@@ -74,11 +74,19 @@ perf_install_stock() {
 	install -D "$stock" "$1/perf"
 }
 
+# For the unit tests.
+perf_install_library() {
+	local members
+	mapfile -t members < <(sed -n "s|^perf-y += |$objects/util/nee/|p" "$tree/tools/perf/util/nee/Build")
+	mkdir -p "$1" && ar qcsD "$1/libnee.a" "${members[@]}" && strip -D --strip-debug "$1/libnee.a"
+}
+
 # perf_build OUT
 perf_build() {
 	perf_check_libraries && perf_make "$objects/perf" && perf_check_features || return
 	install -D "$objects/perf" "$1/bin/perf" &&
 		perf_install_scripts "$1/libexec/perf-core/scripts" &&
 		perf_install_stock "$1/selftests/nee/stock" &&
+		perf_install_library "$1/selftests/unit" &&
 		perf_install_manual "$1/share/man/man1"
 }
