@@ -8,7 +8,8 @@ MAKEFLAGS += --no-print-directory
 folders = $(patsubst %/Makefile,%,$(wildcard $(addsuffix /Makefile,$(1))))
 EXAMPLES := $(call folders,examples/*)
 SELFTESTS := $(call folders,selftests/*)
-FOLDERS := $(EXAMPLES) $(SELFTESTS) $(call folders,bench)
+BENCHMARKS := $(call folders,bench/*)
+FOLDERS := $(EXAMPLES) $(SELFTESTS) $(BENCHMARKS)
 
 .PHONY: all kernel kernel-debug perf flamegraph demo tests test test-full test-sgx \
 	bench lint clean sgx-hardware deps-build deps-test deps-lint $(FOLDERS)
@@ -25,17 +26,14 @@ flamegraph: deps-build
 	@scripts/fetch-flamegraph
 
 $(EXAMPLES): deps-build
-$(SELFTESTS): deps-test perf
-$(filter-out bench,$(FOLDERS)):
-	@$(call make_folder,$@)
-
-make_folder = MAKEFLAGS= $(MAKE) -s -j$$(nproc) -C $(1) O='$(CURDIR)/build/$(1)'
+$(SELFTESTS) $(BENCHMARKS): deps-test perf
+$(FOLDERS):
+	@MAKEFLAGS= $(MAKE) -s -j$$(nproc) -C $@ O='$(CURDIR)/build/$@'
 
 demo: all
 	@examples/demo
 
-tests: deps-test all kernel-debug $(SELFTESTS)
-	@$(if $(wildcard bench/Makefile),$(call make_folder,bench))
+tests: deps-test all kernel-debug $(SELFTESTS) $(BENCHMARKS)
 
 test: tests
 	@scripts/run-tests
@@ -51,8 +49,7 @@ test-sgx: sgx-hardware examples/enclave selftests/sgx selftests/enclaves
 	@scripts/run-tests --on-host sgx
 	@PATH='$(CURDIR)/build/bin':$$PATH /usr/bin/python3 -m pytest selftests/nee/test_enclave*.py
 
-bench: all
-	@$(call make_folder,bench)
+bench: all $(BENCHMARKS)
 	@bench/run
 
 lint: deps-lint kernel

@@ -1,14 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-O ?= $(abspath ../build/bench)
+O ?= $(abspath ../../build/bench/probes)
 
-all: $(O)/bench enclave
+all: $(O)/bench
 
-include ../selftests/lwfp/lib/rules.mk
+include ../../selftests/lwfp/lib/rules.mk
 
 $(O)/bench: $(wildcard *.c *.h) $(O)/libhelpers.a $(HEADERS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(wildcard *.c) $(O)/libhelpers.a
 
-enclave:
-	$(MAKE) -C $@ O=$(O)/$@
-
-.PHONY: all enclave
+.PHONY: all
