@@ -59,7 +59,10 @@ std::string csv_line(const Line &line, const std::string &separator)
 	for (const std::string &field : fields)
 		text += csv_field(field, separator) + separator;
 	// The metric and its unit stay empty.
-	return text + separator + "\n";
+	text += separator;
+	for (const CountRow::Extra &extra : line.row.extras)
+		text += separator + csv_field(extra.csv, separator);
+	return text + "\n";
 }
 
 std::string json_line(const Line &line)
@@ -77,8 +80,10 @@ std::string json_line(const Line &line)
 		member("variance", format("%.2f", line.row.value.relative_error()));
 	member("event-runtime", format("%.0f", line.row.running.mean()));
 	member("pcnt-running", format("%.2f", line.percent_running()));
-	return text + R"("metric-value" : "0.000000", "metric-unit" : ""})"
-		      "\n";
+	text += R"("metric-value" : "0.000000", "metric-unit" : "")";
+	for (const CountRow::Extra &extra : line.row.extras)
+		text += ", " + json_string(extra.key) + " : " + extra.json;
+	return text + "}\n";
 }
 
 std::string text_line(const Line &line)
@@ -90,7 +95,7 @@ std::string text_line(const Line &line)
 		text += format("  ( +-%6.2f%% )", line.row.value.relative_error());
 	if (line.row.running.mean() != line.row.enabled.mean())
 		text += format("  (%.2f%%)", line.percent_running());
-	return text.substr(0, text.find_last_not_of(' ') + 1) + "\n";
+	return text.substr(0, text.find_last_not_of(' ') + 1) + "\n" + line.row.details;
 }
 
 std::string lines(const CountFormat &style, const std::vector<CountRow> &rows,
@@ -125,6 +130,12 @@ double Average::standard_error() const
 double Average::relative_error() const
 {
 	return mean_ > 0 ? 100 * standard_error() / mean_ : 0;
+}
+
+void CountRow::add_number(const std::string &key, std::optional<uint64_t> number)
+{
+	const std::string digits = number ? std::to_string(*number) : "";
+	extras.push_back({key, number ? digits : "null", digits});
 }
 
 std::string CountFormat::totals(const std::string &subject, const std::vector<CountRow> &rows,

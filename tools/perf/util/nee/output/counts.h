@@ -30,6 +30,13 @@ struct CountRow {
 		NotSupported
 	};
 
+	// A column, or a key, that follows perf's own.
+	struct Extra {
+		std::string key;
+		std::string json; // a JSON value
+		std::string csv;  // not quoted yet
+	};
+
 	std::string event;
 	std::string unit;
 	bool fractional = false;
@@ -37,6 +44,11 @@ struct CountRow {
 	Average value;
 	Average enabled; // nanoseconds
 	Average running;
+	std::vector<Extra> extras;
+	std::string details; // lines that follow it in text
+
+	// An extra; without a number, it is null or empty.
+	void add_number(const std::string &key, std::optional<uint64_t> number);
 };
 
 // Lays out counts with the columns and keys of perf stat.
