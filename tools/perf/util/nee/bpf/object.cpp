@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/bpf/object.h"
+
+#include <algorithm>
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <net/if.h>
+#include <unistd.h>
+
+#include "nee/bpf/verifier_log.h"
+#include "nee/system.h"
+#include "nee/text.h"
+
+namespace nee {
+namespace {
+
+using Hook = BpfProgram::Hook;
+
+// The most that every kernel takes. Only what is written becomes memory.
+constexpr size_t LOG_BYTES = (1 << 24) - 1;
+
+// Collects libbpf's warnings while it lives: they hold causes that errno does not.
+class LibbpfWarnings {
+public:
+	LibbpfWarnings() : previous_(libbpf_set_print(collect)) { text_.clear(); }
+	LibbpfWarnings(const LibbpfWarnings &) = delete;
+	~LibbpfWarnings() { libbpf_set_print(previous_); }
+
+	static const std::string &all() { return text_; }
+	static std::string cause(int code)
+	{
+		std::string_view rest = text_;
+		std::string_view line = take_line(rest);
+		consume(line, "libbpf: ");
+		return line.empty() || code == EPERM || code == ENOSYS ? bpf_failure_text(code)
+								       : std::string(line);
+	}
+
+private:
+	__attribute__((format(printf, 2, 0))) static int
+	collect(libbpf_print_level level, const char *format, va_list arguments)
+	{
+		if (level == LIBBPF_WARN)
+			text_ += vformat(format, arguments);
+		return 0;
+	}
+
+	static inline std::string text_;
+	libbpf_print_fn_t previous_;
+};
+
+void print_lines(std::string_view text)
+{
+	while (!text.empty())
+		fprintf(stderr, "%s\n", printable(take_line(text)).c_str());
+}
+
+// Besides PROVIDER:NAME, takes libbpf's FILE:PROVIDER:NAME.
+std::string usdt_event(std::string_view name)
+{
+	if (std::count(name.begin(), name.end(), ':') != 2)
+		return "usdt:" + std::string(name);
+	const size_t colon = name.find(':');
+	return "usdt:" + std::string(name.substr(colon + 1)) + "@" +
+	       std::string(name.substr(0, colon));
+}
+
+Result<BpfProgram> classify(bpf_program *handle, const BpfSettings &settings)
+{
+	BpfProgram program;
+	program.handle = handle;
+	program.name = bpf_program__name(handle);
+	program.section = bpf_program__section_name(handle);
+	const bpf_prog_type type = bpf_program__type(handle);
+
+	std::string_view rest = program.section;
+	if (consume(rest, "elwfp/") || consume(rest, "lwfp/")) {
+		program.hook = Hook::Probe;
+		program.target = "elwfp:" + std::string(rest);
+		bpf_program__set_type(handle, BPF_PROG_TYPE_KPROBE);
+	} else if (consume(rest, "usdt/")) {
+		program.hook = Hook::Probe;
+		program.target = usdt_event(rest);
+	} else if (type == BPF_PROG_TYPE_XDP) {
+		program.hook = Hook::Xdp;
+		program.target = settings.interface;
+	} else if (type == BPF_PROG_TYPE_UNSPEC && consume(rest, "xdp/")) {
+		program.hook = Hook::Xdp;
+		program.target = settings.interface.empty() ? rest : settings.interface;
+		bpf_program__set_type(handle, BPF_PROG_TYPE_XDP);
+		bpf_program__set_expected_attach_type(handle, BPF_XDP);
+	} else if (type == BPF_PROG_TYPE_UNSPEC) {
+		return fail("program %s is in section '%s', which names no kind of hook",
+			    program.name.c_str(), program.section.c_str());
+	}
+	return program;
+}
+
+uint32_t id_of(int program)
+{
+	bpf_prog_info info = {};
+	uint32_t size = sizeof(info);
+	return bpf_obj_get_info_by_fd(program, &info, &size) ? 0 : info.id;
+}
+
+Result<bpf_link *> attach_xdp(const BpfProgram &program)
+{
+	const char *interface = program.target.c_str();
+	if (program.target.empty())
+		return fail("it needs an interface; give --interface, or use SEC(\"xdp/NAME\")");
+	const unsigned index = if_nametoindex(interface);
+	if (!index)
+		return fail("there is no interface '%s'", interface);
+	if (bpf_link *link = bpf_program__attach_xdp(program.handle, index))
+		return link;
+	if (errno == EBUSY || errno == EEXIST)
+		return fail("%s has an XDP program already", interface);
+	return fail_errno("%s", interface);
+}
+
+Result<bpf_link *> attach_by_section(const BpfProgram &program)
+{
+	if (bpf_link *link = bpf_program__attach(program.handle))
+		return link;
+	const int code = errno;
+	if (code == EOPNOTSUPP && LibbpfWarnings::all().empty())
+		return fail("the section does not say where it goes");
+	if (code == ENOENT)
+		return Error{"this kernel has no such hook", code};
+	return Error{LibbpfWarnings::cause(code), code};
+}
+
+} // namespace
+
+std::string bpf_failure_text(int code)
+{
+	if (code == ENOSYS)
+		return "this kernel was built without CONFIG_BPF_SYSCALL";
+	if (code == EPERM && geteuid())
+		return "BPF needs root, or CAP_BPF and CAP_PERFMON";
+	return strerror(code);
+}
+
+void BpfDeleter::operator()(bpf_link *link) const
+{
+	bpf_link__destroy(link);
+}
+
+void BpfDeleter::operator()(bpf_object *object) const
+{
+	bpf_object__close(object);
+}
+
+Result<BpfObject> BpfObject::open(const std::string &path, BpfSettings settings)
+{
+	NEE_CHECK(open_regular(path));
+	const LibbpfWarnings warnings;
+	BpfObject object;
+	object.path_ = path;
+	object.settings_ = std::move(settings);
+	object.object_.reset(bpf_object__open_file(path.c_str(), nullptr));
+	if (!object.object_)
+		return fail("%s is not a usable BPF object (clang -target bpf -g -O2 -c): %s",
+			    path.c_str(), warnings.cause(errno).c_str());
+
+	bpf_program *handle;
+	bpf_object__for_each_program(handle, object.handle())
+	{
+		if (!bpf_program__autoload(handle))
+			continue;
+		Result<BpfProgram> program = classify(handle, object.settings_);
+		if (!program)
+			return fail("%s: %s", path.c_str(), program.error().message.c_str());
+		object.programs_.push_back(std::move(*program));
+	}
+	if (object.programs_.empty())
+		return fail("%s holds no BPF program", path.c_str());
+
+	// A pinned map would outlive the run.
+	bpf_map *map;
+	bpf_object__for_each_map(map, object.handle()) bpf_map__set_pin_path(map, nullptr);
+	return object;
+}
+
+Status BpfObject::load()
+{
+	// libbpf asks for a log only after a failure, so one at most is written.
+	std::vector<std::unique_ptr<char, decltype(&free)>> logs;
+	for (const BpfProgram &program : programs_) {
+		logs.emplace_back(static_cast<char *>(calloc(1, LOG_BYTES)), free);
+		if (!logs.back())
+			return fail("out of memory");
+		bpf_program__set_log_buf(program.handle, logs.back().get(), LOG_BYTES);
+	}
+
+	const LibbpfWarnings warnings;
+	const int code = -bpf_object__load(handle());
+	if (!code) {
+		for (BpfProgram &program : programs_) {
+			program.fd = bpf_program__fd(program.handle);
+			program.id = id_of(program.fd);
+		}
+		find_tail_calls();
+		return {};
+	}
+
+	Error error = fail("cannot load %s: %s", path_.c_str(), warnings.cause(code).c_str());
+	const char *log = "";
+	for (size_t index = 0; index < logs.size(); index++) {
+		const Rejection rejection = parse_verifier_log(logs[index].get());
+		if (rejection.reason.empty())
+			continue;
+		log = logs[index].get();
+		error = fail("%s: the verifier refused %s: %s%s", path_.c_str(),
+			     programs_[index].name.c_str(), rejection.text().c_str(),
+			     settings_.verbose ? "" : " (-v shows its log)");
+	}
+	if (settings_.verbose)
+		print_lines(error.message + "\n" + log + warnings.all());
+	error.code = code;
+	return error;
+}
+
+void BpfObject::find_tail_calls()
+{
+	bpf_map *map;
+	bpf_object__for_each_map(map, handle())
+	{
+		if (bpf_map__type(map) != BPF_MAP_TYPE_PROG_ARRAY)
+			continue;
+		for (uint32_t slot = 0, id; slot < bpf_map__max_entries(map); slot++) {
+			if (bpf_map_lookup_elem(bpf_map__fd(map), &slot, &id))
+				continue;
+			for (BpfProgram &program : programs_) {
+				if (program.id == id)
+					program.hook = Hook::TailCall;
+			}
+		}
+	}
+}
+
+Result<BpfLinks> BpfObject::attach(const BpfProgram &program) const
+{
+	BpfLinks links;
+	if (program.hook != Hook::Kernel && program.hook != Hook::Xdp)
+		return links;
+
+	const LibbpfWarnings warnings;
+	const Result<bpf_link *> link =
+		program.hook == Hook::Xdp ? attach_xdp(program) : attach_by_section(program);
+	if (!link)
+		return Error{format("%s: cannot attach %s to '%s': %s", path_.c_str(),
+				    program.name.c_str(), program.section.c_str(),
+				    link.error().message.c_str()),
+			     link.error().code};
+	links.emplace_back(*link);
+	return links;
+}
+
+Result<BpfLinks> BpfObject::attach() const
+{
+	BpfLinks links;
+	for (const BpfProgram &program : programs_) {
+		for (auto &link : NEE_TRY(attach(program)))
+			links.push_back(std::move(link));
+	}
+	return links;
+}
+
+} // namespace nee
