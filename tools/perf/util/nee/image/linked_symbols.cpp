@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/image/linked_symbols.h"
+
+#include <algorithm>
+
+#include "nee/image/elf_sections.h"
+#include "nee/text.h"
+
+namespace nee {
+namespace {
+
+bool is_program(const ElfImage &image)
+{
+	for (const Section &section : sections_of(image.handle())) {
+		GElf_Dyn entry;
+		for (int index = 0;
+		     section.sh_type == SHT_DYNAMIC && gelf_getdyn(section.data(), index, &entry);
+		     index++) {
+			if (entry.d_tag == DT_FLAGS_1 && entry.d_un.d_val & DF_1_PIE)
+				return true;
+		}
+	}
+	return image.fixed_address();
+}
+
+// A program's thread-local block ends at the thread pointer.
+Result<uint64_t> thread_block_size(const ElfImage &image)
+{
+	GElf_Phdr segment;
+	for (int index = 0; gelf_getphdr(image.handle(), index, &segment); index++) {
+		if (segment.p_type == PT_TLS) {
+			const uint64_t alignment = std::max<uint64_t>(segment.p_align, 1);
+			return segment.p_memsz +
+			       (-(segment.p_vaddr + segment.p_memsz) & (alignment - 1));
+		}
+	}
+	return fail("the file has no thread-local data");
+}
+
+} // namespace
+
+Result<uint64_t> LinkedSymbols::value_of(std::string_view name) const
+{
+	if (values_.empty()) {
+		for (const Symbol &symbol : image_.symbols()) {
+			auto &value =
+				values_.try_emplace(symbol.name, symbol.address).first->second;
+			if (value != symbol.address)
+				value.reset();
+		}
+	}
+	const auto found = values_.find(name);
+	if (found != values_.end() && found->second)
+		return *found->second;
+	if (found != values_.end())
+		return Error{"several symbols are called " + std::string(name)};
+	if (starts_with(name, ".L"))
+		return Error{std::string(name) +
+			     " is a local label, which was not kept; build with -Wa,-L"};
+	return Error{"the file has no symbol " + std::string(name) + "; it may have been stripped"};
+}
+
+Result<uint64_t> LinkedSymbols::resolve(std::string_view symbol, uint64_t bias) const
+{
+	const std::string_view name = symbol.substr(0, symbol.find('@'));
+	const std::string relocation = lower_case(symbol.substr(name.size()));
+	if (relocation.empty())
+		return NEE_TRY(value_of(name)) + bias;
+	if (relocation != "@tpoff" && relocation != "@dtpoff")
+		return fail("%s cannot be resolved", relocation.c_str());
+
+	// In a program, the linker turns each access through the module's block into one
+	// from the thread pointer.
+	const uint64_t offset = NEE_TRY(value_of(name));
+	if (relocation == "@dtpoff" && !is_program(image_))
+		return offset;
+	return offset - NEE_TRY(thread_block_size(image_));
+}
+
+} // namespace nee

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_IMAGE_LINKED_SYMBOLS_H
+#define PERF_NEE_IMAGE_LINKED_SYMBOLS_H
+
+#include <optional>
+#include <string_view>
+#include <unordered_map>
+
+#include "nee/image/elf.h"
+
+namespace nee {
+
+// What the linker would have made of a symbol in an assembler's operand.
+class LinkedSymbols {
+public:
+	explicit LinkedSymbols(const ElfImage &image) : image_(image) {}
+
+	// NAME, NAME@tpoff or NAME@dtpoff, in a copy that is `bias` above its linked address.
+	Result<uint64_t> resolve(std::string_view symbol, uint64_t bias) const;
+
+private:
+	Result<uint64_t> value_of(std::string_view name) const;
+
+	const ElfImage &image_;
+	// Filled at the first use. A name that has several values has none here.
+	mutable std::unordered_map<std::string_view, std::optional<uint64_t>> values_;
+};
+
+} // namespace nee
+
+#endif
