@@ -39,7 +39,7 @@ Result<uint64_t> thread_block_size(const ElfImage &image)
 
 } // namespace
 
-Result<uint64_t> LinkedSymbols::value_of(std::string_view name) const
+Result<uint64_t> LinkedSymbols::value_of(std::string_view name, uint64_t user) const
 {
 	if (values_.empty()) {
 		for (const Symbol &symbol : image_.symbols()) {
@@ -52,26 +52,32 @@ Result<uint64_t> LinkedSymbols::value_of(std::string_view name) const
 	const auto found = values_.find(name);
 	if (found != values_.end() && found->second)
 		return *found->second;
-	if (found != values_.end())
-		return Error{"several symbols are called " + std::string(name)};
+	if (found != values_.end()) {
+		if (!statics_)
+			statics_.emplace(image_.debug_file() ? *image_.debug_file() : image_);
+		if (const std::optional<uint64_t> value = statics_->seen_from(user, name))
+			return *value;
+		return Error{"several symbols are called " + std::string(name) +
+			     "; build with -g to tell them apart"};
+	}
 	if (starts_with(name, ".L"))
 		return Error{std::string(name) +
-			     " is a local label, which was not kept; build with -Wa,-L"};
+			     " is a label that was not kept; build with -Wa,-L -Wl,--discard-none"};
 	return Error{"the file has no symbol " + std::string(name) + "; it may have been stripped"};
 }
 
-Result<uint64_t> LinkedSymbols::resolve(std::string_view symbol, uint64_t bias) const
+Result<uint64_t> LinkedSymbols::resolve(std::string_view symbol, uint64_t user, uint64_t bias) const
 {
 	const std::string_view name = symbol.substr(0, symbol.find('@'));
 	const std::string relocation = lower_case(symbol.substr(name.size()));
 	if (relocation.empty())
-		return NEE_TRY(value_of(name)) + bias;
+		return NEE_TRY(value_of(name, user)) + bias;
 	if (relocation != "@tpoff" && relocation != "@dtpoff")
 		return fail("%s cannot be resolved", relocation.c_str());
 
 	// In a program, the linker turns each access through the module's block into one
 	// from the thread pointer.
-	const uint64_t offset = NEE_TRY(value_of(name));
+	const uint64_t offset = NEE_TRY(value_of(name, user));
 	if (relocation == "@dtpoff" && !is_program(image_))
 		return offset;
 	return offset - NEE_TRY(thread_block_size(image_));

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "nee/image/elf.h"
+#include "nee/image/static_symbols.h"
 
 namespace nee {
 
@@ -15,15 +16,17 @@ class LinkedSymbols {
 public:
 	explicit LinkedSymbols(const ElfImage &image) : image_(image) {}
 
-	// NAME, NAME@tpoff or NAME@dtpoff, in a copy that is `bias` above its linked address.
-	Result<uint64_t> resolve(std::string_view symbol, uint64_t bias) const;
+	// NAME, NAME@tpoff or NAME@dtpoff, as the code at the linked address `user` means it,
+	// in a copy of the file that is `bias` above where it was linked.
+	Result<uint64_t> resolve(std::string_view symbol, uint64_t user, uint64_t bias) const;
 
 private:
-	Result<uint64_t> value_of(std::string_view name) const;
+	Result<uint64_t> value_of(std::string_view name, uint64_t user) const;
 
 	const ElfImage &image_;
 	// Filled at the first use. A name that has several values has none here.
 	mutable std::unordered_map<std::string_view, std::optional<uint64_t>> values_;
+	mutable std::optional<StaticSymbols> statics_;
 };
 
 } // namespace nee

@@ -19,6 +19,7 @@ namespace nee {
 namespace {
 
 constexpr std::string_view NOTE_OWNER{"stapsdt", sizeof("stapsdt")};
+constexpr std::string_view BASE_SECTION = ".stapsdt.base";
 constexpr GElf_Word NOTE_TYPE = 3;
 constexpr size_t MAX_NOTE_BYTES = 16384;
 constexpr size_t MAX_PROBLEMS = 10;
@@ -52,7 +53,41 @@ Result<std::string> take_string(std::string_view &bytes, const char *what)
 	return text;
 }
 
-Result<UsdtNote> parse_note(std::string_view bytes, const std::optional<Section> &base)
+bool has_segment(const ElfImage &image, uint64_t address, uint32_t flag)
+{
+	return std::any_of(image.segments().begin(), image.segments().end(),
+			   [&](const Segment &segment) {
+				   return segment.flags & flag &&
+					  address - segment.address < segment.memory_size;
+			   });
+}
+
+// A wrong address would put a breakpoint inside an instruction.
+Status check_site(const ElfImage &image, const UsdtNote &note)
+{
+	const char *name = note.full_name.c_str();
+	if (!has_segment(image, note.address, PF_X))
+		return fail("the site of %s, 0x%" PRIx64 ", is not in the file's code", name,
+			    note.address);
+	// A separate debug file has the notes and no code.
+	const std::string_view first = image.bytes_at({note.address, note.address + 1});
+	if (!first.empty() && first != "\x90" &&
+	    image.bytes_at({note.address, note.address + 2}) != "\x0f\x1f")
+		return fail("the site of %s, 0x%" PRIx64 ", is not a nop", name, note.address);
+	return {};
+}
+
+Status check_semaphore(const ElfImage &image, const UsdtNote &note)
+{
+	if (note.semaphore && (note.semaphore % 2 || !has_segment(image, note.semaphore, PF_W)))
+		return fail("the semaphore of %s, 0x%" PRIx64 ", is not an aligned, writable word",
+			    note.full_name.c_str(), note.semaphore);
+	return {};
+}
+
+// Empty for a note that outlived its code.
+Result<std::optional<UsdtNote>> parse_note(const ElfImage &image, std::string_view bytes,
+					   const std::optional<Section> &base)
 {
 	NoteAddresses addresses;
 	if (bytes.size() < sizeof(addresses))
@@ -73,34 +108,14 @@ Result<UsdtNote> parse_note(std::string_view bytes, const std::optional<Section>
 	const uint64_t moved = base && addresses.base ? base->sh_addr - addresses.base : 0;
 	note.address = addresses.site + moved;
 	note.semaphore = addresses.semaphore ? addresses.semaphore + moved : 0;
-	return note;
-}
 
-bool has_segment(const ElfImage &image, uint64_t address, uint32_t flag)
-{
-	return std::any_of(image.segments().begin(), image.segments().end(),
-			   [&](const Segment &segment) {
-				   return segment.flags & flag &&
-					  address - segment.address < segment.memory_size;
-			   });
-}
-
-// A wrong address would put a breakpoint inside an instruction, or change the program's data.
-Status check_addresses(const ElfImage &image, const UsdtNote &note)
-{
-	const char *name = note.full_name.c_str();
-	if (!has_segment(image, note.address, PF_X))
-		return fail("the site of %s, 0x%" PRIx64 ", is not in the file's code", name,
-			    note.address);
-	// A separate debug file has the notes and no code.
-	const std::string_view first = image.bytes_at({note.address, note.address + 1});
-	if (!first.empty() && first != "\x90" &&
-	    image.bytes_at({note.address, note.address + 2}) != "\x0f\x1f")
-		return fail("the site of %s, 0x%" PRIx64 ", is not a nop", name, note.address);
-	if (note.semaphore && (note.semaphore % 2 || !has_segment(image, note.semaphore, PF_W)))
-		return fail("the semaphore of %s, 0x%" PRIx64 ", is not an aligned, writable word",
-			    name, note.semaphore);
-	return {};
+	// lld --gc-sections drops .stapsdt.base and unused functions, and keeps their notes.
+	const Status site = check_site(image, note);
+	if (!site && !addresses.base)
+		return std::optional<UsdtNote>();
+	NEE_CHECK(site);
+	NEE_CHECK(check_semaphore(image, note));
+	return std::optional(std::move(note));
 }
 
 } // namespace
@@ -108,15 +123,31 @@ Status check_addresses(const ElfImage &image, const UsdtNote &note)
 UsdtProbes::UsdtProbes(std::shared_ptr<const ElfImage> image)
 	: image_(std::move(image)), symbols_(*image_)
 {
-	const auto section = section_named(image_->handle(), ".note.stapsdt");
-	if (!section || section->sh_type == SHT_NOBITS)
+	GElf_Ehdr header;
+	if (gelf_getehdr(image_->handle(), &header) && header.e_shoff &&
+	    sections_of(image_->handle()).empty()) {
+		problems_.push_back(image_->path() +
+				    " is truncated or damaged: its sections cannot be found");
 		return;
-	const auto base = section_named(image_->handle(), ".stapsdt.base");
+	}
+	// Some strippers leave the notes in the debug file alone, but .stapsdt.base stays.
+	if (read_notes(*image_) || !section_named(image_->handle(), BASE_SECTION))
+		return;
+	if (!image_->debug_file() || !read_notes(*image_->debug_file()))
+		problems_.push_back(image_->path() + " has been stripped of its USDT notes");
+}
+
+bool UsdtProbes::read_notes(const ElfImage &file)
+{
+	const auto section = section_named(file.handle(), ".note.stapsdt");
+	if (!section || section->sh_type == SHT_NOBITS)
+		return false;
+	const auto base = section_named(image_->handle(), BASE_SECTION);
 	const auto report = [&](size_t offset, const std::string &cause) {
 		if (problems_.size() < MAX_PROBLEMS)
 			problems_.push_back(
 				format("%s: the note at .note.stapsdt+0x%zx is broken: %s",
-				       image_->path().c_str(), offset, cause.c_str()));
+				       file.path().c_str(), offset, cause.c_str()));
 	};
 
 	Elf_Data *data = section->data();
@@ -134,19 +165,19 @@ UsdtProbes::UsdtProbes(std::shared_ptr<const ElfImage> image)
 			report(at, "it is not a stapsdt note of version 3");
 			continue;
 		}
-		Result<UsdtNote> note = parse_note(bytes.substr(body, header.n_descsz), base);
-		const Status usable = note ? check_addresses(*image_, *note) : note.error();
-		if (usable)
-			notes_.push_back(std::move(*note));
-		else
-			report(at, usable.error().message);
+		auto note = parse_note(*image_, bytes.substr(body, header.n_descsz), base);
+		if (!note)
+			report(at, note.error().message);
+		else if (*note)
+			notes_.push_back(std::move(**note));
 	}
+	return true;
 }
 
 Operands UsdtProbes::operands(const UsdtNote &note, uint64_t bias) const
 {
 	return compile_usdt_arguments(note.arguments, [&](std::string_view symbol) {
-		return symbols_.resolve(symbol, bias);
+		return symbols_.resolve(symbol, note.address, bias);
 	});
 }
 

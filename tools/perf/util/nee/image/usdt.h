@@ -37,6 +37,9 @@ public:
 	Operands operands(const UsdtNote &note, uint64_t bias) const;
 
 private:
+	// False if the file has no section for them.
+	bool read_notes(const ElfImage &file);
+
 	std::shared_ptr<const ElfImage> image_;
 	LinkedSymbols symbols_;
 	std::vector<UsdtNote> notes_;

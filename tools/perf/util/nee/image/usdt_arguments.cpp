@@ -23,6 +23,7 @@ namespace {
 
 constexpr size_t NOWHERE = std::string_view::npos;
 constexpr uint64_t VECTOR_REGISTERS = 16;
+constexpr const char *INTEL_SYNTAX = "it is in Intel syntax; build without -masm=intel";
 
 struct Register {
 	uint64_t number; // as in asm/perf_regs.h
@@ -64,7 +65,7 @@ Result<Register> parse_register(std::string_view text)
 		if (const auto found = find_register(lower_case(name)))
 			return *found;
 	}
-	return Error{"'" + std::string(trim(text)) + "' is not a register that can be read"};
+	return Error{"'" + std::string(trim(text)) + "' is not a general or XMM register"};
 }
 
 // The length of the "-8f@" that starts an argument, or zero: an @ can also end a symbol.
@@ -87,8 +88,7 @@ Result<ValueType> parse_type(std::string_view text)
 	const std::string digits(text.substr(0, text.find_first_of("f@")));
 	const uint64_t size = parse_number(digits).value_or(0);
 	if (size != 4 && size != 8 && (is_float || (size != 1 && size != 2)))
-		return fail("a %s of %s bytes cannot be read", is_float ? "float" : "value",
-			    digits.c_str());
+		return fail("it is a %s of %s bytes", is_float ? "float" : "value", digits.c_str());
 
 	const std::string bits = std::to_string(size * 8);
 	if (is_float)
@@ -96,6 +96,11 @@ Result<ValueType> parse_type(std::string_view text)
 	if (is_signed)
 		return ValueType{ValueType::Kind::Signed, uint32_t(size), "s" + bits};
 	return ValueType{ValueType::Kind::Unsigned, uint32_t(size), "u" + bits};
+}
+
+bool is_intel(std::string_view operand)
+{
+	return contains(operand, "[") || contains(operand, " PTR ") || contains(operand, " FLAT:");
 }
 
 class OperandCompiler {
@@ -109,8 +114,8 @@ public:
 	{
 		if (text.empty())
 			return fail("the operand is missing");
-		if (contains(text, "["))
-			return fail("Intel syntax cannot be read; build without -masm=intel");
+		if (is_intel(text))
+			return fail("%s", INTEL_SYNTAX);
 		if (consume(text, "$"))
 			add(LWFP_OP_CONST, NEE_TRY(sum(text)));
 		else if (starts_with(text, "%") && !contains(text, ":"))
@@ -233,7 +238,10 @@ private:
 		if (isdigit(uint8_t(word[0])) || word.find_first_of("%(),:* ") != NOWHERE)
 			return Error{"'" + std::string(word) + "' is not a number or a symbol"};
 		has_symbol_ = true;
-		return resolve_(word);
+		Result<uint64_t> value = resolve_(word);
+		if (!value && find_register(word))
+			return fail("%s", INTEL_SYNTAX);
+		return value;
 	}
 
 	const ValueType &type_;
@@ -250,25 +258,26 @@ Status compile_argument(std::string_view text, const SymbolResolver &resolve, Op
 	return {};
 }
 
-// Whether a word goes on with the argument before it, as in "8@8(%rax, %rbx)".
-bool continues(std::string_view argument, std::string_view word)
-{
-	return !type_length(word) && (ends_with(argument, ",") || starts_with(word, ",") ||
-				      word == "PTR" || ends_with(argument, " PTR"));
-}
-
 } // namespace
 
 std::vector<std::string_view> split_usdt_arguments(std::string_view text)
 {
 	std::vector<std::string_view> arguments;
+	// An operand can hold blanks: "8@8(%rax, %rbx)", or Intel's "8@QWORD PTR [rsp + 8]".
+	bool bracketed = false;
 	for (std::string_view word; !(word = take_word(text)).empty();) {
-		if (arguments.empty() || !continues(arguments.back(), word)) {
+		const bool goes_on = !arguments.empty() && !type_length(word) &&
+				     (bracketed || word == "PTR" || starts_with(word, "FLAT:") ||
+				      ends_with(arguments.back(), " PTR"));
+		if (goes_on) {
+			const char *start = arguments.back().data();
+			arguments.back() = {start, size_t(word.data() + word.size() - start)};
+		} else {
 			arguments.push_back(word);
-			continue;
+			bracketed = false;
 		}
-		const char *start = arguments.back().data();
-		arguments.back() = {start, size_t(word.data() + word.size() - start)};
+		if (const size_t last = word.find_last_of("([])"); last != NOWHERE)
+			bracketed = word[last] == '(' || word[last] == '[';
 	}
 	return arguments;
 }

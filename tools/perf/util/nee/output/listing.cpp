@@ -21,11 +21,6 @@ const ElfImage *debug_file_of(const CodeSource &source)
 	return source.elf ? source.elf->debug_file() : nullptr;
 }
 
-std::string json_or_null(const std::string &text)
-{
-	return text.empty() ? "null" : json_string(text);
-}
-
 } // namespace
 
 std::string Listing::text() const
