@@ -57,17 +57,18 @@ perf_install_manual() {
 		install -D -m 644 -t "$1" "$objects/doc/perf-nee.1"
 }
 
-# For the tests: perf as the base has it. The series changes the behaviour of no
-# object but perf.o, so the base's perf.c is linked with the others, less our own.
+# For the tests: perf as the base has it. The base's copy of each source that the
+# series patches is linked first, and so replaces ours; our own objects are left out.
 perf_install_stock() {
-	local stock parts rule
-	stock=$objects/stock-$({ perf_inputs && cat "$top/scripts/lib/perf.sh"; } | digest)
+	local stock sources parts rule
+	sources=$(patched_files "$top"/patches/perf/*.patch | sed -n "s|.*\.c$|$base/&|p" | sort -u | paste -sd' ')
+	stock=$objects/stock-$({ perf_inputs && echo "$sources" && cat "$top/scripts/lib/perf.sh"; } | digest)
 	if [ ! -f "$stock" ]; then
 		parts=$(sed -n 's/.* -o [^ ]* //p' "$objects/.perf-in.o.cmd" | tr ' ' '\n' |
 			grep -Ev '/(perf|builtin-nee|util/nee/perf-in)\.o$' | paste -sd' ')
 		rule="$stock: ; \$(CC) \$(CFLAGS) \$(LDFLAGS) -DPREFIX='\"/nonexistent\"'"
 		rule+=" -DPERF_EXEC_PATH='\"libexec\"' -DPERF_HTML_PATH='\"doc\"'"
-		rule+=" $base/tools/perf/perf.c $parts \$(LIBS) -o \$@"
+		rule+=" -include linux/string.h -Wl,--allow-multiple-definition $sources $parts \$(LIBS) -o \$@"
 		rm -f "$objects"/stock-*
 		perf_make FIXDEP=1 --eval "$rule" "$stock" || return
 	fi
