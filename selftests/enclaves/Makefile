@@ -16,7 +16,7 @@ $(O)/cxx.elf: cxx.cpp $(ENCLAVE_RUNTIME)
 	$(LINK) -fno-exceptions
 
 $(O)/rust.o: rust.rs | $(O)/runtime
-	$(RUSTC) --crate-type lib --crate-name vault --emit obj -g -C opt-level=2 -C panic=abort \
+	MAKEFLAGS= $(RUSTC) --crate-type lib --crate-name vault --emit obj -g -C opt-level=2 -C panic=abort \
 		-C force-unwind-tables=yes -o $@ $<
 
 $(O)/rust.elf: $(O)/rust.o $(ENCLAVE_RUNTIME)

@@ -36,12 +36,12 @@ def test_what_cannot_be_probed(puppet, event, cause):
 
 @pytest.mark.host
 @pytest.mark.parametrize("options, cause", [
-    (["-e", "elwfp:f", "--filter", "di == 3 && (zi & 8)"], "di == 3 && (<HERE>zi & 8)"),
+    (["-e", "elwfp:f", "--filter", "di == 3 && (%zi & 8)"], "di == 3 && (%<HERE>zi & 8)"),
     (["--filter", "di"], "must follow"),
     (["-e", "cs", "--filter", "di"], "for probes and tracepoints"),
-    (["-e", "elwfp:f%return"], "not supported"),
-    (["-e", "usdt:a:b"], "not supported"),
-    (["-e", "elwfp:f", "--fetch", "n=%di"], "not supported"),
+    (["-e", "elwfp:f+1%return"], "together"),
+    (["-e", "usdt:a"], "PROVIDER:NAME"),
+    (["-e", "cs", "--fetch", "n=%di"], "not a probe"),
     (["-e", "hot"], "no such event"),
     (["-e", "elwfp:f", "-a"], "needs a process"),
     (["-p", "1,2"], "one process id"),

@@ -99,8 +99,9 @@ def test_names_lines_and_inlined_frames(image, probed, inlined, caller, source):
         pytest.skip("there is no rustc")
     record("-e", f"elwfp:{probed}", *DWARF, "--", EXAMPLE, "-n", 1, FIXTURES / image)
     [(_, stack)] = plain_samples()
-    assert stack[:4] == (probed, caller, *ENTRY) and "main" in stack
-    script = stock("script", "--inline", "-F", "ip,sym,srcline")
+    assert tuple(name.split("(")[0] for name in stack[:4]) == (probed, caller, *ENTRY)
+    assert "main" in stack
+    script = perf("script", "-F", "ip,sym,srcline").stdout
     assert re.search(rf"{inlined}\b.*\n +{source}:\d+ \(inlined\)", script), script
 
 

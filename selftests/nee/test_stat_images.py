@@ -1,9 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """--image: ELF files that a program loads by itself."""
 
+import os
+import re
+import subprocess
+import time
+
 import pytest
 
-from harness import IMAGES, LOADER, TOOL_FAILED, count, own_count, refusal
+from harness import IMAGES, LOADER, TIMEOUT, TOOL_FAILED, count, own_count, refusal
 
 IMAGE = IMAGES / "image.so"
 PROBE = ["-e", "elwfp:checksum"]
@@ -45,10 +50,19 @@ def test_second_mapping_of_a_file_is_counted(puppet):
     assert run.counts == [32]
 
 
-def test_image_written_into_executable_memory_reports_the_gap():
-    run = count(*PROBE, "--image", IMAGE, "--", LOADER, "--map", "rwx", "--calls", 20000, IMAGE)
-    assert 0 < run.counts[0] <= own_count(run.stdout)
-    assert "calls in that gap were missed" in run.stderr
+def test_image_written_into_executable_memory_reports_the_gap(spawn):
+    run = spawn("perf", "nee", "stat", "-x,", *PROBE, "--image", IMAGE, "--",
+                LOADER, *SHORT, "--map", "rwx", "--wait", IMAGE, stderr=subprocess.PIPE)
+    _, pid, base = run.stdout.readline().split()
+    [linked] = re.findall(r"(\w+) \w checksum$", subprocess.getoutput(f"nm {IMAGE}"), re.M)
+    with open(f"/proc/{pid}/mem", "rb") as memory:
+        deadline = time.monotonic() + TIMEOUT
+        while os.pread(memory.fileno(), 1, int(base, 16) + int(linked, 16)) != b"\xcc":
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+    output, report = run.communicate(timeout=TIMEOUT)
+    assert report.startswith(f"{own_count(output)},,elwfp:checksum,")
+    assert "calls in that gap were missed" in report
 
 
 def test_wrong_image_is_refused(workload):

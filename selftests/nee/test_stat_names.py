@@ -53,7 +53,7 @@ def test_filters():
 
 
 def test_glob_leaves_out_ifuncs_and_says_so(puppet):
-    run = count("-e", "elwfp:strt[o]k@libc,elwfp:strl[e]*@libc,elwfp:str[ct][om]*@libc",
+    run = count("-e", "elwfp:strt[o]k@libc,elwfp:strl[e]n@libc,elwfp:str[ct][om]*@libc",
                 *puppet.drive(), status=None)
     assert run.counts[0] == 3 and run.counts[1] is None and run.counts[2] >= 3
     assert "strlen in " in run.stderr and "IFUNCs such as " in run.stderr
