@@ -26,6 +26,8 @@ static int apply_extras(struct evsel *evsel)
 {
 	struct perf_event_attr *attr = &evsel->core.attr;
 
+	/* perf's probes for missing features open the event before it sets inherit. */
+	attr->inherit = wanted.threads_only;
 	attr->inherit_thread = wanted.threads_only;
 	if (wanted.enclave_states) {
 		if (attr->type == wanted.probe_type && attr->config == STATE_CONFIG) {
