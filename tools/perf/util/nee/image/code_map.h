@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_IMAGE_CODE_MAP_H
+#define PERF_NEE_IMAGE_CODE_MAP_H
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "nee/image/elf.h"
+#include "nee/image/frame_table.h"
+
+namespace nee {
+
+// A function, or a piece that the compiler has split from one.
+struct CodePart : Range {
+	std::string_view name; // empty if only .eh_frame knows of it
+
+	bool is_cold() const;
+};
+
+// What is known of some code without decoding it. By default, only its bytes.
+class CodeMap {
+public:
+	virtual ~CodeMap() = default;
+
+	// Shorter than the range if part of it cannot be read.
+	virtual std::string read(const Range &range) const = 0;
+	// A pointer, as it is once relocated.
+	virtual std::optional<uint64_t> pointer_at(uint64_t address) const;
+	virtual std::optional<CodePart> part_at(uint64_t) const { return std::nullopt; }
+	virtual Frame frame_at(uint64_t) const { return Frame::Unknown; }
+	virtual std::vector<uint64_t> landing_pads(uint64_t) const { return {}; }
+	// The function that the dynamic linker puts in this slot; or empty.
+	virtual std::string_view import_at(uint64_t) const { return {}; }
+	// A runtime enters its code at places that only its own tables know.
+	virtual bool is_generated() const = 0;
+};
+
+// At linked addresses. The image must outlive it.
+std::unique_ptr<CodeMap> map_image(const ElfImage &elf);
+std::unique_ptr<CodeMap> map_generated_code(std::function<std::string(const Range &)> read);
+
+} // namespace nee
+
+#endif

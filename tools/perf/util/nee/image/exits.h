@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_IMAGE_EXITS_H
+#define PERF_NEE_IMAGE_EXITS_H
+
+#include <string>
+#include <vector>
+
+#include "nee/image/code_map.h"
+#include "nee/image/operand.h"
+
+namespace nee {
+
+constexpr uint64_t MAX_FUNCTION_BYTES = 4 << 20;
+
+// An instruction at which a call can end.
+struct Exit {
+	enum class Kind {
+		Return,
+		TailCall,
+		Loop // no end, but a jump to the first instruction, which looks like a new call
+	};
+
+	uint64_t address = 0;
+	Kind kind = Kind::Return;
+	bool balanced = true; // the stack pointer is known to be what it was at the entry
+	Expression condition; // unless empty, it happens only if this is not zero
+};
+
+struct Exits {
+	std::vector<Exit> list; // by address
+	std::string doubt;	// why there may be others; empty if these are all
+};
+
+// Follows the control flow from the function's first byte. If its range is empty,
+// the map is asked for its end. Bytes that may be data are never given as an exit.
+Result<Exits> find_exits(const CodeMap &map, Range function);
+
+} // namespace nee
+
+#endif
