@@ -54,25 +54,6 @@ Result<StatOptions> parse_stat_options(int argc, const char **argv)
 	return options;
 }
 
-void add_reading(CountRow &row, const Counter &counter, const Reading &reading, bool armed)
-{
-	row.event = counter.name;
-	row.unit = counter.unit;
-	row.fractional = std::floor(counter.scale) != counter.scale;
-	// A probe in a process that never ran has seen no calls, which is a count.
-	if (!counter.supported)
-		row.state = CountRow::State::NotSupported;
-	else if (counter.is_probe ? !armed : !reading.running)
-		row.state = CountRow::State::NotCounted;
-
-	const bool multiplexed =
-		!counter.is_probe && reading.running && reading.running < reading.enabled;
-	const double share = multiplexed ? double(reading.running) / double(reading.enabled) : 1;
-	row.value.add(double(reading.value) * counter.scale / share);
-	row.enabled.add(double(reading.enabled));
-	row.running.add(double(reading.running));
-}
-
 class Stat {
 public:
 	explicit Stat(StatOptions options) : options_(std::move(options)), output_(options_) {}
@@ -182,6 +163,25 @@ private:
 };
 
 } // namespace
+
+void add_reading(CountRow &row, const Counter &counter, const Reading &reading, bool armed)
+{
+	row.event = counter.name;
+	row.unit = counter.unit;
+	row.fractional = std::floor(counter.scale) != counter.scale;
+	// A probe in a process that never ran has seen no calls, which is a count.
+	if (!counter.supported)
+		row.state = CountRow::State::NotSupported;
+	else if (counter.is_probe ? !armed : !reading.running)
+		row.state = CountRow::State::NotCounted;
+
+	const bool multiplexed =
+		!counter.is_probe && reading.running && reading.running < reading.enabled;
+	const double share = multiplexed ? double(reading.running) / double(reading.enabled) : 1;
+	row.value.add(double(reading.value) * counter.scale / share);
+	row.enabled.add(double(reading.enabled));
+	row.running.add(double(reading.running));
+}
 
 Result<int> cmd_stat(int argc, const char **argv)
 {

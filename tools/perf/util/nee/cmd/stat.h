@@ -43,6 +43,11 @@ private:
 	Status status_;
 };
 
+struct Counter;
+struct Reading;
+// Adds what a counter counted in one run or interval; `armed` is for a probe.
+void add_reading(CountRow &row, const Counter &counter, const Reading &reading, bool armed);
+
 // What a heading calls the target.
 std::string subject_of(const Target &target);
 

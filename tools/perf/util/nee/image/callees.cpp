@@ -36,10 +36,13 @@ bool never_returns(std::string_view name)
 {
 	// Without the underscores that many start with.
 	static const std::set<std::string_view> NAMES = {
-		"Exit", "Unwind_Resume", "ZSt9terminatev", "abort", "assert_fail", "chk_fail",
-		"cxa_bad_cast", "cxa_bad_typeid", "cxa_call_unexpected", "cxa_rethrow", "cxa_throw",
-		"exit", "fortify_fail", "libc_fatal", "longjmp", "longjmp_chk", "pthread_exit",
-		"quick_exit", "siglongjmp", "stack_chk_fail"};
+		"Exit",		"Unwind_Resume",  "ZSt9terminatev",
+		"abort",	"assert_fail",	  "chk_fail",
+		"cxa_bad_cast", "cxa_bad_typeid", "cxa_call_unexpected",
+		"cxa_rethrow",	"cxa_throw",	  "exit",
+		"fortify_fail", "libc_fatal",	  "longjmp",
+		"longjmp_chk",	"pthread_exit",	  "quick_exit",
+		"siglongjmp",	"stack_chk_fail"};
 
 	consume(name, "__GI_");
 	name.remove_prefix(std::min(name.find_first_not_of('_'), name.size()));

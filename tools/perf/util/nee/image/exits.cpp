@@ -211,8 +211,9 @@ private:
 
 	bool is_proven(const Step &step, const Path &path) const
 	{
-		return !path.unproven_call || (map_.frame_at(step.address) == Frame::Gone &&
-					       map_.frame_at(*path.unproven_call) == Frame::Standing);
+		return !path.unproven_call ||
+		       (map_.frame_at(step.address) == Frame::Gone &&
+			map_.frame_at(*path.unproven_call) == Frame::Standing);
 	}
 
 	void add_exit(const Step &step, const Path &path, Exit::Kind kind, Expression condition)
@@ -258,9 +259,10 @@ private:
 		if (is_new) {
 			Walk walk(map_, decoder_, {{call.first.value, part->end}}, true);
 			const std::vector<Exit> exits = walk.run().list;
-			known->second = std::any_of(exits.begin(), exits.end(), [](const Exit &exit) {
-				return exit.kind != Exit::Kind::Loop;
-			});
+			known->second =
+				std::any_of(exits.begin(), exits.end(), [](const Exit &exit) {
+					return exit.kind != Exit::Kind::Loop;
+				});
 		}
 		return known->second;
 	}
@@ -312,7 +314,8 @@ private:
 		const auto [known, is_new] = jumping_back_.try_emplace(part.start);
 		bool &found = known->second;
 		const auto look = [&](const Step &step) {
-			found = (step.kind == Step::Kind::Jump || step.kind == Step::Kind::Branch) &&
+			found = (step.kind == Step::Kind::Jump ||
+				 step.kind == Step::Kind::Branch) &&
 				step.is_direct() && step.first.value != entry_ &&
 				body_at(step.first.value);
 			return !found;
@@ -379,8 +382,8 @@ private:
 				break;
 			any = true;
 			path.address = *target;
-			trial_.leads.emplace_back(bounded ? Lead::BoundedTable : Lead::UnboundedTable,
-						  path);
+			trial_.leads.emplace_back(
+				bounded ? Lead::BoundedTable : Lead::UnboundedTable, path);
 		}
 		if (FunctionBody *holder = body_at(table->address); holder && any)
 			holder->mark({table->address, table->address + index * table->width},
@@ -393,7 +396,8 @@ private:
 		bool returns = false;
 		const bool harmless = body.sweep(gap, [&](const Step &step) {
 			returns = step.kind == Step::Kind::Return;
-			const bool jumps = step.kind == Step::Kind::Jump || step.kind == Step::Kind::Branch;
+			const bool jumps =
+				step.kind == Step::Kind::Jump || step.kind == Step::Kind::Branch;
 			return !returns && (!jumps || map_.is_generated() ||
 					    (step.is_direct() && body_at(step.first.value)));
 		});
@@ -409,8 +413,9 @@ private:
 			for (const Range &gap : body.unseen()) {
 				if (!may_hide_exit(body, gap))
 					continue;
-				found_.doubt = "the bytes at " + place(gap.start) +
-					       " may be data, or code that is reached in an unknown way";
+				found_.doubt =
+					"the bytes at " + place(gap.start) +
+					" may be data, or code that is reached in an unknown way";
 				return;
 			}
 		}

@@ -25,6 +25,8 @@ struct SiteRole {
 	bool entry = false;
 	bool exit = false;
 	bool tail_call = false; // an exit by a jump, so the result is still to come
+	bool loop = false;	// no exit, but a jump back to the entry
+	bool balanced = true;	// the stack pointer is known to be what it was at the entry
 };
 
 struct SitePlan {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <algorithm>
 #include <map>
 
+#include "nee/image/exits.h"
 #include "nee/probe/boundary.h"
 #include "nee/probe/locator.h"
 #include "nee/text.h"
@@ -13,7 +15,8 @@ constexpr size_t SHORTEST_BARE_ADDRESS = 5;
 class NameLocator final : public Locator {
 public:
 	explicit NameLocator(const EventSpec &event)
-		: spec_(*event.probe), pattern_(spec_.name, spec_.literal), image_(spec_.image)
+		: spec_(*event.probe), pattern_(spec_.name, spec_.literal), image_(spec_.image),
+		  both_ends_(event.detail == Detail::Calls)
 	{
 	}
 
@@ -49,8 +52,8 @@ public:
 	Result<Plan> plan(const ProcessCode &code, const CodeUnit &unit, const Match &match,
 			  bool) override
 	{
-		if (spec_.at_return)
-			return fail("%%return is not supported");
+		if (spec_.at_return || both_ends_)
+			return plan_exits(code.process(), unit, match);
 		NEE_CHECK(check_offset(code.process(), unit, match.symbol, spec_.offset));
 		SitePlan site;
 		site.address = match.symbol.address + spec_.offset;
@@ -92,9 +95,79 @@ public:
 	}
 
 private:
+	// Addresses in the result are less than the process's by `bias`.
+	Result<Exits> exits_of(const Process &process, const CodeUnit &unit, const Symbol &symbol,
+			       uint64_t &bias)
+	{
+		const auto &elf = unit.source->elf;
+		const uint64_t linked = symbol.address - unit.bias;
+		if (!elf || elf->bytes_at({linked, linked + 1}).empty()) {
+			const auto read = [&](const Range &range) { return process.read(range); };
+			return find_exits(*map_generated_code(read),
+					  {symbol.address, symbol.address + symbol.size});
+		}
+		std::unique_ptr<CodeMap> &map = maps_[elf];
+		if (!map)
+			map = map_image(*elf);
+		bias = unit.bias;
+		return find_exits(*map, {linked, linked + symbol.size});
+	}
+
+	Result<Plan> plan_exits(const Process &process, const CodeUnit &unit, const Match &match)
+	{
+		const Symbol &symbol = match.symbol;
+		if (CodePart{{}, symbol.name}.is_cold()) {
+			if (match.fit == Fit::Glob)
+				return Plan();
+			return fail(
+				"it is a cold part, whose exits are probed with its function's");
+		}
+		uint64_t bias = 0;
+		const Exits exits = NEE_TRY(exits_of(process, unit, symbol, bias));
+
+		Plan plan;
+		bool ends = false;
+		for (const Exit &exit : exits.list) {
+			const bool loop = exit.kind == Exit::Kind::Loop;
+			ends |= !loop;
+			if (loop && !both_ends_)
+				continue;
+			SitePlan &site = plan.sites.emplace_back();
+			site.address = exit.address + bias;
+			site.role = {false, !loop, exit.kind == Exit::Kind::TailCall, loop,
+				     exit.balanced};
+			site.condition = exit.condition;
+		}
+		if (!ends && exits.doubt.empty())
+			return fail("it never returns");
+		if (!ends)
+			return fail("no exit was found: %s", exits.doubt.c_str());
+		if (!exits.doubt.empty())
+			plan.doubts.push_back(
+				std::string(symbol.name) +
+				" may have exits that were not found: " + exits.doubt);
+		if (both_ends_)
+			add_entry(plan, symbol.address);
+		return plan;
+	}
+
+	// It is armed last, so that a call that is seen to begin is seen to end.
+	static void add_entry(Plan &plan, uint64_t address)
+	{
+		auto site =
+			std::find_if(plan.sites.begin(), plan.sites.end(),
+				     [&](const SitePlan &exit) { return exit.address == address; });
+		SitePlan &entry = site == plan.sites.end() ? plan.sites.emplace_back() : *site;
+		entry.address = address;
+		entry.role.entry = true;
+		entry.condition.clear();
+	}
+
 	ProbeSpec spec_;
 	NamePattern pattern_;
 	ImageChoice image_;
+	bool both_ends_;
+	std::map<std::shared_ptr<const ElfImage>, std::unique_ptr<CodeMap>> maps_;
 	std::map<std::shared_ptr<const ElfImage>, std::vector<Match>> linked_matches_;
 };
 

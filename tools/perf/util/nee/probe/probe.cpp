@@ -26,6 +26,15 @@ void require(const Expression &condition, Expression &program)
 	program.push_back({LWFP_OP_REQUIRE, 0, 0});
 }
 
+// The stack pointer tells which call a hit belongs to.
+Operands call_operands(const Expression &filter)
+{
+	Operands operands = {{{"sp", {}, {}}, {{LWFP_OP_REG, 0, PERF_REG_X86_SP}}}};
+	if (!filter.empty())
+		operands.push_back({{"chosen", {}, {}}, filter});
+	return operands;
+}
+
 } // namespace
 
 Probe::Probe(const EventSpec &event)
@@ -38,10 +47,7 @@ Result<std::unique_ptr<Probe>> Probe::create(const EventSpec &event, Backend &ba
 {
 	std::unique_ptr<Probe> probe(new Probe(event));
 	Expression filter;
-	if (!probe->locator_)
-		return fail("%s: USDT probes are not supported", event.text.c_str());
-	// A call is chosen at its entry, and its exit must be seen whatever the registers hold
-	// then.
+	// To pair calls takes all their hits, so there the filter only marks an entry.
 	if (!event.filter.empty())
 		probe->filter_by_site_ =
 			NEE_TRY(filter_needs_names(event.filter)) || event.detail == Detail::Calls;
@@ -95,19 +101,23 @@ Result<SiteRequest> Probe::request(const Scope &scope, const Symbol &symbol)
 
 	if (!site.condition.empty())
 		require(site.condition, request.program);
+	Expression filter;
 	if (filter_by_site_ && (event_.detail != Detail::Calls || site.role.entry)) {
 		Operands names = fetched;
 		names.insert(names.end(), site.operands.begin(), site.operands.end());
-		require(NEE_TRY(compile_filter(event_.filter, names)), request.program);
+		filter = NEE_TRY(compile_filter(event_.filter, names));
 	}
+	if (!filter.empty() && event_.detail != Detail::Calls)
+		require(filter, request.program);
 	if (event_.detail == Detail::Count)
 		return request;
 
 	Operands shown = event_.fetch.empty() ? site.operands : fetched;
-	// The stack pointer tells which call an exit belongs to.
 	if (event_.detail == Detail::Calls)
-		shown = {{{"sp", {}, {}}, {{LWFP_OP_REG, 0, PERF_REG_X86_SP}}}};
+		shown = call_operands(filter);
 	emit_operands(shown, request.program);
+	if (event_.detail == Detail::Calls && !shown.back().problem.empty())
+		return fail("its filter is too long");
 	// Only a site that has a program reports its cookie.
 	if (request.program.empty())
 		require({{LWFP_OP_CONST, 0, 1}}, request.program);
