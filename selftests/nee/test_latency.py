@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: GPL-2.0
+"""perf nee stat --latency agrees with a program that times itself."""
+
+import csv
+import math
+import re
+
+import pytest
+
+from harness import json_lines, perf, refusal
+from latencies import TIMED, events, latency, tally
+
+PRECISION = 0.004
+FUNCTIONS = ["uneven", "recursive", "threaded", "jumps", "throws", "yields", "interrupted"]
+
+
+def percentile(values, percent):
+    return sorted(values)[math.ceil(len(values) * percent / 100) - 1]
+
+
+def own_calls(output, name):
+    return [words[1:] for words in map(str.split, output.splitlines()) if words[0] == name]
+
+
+def assert_agrees(row, calls):
+    timed = [[int(time) for time in call] for call in calls if call != ["abandoned"]]
+    inside, outside = zip(*timed)
+    abandoned = {"abandoned": len(calls) - len(timed)} if len(calls) > len(timed) else {}
+    assert tally(row) == {"timed": len(timed), **abandoned}
+    for percent in 50, 90, 99:
+        assert (percentile(inside, percent) * (1 - PRECISION) <= row[f"p{percent}_ns"]
+                <= percentile(outside, percent) * (1 + PRECISION)), row
+    assert max(inside) <= row["max_ns"] <= max(outside), row
+    assert sum(inside) // len(timed) <= row["mean_ns"] <= sum(outside) / len(timed), row
+
+    so_far = 0
+    for bucket in row["histogram"]:
+        so_far += bucket["count"]
+        assert (sum(time <= bucket["max_ns"] for time in outside) <= so_far
+                <= sum(time <= bucket["max_ns"] for time in inside)), row
+    assert so_far == len(timed)
+
+
+def test_times_lie_between_the_programs_own():
+    run = latency(*events(FUNCTIONS), "--", TIMED)
+    for name in FUNCTIONS:
+        assert_agrees(run.rows[name], own_calls(run.stdout, name))
+    assert 0 < run.rows["uneven"]["probe_cost_ns"] < run.rows["uneven"]["max_ns"]
+    assert not run.stderr
+
+
+def test_a_filter_chooses_calls_at_their_entry():
+    run = latency("-e", "elwfp:uneven", "--filter", "di >= 90",
+                  "-e", "elwfp:jumps", "--filter", "di == 4 || di == 2", "--", TIMED)
+    assert_agrees(run.rows["uneven"], own_calls(run.stdout, "uneven")[90:])
+    assert tally(run.rows["jumps"]) == {"timed": 5, "abandoned": 5}
+
+
+def test_text_has_percentiles_a_histogram_and_the_cost():
+    text = perf("nee", "stat", "--latency", "-e", "task-clock,elwfp:jumps", "--", TIMED).stderr
+    time = r"[\d.]+ [num]?s"
+    assert re.search(rf"^ +15 +elwfp:jumps\n\n +p50 {time} +p90 {time} +p99 {time} +max {time}",
+                     text, re.MULTILINE), text
+    assert sum(map(int, re.findall(rf"{time} - {time} +(\d+) \|#* *\|", text))) == 15
+    assert re.search(r" 15 +abandoned", text) and re.search(r"[\d.]+ msec task-clock", text)
+    assert re.search(rf"includes about {time}, the cost of one probe hit", text)
+
+
+def test_csv_adds_columns_to_perfs(workload):
+    run = perf("nee", "stat", "--latency", "-x,", *events(["brief", "uneven"]),
+               *workload(TIMED, "--wait").drive("50"))
+    called, idle = csv.reader(run.stderr.splitlines())
+    assert called[:3] == ["50", "", "elwfp:brief"] and called[13:18] == ["0"] * 5
+    assert [int(field) for field in called[7:11]] == sorted(int(field) for field in called[7:11])
+    assert sum(int(bucket.split(":")[1]) for bucket in called[12].split()) == 50
+    assert idle[0] == "0" and idle[7:13] == [""] * 6 and len(idle) == len(called) == 19
+
+
+def test_intervals_add_up():
+    run = perf("nee", "stat", "--latency", "--json", "-I", 20, "-e", "elwfp:uneven", "--", TIMED)
+    rows = json_lines(run.stderr)
+    assert len(rows) > 1 and sum(tally(row)["timed"] for row in rows) == 100
+
+
+def test_calls_that_cross_the_ends_of_the_run_are_not_timed(workload):
+    run = latency("-e", "elwfp:waiting", *workload(TIMED, "--wait").drive("0"))
+    assert tally(run.rows["waiting"]) == {"timed": 0, "unfinished": 1, "unmatched": 1}
+    assert run.rows["waiting"]["p50_ns"] is None
+
+
+@pytest.mark.slow
+def test_lost_hits_are_counted(workload):
+    calls = 200_000
+    *options, script, name, pid, line = workload(TIMED, "--wait").drive(calls)
+    run = latency("-e", "elwfp:brief", *options,
+                  f"kill -STOP $PPID; {script}; kill -CONT $PPID", name, pid, line)
+    seen = tally(run.rows["brief"])
+    assert f"{seen['lost_hits']} hits were lost" in run.stderr
+    assert sum(seen.values()) + seen["timed"] == 2 * calls
+
+
+@pytest.mark.parametrize("arguments, cause", [
+    (["-e", "elwfp:brief%return"], "leave out the %return"),
+    (["-e", "elwfp:brief+4"], "leave out the +OFFSET"),
+    (["-e", "elwfp:0x1000"], "needs elwfp:NAME"),
+    (["-e", "elwfp:brief", "-r", 2], "-r cannot be used"),
+])
+def test_what_cannot_be_timed_is_refused(arguments, cause):
+    assert cause in refusal("stat", "--latency", *arguments, "--", TIMED)
