@@ -11,21 +11,26 @@ SELFTESTS := $(call folders,selftests/*)
 BENCHMARKS := $(call folders,bench/*)
 FOLDERS := $(EXAMPLES) $(SELFTESTS) $(BENCHMARKS)
 
-.PHONY: all kernel kernel-debug perf flamegraph demo tests test test-full test-sgx \
-	bench lint clean sgx-hardware deps-build deps-test deps-lint $(FOLDERS)
+PURPOSES := perf examples build test lint deb kernel-deb full
 
-all: kernel perf flamegraph $(EXAMPLES)
+PREFIX ?= /usr/local
 
-deps-build deps-test deps-lint:
+.PHONY: all kernel kernel-debug perf demo demo-host install deb kernel-deb series tests test \
+	test-full test-sgx bench lint clean sgx-hardware $(PURPOSES:%=deps-%) $(FOLDERS)
+
+all: kernel perf $(EXAMPLES)
+
+$(PURPOSES:%=deps-%):
 	@scripts/deps $(@:deps-%=%)
 
-kernel kernel-debug perf: deps-build
+kernel kernel-debug: deps-build
 	@scripts/build $@
 
-flamegraph: deps-build
+perf: deps-perf
+	@scripts/build $@
 	@scripts/fetch-flamegraph
 
-$(EXAMPLES): deps-build
+$(EXAMPLES): deps-examples
 $(SELFTESTS) $(BENCHMARKS): deps-test perf
 $(FOLDERS):
 	@MAKEFLAGS= $(MAKE) -s -j$$(nproc) -C $@ O='$(CURDIR)/build/$@'
@@ -33,12 +38,29 @@ $(FOLDERS):
 demo: all
 	@examples/demo
 
+demo-host: perf examples/loader examples/node
+	@examples/demo --host
+
+install: perf
+	@scripts/install '$(DESTDIR)' '$(PREFIX)'
+
+deb: deps-deb perf
+	@scripts/package
+
+kernel-deb: deps-kernel-deb
+	@rm -rf build/$@
+	@scripts/build $@
+	@ls build/kernel-deb/*.deb
+
+series: deps-perf
+	@scripts/export-series
+
 tests: deps-test all kernel-debug $(SELFTESTS) $(BENCHMARKS)
 
 test: tests
 	@scripts/run-tests
 
-test-full: tests
+test-full: deps-full tests
 	@scripts/run-tests --slow
 
 sgx-hardware:
