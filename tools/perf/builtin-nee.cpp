@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <cstdio>
 #include <string_view>
+#include <unistd.h>
+#include <vector>
 
 #include "nee/cmd/commands.h"
 
@@ -9,6 +11,16 @@ extern "C" {
 }
 
 namespace {
+
+// A distribution's perf runs ours as perf-nee, and may be too old to read what we record.
+nee::Result<int> hand_over(int argc, const char **argv)
+{
+	std::vector<const char *> command(argv, argv + argc + 1);
+
+	command.insert(command.begin(), "perf");
+	execv("/proc/self/exe", const_cast<char **>(command.data()));
+	return nee::fail_errno("cannot run perf %s", argv[0]);
+}
 
 struct Subcommand {
 	const char *name;
@@ -23,6 +35,10 @@ constexpr Subcommand SUBCOMMANDS[] = {
 	{"record", "sample calls or CPU time into perf.data", nee::cmd_record},
 	{"trace", "print each hit as it happens, with its arguments", nee::cmd_trace},
 	{"bench", "measure the latency that a hook adds", nee::cmd_bench},
+	{"doctor", "show what this machine and this user can do", nee::cmd_doctor},
+	{"report", "run this perf's report", hand_over},
+	{"script", "run this perf's script", hand_over},
+	{"annotate", "run this perf's annotate", hand_over},
 };
 
 nee::Result<int> dispatch(int argc, const char **argv)
@@ -32,7 +48,12 @@ nee::Result<int> dispatch(int argc, const char **argv)
 		if (name == subcommand.name)
 			return subcommand.run(argc - 1, argv + 1);
 	}
-	if (!name.empty() && name != "-h")
+	if (name == "--list-cmds") {
+		for (const Subcommand &subcommand : SUBCOMMANDS)
+			printf("%s ", subcommand.name);
+		return 0;
+	}
+	if (!name.empty() && name != "-h" && name != "--help")
 		return nee::fail("'%s' is not a subcommand; see perf nee -h", argv[1]);
 
 	printf("\n Usage: perf nee <subcommand> [<options>]\n\n");
