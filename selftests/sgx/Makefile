@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 O ?= $(abspath ../../build/selftests/sgx)
-KSELFTESTS := $(abspath ../../build/linux/tools/testing/selftests)
+TOP := $(abspath ../..)
+LINUX_SOURCE := $(TOP)/build/linux
+EXAMPLES := ../../examples
+KSELFTESTS := $(LINUX_SOURCE)/tools/testing/selftests
 
 all: $(patsubst %.c,$(O)/%,$(wildcard *_test.c)) $(O)/subject.elf \
 	$(O)/linux_test $(O)/linux_shimmed_test
 
-include ../../examples/enclave/rules.mk
+include $(EXAMPLES)/enclave/rules.mk
 
 HEADERS := $(wildcard *.h) $(ENCLAVE_HEADERS)
 CFLAGS := $(ENCLAVE_HOST_CFLAGS) -O1 -Wno-sign-compare -Wno-clobbered -Wno-unused-parameter -isystem $(KSELFTESTS)

@@ -4,9 +4,9 @@ LWFP_LIB := ../lwfp/lib
 LWFP_PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard lwfp_*_test.c) $(LWFP_EXTRA))
 LWFP_OBJECTS := $(O)/probed.o $(O)/trial.o
 LWFP_CFLAGS := $(CFLAGS) -Wno-missing-field-initializers -Wno-maybe-uninitialized \
-	-I. -I../../include/uapi -I$(O)/include
+	-I. -I$(O)/include
 
-$(O)/libhelpers.a: $(wildcard $(LWFP_LIB)/*) ../../include/uapi/linux/lwfp.h
+$(O)/libhelpers.a: $(wildcard $(LWFP_LIB)/*) $(TOP)/include/uapi/linux/lwfp.h
 	$(MAKE) -f $(LWFP_LIB)/rules.mk O=$(O) $@
 
 $(LWFP_OBJECTS): $(O)/%.o: %.c $(O)/libhelpers.a $(HEADERS)

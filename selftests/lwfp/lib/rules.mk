@@ -5,11 +5,13 @@ TOP := $(abspath $(HELPERS)/../../..)
 LINUX_SOURCE := $(TOP)/build/linux
 
 CFLAGS := -O1 -g -Wall -Werror -pthread -D_GNU_SOURCE -fcf-protection=none -I$(HELPERS) \
-	-I$(TOP)/include/uapi -I$(O)/include -isystem $(LINUX_SOURCE)/tools/testing/selftests
+	-I$(O)/include -isystem $(LINUX_SOURCE)/tools/testing/selftests
 # A static program forks and starts much sooner in an emulated guest.
 LDFLAGS := -static -pthread
-HEADERS := $(wildcard $(HELPERS)/*.h) $(TOP)/include/uapi/linux/lwfp.h \
-	$(O)/include/linux/perf_event.h
+HEADERS := $(wildcard $(HELPERS)/*.h) $(O)/include/linux/lwfp.h $(O)/include/linux/perf_event.h
+
+$(O)/include/linux/lwfp.h: $(TOP)/include/uapi/linux/lwfp.h
+	install -D -m 644 $< $@
 
 # The distribution's copy can be too old to have config3.
 $(O)/include/linux/perf_event.h: $(LINUX_SOURCE)/include/uapi/linux/perf_event.h

@@ -1,0 +1,134 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Commits each step of patches/series.toml to a scratch repository, and exports them.
+
+The repository holds only those of Linux's files that the series changes.
+"""
+
+import dataclasses
+import fnmatch
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+SECTION = "LIGHTWEIGHT FLEXIBLE PROBES (LWFP) AND PERF NEE"
+
+
+@dataclasses.dataclass
+class Step:
+    patch: str = ""
+    subject: str = ""
+    body: str = ""
+    files: list[str] = dataclasses.field(default_factory=list)
+    without: list[str] = dataclasses.field(default_factory=list)
+    copies: dict[str, str] = dataclasses.field(default_factory=dict)
+    maintains: list[str] = dataclasses.field(default_factory=list)
+
+    def takes(self, file: str) -> bool:
+        return matches(file, self.files) and not matches(file, self.without)
+
+
+def matches(file: str, globs: list[str]) -> bool:
+    return any(fnmatch.fnmatchcase(file, glob) for glob in globs)
+
+
+def copy(source: Path, destination: Path) -> None:
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(source, destination)
+
+
+class Repository:
+    def __init__(self, folder: Path, name: str, email: str) -> None:
+        self.folder = folder
+        self.author = f"{name} <{email}>"
+        # The user's hooks, signing and format settings are for their own repositories.
+        self.environment = {
+            "PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email,
+            "GIT_COMMITTER_NAME": name, "GIT_COMMITTER_EMAIL": email}
+        self.git("init", "--quiet", "--initial-branch=series")
+
+    def git(self, *arguments: str) -> None:
+        subprocess.run(["git", *arguments], cwd=self.folder, env=self.environment, check=True)
+
+    def commit(self, message: str) -> None:
+        self.git("add", "--all", "--force")
+        self.git("commit", "--quiet", "--message", message)
+
+    def maintain(self, linux_maintainers: str, patterns: list[str]) -> None:
+        """Writes MAINTAINERS with our section in its alphabetical place."""
+        titles = re.compile(r"^([^\t\n]+)\n[A-Z]:\t", re.MULTILINE)
+        place = next(title.start() for title in titles.finditer(linux_maintainers)
+                     if title[1].upper() > SECTION and title[1].startswith("L"))
+        section = (f"{SECTION}\nM:\t{self.author}\nL:\tlinux-perf-users@vger.kernel.org\n"
+                   "S:\tMaintained\n" + "".join(f"F:\t{name}\n" for name in sorted(patterns)))
+        (self.folder / "MAINTAINERS").write_text(
+            f"{linux_maintainers[:place]}{section}\n{linux_maintainers[place:]}")
+
+
+def our_files(top: Path, places: dict[str, str]) -> dict[str, str]:
+    """Each exported file's path in the checkout, and in Linux."""
+    listed = subprocess.check_output(["git", "ls-files", "-z", "-co", "--exclude-standard"],
+                                     cwd=top, text=True).split("\0")
+    return {file: there + file.removeprefix(here) for file in listed
+            for here, there in places.items() if file.startswith(here) and (top / file).exists()}
+
+
+def apply_patch(repository: Repository, patch: Path, version: str) -> None:
+    text = patch.read_text()
+    if subprocess.run(["patch", "-p1", "--quiet", "--batch", "--forward", "--fuzz=1",
+                       "--no-backup-if-mismatch"], cwd=repository.folder, input=text,
+                      text=True).returncode:
+        sys.exit(f"error: {patch} does not apply to Linux {version}")
+    repository.commit(text.partition("diff --git ")[0].removeprefix("Subject: "))
+
+
+def main(top: Path, base: Path, version: str, repository: Repository, options: list[str]) -> None:
+    plan = tomllib.loads((top / "patches/series.toml").read_text())
+    steps = [Step(**step) for step in plan["step"]]
+    files = our_files(top, plan["places"])
+    patches = set(top.glob("patches/*/*.patch"))
+
+    changed = {name for patch in patches
+               for name in re.findall(r"^\+\+\+ b/(\S+)", patch.read_text(), re.MULTILINE)}
+    for name in [*changed, "MAINTAINERS"]:
+        if (base / name).exists():
+            copy(base / name, repository.folder / name)
+    repository.commit(f"Linux {version}")
+
+    maintained: list[str] = []
+    for step in steps:
+        if step.patch:
+            [patch] = (top / "patches").glob(step.patch)
+            patches.remove(patch)
+            apply_patch(repository, patch, version)
+            continue
+        taken = {file: files.pop(file) for file in list(files) if step.takes(file)}
+        for here, there in (taken | step.copies).items():
+            copy(top / here, repository.folder / there)
+        maintained += step.maintains
+        repository.maintain((base / "MAINTAINERS").read_text(), maintained)
+        repository.commit(f"{step.subject}\n\n{step.body}")
+    if left := sorted([*files, *map(str, patches)]):
+        sys.exit(f"error: no step of patches/series.toml takes {left[0]}")
+
+    output = top / "build/series"
+    shutil.rmtree(output, ignore_errors=True)
+    # checkpatch must meet MAINTAINERS before the files that it lists.
+    order = repository.folder / ".git/order"
+    order.write_text("MAINTAINERS\n")
+    repository.git("config", "branch.series.description",
+                   f"{plan['subject']}\n\n{plan['cover']}\nIt applies to Linux {version}.")
+    repository.git("format-patch", "--quiet", "--cover-letter", "--cover-from-description=subject",
+                   "--no-renames", f"-O{order}", "-o", str(output), *options, f"HEAD~{len(steps)}")
+    print(f"wrote a cover letter and {len(steps)} patches for Linux {version} to {output}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3],
+             Repository(Path(scratch), sys.argv[4], sys.argv[5]), sys.argv[6:])

@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: GPL-2.0
+"""make series, and what Linux's own commands build from it."""
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from main_job import run
+
+AUTHOR = {"GIT_CONFIG_COUNT": "2",
+          "GIT_CONFIG_KEY_0": "user.name", "GIT_CONFIG_VALUE_0": "Series Test",
+          "GIT_CONFIG_KEY_1": "user.email", "GIT_CONFIG_VALUE_1": "series-test@example.org"}
+MAKE = ["make", f"-j{os.cpu_count()}"]
+# The least that our options depend on.
+SMALL_KERNEL = ["EXPERT", "64BIT", "SMP", "CPU_SUP_INTEL", "HYPERVISOR_GUEST", "X86_X2APIC",
+                "CRYPTO", "CRYPTO_SHA256", "PERF_EVENTS", "X86_INTEL_MEMORY_PROTECTION_KEYS",
+                "UNWINDER_FRAME_POINTER", "WERROR"]
+OURS = {"LWFP", "LWFP_ENCLAVE", "X86_SGX", "X86_SGX_MODEL"}
+
+
+@pytest.fixture(scope="module")
+def series(top):
+    run(top / "scripts/export-series", env=os.environ | AUTHOR)
+    return sorted(top.glob("build/series/*.patch"))
+
+
+@pytest.fixture(scope="module")
+def linux(top, series, tmp_path_factory):
+    """The base, after git am."""
+    tree = tmp_path_factory.mktemp("series") / "linux"
+    run("cp", "-a", "--reflink=auto", (top / "build/linux").resolve(), tree)
+    git = {"cwd": tree, "env": os.environ | AUTHOR}
+    run("git", "init", "--quiet", **git)
+    run("git", "-c", "core.compression=0", "add", "--all", "--force", **git)
+    run("git", "-c", "gc.auto=0", "commit", "--quiet", "--message=base", **git)
+    run("git", "-c", "gc.auto=0", "am", "--whitespace=error", *series[1:], **git)
+    yield tree
+    shutil.rmtree(tree.parent)
+
+
+def test_series_has_a_cover_letter_and_the_users_identity(series):
+    assert "cover-letter" in series[0].name and "***" not in series[0].read_text()
+    for patch in series:
+        text = patch.read_text()
+        assert "\nFrom: Series Test <series-test@example.org>\n" in text
+        assert "\nSigned-off-by:" not in text
+
+
+def test_series_needs_an_identity(scripts_in):
+    result = subprocess.run([scripts_in("bare") / "scripts/export-series"], capture_output=True,
+                            text=True, env={"PATH": os.environ["PATH"], "HOME": "/nonexistent",
+                                            "GIT_CONFIG_NOSYSTEM": "1"})
+    assert result.returncode == 1 and "set user.name and user.email" in result.stderr
+
+
+@pytest.mark.slow
+def test_checkpatch_misses_only_the_sign_off(linux, series):
+    run("scripts/checkpatch.pl", "--no-signoff", "--terse", "--no-summary", "--show-types",
+        *series[1:], cwd=linux)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("off", [set(), {"X86_SGX_MODEL"},
+                                 {"X86_SGX_MODEL", "X86_SGX", "LWFP_ENCLAVE"},
+                                 {"LWFP", "LWFP_ENCLAVE"}], ids=lambda off: "+".join(sorted(off)))
+def test_kernel_builds_with_options_off(linux, off):
+    objects, wanted = linux.parent / "kernel", linux.parent / "wanted.config"
+    wanted.write_text("".join(f"CONFIG_{name}=y\n" for name in [*SMALL_KERNEL, *OURS - off]))
+    run(*MAKE, f"O={objects}", f"KCONFIG_ALLCONFIG={wanted}", "allnoconfig", cwd=linux)
+    config = (objects / ".config").read_text()
+    assert {name for name in OURS if f"\nCONFIG_{name}=y\n" in config} == OURS - off
+    run(*MAKE, f"O={objects}", "vmlinux", cwd=linux)
+    assert ("lwfp_" in (objects / "System.map").read_text()) == ("LWFP" not in off)
+
+
+@pytest.mark.slow
+def test_selftests_build_install_and_run(top, linux):
+    objects, installed = linux.parent / "selftests", linux.parent / "installed"
+    run(*MAKE, "-C", "tools/testing/selftests", f"O={objects}", "TARGETS=nee", "FORCE_TARGETS=1",
+        f"INSTALL_PATH={installed}", "install", cwd=linux)
+    listed = (installed / "kselftest-list.txt").read_text().split()
+    assert len(listed) == len([*top.glob("selftests/lwfp/*_test.c"),
+                               *top.glob("selftests/sgx/*_test.c")])
+    output = run(top / "scripts/lab", "--", "./run_kselftest.sh", "-t", "nee:count_test",
+                 "-t", "nee:lwfp_probe_test", cwd=installed)
+    assert [line for line in output.splitlines() if line.startswith(("ok", "not ok"))] == [
+        "ok 1 selftests: nee: count_test", "ok 2 selftests: nee: lwfp_probe_test"]
