@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/env/process_code.h"
 
+#include <algorithm>
+
+#include "nee/env/gdb_jit_code.h"
+#include "nee/env/jitdump_code.h"
 #include "nee/env/perf_map_code.h"
 
 namespace nee {
@@ -26,8 +30,12 @@ std::vector<Error> EnvironmentSetup::missing_images() const
 ProcessCode::ProcessCode(Process process, const EnvironmentSetup &setup, bool newborn)
 	: process_(std::move(process))
 {
-	// First, since it reloads the mappings when it finds new code.
-	environments_.push_back(follow_perf_map(process_, newborn));
+	// First, since they reload the mappings when they find new code.
+	if (setup.runtimes->wanted) {
+		environments_.push_back(follow_perf_map(process_, newborn, setup.runtimes));
+		environments_.push_back(follow_jitdump(newborn));
+		environments_.push_back(follow_gdb_jit(setup.runtimes));
+	}
 	environments_.push_back(follow_mapped_files(setup.files));
 	environments_.push_back(follow_enclaves(setup.enclaves, setup.images));
 	for (const auto &image : setup.images)
@@ -47,13 +55,57 @@ Findings ProcessCode::refresh(const Range &fresh)
 	Findings findings;
 	for (const auto &environment : environments_)
 		environment->refresh(process_, fresh, findings);
+
+	std::vector<CodeChange> images;
+	std::copy_if(findings.changes.begin(), findings.changes.end(), std::back_inserter(images),
+		     [](const CodeChange &change) { return bool(change.unit->source->elf); });
+	territory_ = {};
+	for (const auto &environment : environments_) {
+		for (const CodeChange &image : images)
+			environment->follow_image(process_, image, findings);
+		if (const Range territory = environment->territory(); territory.size())
+			territory_ = territory;
+	}
+	return without_superseded(std::move(findings));
+}
+
+Findings ProcessCode::follow_hook(const HookHit &hit)
+{
+	Findings findings;
+	for (const auto &environment : environments_)
+		environment->follow_hook(process_, hit, findings);
+	return without_superseded(std::move(findings));
+}
+
+void ProcessCode::expire()
+{
+	for (const auto &environment : environments_)
+		environment->expire();
+}
+
+// A perf map of HotSpot's has dead methods, and entries that few calls pass.
+bool ProcessCode::is_superseded(const CodeUnit &unit) const
+{
+	return territory_.holds(unit.start) && !unit.source->tells_of_deaths;
+}
+
+Findings ProcessCode::without_superseded(Findings findings) const
+{
+	std::vector<CodeChange> &changes = findings.changes;
+	changes.erase(std::remove_if(changes.begin(), changes.end(),
+				     [&](const CodeChange &c) { return is_superseded(*c.unit); }),
+		      changes.end());
 	return findings;
 }
 
 void ProcessCode::for_each(const Environment::Visitor &visit) const
 {
-	for (const auto &environment : environments_)
-		environment->for_each(visit);
+	for (const auto &environment : environments_) {
+		environment->for_each([&](const CodeRef &unit) {
+			if (!is_superseded(*unit))
+				visit(unit);
+		});
+	}
 }
 
 } // namespace nee

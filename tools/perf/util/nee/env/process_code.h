@@ -17,6 +17,7 @@ struct EnvironmentSetup {
 	std::vector<std::shared_ptr<ImagePattern>> images;
 	std::shared_ptr<ElfCache> files = std::make_shared<ElfCache>();
 	std::shared_ptr<EnclaveSetup> enclaves = std::make_shared<EnclaveSetup>();
+	std::shared_ptr<RuntimeSetup> runtimes = std::make_shared<RuntimeSetup>();
 
 	static Result<EnvironmentSetup> load(const std::vector<ImageSpec> &images);
 	// An error for each image that has not been found in any process.
@@ -31,6 +32,9 @@ public:
 
 	ProcessCode fork(Process child) const;
 	Findings refresh(const Range &fresh = {});
+	// As for an Environment.
+	Findings follow_hook(const HookHit &hit);
+	void expire();
 	void for_each(const Environment::Visitor &visit) const;
 
 	Process &process() { return process_; }
@@ -38,9 +42,12 @@ public:
 
 private:
 	explicit ProcessCode(Process process) : process_(std::move(process)) {}
+	bool is_superseded(const CodeUnit &unit) const;
+	Findings without_superseded(Findings findings) const;
 
 	Process process_;
 	std::vector<std::unique_ptr<Environment>> environments_;
+	Range territory_; // of the one environment that has any
 };
 
 } // namespace nee

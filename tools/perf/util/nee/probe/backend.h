@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "nee/env/enclave.h"
+#include "nee/env/hooks.h"
 #include "nee/env/process.h"
 #include "nee/image/operand.h"
 #include "nee/result.h"
@@ -54,7 +55,8 @@ struct Notice {
 		Exec,
 		Map,
 		Fork,
-		Exit
+		Exit,
+		Hook
 	};
 
 	Type type;
@@ -62,13 +64,12 @@ struct Notice {
 	pid_t pid;
 	pid_t parent; // Fork
 	Range range;  // Map
+	HookHit hit;  // Hook
 };
 
-// Holds a thread wherever its process's code changes, until it is released.
-class Watch {
+// Holds a thread wherever its process's code changes, and at its hooks, until it is released.
+class Watch : public Hooks {
 public:
-	virtual ~Watch() = default;
-
 	virtual int fd() const = 0;
 	// Does not wait.
 	virtual std::optional<Notice> next() = 0;

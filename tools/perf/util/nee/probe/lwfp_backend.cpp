@@ -103,15 +103,19 @@ int send_program(int set, unsigned long command, const Expression &program)
 
 class LwfpSet final : public ProbeSet {
 public:
-	LwfpSet(uint32_t type, Fd owner) : type_(type), owner_(std::move(owner)) {}
+	LwfpSet(uint32_t type, Fd owner, uint32_t site_flags = 0)
+		: type_(type), site_flags_(site_flags), owner_(std::move(owner))
+	{
+	}
 
 	Result<std::vector<Status>> add(pid_t tid,
 					const std::vector<SiteRequest> &requests) override
 	{
 		std::vector<lwfp_site> sites;
 		for (const SiteRequest &request : requests)
-			sites.push_back({request.address, request.cookie, 0, 0, request.semaphore,
-					 NEE_TRY(number_of(request.program)), 0});
+			sites.push_back({request.address, request.cookie, site_flags_, 0,
+					 request.semaphore, NEE_TRY(number_of(request.program)),
+					 0});
 		NEE_CHECK(change(LWFP_IOC_ADD, tid, sites));
 
 		std::vector<Status> outcomes;
@@ -188,13 +192,22 @@ private:
 	}
 
 	uint32_t type_;
+	uint32_t site_flags_;
 	Fd owner_;
 	std::map<std::string, uint32_t> programs_;
 };
 
 class LwfpWatch final : public Watch {
 public:
-	explicit LwfpWatch(Fd fd) : fd_(std::move(fd)) {}
+	LwfpWatch(Fd fd, LwfpSet hooks) : hooks_(std::move(hooks)), fd_(std::move(fd)) {}
+
+	Status add_hook(pid_t tid, const Hook &hook) override
+	{
+		return NEE_TRY(hooks_.add(tid, {{hook.address, 0, hook.semaphore, hook.program}}))
+			.front();
+	}
+
+	void remove_hook(pid_t tid, uint64_t address) override { hooks_.remove(tid, {address}); }
 
 	int fd() const override { return fd_.get(); }
 
@@ -202,21 +215,27 @@ public:
 	{
 		// In the order of enum lwfp_notice_type.
 		constexpr Notice::Type TYPES[] = {Notice::Type::Lost, Notice::Type::Exec,
-						  Notice::Type::Map, Notice::Type::Fork,
-						  Notice::Type::Exit};
-		lwfp_notice notice;
-		if (::read(fd(), &notice, sizeof(notice)) <= 0)
+						  Notice::Type::Map,  Notice::Type::Fork,
+						  Notice::Type::Exit, Notice::Type::Hook};
+		char bytes[sizeof(lwfp_notice) + sizeof(lwfp_hit) + sizeof(HookHit::values)] = {};
+		if (::read(fd(), bytes, sizeof(bytes)) <= 0)
 			return std::nullopt;
+		lwfp_notice notice;
+		memcpy(&notice, bytes, sizeof(notice));
+		HookHit hit{notice.addr, {}};
+		memcpy(hit.values, bytes + sizeof(notice) + sizeof(lwfp_hit), sizeof(hit.values));
 		return Notice{TYPES[notice.type],
 			      notice.id,
 			      notice.pid,
 			      notice.parent,
-			      {notice.addr, notice.addr + notice.len}};
+			      {notice.addr, notice.addr + notice.len},
+			      hit};
 	}
 
 	void release(const Notice &notice) override { ioctl(fd(), LWFP_IOC_RELEASE, notice.id); }
 
 private:
+	LwfpSet hooks_;
 	Fd fd_;
 };
 
@@ -235,16 +254,18 @@ public:
 
 	Result<std::unique_ptr<Watch>> watch(pid_t tid, bool inherit, unsigned hold_ms) override
 	{
+		LwfpSet hooks(type_, NEE_TRY(open_owner(type_, inherit)), LWFP_SITE_HOLD);
 		auto request = sized_request<lwfp_watch>();
 		request.flags = inherit ? LWFP_WATCH_INHERIT : 0;
 		request.pid = tid;
 		request.notices = 1 << LWFP_NOTICE_EXEC | 1 << LWFP_NOTICE_MAP |
-				  1 << LWFP_NOTICE_EXIT | inherit << LWFP_NOTICE_FORK;
+				  1 << LWFP_NOTICE_EXIT | 1 << LWFP_NOTICE_SITE |
+				  inherit << LWFP_NOTICE_FORK;
 		request.timeout_ms = hold_ms;
-		Fd notices(ioctl(control_.get(), LWFP_IOC_WATCH, &request));
+		Fd notices(ioctl(hooks.fd(), LWFP_IOC_WATCH, &request));
 		if (!notices || fcntl(notices.get(), F_SETFL, O_NONBLOCK))
 			return request_failed(tid);
-		return std::unique_ptr<Watch>(new LwfpWatch(std::move(notices)));
+		return std::unique_ptr<Watch>(new LwfpWatch(std::move(notices), std::move(hooks)));
 	}
 
 	size_t read(pid_t tid, uint64_t address, void *buffer, size_t size) override

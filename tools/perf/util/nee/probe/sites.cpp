@@ -5,6 +5,8 @@
 #include <cinttypes>
 #include <unordered_set>
 
+#include "nee/env/generated_code.h"
+#include "nee/env/runtime_flags.h"
 #include "nee/image/instructions.h"
 #include "nee/probe/enclave_events.h"
 #include "nee/text.h"
@@ -16,6 +18,17 @@ bool is_executable(const Process &process, uint64_t address)
 {
 	const Mapping *mapping = process.mapping_at(address);
 	return mapping && mapping->executable;
+}
+
+std::string first_bytes_of(const Process &process, const Symbol &symbol)
+{
+	const uint64_t size = std::min(symbol.size, MAX_INSTRUCTION_BYTES);
+	return process.read({symbol.address, symbol.address + size});
+}
+
+bool can_die_unseen(const CodeUnit &unit)
+{
+	return !unit.source->elf && !unit.source->tells_of_deaths;
 }
 
 std::string place_of(const Symbol &symbol, uint64_t address)
@@ -56,6 +69,19 @@ void Sites::update(const ProcessCode &code, const std::vector<CodeChange> &chang
 	arm(process, due, occasion);
 }
 
+void Sites::verify(const Process &process)
+{
+	for (auto &[unit, candidates] : candidates_) {
+		for (Candidate &candidate : candidates) {
+			if (candidate.state == State::Armed && can_die_unseen(*unit) &&
+			    looks_freed(process, first_bytes_of(process, candidate.symbol)))
+				release(candidate);
+		}
+	}
+	remove_released(process, {});
+	probe_->set().verify(process.live_thread());
+}
+
 // Returns the new candidates whose code has not gone again already.
 Sites::Candidates Sites::apply(const Process &process, const std::vector<CodeChange> &changes,
 			       const Occasion &occasion)
@@ -71,7 +97,7 @@ Sites::Candidates Sites::apply(const Process &process, const std::vector<CodeCha
 		} else if (auto dead = candidates_.extract(unit.get())) {
 			if (added.erase(unit.get()) && !occasion.safe.holds(unit->start) &&
 			    is_executable(process, unit->start))
-				note_late(occasion);
+				note_unit(process, *unit, true, occasion.since);
 			for (Candidate &candidate : dead.mapped())
 				release(candidate);
 		}
@@ -109,14 +135,14 @@ bool Sites::is_live_code(const Process &process, Candidate &candidate)
 		probe_->outcome().data_match = symbol.name;
 	if (symbol.kind == Symbol::Kind::Data)
 		candidate.state = State::Dropped;
-	if (candidate.unit->source->elf || (!executable && !candidate.first_bytes.empty()))
+	if (!can_die_unseen(*candidate.unit) || (!executable && !candidate.first_bytes.empty()))
 		return executable;
 
-	const uint64_t size = std::min(symbol.size, MAX_INSTRUCTION_BYTES);
-	const std::string bytes = process.read({symbol.address, symbol.address + size});
+	const std::string bytes = first_bytes_of(process, symbol);
 	if (candidate.first_bytes.empty())
 		candidate.first_bytes = bytes;
-	if (candidate.first_bytes != bytes)
+	if (!is_same_code(candidate.first_bytes, bytes) ||
+	    (executable && looks_freed(process, bytes)))
 		release(candidate);
 	return executable && candidate.state != State::Dropped;
 }
@@ -176,13 +202,15 @@ void Sites::release(Candidate &candidate)
 	}
 }
 
-// A site that is wanted again stays, so that it misses no call.
+// A site that is wanted again stays, so that it misses no call, unless its runtime waits.
 void Sites::remove_released(const Process &process, const Candidates &wanted)
 {
 	if (released_.empty())
 		return;
 	std::unordered_set<uint64_t> again;
 	for (const Candidate *candidate : wanted) {
+		if (candidate->unit->held)
+			continue;
 		for (const SiteRequest &request : candidate->requests)
 			again.insert(request.address);
 	}
@@ -231,9 +259,10 @@ void Sites::arm(const Process &process, const Candidates &wanted, const Occasion
 		const Candidate &first = *firsts[index];
 		const Status &armed = outcomes[index];
 		const bool in_time = occasion.safe.holds(address) || users_.count(address) ||
+				     first.unit->held ||
 				     (occasion.files_held && first.unit->source->comes_with_notice);
-		if (armed && !in_time)
-			note_late(occasion);
+		if (armed)
+			note_unit(process, *first.unit, !in_time, occasion.since);
 		if (!armed && !try_later(requests[index]) && first.state == State::Waiting)
 			note_refusal(place_of(first.symbol, address), armed.error());
 		probe_->outcome().armed |= bool(armed);
@@ -273,7 +302,7 @@ void Sites::update_address(const ProcessCode &code, const Occasion &occasion)
 	home = *mapping;
 	probe_->outcome().armed = true;
 	if (!occasion.safe.holds(address))
-		note_late(occasion);
+		note_late(occasion.since);
 }
 
 void Sites::note_refusal(const std::string &place, const Error &error)
@@ -283,11 +312,21 @@ void Sites::note_refusal(const std::string &place, const Error &error)
 		outcome.refusal = Error{"cannot probe " + place + ": " + error.message, error.code};
 }
 
-void Sites::note_late(const Occasion &occasion)
+void Sites::note_unit(const Process &process, const CodeUnit &unit, bool late, uint64_t since)
+{
+	if (late)
+		note_late(unit.born ? unit.born : since);
+	if (unit.source->elf || !advised_.emplace(unit.source.get(), late).second)
+		return;
+	for (std::string &advice : how_to_probe(process, unit, late))
+		advice_.push_back(std::move(advice));
+}
+
+void Sites::note_late(uint64_t since)
 {
 	Outcome &outcome = probe_->outcome();
 	outcome.late++;
-	outcome.longest_gap = std::max(outcome.longest_gap, monotonic_ns() - occasion.since);
+	outcome.longest_gap = std::max(outcome.longest_gap, monotonic_ns() - since);
 }
 
 } // namespace nee

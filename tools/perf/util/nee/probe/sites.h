@@ -2,6 +2,7 @@
 #ifndef PERF_NEE_PROBE_SITES_H
 #define PERF_NEE_PROBE_SITES_H
 
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -27,6 +28,10 @@ public:
 
 	void update(const ProcessCode &code, const std::vector<CodeChange> &changes,
 		    const Occasion &occasion);
+	// Has the kernel count the sites that were overwritten while their code was alive.
+	void verify(const Process &process);
+	// What is new to say about the flags of the runtimes that were probed.
+	std::vector<std::string> take_advice() { return std::exchange(advice_, {}); }
 
 private:
 	enum class State {
@@ -56,12 +61,15 @@ private:
 	void update_address(const ProcessCode &code, const Occasion &occasion);
 	std::vector<Status> add(const Process &process, const std::vector<SiteRequest> &requests);
 	void note_refusal(const std::string &place, const Error &error);
-	void note_late(const Occasion &occasion);
+	void note_late(uint64_t since);
+	void note_unit(const Process &process, const CodeUnit &unit, bool late, uint64_t since);
 
 	Probe *probe_;
 	std::unordered_map<const CodeUnit *, std::vector<Candidate>> candidates_;
 	std::unordered_map<uint64_t, unsigned> users_; // armed candidates, by address
 	std::vector<uint64_t> released_;
+	std::set<std::pair<const CodeSource *, bool>> advised_; // and whether it was late
+	std::vector<std::string> advice_;
 	Fit closest_ = Fit::None;
 	uint64_t mappings_version_ = 0;
 	State address_state_ = State::Waiting;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "nee/env/runtime_flags.h"
 #include "nee/text.h"
 
 namespace nee {
@@ -20,6 +21,26 @@ uint64_t start_stack_of(const Process &process)
 {
 	const Result<ProcessStat> stat = read_process_stat(process.live_thread());
 	return stat ? stat->start_stack : 0;
+}
+
+// Whether code that a perf map or HotSpot lists could match.
+bool may_name_listed_code(const ProbeSpec &spec)
+{
+	return !spec.usdt && !spec.address &&
+	       (spec.image.empty() || spec.image == "perf-map" || spec.image == "hotspot" ||
+		ends_with(spec.image, ".map"));
+}
+
+// Adds the flag that the runtime lacks, where that may be why nothing matched.
+Error with_advice(Probe &probe, Error error, const std::vector<const ProcessCode *> &searched)
+{
+	if (probe.hopeless() || !may_name_listed_code(probe.spec()))
+		return error;
+	for (const ProcessCode *code : searched) {
+		if (const std::string advice = how_to_publish(*code); !advice.empty())
+			return {error.message + "; " + advice, error.code};
+	}
+	return error;
 }
 
 } // namespace
@@ -44,6 +65,7 @@ Status Tracker::create_probes(const std::vector<EventSpec> &events)
 		backend_ = std::move(*backend);
 	setup_.enclaves->list = lister_of(backend_.get());
 	setup_.enclaves->names_wanted = keep_log_ || !setup_.images.empty();
+	setup_.runtimes->wanted = keep_log_;
 	events_ = events;
 	for (const EventSpec &event : events) {
 		probes_.emplace_back();
@@ -58,6 +80,8 @@ Status Tracker::create_probes(const std::vector<EventSpec> &events)
 			continue;
 		}
 		setup_.enclaves->names_wanted = true;
+		setup_.runtimes->wanted |= !event.probe->usdt;
+		setup_.runtimes->names_probed |= may_name_listed_code(*event.probe);
 		probes_.back() = NEE_TRY(Probe::create(event, *backend_, inherit_));
 	}
 	return {};
@@ -79,6 +103,7 @@ Status Tracker::attach(const Target &target)
 		else if (!program.sites.empty() || enclave_events_)
 			return watch.error();
 	}
+	setup_.runtimes->hooks = watch_.get();
 	program.before_exec = !running;
 	if (!running)
 		return {};
@@ -97,7 +122,7 @@ Status Tracker::attach(const Target &target)
 			continue;
 		const std::vector<std::string> causes = probe->hopeless() ? warnings_ : warnings();
 		const std::string cause = causes.empty() ? "" : " (" + causes.front() + ")";
-		return Error{usable.error().message + cause};
+		return with_advice(*probe, {usable.error().message + cause}, {&program.code});
 	}
 	return target.wait ? Status() : check_enclave_events();
 }
@@ -140,13 +165,23 @@ void Tracker::look(Program &program, Occasion occasion, const Range &fresh)
 {
 	const uint64_t start = monotonic_ns();
 	const Findings findings = program.code.refresh(fresh);
-	occasion.since = std::min(std::exchange(program.last_look, start), findings.unseen_since);
+	occasion.since = std::exchange(program.last_look, start);
+	apply(program, findings, occasion);
+	if (enclave_events_ && !program.before_exec)
+		enclave_events_->update(program.code);
+}
+
+void Tracker::apply(Program &program, const Findings &findings, Occasion occasion)
+{
+	occasion.since = std::min(occasion.since, findings.unseen_since);
 	occasion.files_held = watch_ && !notices_lost_;
 
 	const pid_t pid = program.code.process().pid();
 	const uint64_t found = monotonic_ns();
 	for (const auto &[added, unit] : findings.changes) {
-		if (!program.before_exec || !unit->source->mapped_file)
+		if (added && unit->born)
+			record({CodeRecord::Type::Load, pid, unit->born, unit->born, unit});
+		else if (!program.before_exec || !unit->source->mapped_file)
 			record({added ? CodeRecord::Type::Load : CodeRecord::Type::Unload, pid,
 				occasion.since, found, unit});
 	}
@@ -154,10 +189,11 @@ void Tracker::look(Program &program, Occasion occasion, const Range &fresh)
 		warn(warning);
 	if (program.before_exec)
 		return;
-	for (Sites &sites : program.sites)
+	for (Sites &sites : program.sites) {
 		sites.update(program.code, findings.changes, occasion);
-	if (enclave_events_)
-		enclave_events_->update(program.code);
+		for (const std::string &advice : sites.take_advice())
+			warn(advice);
+	}
 }
 
 void Tracker::take_notices()
@@ -185,11 +221,18 @@ void Tracker::handle(const Notice &notice)
 			look(*program, {notice.range}, notice.range);
 		}
 		return;
+	case Notice::Type::Hook:
+		if (Program *program = find(notice.pid))
+			apply(*program, program->code.follow_hook(notice.hit),
+			      {Range(), program->last_look});
+		return;
 	case Notice::Type::Lost:
 		notices_lost_ = true;
 		warn("the target could not wait for its new code to be armed; calls may have been missed");
-		for (auto &[pid, program] : programs_)
+		for (auto &[pid, program] : programs_) {
 			program.code.process().reload_mappings();
+			program.code.expire();
+		}
 		return find_children_and_execs();
 	}
 }
@@ -240,11 +283,10 @@ void Tracker::retire(pid_t pid)
 		return;
 	const uint64_t earliest = program->last_look;
 	program->code.process().reload_mappings();
+	program->code.expire();
 	look(*program, {});
-	for (const auto &probe : probes_) {
-		if (probe)
-			probe->set().verify(program->code.process().live_thread());
-	}
+	for (Sites &sites : program->sites)
+		sites.verify(program->code.process());
 	if (enclave_events_)
 		enclave_events_->forget(pid, true);
 	record({CodeRecord::Type::Exit, pid, earliest, monotonic_ns(), nullptr});
@@ -319,6 +361,12 @@ void Tracker::finish()
 	close_watch();
 }
 
+void Tracker::close_watch()
+{
+	setup_.runtimes->hooks = nullptr;
+	watch_.reset();
+}
+
 void Tracker::record(CodeRecord record)
 {
 	if (keep_log_)
@@ -345,7 +393,7 @@ std::vector<Error> Tracker::errors() const
 		if (!probe || (images_explain_it && !probe->hopeless()))
 			continue;
 		if (const Status usable = probe->check(searched); !usable)
-			errors.push_back(usable.error());
+			errors.push_back(with_advice(*probe, usable.error(), searched));
 	}
 	if (const Status usable = check_enclave_events(); !usable)
 		errors.push_back(usable.error());

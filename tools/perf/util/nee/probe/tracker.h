@@ -30,7 +30,7 @@ public:
 	void poll();
 	// Takes a last look, and holds no thread from then on.
 	void finish();
-	void close_watch() { watch_.reset(); }
+	void close_watch();
 
 	// Null for an event that is not a probe.
 	const Probe *probe(size_t event) const { return probes_[event].get(); }
@@ -57,6 +57,7 @@ private:
 	Result<Program> open_program(pid_t pid, bool newborn);
 	Program *find(pid_t pid);
 	void look(Program &program, Occasion occasion, const Range &fresh = {});
+	void apply(Program &program, const Findings &findings, Occasion occasion);
 	void handle(const Notice &notice);
 	void follow_exec(pid_t pid, bool held);
 	void follow_exec_if_due(pid_t pid);
