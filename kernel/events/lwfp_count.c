@@ -38,8 +38,7 @@ static bool count_claims(struct lwfp_probe *probe, struct lwfp_context *context,
 		struct perf_raw_record raw = {};
 		int err;
 
-		if (claim->serial > context->next ||
-		    (!may_sleep && hlist_empty(this_cpu_ptr(claim->set->events))))
+		if (claim->serial > context->next || (!may_sleep && !lwfp_set_listens(claim->set)))
 			continue;
 
 		err = evaluate(claim, context);
@@ -55,7 +54,8 @@ static bool count_claims(struct lwfp_probe *probe, struct lwfp_context *context,
 		raw.frag.data = context->hit;
 		raw.frag.size = context->hit_size;
 		guard(irqsave)();
-		lwfp_count_events(this_cpu_ptr(claim->set->events), context->regs, &raw);
+		if (lwfp_bpf_admits(claim, context->regs, &raw))
+			lwfp_count_events(this_cpu_ptr(claim->set->events), context->regs, &raw);
 	}
 	return true;
 }

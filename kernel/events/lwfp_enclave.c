@@ -313,7 +313,7 @@ static bool needs_registers(struct lwfp_probe *probe)
 
 	hlist_for_each_entry(claim, &probe->claims, in_probe) {
 		if (READ_ONCE(claim->set->sampled) || rcu_access_pointer(claim->set->filter) ||
-		    (claim->extended && claim->extra->program))
+		    lwfp_has_bpf(claim->set) || (claim->extended && claim->extra->program))
 			return true;
 	}
 	return false;

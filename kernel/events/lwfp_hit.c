@@ -110,7 +110,9 @@ static __always_inline void count_plain(struct lwfp_probe *probe, struct pt_regs
 		struct lwfp_program *filter = rcu_dereference(claim->set->filter);
 		struct hlist_head *events = this_cpu_ptr(claim->set->events);
 
-		if (!filter || (!hlist_empty(events) && lwfp_filter_run(filter, regs)))
+		if (filter && !(lwfp_set_listens(claim->set) && lwfp_filter_run(filter, regs)))
+			continue;
+		if (lwfp_bpf_admits(claim, regs, NULL))
 			lwfp_count_events(events, regs, NULL);
 	}
 }

@@ -55,6 +55,8 @@ enum lwfp_fate {
 struct lwfp_set {
 	struct hlist_head __percpu *events;	/* those scheduled in */
 	struct lwfp_program __rcu *filter;
+	struct bpf_prog_array __rcu *bpf;
+	u64 __percpu *dropped;			/* by BPF; there before the first program */
 
 	const struct cred *cred;
 	u64 id;
@@ -433,6 +435,47 @@ static inline struct hlist_head *lwfp_source_events(enum lwfp_source source)
 	return NULL;
 }
 #endif
+
+#ifdef CONFIG_BPF_EVENTS
+/* lwfp_bpf.c */
+int lwfp_bpf_attach(struct lwfp_set *set, const struct lwfp_bpf *request);
+u64 lwfp_bpf_dropped(struct lwfp_set *set);
+void lwfp_bpf_release(struct lwfp_set *set);
+#else
+static inline int lwfp_bpf_attach(struct lwfp_set *set, const struct lwfp_bpf *request)
+{
+	return -EOPNOTSUPP;
+}
+
+static inline u64 lwfp_bpf_dropped(struct lwfp_set *set)
+{
+	return 0;
+}
+
+static inline void lwfp_bpf_release(struct lwfp_set *set)
+{
+}
+#endif
+
+bool __lwfp_bpf_admits(struct lwfp_claim *claim, struct pt_regs *regs, struct perf_raw_record *raw);
+
+static __always_inline bool lwfp_has_bpf(const struct lwfp_set *set)
+{
+	return IS_ENABLED(CONFIG_BPF_EVENTS) && rcu_access_pointer(set->bpf);
+}
+
+/* Run the set's BPF programs, and say if the hit still counts. Interrupts are off. */
+static __always_inline bool lwfp_bpf_admits(struct lwfp_claim *claim, struct pt_regs *regs,
+					    struct perf_raw_record *raw)
+{
+	return likely(!lwfp_has_bpf(claim->set)) || __lwfp_bpf_admits(claim, regs, raw);
+}
+
+/* Would anything come of a hit on this CPU? */
+static __always_inline bool lwfp_set_listens(struct lwfp_set *set)
+{
+	return !hlist_empty(this_cpu_ptr(set->events)) || lwfp_has_bpf(set);
+}
 
 /* Count one occurrence in the events of a CPU's list. Interrupts are off. */
 static __always_inline void lwfp_count_events(struct hlist_head *events, struct pt_regs *regs,

@@ -239,6 +239,7 @@ static long ioctl_info(struct lwfp_set *set, void __user *arg)
 	info.unmapped = atomic_long_read(&set->fates[LWFP_UNMAPPED]);
 	info.failed = atomic_long_read(&set->fates[LWFP_FAILED]);
 	info.unreadable = atomic_long_read(&set->unreadable);
+	info.dropped = lwfp_bpf_dropped(set);
 	return copy_to_user(arg, &info, sizeof(info)) ? -EFAULT : 0;
 }
 
@@ -261,6 +262,16 @@ static long ioctl_program(struct lwfp_set *set, bool for_site, void __user *arg)
 		return lwfp_set_add_program(set, program);
 	lwfp_set_filter(set, program);
 	return 0;
+}
+
+static long ioctl_bpf(struct lwfp_set *set, void __user *arg)
+{
+	struct lwfp_bpf request;
+	int err = copy_request(&request, sizeof(request), arg);
+
+	if (err)
+		return err;
+	return request.flags || request.reserved ? -EINVAL : lwfp_bpf_attach(set, &request);
 }
 
 static int read_page(struct lwfp_mm *lmm, unsigned long addr, u8 *buf, int len)
@@ -394,6 +405,8 @@ long lwfp_ioctl(struct perf_event *event, unsigned int cmd, unsigned long arg)
 	case LWFP_IOC_SET_FILTER:
 	case LWFP_IOC_ADD_PROGRAM:
 		return fixed ? -EINVAL : ioctl_program(set, cmd == LWFP_IOC_ADD_PROGRAM, request);
+	case LWFP_IOC_ATTACH_BPF:
+		return fixed ? -EINVAL : ioctl_bpf(set, request);
 	case LWFP_IOC_READ:
 		return fixed ? -EINVAL : ioctl_read(request);
 	case LWFP_IOC_ENCLAVES:

@@ -255,6 +255,7 @@ static void set_free(struct rcu_head *rcu)
 
 	lwfp_program_free(rcu_access_pointer(set->filter));
 	free_percpu(set->events);
+	free_percpu(set->dropped);
 	put_cred(set->cred);
 	kfree(set);
 }
@@ -313,6 +314,7 @@ static void set_teardown(struct work_struct *work)
 		cond_resched();
 	}
 	xa_destroy(&set->programs);
+	lwfp_bpf_release(set);
 	set_unref(set);
 }
 

@@ -155,6 +155,7 @@ struct lwfp_sites {
  *		address space or quota
  * @unreadable:	hits that were not counted, because a condition of their site's
  *		program needed memory that could not be read
+ * @dropped:	hits that were not counted, because a BPF program returned zero
  */
 struct lwfp_info {
 	__u32 size;
@@ -165,6 +166,7 @@ struct lwfp_info {
 	__u64 unmapped;
 	__u64 failed;
 	__u64 unreadable;
+	__u64 dropped;
 };
 
 /*
@@ -267,6 +269,35 @@ struct lwfp_filter {
 	__u32 reserved;
 	__u64 insns;
 };
+
+/**
+ * struct lwfp_bpf - the argument of LWFP_IOC_ATTACH_BPF
+ * @size:	sizeof(struct lwfp_bpf)
+ * @flags:	zero
+ * @prog_fd:	a BPF_PROG_TYPE_KPROBE program that has no expected attach type,
+ *		does not sleep and overrides no return value (EINVAL)
+ * @reserved:	zero
+ * @cookie:	for bpf_get_attach_cookie()
+ *
+ * For as long as the set lasts, the program runs at each hit that passes the
+ * set's filter and the site's conditions, whether or not an event is enabled. If
+ * any of a set's programs returns zero, the hit is neither counted nor sampled.
+ * A set takes LWFP_MAX_BPF_PROGRAMS (E2BIG), each once (EEXIST), and none without
+ * CONFIG_BPF_EVENTS (EOPNOTSUPP).
+ *
+ * The context is a struct pt_regs, which in an enclave is the enclave's. After
+ * it, for bpf_probe_read_kernel(), come a __u64 and that many bytes of struct
+ * lwfp_hit, which has no values if the site has no program.
+ */
+struct lwfp_bpf {
+	__u32 size;
+	__u32 flags;
+	__s32 prog_fd;
+	__u32 reserved;
+	__u64 cookie;
+};
+
+#define LWFP_MAX_BPF_PROGRAMS	64
 
 /**
  * struct lwfp_read - the argument of LWFP_IOC_READ
@@ -452,6 +483,7 @@ struct lwfp_enclave_state {
 #define LWFP_IOC_WATCH		_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 6)
 #define LWFP_IOC_ENCLAVES	_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 7)
 #define LWFP_IOC_ADD_PROGRAM	_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 8)
+#define LWFP_IOC_ATTACH_BPF	_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 9)
 
 /* On a watch; takes a notice's id by value. ENOENT if the hold is over. */
 #define LWFP_IOC_RELEASE	_IO(LWFP_IOC_TYPE, LWFP_IOC_BASE + 0x20)
