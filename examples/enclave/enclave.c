@@ -36,7 +36,8 @@ static VISIBLE long audit_batch(struct job *job)
 }
 
 /* Each round needs the one before, so time is in proportion to @tenths. */
-static inline __attribute__((always_inline)) uint64_t stir(uint64_t state, unsigned int tenths)
+[[gnu::always_inline]]
+static inline uint64_t stir(uint64_t state, unsigned int tenths)
 {
 	for (unsigned int round = 0; round < tenths * ROUNDS_A_TENTH; round++) {
 		state = (state ^ state >> 29) * 0xbf58476d1ce4e5b9;

@@ -63,7 +63,8 @@ static long serve_ocall(struct enclave_thread *thread, long number, void *argume
 	return 0;
 }
 
-static __attribute__((noinline)) void *run_jobs(void *argument)
+[[gnu::noinline]]
+static void *run_jobs(void *argument)
 {
 	struct worker *worker = argument;
 	const struct sgx_enclave_run *run = &worker->thread.run;
@@ -91,7 +92,8 @@ static unsigned long parse_number(int option, unsigned long least, unsigned long
 	unsigned long value = strtoul(optarg, &end, 10);
 
 	if (end == optarg || *end || value < least || value > most)
-		errx(2, "-%c takes a number from %lu to %lu, not '%s'", option, least, most, optarg);
+		errx(2, "-%c takes a number from %lu to %lu, not '%s'",
+		     option, least, most, optarg);
 	return value;
 }
 
@@ -143,7 +145,8 @@ static const char *default_elf(void)
 {
 	char self[PATH_MAX], *path;
 
-	if (!realpath("/proc/self/exe", self) || asprintf(&path, "%s/enclave.elf", dirname(self)) < 0)
+	if (!realpath("/proc/self/exe", self) ||
+	    asprintf(&path, "%s/enclave.elf", dirname(self)) < 0)
 		err(1, "cannot find enclave.elf");
 	return path;
 }

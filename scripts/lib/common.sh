@@ -41,7 +41,7 @@ step() {
 		while kill -0 $$ 2>/dev/null; do
 			sleep 30 >/dev/null 2>&1 &
 			wait $!
-			say "  $((SECONDS - start)) s, $(wc -l <"$log") steps: $(tail -n 1 "$log" | sed "s|$cache[^ ]*/objects/||" | cut -c1-70)"
+			say "  $((SECONDS - start)) s, $(wc -l <"$log") steps: $(tail -n 1 "$log" | sed "s|${cache}[^ ]*/objects/||" | cut -c1-70)"
 		done
 	) &
 	ticker=$!

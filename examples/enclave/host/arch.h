@@ -46,6 +46,7 @@ struct tcs {
 	uint32_t gs_limit;
 };
 
+#pragma pack(push, 1)
 struct sigstruct {
 	struct {
 		uint32_t magic[4];
@@ -69,11 +70,13 @@ struct sigstruct {
 		uint8_t reserved2[32];
 		uint16_t product;
 		uint16_t version;
-	} __attribute__((packed)) body;
+	} body;
 	uint8_t reserved[12];
 	uint8_t q1[KEY_SIZE];
 	uint8_t q2[KEY_SIZE];
 };
+
+#pragma pack(pop)
 
 _Static_assert(sizeof(struct sigstruct) == ENCLAVE_SIGSTRUCT_SIZE, "SIGSTRUCT");
 
@@ -85,6 +88,7 @@ static inline uint64_t enclave_attributes(const struct enclave *enclave)
 extern const char enclave_key_pem[];
 
 /* Prints the message with errno's, which it keeps, and returns -1. */
-int enclave_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+[[gnu::format(printf, 1, 2)]]
+int enclave_fail(const char *format, ...);
 
 #endif

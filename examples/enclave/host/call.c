@@ -51,7 +51,8 @@ int enclave_thread_init(struct enclave_thread *thread, const struct enclave *enc
 }
 
 /* The vDSO does not keep R12 to R15, so this frame does. */
-static __attribute__((noinline)) int enter(struct enclave_thread *thread, long number, long value)
+[[gnu::noinline]]
+static int enter(struct enclave_thread *thread, long number, long value)
 {
 	int status;
 

@@ -108,7 +108,8 @@ int enclave_launch(struct enclave *enclave)
 
 int enclave_load(struct enclave *enclave, const char *elf, const struct enclave_options *options)
 {
-	return enclave_lay_out(enclave, elf, options) ?: enclave_sign(enclave) ?: enclave_launch(enclave);
+	return enclave_lay_out(enclave, elf, options) ?: enclave_sign(enclave) ?:
+	       enclave_launch(enclave);
 }
 
 void enclave_unload(struct enclave *enclave)

@@ -121,11 +121,14 @@ static void add_segments(struct enclave *enclave, const struct image *image)
 				 (segment->p_flags & PF_W ? SECINFO_W : 0) |
 				 (segment->p_flags & PF_X ? SECINFO_X : 0);
 
-		if (segment->p_type != PT_LOAD || (enclave->options.skip_header && !segment->p_offset))
+		if (segment->p_type != PT_LOAD ||
+		    (enclave->options.skip_header && !segment->p_offset))
 			continue;
 
-		memcpy(enclave->contents + start, image->file + segment->p_offset, segment->p_filesz);
-		add_region(enclave, start & -ENCLAVE_PAGE, page_up(start + segment->p_memsz), flags, true);
+		memcpy(enclave->contents + start, image->file + segment->p_offset,
+		       segment->p_filesz);
+		add_region(enclave, start & -ENCLAVE_PAGE, page_up(start + segment->p_memsz),
+			   flags, true);
 	}
 }
 
@@ -151,7 +154,8 @@ static int relocate(struct enclave *enclave, const struct image *image)
 			char *value = enclave->image + entry->r_addend;
 
 			if (ELF64_R_TYPE(entry->r_info) != R_X86_64_RELATIVE ||
-			    entry->r_offset >= image->size || image->size - entry->r_offset < sizeof(value))
+			    entry->r_offset >= image->size ||
+			    image->size - entry->r_offset < sizeof(value))
 				return refuse(image, "has a relocation that a static PIE does not");
 			memcpy(contents + entry->r_offset, &value, sizeof(value));
 		}
@@ -197,9 +201,11 @@ static int place(struct enclave *enclave, const struct image *image)
 	    enclave->thread_size > (MAX_ENCLAVE_SIZE - heap_end) / options->threads)
 		return refuse(image, "the enclave would be larger than 64 GiB");
 
-	enclave->regions = calloc(image->nr_segments + 1 + (size_t)options->threads * REGIONS_PER_THREAD,
+	enclave->regions = calloc(image->nr_segments + 1 +
+				  (size_t)options->threads * REGIONS_PER_THREAD,
 				  sizeof(*enclave->regions));
-	if (!enclave->regions || reserve(enclave, heap_end + options->threads * enclave->thread_size))
+	if (!enclave->regions ||
+	    reserve(enclave, heap_end + options->threads * enclave->thread_size))
 		return enclave_fail("no room for the enclave");
 
 	enclave->image = enclave->base + image_start;

@@ -25,7 +25,8 @@ static bool measure_region(EVP_MD_CTX *hash, const char *contents,
 			   const struct enclave_region *region)
 {
 	for (size_t at = region->offset; at < region->offset + region->size; at += EEXTEND_SIZE) {
-		if (at % ENCLAVE_PAGE == 0 && !measure_step(hash, "EADD", at, region->secinfo_flags))
+		if (at % ENCLAVE_PAGE == 0 &&
+		    !measure_step(hash, "EADD", at, region->secinfo_flags))
 			return false;
 		if (region->measured && !(measure_step(hash, "EEXTEND", at, 0) &&
 					  EVP_DigestUpdate(hash, contents + at, EEXTEND_SIZE)))
@@ -38,7 +39,8 @@ static bool measure(EVP_MD_CTX *hash, const struct enclave *enclave, uint8_t *di
 {
 	/* ECREATE's 64-bit size follows its 32-bit frame size, unaligned. */
 	bool ok = EVP_DigestInit(hash, EVP_sha256()) &&
-		  measure_step(hash, "ECREATE", enclave->size << 32 | enclave->options.ssa_frame_pages,
+		  measure_step(hash, "ECREATE",
+			       enclave->size << 32 | enclave->options.ssa_frame_pages,
 			       enclave->size >> 32);
 
 	for (size_t i = 0; ok && i < enclave->nr_regions; i++)
@@ -62,7 +64,8 @@ static bool store_numbers(struct sigstruct *sigstruct, EVP_PKEY *key, const uint
 		  store(sigstruct->modulus, n) && store(sigstruct->signature, s) &&
 		  BN_sqr(product, s, scratch) && BN_div(quotient, rest, product, n, scratch) &&
 		  store(sigstruct->q1, quotient) &&
-		  BN_mul(product, rest, s, scratch) && BN_div(quotient, NULL, product, n, scratch) &&
+		  BN_mul(product, rest, s, scratch) &&
+		  BN_div(quotient, NULL, product, n, scratch) &&
 		  store(sigstruct->q2, quotient);
 
 	BN_CTX_free(scratch);
