@@ -24,6 +24,7 @@ static int visit_evsel(struct evsel *evsel, void (*visit)(void *, const struct n
 		.leader = evsel->core.idx - evsel__leader(evsel)->core.idx,
 		.is_tool = evsel__is_tool(evsel),
 		.nr_cpus = perf_cpu_map__nr(map),
+		.format = evsel->tp_format,
 	};
 	int *cpus = calloc(event.nr_cpus, sizeof(*cpus));
 

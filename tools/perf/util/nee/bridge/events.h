@@ -9,6 +9,8 @@
 extern "C" {
 #endif
 
+struct tep_event;
+
 /* One of perf's own events. It lasts only as long as the visit. */
 struct nee_event {
 	const struct perf_event_attr *attr;
@@ -19,6 +21,7 @@ struct nee_event {
 	bool is_tool;	  /* perf works it out, and the kernel knows nothing of it */
 	const int *cpus; /* where to count it for the whole system */
 	int nr_cpus;
+	struct tep_event *format; /* a tracepoint's, which lasts; or NULL */
 };
 
 /* Visits each event in @text, which is in perf's syntax. Returns zero or a negative errno. */

@@ -15,6 +15,8 @@ std::string json_string(std::string_view text)
 			quoted += "\\ufffd";
 		else if (lead < ' ' || lead == 0x7f)
 			quoted += format("\\u%04x", lead);
+		else if (lead == 0xc2 && uint8_t(text[1]) < 0xa0) // controls too, to a terminal
+			quoted += format("\\u%04x", uint8_t(text[1]));
 		else if (lead == '"' || lead == '\\')
 			quoted += {'\\', char(lead)};
 		else

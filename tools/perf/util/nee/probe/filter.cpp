@@ -2,14 +2,16 @@
 #include "nee/probe/filter.h"
 
 #include <algorithm>
-#include <asm/perf_regs.h>
+#include <cstring>
 
+#include "nee/probe/scanner.h"
 #include "nee/text.h"
 
 namespace nee {
 namespace {
 
 constexpr int MAX_NESTING = 64;
+constexpr int EQUALITY = 6; // its precedence
 
 struct Operator {
 	std::string_view spelling;
@@ -39,34 +41,24 @@ enum class Sign {
 	Unsigned
 };
 
-struct Register {
-	uint64_t number;
-	unsigned bits;
-};
-
-std::optional<Register> find_register(std::string_view name)
+// Parameters are often called so, and then it is they that are meant.
+bool may_be_parameter(std::string_view name)
 {
-	// In the order of asm/perf_regs.h.
-	constexpr std::string_view NAMES[] = {"ax", "bx", "cx", "dx", "si",
-					      "di", "bp", "sp", "ip", "flags"};
-	for (uint64_t number = 0; number < std::size(NAMES); number++) {
-		const std::string plain(NAMES[number]);
-		if (name == plain || name == "r" + plain || name == "e" + plain)
-			return Register{number, name[0] == 'e' ? 32U : 64U};
-	}
-	for (unsigned index = 8; index < 16; index++) {
-		const std::string plain = format("r%u", index);
-		if (name == plain || name == plain + "d")
-			return Register{PERF_REG_X86_R8 + index - 8, name == plain ? 64U : 32U};
-	}
-	return std::nullopt;
+	return name == "flags" || name == "ip" || name == "sp" || name == "bp";
 }
 
-class Compiler {
+bool may_point_to_string(const ValueType &type)
+{
+	return type.kind == ValueType::Kind::String ||
+	       (type.size == sizeof(uint64_t) && type.kind != ValueType::Kind::Float &&
+		type.kind != ValueType::Kind::Bytes);
+}
+
+class Compiler : Scanner {
 public:
 	// Without `names`, any name is accepted.
 	Compiler(std::string_view text, const Operands *names)
-		: text_(text), rest_(trim(text)), names_(names)
+		: Scanner("filter", text), names_(names)
 	{
 	}
 
@@ -75,9 +67,9 @@ public:
 	Result<Expression> compile()
 	{
 		NEE_CHECK(expression(1));
-		if (starts_with(rest_, "="))
+		if (starts_with(rest(), "="))
 			return error("expected ==");
-		if (!rest_.empty())
+		if (!rest().empty())
 			return error("expected an operator");
 		if (program_.size() > LWFP_FILTER_MAX_INSNS)
 			return fail("the filter has more than %d operands and operators",
@@ -86,37 +78,12 @@ public:
 	}
 
 private:
-	Error error(const char *problem) const
-	{
-		const size_t at = rest_.data() - text_.data();
-		const std::string before(text_.substr(0, at)), after(text_.substr(at));
-		return fail("bad filter at column %zu: %s: %s<HERE>%s", at + 1, problem,
-			    before.c_str(), after.c_str());
-	}
-
-	bool accept(std::string_view token)
-	{
-		if (!consume(rest_, token))
-			return false;
-		rest_ = trim(rest_);
-		return true;
-	}
-
-	std::string_view word() const
-	{
-		size_t length = 0;
-		while (length < rest_.size() &&
-		       (isalnum(uint8_t(rest_[length])) || rest_[length] == '_'))
-			length++;
-		return rest_.substr(0, length);
-	}
-
 	void emit(lwfp_op op, uint64_t immediate = 0) { program_.push_back({op, 0, immediate}); }
 
 	const Operator *next_operator() const
 	{
 		for (const Operator &candidate : OPERATORS) {
-			if (starts_with(rest_, candidate.spelling))
+			if (starts_with(rest(), candidate.spelling))
 				return &candidate;
 		}
 		return nullptr;
@@ -124,16 +91,24 @@ private:
 
 	Result<Sign> expression(int least_precedence)
 	{
+		const size_t start = program_.size();
 		Sign left = NEE_TRY(operand());
 		for (const Operator *op;
 		     (op = next_operator()) && op->precedence >= least_precedence;) {
 			accept(op->spelling);
+			if (op->precedence == EQUALITY && starts_with(rest(), "\"")) {
+				NEE_CHECK(compare_with_string(start, op->if_unsigned));
+				left = Sign::Plain;
+				continue;
+			}
 			const Sign right = NEE_TRY(expression(op->precedence + 1));
 			const bool shift =
 				op->if_unsigned == LWFP_OP_SHL || op->if_unsigned == LWFP_OP_SHR;
 			const Sign sign = shift ? left : std::max(left, right);
 			emit(sign == Sign::Signed ? op->if_signed : op->if_unsigned);
 			depth_--;
+			may_be_address_ =
+				op->if_unsigned == LWFP_OP_ADD || op->if_unsigned == LWFP_OP_SUB;
 			left = op->gives_truth ? Sign::Plain : sign;
 		}
 		return left;
@@ -168,23 +143,33 @@ private:
 		if (accept("(")) {
 			const Sign sign = NEE_TRY(expression(1));
 			if (!accept(")"))
-				return error(starts_with(rest_, "=") ? "expected =="
-								     : "expected an operator or )");
+				return error(starts_with(rest(), "=")
+						     ? "expected =="
+						     : "expected an operator or )");
 			return sign;
 		}
 		depth_++;
-		if (!rest_.empty() && isdigit(uint8_t(rest_[0])))
+		may_be_address_ = false;
+		if (starts_with(rest(), "'") || (!rest().empty() && isdigit(uint8_t(rest()[0]))))
 			return constant();
+		if (accept("$"))
+			return named_value();
 
 		const bool must_be_register = accept("%");
-		const auto found = find_register(lower_case(word()));
+		const auto found = next_register();
+		if (!must_be_register && may_be_parameter(word())) {
+			used_names_ = true;
+			if (names_ && find_operand(*names_, word()))
+				return named_value();
+		}
 		if (!found && !must_be_register && !word().empty())
 			return named_value();
 		if (!found)
 			return error(
-				"expected a number, a name or a register (ax bx cx dx si di bp sp ip flags r8-r15)");
+				format("expected a number, a name or a register (%s)", REGISTERS));
 		accept(word());
 		emit(LWFP_OP_REG, found->number);
+		may_be_address_ = found->bits == 64;
 		if (found->bits == 64)
 			return Sign::Unsigned;
 		emit(LWFP_OP_ZEXT, found->bits);
@@ -193,23 +178,19 @@ private:
 
 	Result<Sign> named_value()
 	{
+		static const Operand ANY = {{}, {{LWFP_OP_CONST, 0, 0}}};
+		if (word().empty())
+			return error("expected a name");
 		used_names_ = true;
-		if (!names_) {
-			accept(word());
-			emit(LWFP_OP_CONST);
-			return Sign::Plain;
-		}
-		const auto named = std::find_if(names_->begin(), names_->end(),
-						[&](const Operand &o) { return o.name == word(); });
-		if (named == names_->end())
-			return error("no register or argument has that name");
+		const Operand *named = names_ ? NEE_TRY(next_operand(*names_)) : &ANY;
 		if (!named->problem.empty())
-			return error(named->problem.c_str());
+			return error(named->name + " cannot be read here (" + named->problem + ")");
 		if (named->type.kind == ValueType::Kind::Float ||
 		    named->type.kind == ValueType::Kind::Bytes)
-			return error("only integers and pointers can be compared");
+			return error("only integers, pointers and C strings can be compared");
 		accept(word());
 		program_.insert(program_.end(), named->code.begin(), named->code.end());
+		may_be_address_ = may_point_to_string(named->type);
 		if (named->type.kind == ValueType::Kind::Signed)
 			return Sign::Signed;
 		return named->type.size < 8 ? Sign::Plain : Sign::Unsigned;
@@ -217,15 +198,68 @@ private:
 
 	Result<Sign> constant()
 	{
-		const std::string_view digits = word();
-		const auto value = parse_number(digits);
-		if (!value)
-			return error("expected a 64-bit number, decimal or after 0x");
-		if (*value > 7 && digits[0] == '0' && isdigit(digits[1]))
-			return error("a leading 0 could mean octal; leave it out, or use 0x");
-		accept(digits);
-		emit(LWFP_OP_CONST, *value);
+		if (!starts_with(rest(), "'")) {
+			emit(LWFP_OP_CONST, NEE_TRY(number()));
+			return Sign::Plain;
+		}
+		const std::string letters = NEE_TRY(quoted());
+		if (letters.size() != 1)
+			return error("expected one character; a string takes double quotes");
+		emit(LWFP_OP_CONST, uint8_t(letters[0]));
 		return Sign::Plain;
+	}
+
+	Result<std::string> quoted()
+	{
+		constexpr std::string_view ESCAPES = "nrt0\\'\"";
+		constexpr char MEANINGS[] = {'\n', '\r', '\t', '\0', '\\', '\'', '"'};
+		const std::string_view text = rest();
+		std::string letters;
+		for (size_t at = 1; at < text.size(); at++) {
+			if (text[at] == text[0]) {
+				accept(text.substr(0, at + 1));
+				return letters;
+			}
+			if (text[at] != '\\' || at + 1 == text.size())
+				letters += text[at];
+			else if (const size_t known = ESCAPES.find(text[++at]);
+				 known < ESCAPES.size())
+				letters += MEANINGS[known];
+			else
+				return error(R"(the only escapes are \n \r \t \0 \\ \' and \")");
+		}
+		return error("the quote is not closed");
+	}
+
+	// The program from `start` on leaves an address. No load goes past the length of
+	// the string, and each matters only if those before it were equal.
+	Status compare_with_string(size_t start, lwfp_op comparison)
+	{
+		if (!std::exchange(may_be_address_, false))
+			return error("only a pointer can be compared with a string");
+		const std::string bytes = NEE_TRY(quoted()) + '\0';
+		const Expression address(program_.begin() + std::ptrdiff_t(start), program_.end());
+		program_.resize(start);
+		used_names_ = true; // only a site's own program can load
+
+		for (size_t at = 0, size = sizeof(uint64_t);
+		     at < bytes.size() && program_.size() <= LWFP_FILTER_MAX_INSNS; at += size) {
+			uint64_t part = 0;
+			while (at + size > bytes.size())
+				size /= 2;
+			memcpy(&part, &bytes[at], size);
+			program_.insert(program_.end(), address.begin(), address.end());
+			emit(LWFP_OP_CONST, at);
+			emit(LWFP_OP_ADD);
+			emit(LWFP_OP_LOAD, size);
+			emit(LWFP_OP_CONST, part);
+			emit(LWFP_OP_EQ);
+			if (at)
+				emit(LWFP_OP_LAND);
+		}
+		if (comparison == LWFP_OP_NE)
+			emit(LWFP_OP_LNOT);
+		return {};
 	}
 
 	Result<Sign> type()
@@ -243,10 +277,9 @@ private:
 		return is_signed ? Sign::Signed : bits < 64 ? Sign::Plain : Sign::Unsigned;
 	}
 
-	std::string_view text_;
-	std::string_view rest_;
 	const Operands *names_;
 	bool used_names_ = false;
+	bool may_be_address_ = false; // of the latest operand
 	Expression program_;
 	int depth_ = 0; // of the kernel's stack
 	int nesting_ = 0;

@@ -12,7 +12,8 @@ namespace nee {
 // Compiles a C expression over registers and named values. An error says where it is.
 Result<Expression> compile_filter(std::string_view text, const Operands &names);
 
-// Checks the syntax alone. Returns whether it needs names, and so differs from site to site.
+// Checks the syntax alone. Returns whether it needs names or memory, and so has to be
+// compiled for each site.
 Result<bool> filter_needs_names(std::string_view text);
 
 } // namespace nee

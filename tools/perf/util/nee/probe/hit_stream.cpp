@@ -140,6 +140,7 @@ Status HitStream::add_perf_events(const EventSpec &event, size_t index)
 	const auto append = [](void *context, const nee_event *parsed) {
 		HitSource &source = static_cast<std::vector<HitSource> *>(context)->emplace_back();
 		source.name = parsed->name;
+		source.format = parsed->format;
 		if (!parsed->is_tool)
 			source.attr = *parsed->attr;
 	};

@@ -13,6 +13,8 @@
 #include "nee/probe/session.h"
 #include "nee/probe/thread_names.h"
 
+struct tep_event;
+
 namespace nee {
 
 // A probe, or one of the perf events that an EventSpec stands for.
@@ -21,7 +23,8 @@ struct HitSource {
 	size_t event = 0;   // which of the session's it came from
 	std::string filter; // a tracepoint's
 	perf_event_attr attr = {};
-	std::vector<Fd> fds; // one for each thread and CPU
+	std::vector<Fd> fds;	     // one for each thread and CPU
+	tep_event *format = nullptr; // a tracepoint's
 	uint64_t delivered = 0;
 	uint64_t lost = 0; // for want of room in a ring; known after finish()
 };

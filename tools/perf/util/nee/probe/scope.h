@@ -13,6 +13,12 @@ struct Scope {
 	const ProcessCode &code;
 	const CodeUnit *unit; // null for a probe by address
 	const SitePlan &site;
+
+	// A variable or function of the site's own file, or else of any other in
+	// the process, at its address there.
+	Result<Symbol> find_symbol(std::string_view name) const;
+	// Where an offset in the site's own file is loaded.
+	Result<uint64_t> find_file_offset(uint64_t offset) const;
 };
 
 } // namespace nee
