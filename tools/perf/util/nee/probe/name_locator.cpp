@@ -3,6 +3,7 @@
 #include <map>
 
 #include "nee/image/exits.h"
+#include "nee/image/parameters.h"
 #include "nee/probe/boundary.h"
 #include "nee/probe/locator.h"
 #include "nee/text.h"
@@ -50,15 +51,16 @@ public:
 	}
 
 	Result<Plan> plan(const ProcessCode &code, const CodeUnit &unit, const Match &match,
-			  bool) override
+			  bool with_operands) override
 	{
-		if (spec_.at_return || both_ends_)
-			return plan_exits(code.process(), unit, match);
-		NEE_CHECK(check_offset(code.process(), unit, match.symbol, spec_.offset));
-		SitePlan site;
-		site.address = match.symbol.address + spec_.offset;
-		site.role.entry = !spec_.offset;
-		return Plan{{site}, {}};
+		Plan plan = NEE_TRY(spec_.at_return || both_ends_
+					    ? plan_exits(code.process(), unit, match)
+					    : plan_offset(code.process(), unit, match));
+		if (!with_operands || !unit.source->elf)
+			return plan;
+		for (SitePlan &site : plan.sites)
+			site.operands = operands_at(site, unit, match.symbol);
+		return plan;
 	}
 
 	std::string why_unknown(const std::vector<const ProcessCode *> &searched) const override
@@ -95,6 +97,29 @@ public:
 	}
 
 private:
+	Operands operands_at(const SitePlan &site, const CodeUnit &unit, const Symbol &function)
+	{
+		const auto &elf = unit.source->elf;
+		if (site.role.entry || !site.role.exit)
+			return parameters_.at(elf, unit.bias, function, site.address);
+		Operands result = parameters_.result(elf, unit.bias, function);
+		for (Operand &part : result) {
+			if (site.role.tail_call)
+				part = {{part.name, part.type, "tail call"}, {}};
+		}
+		return result;
+	}
+
+	Result<Plan> plan_offset(const Process &process, const CodeUnit &unit,
+				 const Match &match) const
+	{
+		NEE_CHECK(check_offset(process, unit, match.symbol, spec_.offset));
+		SitePlan site;
+		site.address = match.symbol.address + spec_.offset;
+		site.role.entry = !spec_.offset;
+		return Plan{{site}, {}};
+	}
+
 	// Addresses in the result are less than the process's by `bias`.
 	Result<Exits> exits_of(const Process &process, const CodeUnit &unit, const Symbol &symbol,
 			       uint64_t &bias)
@@ -167,6 +192,7 @@ private:
 	NamePattern pattern_;
 	ImageChoice image_;
 	bool both_ends_;
+	Parameters parameters_;
 	std::map<std::shared_ptr<const ElfImage>, std::unique_ptr<CodeMap>> maps_;
 	std::map<std::shared_ptr<const ElfImage>, std::vector<Match>> linked_matches_;
 };

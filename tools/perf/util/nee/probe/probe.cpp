@@ -69,10 +69,22 @@ Result<std::vector<SiteRequest>> Probe::requests(const ProcessCode &code, const 
 						 const Match &match)
 {
 	const bool with_operands = filter_by_site_ || event_.detail == Detail::Values;
-	const Plan plan = NEE_TRY(locator_->plan(code, unit, match, with_operands));
+	Plan plan = NEE_TRY(locator_->plan(code, unit, match, with_operands));
 	std::vector<SiteRequest> sites;
-	for (const SitePlan &site : plan.sites)
-		sites.push_back(NEE_TRY(request({code, &unit, site}, match.symbol)));
+	std::optional<Error> left_out;
+	for (const SitePlan &site : plan.sites) {
+		Result<SiteRequest> made = request({code, &unit, site}, match.symbol);
+		// There is no result to filter on yet, but the other exits have one.
+		if (!made && site.role.tail_call && !site.role.entry)
+			left_out = made.error();
+		else
+			sites.push_back(NEE_TRY(std::move(made)));
+	}
+	if (left_out && sites.empty())
+		return *left_out;
+	if (left_out)
+		plan.doubts.push_back(std::string(match.symbol.name) +
+				      "'s tail calls are left out: " + left_out->message);
 
 	std::vector<std::string> &doubts = outcome_.doubts;
 	for (const std::string &doubt : plan.doubts) {
