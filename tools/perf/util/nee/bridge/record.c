@@ -39,6 +39,8 @@ static int apply_extras(struct evsel *evsel)
 		attr->sample_type |= PERF_SAMPLE_REGS_USER;
 		attr->sample_regs_user = EXIT_REGS;
 	}
+	if (wanted.arguments && attr->type == wanted.probe_type)
+		attr->sample_type |= PERF_SAMPLE_RAW;
 	if (wanted.dump_stack_top && attr->type == wanted.probe_type) {
 		attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 		attr->sample_regs_user = arch__user_reg_mask();

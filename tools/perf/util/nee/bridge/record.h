@@ -13,6 +13,7 @@ extern "C" {
 struct nee_record_extras {
 	bool threads_only;	/* inherit into new threads, but not new processes */
 	bool dump_stack_top;	/* of events of @probe_type, beside their callchain */
+	bool arguments;		/* keep the raw data of those events */
 	bool enclave_states;	/* one of those is the enclave-state event */
 	uint32_t probe_type;
 };

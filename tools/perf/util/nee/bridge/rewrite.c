@@ -47,7 +47,7 @@ struct nee_rewrite {
 	const struct nee_rewrite_ops *ops;
 	void *context;
 	u64 samples;
-	/* The same loss is told twice: by the ring once it has room, and by the event at the end. */
+	/* A loss is told twice: by the ring once it has room, and by the event at the end. */
 	u64 lost_by_rings;
 	u64 lost_by_events;
 
@@ -70,10 +70,13 @@ static int put(struct nee_rewrite *rewrite, const union perf_event *event)
 	event = nee_states_filter(&rewrite->states, event, rewrite->record);
 	if (!event)
 		return 0;
-	if (fwrite(event, event->header.size, 1, rewrite->output) != 1)
+	/* Returning the error would have perf print it, in its own terms. */
+	if (fwrite(event, event->header.size, 1, rewrite->output) != 1) {
 		rewrite->error = -errno;
+		session_done = 1;
+	}
 	rewrite->written += event->header.size;
-	return rewrite->error;
+	return 0;
 }
 
 static int copy_record(const struct perf_tool *tool, union perf_event *event,
@@ -220,6 +223,8 @@ static int put_sample(struct nee_rewrite *rewrite, const union perf_event *event
 	u64 format = rewrite->evsel->core.attr.read_format;
 
 	sample->ip = edited->ip;
+	sample->raw_data = (void *)edited->raw;
+	sample->raw_size = edited->raw_size;
 	if (sample->callchain) {
 		struct ip_callchain *chain = (void *)rewrite->chain;
 		size_t room;
@@ -242,6 +247,7 @@ static int copy_sample(const struct perf_tool *tool, union perf_event *event,
 	struct evlist *evlist = rewrite->session->evlist;
 	uint64_t regs[PERF_REG_X86_64_MAX];
 	struct nee_sample edited = {
+		.event = evsel->core.idx,
 		.pid = sample->pid,
 		.tid = sample->tid,
 		.time = sample->time,
@@ -253,6 +259,8 @@ static int copy_sample(const struct perf_tool *tool, union perf_event *event,
 		.ip = sample->ip,
 		.chain = sample->callchain ? sample->callchain->ips : NULL,
 		.chain_size = sample->callchain ? sample->callchain->nr : 0,
+		.raw = sample->raw_data,
+		.raw_size = sample->raw_size,
 	};
 	int err;
 
@@ -415,7 +423,7 @@ int nee_rewrite_rename_event(struct nee_rewrite *rewrite, const char *from, cons
 		return -ENOENT;
 	free(evsel->name);
 	evsel->name = strdup(to);
-	return evsel->name ? 0 : -ENOMEM;
+	return evsel->name ? evsel->core.idx : -ENOMEM;
 }
 
 int nee_rewrite_scan_states(struct nee_rewrite *rewrite, nee_ring_visitor visit, void *context)
@@ -439,13 +447,27 @@ int nee_rewrite_records(struct nee_rewrite *rewrite, const struct nee_rewrite_op
 	return rewrite->error ?: err;
 }
 
+/* perf leaves out a section that it fails to write, and reports success. */
+static bool dropped_a_feature(struct nee_rewrite *rewrite)
+{
+	struct perf_session *session = rewrite->session;
+
+	for (int feature = 0; feature < HEADER_LAST_FEATURE; feature++) {
+		if (rewrite->features[feature].size &&
+		    !perf_header__has_feat(&session->header, feature))
+			return true;
+	}
+	return !perf_header__has_feat(&session->header, HEADER_BUILD_ID) &&
+	       perf_session__read_build_ids(session, /*with_hits=*/true);
+}
+
 int nee_rewrite_header(struct nee_rewrite *rewrite, bool fill_build_id_cache)
 {
 	struct perf_session *session = rewrite->session;
 	struct machine *host = &session->machines.host;
 	struct map *kernel = machine__kernel_map(host);
 	struct evsel *evsel;
-	int err;
+	int err, cause;
 
 	nee_states_hide(&rewrite->states);
 	evlist__for_each_entry(session->evlist, evsel) {
@@ -467,5 +489,12 @@ int nee_rewrite_header(struct nee_rewrite *rewrite, bool fill_build_id_cache)
 	session->header.data_size = rewrite->written;
 	err = perf_session__inject_header(session, session->evlist, fileno(rewrite->output),
 					  &rewrite->copier, /*write_attrs_after_data=*/false);
+	cause = -errno ?: -EIO;
+	if (!err && dropped_a_feature(rewrite))
+		err = cause;
+	/* A network file system may find out only now that it is full. */
+	if (fclose(rewrite->output) && !err)
+		err = -errno;
+	rewrite->output = NULL;
 	return rewrite->error ?: err;
 }

@@ -42,6 +42,7 @@ struct nee_task {
 };
 
 struct nee_sample {
+	int event;
 	uint32_t pid;
 	uint32_t tid;
 	uint64_t time;
@@ -53,10 +54,12 @@ struct nee_sample {
 	/* The kernel left the callchain's user part to be unwound from the stack. */
 	bool needs_unwinding;
 
-	/* The callback may replace these. The chain is NULL if the event has none. */
+	/* The callback may replace these. A pointer is NULL if the event has none. */
 	uint64_t ip;
 	const uint64_t *chain;
 	size_t chain_size;
+	const char *raw;
+	size_t raw_size;
 };
 
 struct nee_rewrite_ops {
@@ -74,6 +77,7 @@ struct nee_rewrite_totals {
 struct nee_rewrite *nee_rewrite_open(const char *input, const char *output);
 void nee_rewrite_close(struct nee_rewrite *rewrite);
 
+/* Returns the number that the event has in its samples. */
 int nee_rewrite_rename_event(struct nee_rewrite *rewrite, const char *from, const char *to);
 
 /* Visits the records for the sake of the enclave-state event, which the copy then lacks. */

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <cinttypes>
-#include <csignal>
 #include <cstdio>
 #include <optional>
 
 #include "nee/cmd/commands.h"
 #include "nee/cmd/options.h"
 #include "nee/cmd/record_sampler.h"
+#include "nee/cmd/record_signals.h"
 #include "nee/output/flamegraph.h"
 #include "nee/output/pending_file.h"
 #include "nee/output/perf_data.h"
@@ -23,6 +23,13 @@ struct RecordOptions {
 	bool no_cache = false;
 };
 
+// Nothing is left of these unless it is committed.
+struct Files {
+	PendingFile output;
+	PendingFile raw;
+	std::optional<FlameGraph> graph;
+};
+
 // All that is needed of a session once it has run.
 struct Outcome {
 	Sampled sampled;
@@ -36,7 +43,7 @@ Result<RecordOptions> parse(int argc, const char **argv)
 {
 	RecordOptions options;
 	SamplingOptions &sampling = options.sampling;
-	bool frame_pointers = false;
+	bool frame_pointers = false, no_arguments = false;
 
 	options.run = NEE_TRY(parse_run_options(
 		argc, argv,
@@ -55,10 +62,13 @@ Result<RecordOptions> parse(int argc, const char **argv)
 			     options.output),
 		 flag_option('N', "no-buildid-cache", "do not update the build-id cache",
 			     options.no_cache),
+		 flag_option(0, "no-args", "do not keep the arguments of probes", no_arguments),
 		 text_option(0, "flamegraph", "file", "also write a flame graph, as HTML",
 			     options.flamegraph)}));
 
-	for (const EventSpec &event : options.run.events) {
+	for (EventSpec &event : options.run.events) {
+		if (!no_arguments)
+			event.detail = Detail::Values;
 		if (event.enclave)
 			return fail("%s can be counted with perf nee stat, but not sampled",
 				    event.text.c_str());
@@ -72,15 +82,22 @@ Result<RecordOptions> parse(int argc, const char **argv)
 	return options;
 }
 
-// The session ends here, so that a live target is free of probes while the file is finished.
-Result<Outcome> measure(const RecordOptions &options, const std::string &path)
+Result<Files> create_files(const RecordOptions &options)
 {
-	auto session = NEE_TRY(Session::open(options.run.target, options.run.events, true));
+	Files files = {NEE_TRY(PendingFile::create(options.output)),
+		       NEE_TRY(PendingFile::create(options.output)), std::nullopt};
+
+	if (!options.flamegraph.empty())
+		files.graph.emplace(NEE_TRY(FlameGraph::prepare(options.flamegraph)));
+	return files;
+}
+
+// The session ends here, so that a live target is free of probes while the file is finished.
+Result<Outcome> measure(std::unique_ptr<Session> session, const RecordOptions &options,
+			const std::string &path)
+{
 	Sampled sampled = NEE_TRY(sample_session(*session, options.run, options.sampling, path));
 
-	// A second Ctrl-C must not cost the recording.
-	for (int number : {SIGINT, SIGHUP})
-		signal(number, SIG_IGN);
 	for (const std::string &warning : sampled.warnings)
 		print_warning(warning);
 	return Outcome{std::move(sampled), session->log(), report_outcome(*session),
@@ -91,7 +108,7 @@ Result<FinishedRecording> finish(const RecordOptions &options, const Outcome &ou
 				 PendingFile &raw, const PendingFile &output)
 {
 	auto finished = finish_recording({raw.path(), output.path(), options.output + ".code",
-					  outcome.sampled.event_names, !options.no_cache,
+					  outcome.sampled.probes, !options.no_cache,
 					  outcome.sampled.enclave_states},
 					 outcome.log);
 	std::string kept = options.output + ".raw";
@@ -124,17 +141,16 @@ Result<int> cmd_record(int argc, const char **argv)
 		command_line += format(" %s", argv[i]);
 
 	RecordOptions options = NEE_TRY(parse(argc, argv));
-	PendingFile output = NEE_TRY(PendingFile::create(options.output));
-	PendingFile raw = NEE_TRY(PendingFile::create(options.output));
-	std::optional<FlameGraph> graph;
+	auto session = NEE_TRY(Session::open(options.run.target, options.run.events, true));
 
-	if (!options.flamegraph.empty())
-		graph.emplace(NEE_TRY(FlameGraph::prepare(options.flamegraph)));
-
-	Outcome outcome = NEE_TRY(measure(options, raw.path()));
+	// Until here Ctrl-C ends the tool at once, so there must be no file to remove.
+	outlast_signals();
+	auto [output, raw, graph] = NEE_TRY(create_files(options));
+	Outcome outcome = NEE_TRY(measure(std::move(session), options, raw.path()));
 
 	if (!outcome.started)
 		return outcome.status;
+	announce_finishing();
 	FinishedRecording finished = NEE_TRY(finish(options, outcome, raw, output));
 
 	if (!outcome.complete) {

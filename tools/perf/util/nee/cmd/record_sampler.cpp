@@ -49,11 +49,27 @@ uint64_t enclave_stack_bytes(std::string_view call_graph)
 		       : std::min<uint64_t>(given.value_or(DEFAULT_BYTES), LWFP_MAX_ENCLAVE_STACK);
 }
 
+std::string stand_in_for(size_t event)
+{
+	return format("elwfp_%zu", event);
+}
+
+std::vector<RecordedProbe> probes_of(const Session &session, const std::vector<EventSpec> &events)
+{
+	std::vector<RecordedProbe> probes;
+
+	for (size_t i = 0; i < events.size(); i++) {
+		if (session.probe_set(i))
+			probes.push_back({stand_in_for(i), events[i].text, session.layouts(i)});
+	}
+	return probes;
+}
+
 // perf record's command line.
 struct Invocation {
 	std::vector<std::string> arguments;
 	nee_record_extras extras = {};
-	std::map<std::string, std::string> event_names;
+	size_t probes = 0;
 
 	void add(const char *option, const std::string &value)
 	{
@@ -61,13 +77,11 @@ struct Invocation {
 			arguments.insert(arguments.end(), {option, value});
 	}
 
-	void add_probe(const EventSpec &event, const ProbeSet &set, uint64_t period)
+	void add_probe(const std::string &name, const ProbeSet &set, uint64_t period)
 	{
-		std::string name = format("elwfp_%zu", event_names.size());
-
 		add("--event", format("lwfp/share=1,fd=%d,period=%" PRIu64 ",name=%s/", set.fd(),
 				      period, name.c_str()));
-		event_names[name] = event.text;
+		probes++;
 		extras.probe_type = set.counting_event().type;
 	}
 
@@ -93,8 +107,9 @@ Invocation plan(const Session &session, const RunOptions &run, const SamplingOpt
 
 	for (size_t i = 0; i < run.events.size(); i++) {
 		if (const ProbeSet *set = session.probe_set(i)) {
-			record.add_probe(run.events[i], *set,
+			record.add_probe(stand_in_for(i), *set,
 					 std::max<uint64_t>(sampling.period, 1));
+			record.extras.arguments |= run.events[i].detail == Detail::Values;
 		} else {
 			record.add("--event", run.events[i].text);
 			record.add("--filter", run.events[i].filter);
@@ -106,11 +121,11 @@ Invocation plan(const Session &session, const RunOptions &run, const SamplingOpt
 		record.add_enclave_states(*source, enclave_stack_bytes(sampling.call_graph));
 	}
 
-	bool probes = !record.event_names.empty();
+	bool probes = record.probes > 0;
 	uint64_t ring = default_ring(probes, starts_with(sampling.call_graph, "dwarf"));
 
 	// Only kernel samples can land in BPF code, and the thread that follows it is slow to stop.
-	if (probes && record.event_names.size() == run.events.size())
+	if (probes && record.probes == run.events.size())
 		record.arguments.emplace_back("--no-bpf-event");
 	record.extras.dump_stack_top = probes && !sampling.call_graph.empty();
 	record.add("--call-graph", sampling.call_graph);
@@ -176,7 +191,8 @@ Result<Sampled> sample_session(Session &session, const RunOptions &run,
 	record.terminate();
 	NEE_CHECK(record.wait());
 	NEE_CHECK(ran);
-	return Sampled{invocation.event_names, record.messages(), invocation.extras.enclave_states};
+	return Sampled{probes_of(session, run.events), record.messages(),
+		       invocation.extras.enclave_states};
 }
 
 } // namespace nee

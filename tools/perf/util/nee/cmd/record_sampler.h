@@ -2,10 +2,11 @@
 #ifndef PERF_NEE_CMD_RECORD_SAMPLER_H
 #define PERF_NEE_CMD_RECORD_SAMPLER_H
 
-#include <map>
 #include <string>
+#include <vector>
 
 #include "nee/cmd/options.h"
+#include "nee/output/perf_data.h"
 #include "nee/probe/session.h"
 
 namespace nee {
@@ -20,8 +21,7 @@ struct SamplingOptions {
 
 // What a run of perf record leaves, besides its file.
 struct Sampled {
-	// perf cannot parse a probe's name, so the file has a stand-in for each.
-	std::map<std::string, std::string> event_names;
+	std::vector<RecordedProbe> probes;
 	std::vector<std::string> warnings;
 	bool enclave_states;
 };

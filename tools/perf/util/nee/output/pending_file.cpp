@@ -57,10 +57,15 @@ Status PendingFile::commit_with_backup()
 	std::string backup = destination_ + ".old";
 	struct stat status;
 
-	if (!stat(destination_.c_str(), &status) && status.st_size &&
-	    rename(destination_.c_str(), backup.c_str()))
+	if (stat(destination_.c_str(), &status) || !status.st_size)
+		return commit();
+	if (rename(destination_.c_str(), backup.c_str()))
 		return fail_errno("cannot rename %s to %s", destination_.c_str(), backup.c_str());
-	return commit();
+	Status committed = commit();
+
+	if (!committed)
+		rename(backup.c_str(), destination_.c_str());
+	return committed;
 }
 
 } // namespace nee

@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <cerrno>
 #include <linux/perf_event.h>
+#include <map>
 
 #include "nee/bridge/rewrite.h"
 #include "nee/image/unwind.h"
 #include "nee/output/enclave_states.h"
+#include "nee/output/recorded_arguments.h"
 #include "nee/output/recorded_code.h"
 
 namespace nee {
@@ -23,11 +25,14 @@ public:
 	static SampleEditor &of(void *context) { return *static_cast<SampleEditor *>(context); }
 	RecordedCode &code() { return code_; }
 	EnclaveStates &states() { return states_; }
+	const RecordedArguments &arguments() const { return arguments_; }
+	void add_probe(int event, const HitLayouts &layouts) { layouts_[event] = &layouts; }
 
 	void edit(nee_sample &sample)
 	{
 		const std::vector<EnclaveFrame> inside = states_.frames_of(sample);
 
+		name_arguments(sample);
 		code_.advance_to(sample.time);
 		if (sample.in_user_mode && !inside.empty())
 			sample.ip = inside.front().frame.address();
@@ -49,6 +54,19 @@ private:
 	static StackDump stack_of(const nee_sample &sample, const Frame &frame)
 	{
 		return {frame.registers[Frame::SP], {sample.stack, sample.stack_size}};
+	}
+
+	void name_arguments(nee_sample &sample)
+	{
+		const auto probe = layouts_.find(sample.event);
+
+		if (probe == layouts_.end() || !sample.raw)
+			return;
+		const std::string_view named =
+			arguments_.convert(*probe->second, {sample.raw, sample.raw_size});
+
+		sample.raw = named.data();
+		sample.raw_size = named.size();
 	}
 
 	void append_user_part(const nee_sample &sample)
@@ -117,6 +135,8 @@ private:
 
 	RecordedCode code_;
 	EnclaveStates states_;
+	std::map<int, const HitLayouts *> layouts_; // by event
+	RecordedArguments arguments_;
 	Unwinder unwinder_;
 	std::vector<uint64_t> chain_;
 };
@@ -145,13 +165,17 @@ Result<FinishedRecording> finish_recording(const FinishOptions &options, const C
 		nee_rewrite_open(options.input.c_str(), options.output.c_str()), nee_rewrite_close);
 
 	NEE_CHECK(check(rewrite ? 0 : -errno));
-	for (const auto &[from, to] : options.event_names)
-		NEE_CHECK(check(nee_rewrite_rename_event(rewrite.get(), from.c_str(), to.c_str())));
-
 	CodeStore store(options.code_folder);
 	SampleEditor editor(log, rewrite.get(), store);
 	nee_rewrite_totals totals;
 
+	for (const RecordedProbe &probe : options.probes) {
+		const int event = nee_rewrite_rename_event(rewrite.get(), probe.stand_in.c_str(),
+							   probe.name.c_str());
+
+		NEE_CHECK(check(std::min(event, 0)));
+		editor.add_probe(event, probe.layouts);
+	}
 	if (options.enclave_states) {
 		const auto note = [](void *states, const nee_ring_record *record) {
 			static_cast<EnclaveStates *>(states)->note(*record);
@@ -163,8 +187,8 @@ Result<FinishedRecording> finish_recording(const FinishOptions &options, const C
 	NEE_CHECK(check(nee_rewrite_records(rewrite.get(), &EDITOR_OPS, &editor, &totals)));
 	FinishedRecording finished = {totals.samples, totals.lost, store.finish()};
 
-	for (const std::string &warning : editor.states().warnings())
-		finished.warnings.push_back(warning);
+	for (const auto &more : {editor.states().warnings(), editor.arguments().warnings()})
+		finished.warnings.insert(finished.warnings.end(), more.begin(), more.end());
 	NEE_CHECK(check(nee_rewrite_header(rewrite.get(), options.fill_build_id_cache)));
 	return finished;
 }

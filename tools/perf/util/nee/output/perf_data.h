@@ -2,20 +2,26 @@
 #ifndef PERF_NEE_OUTPUT_PERF_DATA_H
 #define PERF_NEE_OUTPUT_PERF_DATA_H
 
-#include <map>
 #include <string>
 #include <vector>
 
 #include "nee/probe/code_log.h"
+#include "nee/probe/hit_layout.h"
 #include "nee/result.h"
 
 namespace nee {
+
+struct RecordedProbe {
+	std::string stand_in; // its name in the input, since perf cannot parse the real one
+	std::string name;
+	HitLayouts layouts;
+};
 
 struct FinishOptions {
 	std::string input;
 	std::string output;
 	std::string code_folder;
-	std::map<std::string, std::string> event_names; // from those in the input
+	const std::vector<RecordedProbe> &probes;
 	bool fill_build_id_cache = true;
 	bool enclave_states = false; // the input has that event
 };
@@ -27,7 +33,7 @@ struct FinishedRecording {
 };
 
 // Turns what perf record wrote into a file that names the log's nested code, and
-// has plain callchains in place of stack dumps.
+// has plain callchains in place of stack dumps, and arguments by name in place of hits.
 Result<FinishedRecording> finish_recording(const FinishOptions &options, const CodeLog &log);
 
 } // namespace nee
