@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <cinttypes>
+
+#include "nee/bpf/counting_hooks.h"
+#include "nee/cmd/bench.h"
+
+namespace nee {
+
+Status bench_hook_kinds(Bench &bench, const Method &method, BenchOutput &output)
+{
+	for (const HookKind &kind : hook_kinds()) {
+		const PerCpuValue counter = NEE_TRY(PerCpuValue::create("nee_count", 1));
+		const auto workload = kind.on_function ? function_workload() : getppid_workload();
+		const Result<std::unique_ptr<BenchHook>> hook = kind.prepare(counter);
+		BenchRow row = {workload->name(), kind.name};
+		Timings timings;
+
+		if (hook) {
+			timings = NEE_TRY(bench.alternate(*workload, **hook));
+			const uint64_t runs = NEE_TRY(counter.sum())[0];
+			if (runs < method.calls)
+				return fail("the %s fired %" PRIu64 " times in %" PRIu64 " calls",
+					    kind.name, runs, method.calls);
+			row.fired = true;
+			row.compare(timings, true);
+		} else {
+			row.unavailable = hook.error().message;
+		}
+		NEE_CHECK(output.add(row, kind.name, timings));
+	}
+	return {};
+}
+
+} // namespace nee

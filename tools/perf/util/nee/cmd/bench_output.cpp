@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <cstdio>
+
+#include "nee/cmd/bench.h"
+#include "nee/cmd/commands.h"
+#include "nee/text.h"
+
+namespace nee {
+
+Result<BenchOutput> BenchOutput::open(const BenchOptions &options, const Bench &bench)
+{
+	BenchOutput output(options, bench);
+	if (!options.save.empty())
+		output.samples_.emplace(NEE_TRY(SampleFile::create(options.save)));
+	return output;
+}
+
+std::string BenchOutput::layout(const BenchRow &row) const
+{
+	if (options_.json)
+		return report_.json(row);
+	if (!options_.hooks)
+		return report_.text(row);
+	return (rows_ ? "" : report_.table_heading()) + BenchReport::table_line(row);
+}
+
+Status BenchOutput::add(const BenchRow &row, const std::string &label, const Timings &timings)
+{
+	// Not sooner, so that bad input gets one line.
+	for (size_t index = 0; !rows_ && index < report_.bench.warnings().size(); index++)
+		print_warning(report_.bench.warnings()[index]);
+	if (fputs(layout(row).c_str(), stdout) < 0 || fflush(stdout))
+		return fail_errno("cannot write the results");
+	rows_++;
+	if (options_.limit && row.unavailable.empty())
+		check_limit(row);
+	if (!samples_)
+		return {};
+	NEE_CHECK(samples_->add(row.workload, label, false, timings.detached));
+	return samples_->add(row.workload, label, true, timings.attached);
+}
+
+void BenchOutput::check_limit(const BenchRow &row)
+{
+	const OverheadLimit &limit = *options_.limit;
+	const double most =
+		limit.percent ? double(row.baseline.p50) * limit.value / 100 : limit.value;
+
+	if (row.added.estimate > most && !row.added.within_noise()) {
+		over_limit_ = true;
+		print_error(fail("%s adds %.1f ns to %s, and --max-overhead allows %.1f ns",
+				 row.hook.c_str(), row.added.estimate, row.workload.c_str(), most));
+	} else if (row.added.high > most) {
+		print_warning(format("%s may add up to %.1f ns to %s, which is over the %.1f ns "
+				     "allowed; more --rounds would tell",
+				     row.hook.c_str(), row.added.high, row.workload.c_str(), most));
+	}
+}
+
+Result<int> BenchOutput::finish()
+{
+	if (samples_)
+		NEE_CHECK(samples_->commit());
+	return over_limit_ ? 1 : 0;
+}
+
+} // namespace nee
