@@ -3,12 +3,15 @@
 #include <cstdio>
 #include <map>
 
+#include "nee/bpf/attach_points.h"
+#include "nee/bpf/loaded_programs.h"
 #include "nee/cmd/commands.h"
 #include "nee/cmd/options.h"
 #include "nee/env/process_code.h"
 #include "nee/image/name_pattern.h"
 #include "nee/output/enclave_listing.h"
 #include "nee/output/listing.h"
+#include "nee/output/program_listing.h"
 #include "nee/probe/backend.h"
 #include "nee/text.h"
 
@@ -128,18 +131,53 @@ Status add_process(Catalogue &catalogue, const Target &target,
 	return {};
 }
 
+Result<int> finish_list()
+{
+	if (fflush(stdout) || ferror(stdout))
+		return fail_errno("cannot write the list");
+	return 0;
+}
+
+Result<int> list_bpf_programs(const std::string &which, bool json)
+{
+	ProgramChoice choice = NEE_TRY(ProgramChoice::parse(which));
+	std::vector<LoadedProgram> programs;
+	NEE_CHECK(for_each_loaded_program([&](LoadedProgram program) {
+		program.fd.reset();
+		if (choice.takes(program))
+			programs.push_back(std::move(program));
+	}));
+	NEE_CHECK(choice.check_all_found());
+	if (programs.empty())
+		print_warning("no BPF program is loaded");
+
+	AttachPoints points = attach_points();
+	for (const LoadedProgram &program : programs) {
+		const ProgramListing listing = {program, points[program.id]};
+		fputs((json ? listing.json() : listing.text()).c_str(), stdout);
+	}
+	return finish_list();
+}
+
 } // namespace
 
 Result<int> cmd_list(int argc, const char **argv)
 {
 	Target target;
-	bool json = false;
+	bool json = false, bpf = false;
 	std::vector<Option> options = process_options(target);
 	options.push_back(flag_option('j', "json", "print one JSON object a line", json));
+	options.push_back(flag_option(0, "bpf-prog", "list the loaded BPF programs", bpf));
 	const Usage usage = {"perf nee list [<options>] -p <pid> [<pattern>]",
-			     "perf nee list [<options>] <file> [<pattern>]"};
+			     "perf nee list [<options>] <file> [<pattern>]",
+			     "perf nee list [<options>] --bpf-prog [<id|name>]"};
 	const std::vector<std::string> operands =
 		NEE_TRY(parse_options(argc, argv, usage, options, false));
+
+	if (bpf && (target.pid || !target.images.empty() || operands.size() > 1))
+		return fail("list --bpf-prog takes no process, and at most one id or name");
+	if (bpf)
+		return list_bpf_programs(operands.empty() ? "all" : operands[0], json);
 
 	const size_t files = target.pid ? 0 : 1;
 	if (operands.size() < files || operands.size() > files + 1)
@@ -160,9 +198,7 @@ Result<int> cmd_list(int argc, const char **argv)
 		fputs((json ? enclave.json() : enclave.text()).c_str(), stdout);
 	for (const Listing &listing : listings)
 		fputs((json ? listing.json() : listing.text()).c_str(), stdout);
-	if (fflush(stdout) || ferror(stdout))
-		return fail_errno("cannot write the list");
-	return 0;
+	return finish_list();
 }
 
 } // namespace nee

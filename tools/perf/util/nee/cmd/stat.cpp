@@ -37,6 +37,8 @@ Result<StatOptions> parse_stat_options(int argc, const char **argv)
 			    options.by),
 		text_option(0, "bpf-prog", "id|name|all",
 			    "time BPF programs that are loaded already", options.bpf_programs),
+		flag_option(0, "no-percentiles", "with --bpf-prog, attach nothing to the programs",
+			    options.no_percentiles),
 	};
 	static_cast<RunOptions &>(options) =
 		NEE_TRY(parse_run_options(argc, argv, usage, std::move(own)));
@@ -45,6 +47,8 @@ Result<StatOptions> parse_stat_options(int argc, const char **argv)
 		return fail("-x and --json cannot be used together");
 	if (options.repeat != 1 && options.target.command.empty())
 		return fail("-r needs a command to repeat");
+	if (options.no_percentiles && options.bpf_programs.empty())
+		return fail("--no-percentiles is for --bpf-prog");
 	if (options.format.separator == "\\t")
 		options.format.separator = "\t";
 	if (options.events.empty() && options.is_plain()) {

@@ -19,6 +19,7 @@ struct StatOptions : RunOptions {
 	bool latency = false;
 	std::string by;
 	std::string bpf_programs;
+	bool no_percentiles = false;
 
 	// Whether events are only counted.
 	bool is_plain() const { return !latency && by.empty() && bpf_programs.empty(); }
