@@ -1,0 +1,140 @@
+# SPDX-License-Identifier: GPL-2.0
+"""perf nee bench. The hook waits by the clock, so load can only make it longer."""
+
+import csv
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import TIMEOUT, TOOL_FAILED, json_lines, perf, refusal
+from hooks import CALLS, DELAY, DELAY_NS, HOLDER, LONG_DELAY_NS, PORT
+
+SHORT = ("-n", 240, "-r", 6)
+KEPT = 216
+
+
+def bench(*arguments, **options):
+    return perf("nee", "bench", *SHORT, *arguments, **options)
+
+
+def rows(*arguments, **options):
+    return json_lines(bench("--json", *arguments, **options).stdout)
+
+
+def assert_is_the_delay(row):
+    assert row["workload"] == "getppid" and row["fired"]
+    assert row["programs"] == ["delay_every_getppid"]
+    assert row["baseline"]["p50_ns"] < DELAY_NS <= row["attached"]["p50_ns"] < LONG_DELAY_NS
+    assert row["attached"]["p99_ns"] >= LONG_DELAY_NS
+    assert 0.9 * DELAY_NS < row["added_low_ns"] <= row["added_ns"] <= row["added_high_ns"]
+    assert not row["within_noise"]
+
+
+@pytest.fixture
+def pins():
+    folder = Path(tempfile.mkdtemp(dir="/sys/fs/bpf"))
+    yield folder
+    shutil.rmtree(folder)
+
+
+def test_an_object_is_measured_on_the_workload_that_fires_it():
+    [row] = rows("--bpf", DELAY, "--cpu", 0, "--save", "samples.csv", "--max-overhead", "1000ms")
+    assert_is_the_delay(row)
+    assert (row["hook"], row["cpu"], row["sched_fifo"]) == (str(DELAY), 0, True)
+
+    saved = list(csv.DictReader(Path("samples.csv").read_text().splitlines()))
+    for state, key in (("detached", "baseline"), ("attached", "attached")):
+        times = sorted(int(line["ns"]) for line in saved if line["state"] == state)
+        assert row[key] == {"samples": KEPT, "p50_ns": times[107], "p99_ns": times[213]}
+        assert len(times) == KEPT
+
+
+@pytest.mark.parametrize("limit", ["100us", pytest.param("10%", marks=pytest.mark.slow)])
+def test_too_much_overhead_is_status_1(limit):
+    result = bench("getppid", "--bpf", DELAY, "--max-overhead", limit, status=1)
+    assert "95% confidence interval" in result.stdout
+    assert "fired: delay_every_getppid" in result.stdout
+    assert "--max-overhead allows" in result.stderr
+
+
+def test_a_hook_that_never_fires_is_an_error():
+    assert "never fired" in refusal("bench", "read", *SHORT, "--bpf", DELAY)
+
+
+@pytest.mark.slow
+def test_openat_and_read_reach_their_tracepoints():
+    found = {row["workload"]: row["programs"] for row in rows("--bpf", CALLS)}
+    assert found == {"openat": ["on_openat"], "read": ["on_read"]}
+
+
+def test_xdp_gets_the_packet_that_was_asked_for():
+    Path("frame").write_bytes(bytes(60))
+    assert rows("--bpf", PORT, "--port", 4242)[0]["verdict"] == "XDP_DROP"
+    assert rows("--bpf", PORT, "--packet", "frame")[0]["verdict"] == "XDP_PASS"
+
+
+def test_a_saved_baseline_measures_the_hook_of_another(workload):
+    [alone] = rows("getppid", "--save", "before.csv")
+    assert alone["hook"] == "none" and alone["fired"] is None
+    assert "never fired" in refusal("bench", *SHORT, "--baseline", "before.csv")
+
+    text = Path("before.csv").read_text()
+    Path("before.csv").write_bytes(("\ufeff" + text.upper() + "\n").replace("\n", "\r\n").encode())
+    workload(HOLDER, DELAY)
+    [row] = rows("--baseline", "before.csv")
+    assert_is_the_delay(row)
+    assert row["baseline"] == alone["baseline"]
+
+
+@pytest.mark.slow
+def test_commands_attach_and_detach(pins):
+    [row] = rows("getppid", "--attach", f"{HOLDER} {DELAY} pin {pins}", "--detach", f"rm {pins}/*")
+    assert_is_the_delay(row)
+    assert not list(pins.iterdir())
+
+
+@pytest.mark.slow
+def test_a_detach_command_that_does_nothing_is_noticed(pins):
+    assert "still fires" in refusal("bench", "getppid", *SHORT, "--detach", "true",
+                                    "--attach", f"{HOLDER} {DELAY} pin {pins}")
+
+
+def test_an_interrupt_still_detaches(spawn):
+    run = spawn("perf", "nee", "bench", "getppid", "-r", 1000, "--no-check", "--attach",
+                "touch on; echo attached", "--detach", "rm on", stderr=subprocess.PIPE)
+    assert run.stderr.readline() == "attached\n"
+    run.send_signal(signal.SIGINT)
+    assert run.wait(TIMEOUT) == TOOL_FAILED
+    assert not Path("on").exists()
+
+
+def test_hooks_has_every_kind():
+    found = rows("--hooks")
+    assert [row["hook"] for row in found] == ["tracepoint", "raw_tracepoint", "fentry", "fexit",
+                                              "kprobe", "kretprobe", "uprobe", "lwfp"]
+    assert all(row["fired"] and row["attached"]["samples"] == KEPT for row in found), found
+
+
+def test_what_a_user_may_not_do_is_said():
+    result = bench("getppid", user=65534)
+    assert "SCHED_FIFO is not permitted" in result.stderr and "no SCHED_FIFO" in result.stdout
+
+
+@pytest.mark.host
+@pytest.mark.parametrize("arguments, cause", [
+    (["write"], "no workload 'write'"),
+    (["-n", "5"], "need -n 100"),
+    (["--cpu", "1000"], "CPU 1000"),
+    (["--max-overhead", "fast"], "such as 50ns"),
+    (["--attach", "true"], "need each other"),
+    (["--hooks", "--bpf", "x"], "only one of"),
+    (["--bpf", "missing.o"], "missing.o"),
+    (["--baseline", "/etc/passwd"], "line 1 is not"),
+    (["--no-check", "--attach", "exit 3", "--detach", "true"], "exited with 3"),
+])
+def test_bad_input(arguments, cause):
+    assert cause in refusal("bench", *arguments)
