@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/probe/backend.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <fcntl.h>
@@ -134,17 +135,27 @@ public:
 		std::vector<lwfp_site> sites(addresses.size());
 		for (size_t index = 0; index < sites.size(); index++)
 			sites[index].addr = addresses[index];
+		if (sites.empty())
+			return;
+		const uint64_t overwritten = info().overwritten;
 		// A site that cannot be removed has ended with its code or its process.
 		(void)change(LWFP_IOC_REMOVE, tid, sites);
+		ended_unwanted_ += info().overwritten - overwritten;
+		ended_unwanted_ +=
+			std::count_if(sites.begin(), sites.end(),
+				      [](const lwfp_site &site) { return site.status == -ENOENT; });
 	}
 
 	void verify(pid_t tid) override { send(LWFP_IOC_LIST, tid, nullptr, 0); }
 
+	// A runtime overwrites the code that it has given up, and no call is missed by that.
 	SiteLosses losses() const override
 	{
-		auto info = sized_request<lwfp_info>();
-		ioctl(fd(), LWFP_IOC_INFO, &info);
-		return {info.overwritten, info.failed, info.unreadable};
+		const lwfp_info now = info();
+		const uint64_t ended = now.overwritten + now.unmapped + now.failed;
+		return {std::min<uint64_t>(now.overwritten,
+					   ended - std::min(ended, ended_unwanted_)),
+			now.failed, now.unreadable};
 	}
 
 	int fd() const override { return owner_.get(); }
@@ -157,6 +168,13 @@ public:
 	}
 
 private:
+	lwfp_info info() const
+	{
+		auto info = sized_request<lwfp_info>();
+		ioctl(fd(), LWFP_IOC_INFO, &info);
+		return info;
+	}
+
 	int send(unsigned long command, pid_t tid, lwfp_site *sites, size_t count)
 	{
 		auto request = sized_request<lwfp_sites>();
@@ -195,6 +213,7 @@ private:
 	uint32_t site_flags_;
 	Fd owner_;
 	std::map<std::string, uint32_t> programs_;
+	uint64_t ended_unwanted_ = 0; // sites found dead only as they were removed
 };
 
 class LwfpWatch final : public Watch {
