@@ -65,7 +65,9 @@ Result<Fd> open_regular(const std::string &path, int root, bool follow_link)
 		return fail("%s is %s", path.c_str(),
 			    S_ISLNK(status.st_mode) ? "a symbolic link" : "not a regular file");
 
-	Fd file(open(format("/proc/self/fd/%d", place.get()).c_str(), O_RDONLY | O_CLOEXEC));
+	// The file's owner could keep us waiting with a lease.
+	Fd file(open(format("/proc/self/fd/%d", place.get()).c_str(),
+		     O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 	if (!file)
 		return fail_errno("cannot open %s", path.c_str());
 	return file;
