@@ -148,7 +148,7 @@ std::optional<CodePlace> RecordedCode::locate(pid_t pid, uint64_t address)
 {
 	if (const CodeUnit *unit = nested_code_at(pid, address))
 		return CodePlace{unit->source->elf, unit->bias,
-				 !unit->source->elf && address == unit->start};
+				 !unit->source->elf && address == unit->start + unit->entry};
 	const auto *mapped = processes_[pid].mapped.find(address);
 
 	if (!mapped || !mapped->value.executable)
