@@ -58,10 +58,15 @@ void print_lines(std::string_view text)
 		fprintf(stderr, "%s\n", printable(take_line(text)).c_str());
 }
 
-// Besides PROVIDER:NAME, takes libbpf's FILE:PROVIDER:NAME.
+// Besides PROVIDER:NAME, there is libbpf's FILE:PROVIDER:NAME.
+bool names_file(std::string_view usdt)
+{
+	return std::count(usdt.begin(), usdt.end(), ':') == 2;
+}
+
 std::string usdt_event(std::string_view name)
 {
-	if (std::count(name.begin(), name.end(), ':') != 2)
+	if (!names_file(name))
 		return "usdt:" + std::string(name);
 	const size_t colon = name.find(':');
 	return "usdt:" + std::string(name.substr(colon + 1)) + "@" +
@@ -81,9 +86,12 @@ Result<BpfProgram> classify(bpf_program *handle, const BpfSettings &settings)
 		program.hook = Hook::Probe;
 		program.target = "elwfp:" + std::string(rest);
 		bpf_program__set_type(handle, BPF_PROG_TYPE_KPROBE);
-	} else if (consume(rest, "usdt/")) {
+	} else if (consume(rest, "usdt/") && !(settings.usdt_by_libbpf && names_file(rest))) {
 		program.hook = Hook::Probe;
 		program.target = usdt_event(rest);
+		// Later libbpfs load this section for multi-uprobes, unless its type has changed.
+		bpf_program__set_type(handle, BPF_PROG_TYPE_UNSPEC);
+		bpf_program__set_type(handle, BPF_PROG_TYPE_KPROBE);
 	} else if (type == BPF_PROG_TYPE_XDP) {
 		program.hook = Hook::Xdp;
 		program.target = settings.interface;

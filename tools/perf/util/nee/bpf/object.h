@@ -15,8 +15,9 @@ struct bpf_program;
 namespace nee {
 
 struct BpfSettings {
-	std::string interface; // for XDP programs whose section names none
-	bool verbose = false;  // libbpf's warnings and the verifier's log go to standard error
+	std::string interface;	     // for XDP programs whose section names none
+	bool usdt_by_libbpf = false; // usdt/FILE:PROVIDER:NAME is a uprobe, and not one of ours
+	bool verbose = false; // libbpf's warnings and the verifier's log go to standard error
 };
 
 struct BpfProgram {

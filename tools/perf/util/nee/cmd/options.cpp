@@ -5,6 +5,7 @@
 #include <cinttypes>
 
 #include "nee/bridge/options.h"
+#include "nee/cmd/bpf_options.h"
 #include "nee/probe/fetch.h"
 #include "nee/probe/filter.h"
 #include "nee/text.h"
@@ -192,8 +193,10 @@ Result<RunOptions> parse_run_options(int argc, const char **argv, Usage usage,
 	RunOptions run;
 	Target &target = run.target;
 	EventOptions events(run.events);
+	BpfOptions bpf;
 	bool no_inherit = false;
-	for (const std::vector<Option> &shared : {events.options(), process_options(target)})
+	for (const std::vector<Option> &shared :
+	     {events.options(), process_options(target), bpf.options()})
 		own.insert(own.end(), shared.begin(), shared.end());
 	own.push_back(flag_option('a', "all-cpus", "the whole system, for perf's own events",
 				  target.system_wide));
@@ -205,6 +208,7 @@ Result<RunOptions> parse_run_options(int argc, const char **argv, Usage usage,
 	target.command = NEE_TRY(parse_options(argc, argv, std::move(usage), own, true));
 	target.inherit = !no_inherit;
 	NEE_CHECK(check_run(run));
+	NEE_CHECK(bpf.load(run));
 	return run;
 }
 

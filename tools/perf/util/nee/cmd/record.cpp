@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <optional>
 
+#include "nee/cmd/bpf_options.h"
 #include "nee/cmd/commands.h"
 #include "nee/cmd/options.h"
 #include "nee/cmd/record_sampler.h"
@@ -66,6 +67,7 @@ Result<RecordOptions> parse(int argc, const char **argv)
 		 text_option(0, "flamegraph", "file", "also write a flame graph, as HTML",
 			     options.flamegraph)}));
 
+	NEE_CHECK(default_to_program_probes(options.run));
 	for (EventSpec &event : options.run.events) {
 		if (!no_arguments)
 			event.detail = Detail::Values;
@@ -100,6 +102,9 @@ Result<Outcome> measure(std::unique_ptr<Session> session, const RecordOptions &o
 
 	for (const std::string &warning : sampled.warnings)
 		print_warning(warning);
+	// Not worth the recording.
+	if (const Status printed = print_bpf_maps(options.run.target, false); !printed)
+		print_warning(printed.error().message);
 	return Outcome{std::move(sampled), session->log(), report_outcome(*session),
 		       bool(session->launch_status()), session->errors().empty()};
 }

@@ -14,6 +14,7 @@ namespace {
 
 constexpr const char *DEFAULT_EVENTS =
 	"task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
+constexpr uint64_t MAX_MAP_ENTRIES = 1 << 22;
 
 Result<StatOptions> parse_stat_options(int argc, const char **argv)
 {
@@ -35,6 +36,8 @@ Result<StatOptions> parse_stat_options(int argc, const char **argv)
 		flag_option(0, "latency", "time each call or system call", options.latency),
 		text_option(0, "by", "key", "count by comm, pid, tid, cpu or an argument",
 			    options.by),
+		number_option('M', "map-nr-entries", "n", "room in the kernel for the keys of --by",
+			      options.map_entries, 1, MAX_MAP_ENTRIES),
 		text_option(0, "bpf-prog", "id|name|all",
 			    "time BPF programs that are loaded already", options.bpf_programs),
 		flag_option(0, "no-percentiles", "with --bpf-prog, attach nothing to the programs",
@@ -75,6 +78,8 @@ public:
 					  !session->errors().empty();
 			if ((last || !options_.repeat) && !options_.interval_ms)
 				print_totals(options_.repeat ? run : 1);
+			if (last)
+				output_.print_maps();
 			if (doubt_)
 				print_warning(*doubt_);
 			const int status = report_outcome(*session);

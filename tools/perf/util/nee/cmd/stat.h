@@ -18,6 +18,7 @@ struct StatOptions : RunOptions {
 	uint64_t repeat = 1; // zero for ever
 	bool latency = false;
 	std::string by;
+	uint64_t map_entries = 16384;
 	std::string bpf_programs;
 	bool no_percentiles = false;
 
@@ -34,6 +35,10 @@ public:
 	Status open();
 	// Does nothing after a failure.
 	void print(const std::string &text);
+	// Those of the interval that ends now, or without -I, of the run.
+	void print_rows(uint64_t elapsed_ns, const Result<std::vector<CountRow>> &rows);
+	// Those of --bpf.
+	void print_maps();
 	void give_up(const Error &cause);
 	// The first failure.
 	const Status &status() const { return status_; }

@@ -82,6 +82,7 @@ public:
 			return fail("no BPF program was loaded");
 		}
 		NEE_CHECK(print());
+		output_.print_maps();
 		NEE_CHECK(output_.status());
 		NEE_CHECK(choice_.check_all_found());
 		return report_outcome(*session);

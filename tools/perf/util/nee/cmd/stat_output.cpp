@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "nee/cmd/bpf_options.h"
 #include "nee/cmd/stat.h"
 #include "nee/text.h"
 
@@ -29,6 +30,27 @@ void StatOutput::print(const std::string &text)
 {
 	if (status_ && dprintf(file_ ? file_.get() : STDERR_FILENO, "%s", text.c_str()) < 0)
 		status_ = fail_errno("cannot write the counts");
+}
+
+void StatOutput::print_rows(uint64_t elapsed_ns, const Result<std::vector<CountRow>> &rows)
+{
+	Average seconds;
+	seconds.add(double(elapsed_ns) / NS_PER_SECOND);
+	if (!rows)
+		give_up(rows.error());
+	else if (options_.interval_ms)
+		print(options_.format.interval(elapsed_ns, *rows));
+	else
+		print(options_.format.totals(subject_of(options_.target), *rows, seconds, 1));
+}
+
+void StatOutput::print_maps()
+{
+	const Result<std::string> lines = bpf_map_lines(options_.target, options_.format);
+	if (lines)
+		print(*lines);
+	else
+		give_up(lines.error());
 }
 
 void StatOutput::give_up(const Error &cause)

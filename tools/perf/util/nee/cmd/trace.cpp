@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "nee/cmd/bpf_options.h"
 #include "nee/cmd/commands.h"
 #include "nee/cmd/options.h"
 #include "nee/output/hit_lines.h"
@@ -41,7 +42,8 @@ Result<TraceOptions> parse_trace_options(int argc, const char **argv)
 	static_cast<RunOptions &>(options) =
 		NEE_TRY(parse_run_options(argc, argv, usage, std::move(own)));
 
-	if (options.events.empty())
+	NEE_CHECK(default_to_program_probes(options));
+	if (options.events.empty() && options.target.bpf.empty())
 		return fail("there is nothing to trace; give a probe or a tracepoint with -e");
 	for (EventSpec &event : options.events)
 		event.detail = Detail::Values;
@@ -73,6 +75,7 @@ public:
 		// A reader such as head has had all that it wanted.
 		const int status = cut_short_ ? 0 : report_outcome(*session_);
 		report_losses();
+		NEE_CHECK(print_bpf_maps(options_.target, options_.json));
 		stream_.reset();
 		session_.reset();
 		const Status written = writer_->finish();

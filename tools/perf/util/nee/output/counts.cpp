@@ -34,17 +34,6 @@ struct Line {
 	}
 };
 
-// RFC 4180.
-std::string csv_field(const std::string &text, const std::string &separator)
-{
-	if (!contains(text, separator) && text.find_first_of("\"\r\n") == std::string::npos)
-		return text;
-	std::string quoted = "\"";
-	for (const char letter : text)
-		quoted.append(letter == '"' ? 2 : 1, letter);
-	return quoted + '"';
-}
-
 std::string csv_line(const Line &line, const std::string &separator)
 {
 	std::vector<std::string> fields = {line.value(), line.row.unit, line.row.event};
@@ -114,6 +103,16 @@ std::string lines(const CountFormat &style, const std::vector<CountRow> &rows,
 }
 
 } // namespace
+
+std::string csv_field(const std::string &text, const std::string &separator)
+{
+	if (!contains(text, separator) && text.find_first_of("\"\r\n") == std::string::npos)
+		return text;
+	std::string quoted = "\"";
+	for (const char letter : text)
+		quoted.append(letter == '"' ? 2 : 1, letter);
+	return quoted + '"';
+}
 
 void Average::add(double value)
 {

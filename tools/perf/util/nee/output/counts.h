@@ -51,6 +51,9 @@ struct CountRow {
 	void add_number(const std::string &key, std::optional<uint64_t> number);
 };
 
+// Quoted as in RFC 4180, if it needs to be.
+std::string csv_field(const std::string &text, const std::string &separator);
+
 // Lays out counts with the columns and keys of perf stat.
 struct CountFormat {
 	std::string separator; // CSV, unless it is empty

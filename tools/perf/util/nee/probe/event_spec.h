@@ -2,11 +2,13 @@
 #ifndef PERF_NEE_PROBE_EVENT_SPEC_H
 #define PERF_NEE_PROBE_EVENT_SPEC_H
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "nee/image/operand.h"
 #include "nee/result.h"
 
 namespace nee {
@@ -38,6 +40,14 @@ enum class EnclaveCount {
 	EpcEvictions
 };
 
+struct Scope;
+
+// A BPF program that runs at each hit of a probe, and drops it by returning zero.
+struct HitProgram {
+	int fd;
+	uint64_t cookie;
+};
+
 // One probe or enclave event, or a run of perf's own events that is left for perf to parse.
 struct EventSpec {
 	std::string text; // as typed
@@ -47,6 +57,10 @@ struct EventSpec {
 	bool by_default = false; // so it is left out if the target has no enclave
 	std::string fetch = {};
 	Detail detail = Detail::Count;
+	std::vector<HitProgram> programs = {};
+	// The values that a site's hits start with, for those programs. It may refuse the site.
+	std::function<Result<Operands>(const Scope &, const Operands &fetched)> program_values = {};
+	bool listed = true; // or else it is there only for its programs
 };
 
 // Splits the argument of one -e.

@@ -53,12 +53,12 @@ bool decode_hit(const HitLayouts &layouts, std::string_view raw, DecodedHit &hit
 
 	hit.layout = &layouts[header.cookie - 1];
 	hit.values.clear();
-	uint32_t next = 0;
+	uint32_t next = hit.layout->first;
 	for (const Field &field : hit.layout->fields) {
 		Value &value = hit.values.emplace_back();
 		if (!field.problem.empty())
 			continue;
-		if (next == header.nr)
+		if (next >= header.nr)
 			return false;
 		memcpy(&value.number, &raw[sizeof(header) + next * sizeof(uint64_t)],
 		       sizeof(uint64_t));

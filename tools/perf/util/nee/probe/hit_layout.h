@@ -19,6 +19,7 @@ struct HitLayout {
 	uint64_t address = 0;
 	SiteRole role;
 	std::vector<Field> fields;
+	uint32_t first = 0; // the values before theirs are for BPF programs
 };
 
 // A site's cookie is its index plus one. Elements never move.

@@ -6,6 +6,7 @@
 #include <cinttypes>
 
 #include "nee/probe/boundary.h"
+#include "nee/probe/bpf_probes.h"
 #include "nee/probe/fetch.h"
 #include "nee/probe/filter.h"
 #include "nee/text.h"
@@ -54,6 +55,7 @@ Result<std::unique_ptr<Probe>> Probe::create(const EventSpec &event, Backend &ba
 	if (!event.filter.empty() && !probe->filter_by_site_)
 		filter = NEE_TRY(compile_filter(event.filter, {}));
 	probe->set_ = NEE_TRY(backend.create_set(filter, inherit));
+	NEE_CHECK(attach_programs(event, *probe->set_));
 	return probe;
 }
 
@@ -68,7 +70,8 @@ std::vector<Match> Probe::matches(const CodeUnit &unit)
 Result<std::vector<SiteRequest>> Probe::requests(const ProcessCode &code, const CodeUnit &unit,
 						 const Match &match)
 {
-	const bool with_operands = filter_by_site_ || event_.detail == Detail::Values;
+	const bool with_operands =
+		filter_by_site_ || event_.detail == Detail::Values || event_.program_values;
 	Plan plan = NEE_TRY(locator_->plan(code, unit, match, with_operands));
 	std::vector<SiteRequest> sites;
 	std::optional<Error> left_out;
@@ -121,13 +124,13 @@ Result<SiteRequest> Probe::request(const Scope &scope, const Symbol &symbol)
 	}
 	if (!filter.empty() && event_.detail != Detail::Calls)
 		require(filter, request.program);
-	if (event_.detail == Detail::Count)
-		return request;
 
 	Operands shown = event_.fetch.empty() ? site.operands : fetched;
-	if (event_.detail == Detail::Calls)
-		shown = call_operands(filter);
-	emit_operands(shown, request.program);
+	if (event_.detail != Detail::Values)
+		shown = event_.detail == Detail::Calls ? call_operands(filter) : Operands();
+	const uint32_t first = NEE_TRY(emit_values(event_, scope, fetched, shown, request.program));
+	if (event_.detail == Detail::Count)
+		return request;
 	if (event_.detail == Detail::Calls && !shown.back().problem.empty())
 		return fail("its filter is too long");
 	// Only a site that has a program reports its cookie.
@@ -137,7 +140,8 @@ Result<SiteRequest> Probe::request(const Scope &scope, const Symbol &symbol)
 			    symbol.address,
 			    site.address,
 			    site.role,
-			    {shown.begin(), shown.end()}});
+			    {shown.begin(), shown.end()},
+			    first});
 	request.cookie = layouts_.size();
 	return request;
 }
@@ -201,6 +205,9 @@ std::vector<std::string> Probe::warnings() const
 		warn(doubt);
 	if (outcome_.doubted > MAX_DOUBTS)
 		warn(format("and %" PRIu64 " more such", outcome_.doubted - MAX_DOUBTS));
+	if (const uint64_t dropped = event_.listed ? dropped_hits(*set_) : 0)
+		warn(format("%" PRIu64 " hits were dropped by a BPF program that returned 0",
+			    dropped));
 	const SiteLosses losses = set_->losses();
 	if (losses.overwritten)
 		warn(sites(losses.overwritten) +

@@ -7,6 +7,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "nee/probe/bpf_probes.h"
 #include "nee/probe/command.h"
 #include "nee/probe/tracker.h"
 
@@ -53,7 +54,9 @@ Result<std::unique_ptr<Session>> Session::open(const Target &target,
 
 	allow_most_descriptors();
 	NEE_CHECK(session->watch_for_end());
-	NEE_CHECK(session->follow(target, events, keep_log));
+	NEE_CHECK(session->follow(target, NEE_TRY(with_programs(target, events)), keep_log));
+	for (const auto &object : target.bpf)
+		session->links_.push_back(NEE_TRY(object->attach()));
 	NEE_CHECK(session->block_signals());
 	return session;
 }
@@ -205,6 +208,7 @@ Status Session::run()
 	Status status;
 	while (status && !stopped_)
 		status = turn();
+	links_.clear();
 	if (tracker_) {
 		forget(tracker_->notice_fd());
 		timers_.clear();

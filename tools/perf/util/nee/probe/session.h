@@ -32,6 +32,7 @@ public:
 	// Forks the command and holds it before exec. Makes a probe set for each
 	// event that is a probe, and arms a target that is running already. With no
 	// probes it needs no LWFP, and follows the code only if `keep_log` is set.
+	// The target's BPF programs are attached from now until run() returns.
 	static Result<std::unique_ptr<Session>>
 	open(const Target &target, const std::vector<EventSpec> &events, bool keep_log);
 	// A command that has not been started never is.
@@ -104,6 +105,7 @@ private:
 	pid_t pid_ = 0;
 	std::unique_ptr<Command> command_;
 	std::unique_ptr<Tracker> tracker_;
+	std::vector<BpfLinks> links_;
 	std::vector<Reader> readers_;
 	std::vector<Timer> timers_;
 	Fd signals_;

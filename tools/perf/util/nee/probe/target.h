@@ -2,10 +2,12 @@
 #ifndef PERF_NEE_PROBE_TARGET_H
 #define PERF_NEE_PROBE_TARGET_H
 
+#include <memory>
 #include <string>
 #include <sys/types.h>
 #include <vector>
 
+#include "nee/bpf/object.h"
 #include "nee/env/loaded_images.h"
 
 namespace nee {
@@ -15,6 +17,7 @@ struct Target {
 	pid_t pid = 0;
 	bool system_wide = false;
 	std::vector<std::string> command;
+	std::vector<std::shared_ptr<const BpfObject>> bpf; // loaded; a session attaches them
 	std::vector<ImageSpec> images;
 	bool inherit = true; // follow child processes; threads always are
 	bool wait = false;   // with a pid: names and images may come later

@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/cmd/bpf_options.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "nee/cmd/commands.h"
+#include "nee/output/bpf_maps.h"
+#include "nee/probe/backend.h"
+#include "nee/probe/bpf_probes.h"
+#include "nee/text.h"
+
+namespace nee {
+namespace {
+
+bool has_event(const RunOptions &run, const std::string &name)
+{
+	return std::any_of(run.events.begin(), run.events.end(), [&](const EventSpec &event) {
+		return contains("," + event.text + ",", "," + name + ",");
+	});
+}
+
+// Unlike ours, the kernel's tracepoints do not tell how many hits a program dropped.
+void warn_of_shared_tracepoint(const RunOptions &run, const BpfProgram &program)
+{
+	std::string_view section = program.section;
+	if (!consume(section, "tp/") && !consume(section, "tracepoint/"))
+		return;
+	std::string name(section);
+	std::replace(name.begin(), name.end(), '/', ':');
+	if (has_event(run, name))
+		print_warning(format("%s: hits for which %s returns 0 are dropped", name.c_str(),
+				     program.name.c_str()));
+}
+
+} // namespace
+
+std::vector<Option> BpfOptions::options()
+{
+	return {
+		{0, "bpf", "object", "load and attach a BPF object, and print its maps at the end",
+		 [this](const char *path) {
+			 paths_.emplace_back(path);
+			 return Status();
+		 }},
+		text_option(0, "interface", "name", "where the XDP programs of --bpf go",
+			    settings_.interface),
+		flag_option('v', "verbose",
+			    "print the verifier's whole log if it refuses a program",
+			    settings_.verbose),
+	};
+}
+
+Status BpfOptions::load(RunOptions &run)
+{
+	if (paths_.empty())
+		return settings_.interface.empty() ? Status() : fail("--interface needs --bpf");
+
+	settings_.usdt_by_libbpf = run.target.system_wide || !open_lwfp_backend();
+	for (const std::string &path : paths_) {
+		auto object =
+			std::make_shared<BpfObject>(NEE_TRY(BpfObject::open(path, settings_)));
+		NEE_CHECK(object->load());
+		for (const BpfProgram &program : object->programs())
+			warn_of_shared_tracepoint(run, program);
+		run.target.bpf.push_back(std::move(object));
+	}
+
+	const std::vector<EventSpec> probes = NEE_TRY(probes_of_programs(run.target));
+	if (run.target.system_wide && !probes.empty())
+		return fail(
+			"--bpf: a program on %s needs a process; use -p or a command without -a",
+			probes.front().text.c_str());
+	return {};
+}
+
+Status default_to_program_probes(RunOptions &run)
+{
+	if (run.events.empty())
+		run.events = NEE_TRY(probes_of_programs(run.target));
+	return {};
+}
+
+Result<std::string> bpf_map_lines(const Target &target, const CountFormat &style)
+{
+	const bool text = !style.json && style.separator.empty();
+	std::string all;
+	for (const auto &object : target.bpf) {
+		std::string lines;
+		for (const MapContents &map : NEE_TRY(read_maps(*object))) {
+			lines += map_lines(map, style);
+			if (map.full)
+				print_warning(format(
+					"%s: map %s is full, so keys may be missing; raise its max_entries",
+					object->path().c_str(), map.name.c_str()));
+		}
+		if (text && !lines.empty())
+			lines = " Maps of " + printable(object->path()) + ":\n\n" + lines + "\n";
+		all += lines;
+	}
+	return all;
+}
+
+Status print_bpf_maps(const Target &target, bool json)
+{
+	fputs(NEE_TRY(bpf_map_lines(target, {"", json})).c_str(), stderr);
+	return {};
+}
+
+} // namespace nee
