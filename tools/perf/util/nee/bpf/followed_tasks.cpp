@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Every process id has a mark, which a fork copies from the parent's. So the table
+ * cannot fill up, and an id that is used again needs no clearing.
+ */
+#include "nee/bpf/followed_tasks.h"
+
+#include <bpf/bpf.h>
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "nee/bpf/expression.h"
+#include "nee/bpf/object.h"
+#include "nee/text.h"
+
+namespace nee {
+namespace {
+
+constexpr int PID_BITS = 22;
+constexpr int ROW_BITS = 12;
+constexpr int KERNEL_MINOR_BITS = 20;
+constexpr int16_t SCRATCH = -8;
+
+Result<pid_t> innermost_id(pid_t pid)
+{
+	const std::string status = NEE_TRY(read_file(format("/proc/%d/status", pid)));
+	for (std::string_view rest = status; !rest.empty();) {
+		const std::string_view line = take_line(rest);
+		if (starts_with(line, "NStgid:"))
+			return pid_t(parse_number(line.substr(line.rfind('\t') + 1)).value_or(0));
+	}
+	return pid;
+}
+
+} // namespace
+
+Result<PidNamespace> PidNamespace::of(const std::string &process)
+{
+	const std::string path = "/proc/" + process + "/ns/pid";
+	struct stat file;
+	if (stat(path.c_str(), &file))
+		return fail_errno("%s", path.c_str());
+	return PidNamespace{major(file.st_dev) << KERNEL_MINOR_BITS | minor(file.st_dev),
+			    file.st_ino};
+}
+
+void PidNamespace::emit_ids(Assembler &code, Assembler::Label elsewhere) const
+{
+	emit_constant(code, BPF_REG_1, device);
+	emit_constant(code, BPF_REG_2, inode);
+	emit_address(code, BPF_REG_3, BPF_REG_10, SCRATCH);
+	code.compute(BPF_MOV, BPF_REG_4, sizeof(bpf_pidns_info));
+	code.call(BPF_FUNC_get_ns_current_pid_tgid);
+	code.jump_if(BPF_JNE, BPF_REG_0, 0, elsewhere);
+	code.load(BPF_REG_0, BPF_REG_10, SCRATCH);
+}
+
+Result<Fd> attach_to_tracepoint(const Fd &program, uint64_t id)
+{
+	perf_event_attr attr = {};
+	attr.size = sizeof(attr);
+	attr.type = PERF_TYPE_TRACEPOINT;
+	attr.config = id;
+	attr.disabled = 1;
+	Fd event = open_perf_event(attr, 0);
+	if (!event || ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, program.get()))
+		return fail_errno("cannot attach a BPF program");
+	return event;
+}
+
+Result<FollowedTasks> FollowedTasks::open(pid_t pid, bool from_exec,
+					  const std::optional<Forks> &forks)
+{
+	FollowedTasks tasks;
+	tasks.namespace_ = NEE_TRY(PidNamespace::of(std::to_string(pid)));
+	tasks.root_ = NEE_TRY(innermost_id(pid));
+	tasks.from_exec_ = from_exec;
+	tasks.marks_.reset(bpf_map_create(BPF_MAP_TYPE_ARRAY, "nee_followed", sizeof(uint32_t),
+					  1 << ROW_BITS, 1 << (PID_BITS - ROW_BITS), nullptr));
+	if (!tasks.marks_)
+		return fail("cannot create a BPF map: %s", bpf_failure_text(errno).c_str());
+	if (from_exec)
+		NEE_CHECK(tasks.follow_exec());
+	if (forks)
+		NEE_CHECK(tasks.follow_forks(*forks));
+	return tasks;
+}
+
+// The root's id in the first namespace, by which marks go, may be unknown to us.
+void FollowedTasks::emit_root_check(Assembler &code, Assembler::Label otherwise) const
+{
+	namespace_.emit_ids(code, otherwise);
+	code.compute(BPF_RSH, BPF_REG_0, 32);
+	code.jump_if(BPF_JNE, BPF_REG_0, root_, otherwise);
+}
+
+// Turns the id in r0 into the address of its mark.
+void FollowedTasks::emit_find_mark(Assembler &code, Assembler::Label otherwise) const
+{
+	code.combine(BPF_MOV, BPF_REG_7, BPF_REG_0);
+	code.compute(BPF_AND, BPF_REG_7, (1 << ROW_BITS) - 1);
+	code.compute(BPF_RSH, BPF_REG_0, ROW_BITS);
+	code.store(BPF_REG_10, SCRATCH, BPF_REG_0);
+	code.load_map(BPF_REG_1, marks_);
+	emit_address(code, BPF_REG_2, BPF_REG_10, SCRATCH);
+	code.call(BPF_FUNC_map_lookup_elem);
+	code.jump_if(BPF_JEQ, BPF_REG_0, 0, otherwise);
+	code.combine(BPF_ADD, BPF_REG_0, BPF_REG_7);
+}
+
+void FollowedTasks::emit_find_own_mark(Assembler &code, Assembler::Label otherwise) const
+{
+	code.call(BPF_FUNC_get_current_pid_tgid);
+	code.compute(BPF_RSH, BPF_REG_0, 32);
+	emit_find_mark(code, otherwise);
+}
+
+void FollowedTasks::emit_check(Assembler &code, Assembler::Label stranger) const
+{
+	const Assembler::Label followed = code.new_label();
+	emit_find_own_mark(code, stranger);
+	code.load(BPF_REG_0, BPF_REG_0, 0, BPF_B);
+	code.jump_if(BPF_JNE, BPF_REG_0, 0, followed);
+	if (from_exec_)
+		code.jump_if(BPF_JA, 0, 0, stranger);
+	else
+		emit_root_check(code, stranger);
+	code.place(followed);
+}
+
+// exec renames a task just after it enables perf's events, so the two agree.
+Status FollowedTasks::follow_exec()
+{
+	Assembler code;
+	const Assembler::Label done = code.new_label();
+	emit_root_check(code, done);
+	emit_find_own_mark(code, done);
+	code.emit(BPF_ST | BPF_MEM | BPF_B, BPF_REG_0, 0, 0, 1);
+	code.place(done);
+	code.return_value(0);
+
+	const Fd program = NEE_TRY(code.load_program("nee_exec", {BPF_PROG_TYPE_RAW_TRACEPOINT}));
+	links_.push_back(NEE_TRY(attach_program(program, "task_rename")));
+	return {};
+}
+
+Status FollowedTasks::follow_forks(const Forks &forks)
+{
+	Assembler code;
+	const Assembler::Label mark = code.new_label(), done = code.new_label();
+	code.combine(BPF_MOV, CONTEXT_REGISTER, BPF_REG_1);
+	code.compute(BPF_MOV, BPF_REG_8, 0);
+	emit_check(code, mark);
+	code.compute(BPF_MOV, BPF_REG_8, 1);
+	code.place(mark);
+	emit_expression(code, forks.child);
+	emit_find_mark(code, done);
+	code.store(BPF_REG_0, 0, BPF_REG_8, BPF_B);
+	code.place(done);
+	code.return_value(1);
+
+	const Fd program = NEE_TRY(code.load_program("nee_fork", {BPF_PROG_TYPE_TRACEPOINT}));
+	links_.push_back(NEE_TRY(attach_to_tracepoint(program, forks.id)));
+	return {};
+}
+
+} // namespace nee
