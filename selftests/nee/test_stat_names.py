@@ -53,10 +53,10 @@ def test_filters():
 
 
 def test_glob_leaves_out_ifuncs_and_says_so(puppet):
-    run = count("-e", "elwfp:strt[o]k@libc,elwfp:strl[e]n@libc,elwfp:str[ct][om]*@libc",
-                *puppet.drive(), status=None)
-    assert run.counts[0] == 3 and run.counts[1] is None and run.counts[2] >= 3
-    assert "strlen in " in run.stderr and "IFUNCs such as " in run.stderr
+    run = count("-e", "elwfp:strt[o]k@libc,elwfp:str[ct][om]*@libc", *puppet.drive())
+    assert run.counts[0] == 3 and run.counts[1] >= 3
+    assert "IFUNCs such as " in run.stderr
+    assert "strlen in " in refusal("stat", "-e", "elwfp:strl[e]n@libc", *puppet.drive())
 
 
 def strip_puppet(*options):
