@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0
+// usage: census FILE
+//
+// Prints a JSON line for each function of an ELF file: its exits, and any doubt.
+#include <cinttypes>
+#include <cstdio>
+#include <set>
+
+#include "nee/image/exits.h"
+#include "nee/output/json.h"
+
+using namespace nee;
+
+int main(int argc, char **argv)
+{
+	const auto elf = ElfImage::open(argc == 2 ? argv[1] : "");
+	if (!elf) {
+		fprintf(stderr, "census: %s\n", elf.error().message.c_str());
+		return 2;
+	}
+	const std::unique_ptr<CodeMap> map = map_image(**elf);
+	std::set<uint64_t> seen;
+	for (const Symbol &symbol : (*elf)->symbols()) {
+		if (symbol.kind != Symbol::Kind::Code || CodePart{{}, symbol.name}.is_cold() ||
+		    !seen.insert(symbol.address).second)
+			continue;
+		const Range range{symbol.address, symbol.address + symbol.size};
+		const Result<Exits> found = find_exits(*map, range);
+		const Exits exits = found ? *found : Exits{{}, found.error().message};
+		std::string addresses;
+		for (const Exit &exit : exits.list)
+			addresses += (addresses.empty() ? "" : ", ") + std::to_string(exit.address);
+		printf("{\"name\": %s, \"start\": %" PRIu64 ", \"end\": %" PRIu64
+		       ", \"exits\": [%s], \"doubt\": %s}\n",
+		       json_string(symbol.name).c_str(), range.start, range.end, addresses.c_str(),
+		       json_string(exits.doubt).c_str());
+	}
+	return 0;
+}
