@@ -5,7 +5,8 @@ O ?= $(abspath ../../build/selftests/latency)
 FLAGS := -g -Wall -Werror
 BUILDS := $(addprefix $(O)/exits-,gcc-O0 gcc-O2 gcc-exec clang-O2 clang-Os)
 
-all: $(BUILDS) $(O)/timed
+all: $(BUILDS) $(O)/timed $(O)/calls.js $(O)/Calls.class \
+	$(if $(shell command -v go),$(O)/grows)
 
 $(O)/exits-gcc-O0: COMPILE := g++ -O0
 $(O)/exits-gcc-O2: COMPILE := g++ -O2
@@ -18,6 +19,15 @@ $(BUILDS): exits.cpp by_hand.S | $(O)
 
 $(O)/timed: timed.cpp | $(O)
 	$(CXX) -O2 $(FLAGS) -pthread -o $@ $<
+
+$(O)/calls.js: calls.js | $(O)
+	cp $< $@
+
+$(O)/Calls.class: Calls.java | $(O)
+	javac -d $(O) $<
+
+$(O)/grows: grows.go | $(O)
+	GOCACHE=$(O)/go-cache go build -o $@ $<
 
 $(O):
 	mkdir -p $@

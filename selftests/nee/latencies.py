@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs perf nee stat --latency."""
+"""Runs perf nee stat --latency, and checks its figures."""
 
+import math
 from pathlib import Path
 
 from harness import BUILD, json_lines, perf
 
 FIXTURES = BUILD / "selftests/latency"
 TIMED = FIXTURES / "timed"
+PRECISION = 0.004
 
 
 def latency(*arguments, **options):
@@ -25,3 +27,30 @@ def tally(row):
 
 def events(names, suffix=""):
     return ["-e", ",".join(f"elwfp:{name}{suffix}" for name in names)]
+
+
+def percentile(values, percent):
+    return sorted(values)[math.ceil(len(values) * percent / 100) - 1]
+
+
+def own_calls(output, name):
+    return [words[1:] for words in map(str.split, output.splitlines()) if words[0] == name]
+
+
+def assert_agrees(row, calls):
+    timed = [[int(time) for time in call] for call in calls if call != ["abandoned"]]
+    inside, outside = zip(*timed)
+    abandoned = {"abandoned": len(calls) - len(timed)} if len(calls) > len(timed) else {}
+    assert tally(row) == {"timed": len(timed), **abandoned}, row
+    for percent in 50, 90, 99:
+        assert (percentile(inside, percent) * (1 - PRECISION) <= row[f"p{percent}_ns"]
+                <= percentile(outside, percent) * (1 + PRECISION)), row
+    assert max(inside) <= row["max_ns"] <= max(outside), row
+    assert sum(inside) // len(timed) <= row["mean_ns"] <= sum(outside) / len(timed), row
+
+    so_far = 0
+    for bucket in row["histogram"]:
+        so_far += bucket["count"]
+        assert (sum(time <= bucket["max_ns"] for time in outside) <= so_far
+                <= sum(time <= bucket["max_ns"] for time in inside)), row
+    assert so_far == len(timed)

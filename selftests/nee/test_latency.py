@@ -2,43 +2,14 @@
 """perf nee stat --latency agrees with a program that times itself."""
 
 import csv
-import math
 import re
 
 import pytest
 
 from harness import json_lines, perf, refusal
-from latencies import TIMED, events, latency, tally
+from latencies import TIMED, assert_agrees, events, latency, own_calls, tally
 
-PRECISION = 0.004
 FUNCTIONS = ["uneven", "recursive", "threaded", "jumps", "throws", "yields", "interrupted"]
-
-
-def percentile(values, percent):
-    return sorted(values)[math.ceil(len(values) * percent / 100) - 1]
-
-
-def own_calls(output, name):
-    return [words[1:] for words in map(str.split, output.splitlines()) if words[0] == name]
-
-
-def assert_agrees(row, calls):
-    timed = [[int(time) for time in call] for call in calls if call != ["abandoned"]]
-    inside, outside = zip(*timed)
-    abandoned = {"abandoned": len(calls) - len(timed)} if len(calls) > len(timed) else {}
-    assert tally(row) == {"timed": len(timed), **abandoned}
-    for percent in 50, 90, 99:
-        assert (percentile(inside, percent) * (1 - PRECISION) <= row[f"p{percent}_ns"]
-                <= percentile(outside, percent) * (1 + PRECISION)), row
-    assert max(inside) <= row["max_ns"] <= max(outside), row
-    assert sum(inside) // len(timed) <= row["mean_ns"] <= sum(outside) / len(timed), row
-
-    so_far = 0
-    for bucket in row["histogram"]:
-        so_far += bucket["count"]
-        assert (sum(time <= bucket["max_ns"] for time in outside) <= so_far
-                <= sum(time <= bucket["max_ns"] for time in inside)), row
-    assert so_far == len(timed)
 
 
 def test_times_lie_between_the_programs_own():

@@ -6,12 +6,12 @@ import subprocess
 import pytest
 
 from enclaves import EXAMPLE, EXAMPLE_ELF, loader_counts, needs_sgx
-from harness import IMAGES, LOADER, NODE, count, own_count, refusal
+from harness import IMAGES, LOADER, count, own_count, refusal
 from latencies import FIXTURES, events, latency, tally
 
 EXITS = FIXTURES / "exits-gcc-O2"
-BUILDS = ["gcc-O2", "clang-O2", *(pytest.param(build, marks=pytest.mark.slow)
-                                  for build in ("gcc-O0", "gcc-exec", "clang-Os"))]
+BUILDS = ["gcc-O2", *(pytest.param(build, marks=pytest.mark.slow)
+                      for build in ("gcc-O0", "gcc-exec", "clang-O2", "clang-Os"))]
 
 
 def unprobed(program):
@@ -82,15 +82,6 @@ def test_in_generated_code(puppet):
     run = latency("-e", "elwfp:work", *puppet.drive("call 0 20; call 1 3; fork 1 100"))
     assert tally(run.rows["work"]) == {"timed": 123}
     puppet.assert_unharmed()
-
-
-@pytest.mark.parametrize("name", ["score", pytest.param("collatz", marks=pytest.mark.slow)])
-def test_in_node(workload, name):
-    node = workload(NODE, f"{name}.js", 1009, "--wait")
-    run = latency("-e", f"elwfp:{name}", *node.drive())
-    assert tally(run.rows[name]) == {"timed": own_count(run.stdout)} == {"timed": 1009}
-    assert not run.stderr
-    node.finish()
 
 
 @needs_sgx

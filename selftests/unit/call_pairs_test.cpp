@@ -8,7 +8,9 @@ namespace nee {
 namespace {
 
 constexpr SiteRole ENTRY{true}, EXIT{false, true}, BOTH{true, true}, TAIL{false, true, true},
-	LOOP{false, false, false, true}, SHIFTED_EXIT{false, true, false, false, false};
+	LOOP{false, false, false, true},
+	SHIFTED_EXIT{false, true, false, false, StackLevel::Shallower},
+	FRAMED_EXIT{false, true, false, false, StackLevel::Deeper};
 constexpr uint64_t FUNCTION = 0x1000;
 
 class Pairing : public testing::Test {
@@ -75,13 +77,25 @@ TEST_F(Pairing, AChildDoesNotEndItsParentsCall)
 	expect_at_end({0, 1, 1});
 }
 
-TEST_F(Pairing, AnExitThatPopsArgumentsEndsTheInnermostCall)
+TEST_F(Pairing, AnExitThatPopsArgumentsEndsTheCallBelowIt)
 {
 	hit(ENTRY, 1, 900);
 	hit(ENTRY, 2, 800);
+	hit(ENTRY, 3, 700);
 	EXPECT_EQ(hit(SHIFTED_EXIT, 4, 824), 2U);
-	EXPECT_EQ(hit(SHIFTED_EXIT, 9, 924), 8U);
-	expect_at_end({0, 0, 0});
+	EXPECT_EQ(hit(SHIFTED_EXIT, 9, 900), 8U);
+	expect_at_end({1, 0, 0});
+}
+
+TEST_F(Pairing, AnExitThatKeepsItsFrameEndsTheCallAboveIt)
+{
+	hit(ENTRY, 1, 900);
+	hit(ENTRY, 2, 800);
+	hit(ENTRY, 3, 700);
+	EXPECT_EQ(hit(FRAMED_EXIT, 4, 740), 2U);
+	EXPECT_EQ(hit(FRAMED_EXIT, 9, 900), 8U);
+	EXPECT_FALSE(hit(FRAMED_EXIT, 10, 940));
+	expect_at_end({1, 0, 1});
 }
 
 TEST_F(Pairing, NothingIsPairedAcrossAGap)

@@ -33,7 +33,7 @@ std::string describe(const std::string &code)
 	for (const Exit &exit : exits->list) {
 		text += KINDS[int(exit.kind)] + ("+" + std::to_string(exit.address - BASE));
 		text += exit.condition.empty() ? "" : "?";
-		text += exit.balanced ? " " : "~ ";
+		text += exit.level == StackLevel::Same ? " " : "~ ";
 	}
 	return text + (exits->doubt.empty() ? "only" : exits->doubt);
 }
@@ -67,6 +67,16 @@ TEST(Exits, AReturnAddressCanBeMovedOverTheArguments)
 {
 	// pop %r10; lea (%rsp,%rcx,8), %rsp; push %r10; ret
 	EXPECT_EQ(describe("\x41\x5a\x48\x8d\x24\xcc\x41\x52\xc3"), "ret+8~ only");
+}
+
+TEST(Exits, StubsCanBuildTheFrameAndTakeItDown)
+{
+	// xor %ebx, %ebx; call near, or *0x10(%r13); mov 0x18(%rbp), %rax; jmp likewise; int3
+	const std::string near = "\x31\xdb\xe8\0\0\0\x10\x48\x8b\x45\x18"s;
+	const std::string by_table = "\x31\xdb\x41\xff\x55\x10\x48\x8b\x45\x18";
+	EXPECT_EQ(describe(near + "\xe9\0\1\0\x10\xcc"s), "ret+11~ only");
+	EXPECT_EQ(describe(by_table + "\x41\xff\x65\x20\xcc"), "ret+10~ only");
+	EXPECT_THAT(describe(near + "\xe9\0\1\0\x20\xcc"s), HasSubstr("may be data"));
 }
 
 TEST(Exits, ATableInTheCodeIsFollowedAndNotProbed)

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "nee/image/elf_sections.h"
+#include "nee/text.h"
 
 namespace nee {
 namespace {
@@ -32,6 +33,11 @@ public:
 			if (symbol.kind != Symbol::Kind::Data && symbol.size)
 				functions_.push_back(&symbol);
 			starts_.push_back(symbol.address);
+			if (symbol.name == "runtime.text")
+				go_code_.start = symbol.address;
+			if (symbol.name == "runtime.etext")
+				go_code_.end = symbol.address;
+			has_go_registers_ |= symbol.name == "runtime.morestack.abi0";
 		}
 		std::sort(starts_.begin(), starts_.end());
 		std::sort(functions_.begin(), functions_.end(),
@@ -79,7 +85,7 @@ public:
 		return label_at(address);
 	}
 
-	Frame frame_at(uint64_t address) const override { return frames_.frame_at(address); }
+	FrameState frame_at(uint64_t address) const override { return frames_.frame_at(address); }
 
 	std::vector<uint64_t> landing_pads(uint64_t address) const override
 	{
@@ -90,6 +96,15 @@ public:
 	{
 		const auto import = imports_.find(slot);
 		return import == imports_.end() ? std::string_view() : import->second;
+	}
+
+	bool is_go(uint64_t address) const override
+	{
+		const std::optional<CodePart> part = has_go_registers_ && go_code_.holds(address)
+							     ? part_at(address)
+							     : std::nullopt;
+		// C that is linked in has no package, and assembly has the older convention.
+		return part && contains(part->name, ".") && !ends_with(part->name, ".abi0");
 	}
 
 	bool is_generated() const override { return false; }
@@ -136,6 +151,8 @@ private:
 	std::vector<uint64_t> starts_;
 	std::unordered_map<uint64_t, uint64_t> pointers_;
 	std::unordered_map<uint64_t, std::string_view> imports_;
+	Range go_code_ = {};
+	bool has_go_registers_ = false;
 };
 
 } // namespace

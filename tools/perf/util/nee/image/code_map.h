@@ -30,10 +30,12 @@ public:
 	// A pointer, as it is once relocated.
 	virtual std::optional<uint64_t> pointer_at(uint64_t address) const;
 	virtual std::optional<CodePart> part_at(uint64_t) const { return std::nullopt; }
-	virtual Frame frame_at(uint64_t) const { return Frame::Unknown; }
+	virtual FrameState frame_at(uint64_t) const { return FrameState::Unknown; }
 	virtual std::vector<uint64_t> landing_pads(uint64_t) const { return {}; }
 	// The function that the dynamic linker puts in this slot; or empty.
 	virtual std::string_view import_at(uint64_t) const { return {}; }
+	// Whether it is Go's, of 1.17 or later, and so has its goroutine in %r14.
+	virtual bool is_go(uint64_t) const { return false; }
 	// A runtime enters its code at places that only its own tables know.
 	virtual bool is_generated() const = 0;
 };

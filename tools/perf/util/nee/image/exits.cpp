@@ -9,6 +9,7 @@
 #include "nee/image/exits.h"
 
 #include <algorithm>
+#include <asm/perf_regs.h>
 #include <cinttypes>
 #include <cstring>
 #include <map>
@@ -17,6 +18,7 @@
 #include "nee/image/function_body.h"
 #include "nee/image/jump_condition.h"
 #include "nee/image/known_registers.h"
+#include "nee/image/stub_frames.h"
 #include "nee/text.h"
 
 namespace nee {
@@ -82,10 +84,15 @@ public:
 			const auto lead = leads_.extract(leads_.begin());
 			try_lead(lead.key().first, lead.mapped());
 		}
+		if (map_.is_go(entry_))
+			add_recoveries();
 		if (!steps_left_)
 			found_.doubt = "its control flow is too tangled to follow";
 		if (found_.doubt.empty())
 			check_unseen();
+		if (found_.doubt.empty() && found_.list.empty() && loose_end_ &&
+		    map_.is_generated())
+			found_.doubt = "its control flow cannot be followed to an end";
 		std::sort(found_.list.begin(), found_.list.end(),
 			  [](const Exit &left, const Exit &right) {
 				  return left.address < right.address;
@@ -120,7 +127,7 @@ private:
 		trial_ = {};
 		if (body_at(start.address))
 			trial_.paths.push_back(start);
-		else if (!adopt(start.address, Frame::Standing))
+		else if (!adopt(start.address, FrameState::Standing))
 			doubt("its exception handler at ", start.address, " is in other code");
 		while (!trial_.paths.empty() && (lead == Lead::Entry || !trial_.implausible)) {
 			Path path = trial_.paths.back();
@@ -200,20 +207,20 @@ private:
 	}
 
 	// Some compilers give no rules for an epilogue, so either source can say that it has gone.
-	Frame frame_at(const Step &step, const Path &path) const
+	FrameState frame_at(const Step &step, const Path &path) const
 	{
 		const std::optional<int64_t> depth = path.registers.depth();
 		if (depth == 0)
-			return Frame::Gone;
-		const Frame ruled = map_.frame_at(step.address);
-		return ruled == Frame::Unknown && depth ? Frame::Standing : ruled;
+			return FrameState::Gone;
+		const FrameState ruled = map_.frame_at(step.address);
+		return ruled == FrameState::Unknown && depth ? FrameState::Standing : ruled;
 	}
 
 	bool is_proven(const Step &step, const Path &path) const
 	{
 		return !path.unproven_call ||
-		       (map_.frame_at(step.address) == Frame::Gone &&
-			map_.frame_at(*path.unproven_call) == Frame::Standing);
+		       (map_.frame_at(step.address) == FrameState::Gone &&
+			map_.frame_at(*path.unproven_call) == FrameState::Standing);
 	}
 
 	void add_exit(const Step &step, const Path &path, Exit::Kind kind, Expression condition)
@@ -222,8 +229,17 @@ private:
 			return doubt("its jump at ", step.address, " is not decided by the flags");
 		if (!is_proven(step, path))
 			return doubt("what looks like an exit at ", step.address, " may be data");
-		trial_.exits.push_back({step.address, kind, frame_at(step, path) == Frame::Gone,
-					std::move(condition)});
+		trial_.exits.push_back(
+			{step.address, kind, level_at(step, path), std::move(condition)});
+	}
+
+	StackLevel level_at(const Step &step, const Path &path) const
+	{
+		if (frame_at(step, path) == FrameState::Gone)
+			return StackLevel::Same;
+		if (step.kind != Step::Kind::Return)
+			return StackLevel::Deeper;
+		return map_.is_generated() ? StackLevel::Shallower : StackLevel::Same;
 	}
 
 	void call(const Step &step, Path path)
@@ -237,8 +253,9 @@ private:
 			doubt("it calls into its own middle, at ", step.address, "");
 
 		// Without a frame to take down, only the callee can vouch for what follows.
-		const bool vouched = path.registers.depth() == 0 && is_call &&
-				     callee_returns(step).value_or(!name.empty());
+		const bool vouched =
+			path.registers.depth() == 0 && is_call &&
+			(map_.is_go(entry_) || callee_returns(step).value_or(!name.empty()));
 		if (!vouched)
 			path.unproven_call = step.address;
 		path.registers.apply(step);
@@ -275,10 +292,10 @@ private:
 		if (body_at(path.address))
 			return trial_.paths.push_back(path);
 
-		const Frame frame = frame_at(step, path);
+		const FrameState frame = frame_at(step, path);
 		if (adopt(path.address, frame))
 			return;
-		if (frame == Frame::Standing && !map_.is_generated()) {
+		if (frame == FrameState::Standing && !map_.is_generated()) {
 			Step as_call = step;
 			as_call.kind = Step::Kind::Call;
 			if (!never_returns(callee_name(map_, decoder_, as_call)))
@@ -289,7 +306,7 @@ private:
 	}
 
 	// Whether a jump there stays in the function, as one to its cold part does.
-	bool adopt(uint64_t target, Frame frame)
+	bool adopt(uint64_t target, FrameState frame)
 	{
 		const std::optional<CodePart> part = map_.part_at(target);
 		if (!part || part->size() > MAX_FUNCTION_BYTES || bodies_.size() == MAX_PARTS ||
@@ -300,7 +317,7 @@ private:
 			return false;
 
 		const bool may_be_function =
-			!part->is_cold() && frame != Frame::Standing && target == part->start;
+			!part->is_cold() && frame != FrameState::Standing && target == part->start;
 		if (may_be_function ? !jumps_back(*part)
 				    : !FunctionBody(map_, decoder_, *part).is_boundary(target))
 			return false;
@@ -328,7 +345,7 @@ private:
 	void jump_indirectly(const Step &step, const Path &path)
 	{
 		loose_end_ |= !step.first.is_fixed_memory();
-		if (follow_table(step, path) || frame_at(step, path) == Frame::Standing)
+		if (follow_table(step, path) || frame_at(step, path) == FrameState::Standing)
 			return;
 		std::vector<Range> inside(bodies_.begin(), bodies_.end());
 		inside.front().start++;
@@ -391,6 +408,26 @@ private:
 		return known->second = any && !leaves;
 	}
 
+	// After a panic, Go's runtime resumes at a call that nothing in the function reaches.
+	void add_recoveries()
+	{
+		FunctionBody &body = bodies_.front();
+		for (const Range &gap : body.unseen()) {
+			bool resumed = false;
+			body.sweep(gap, [&](const Step &step) {
+				resumed |=
+					step.kind == Step::Kind::Call &&
+					callee_name(map_, decoder_, step) == "runtime.deferreturn";
+				if (resumed && body.claim(step) && step.kind == Step::Kind::Return)
+					found_.list.push_back({step.address,
+							       Exit::Kind::Return,
+							       StackLevel::Same,
+							       {}});
+				return true;
+			});
+		}
+	}
+
 	bool may_hide_exit(const FunctionBody &body, const Range &gap)
 	{
 		bool returns = false;
@@ -437,6 +474,22 @@ private:
 	std::optional<Range> new_part_;
 };
 
+// Go moves a stack to grow it. The goroutine and the depth in its stack stay the same.
+Expression position_in_goroutine()
+{
+	constexpr uint64_t GOROUTINE = PERF_REG_X86_R14, STACK_TOP_OFFSET = 8, SPREAD_BITS = 22;
+	return {{LWFP_OP_REG, 0, GOROUTINE},
+		{LWFP_OP_CONST, 0, SPREAD_BITS},
+		{LWFP_OP_SHL, 0, 0},
+		{LWFP_OP_REG, 0, PERF_REG_X86_SP},
+		{LWFP_OP_ADD, 0, 0},
+		{LWFP_OP_REG, 0, GOROUTINE},
+		{LWFP_OP_CONST, 0, STACK_TOP_OFFSET},
+		{LWFP_OP_ADD, 0, 0},
+		{LWFP_OP_LOAD, 0, sizeof(uint64_t)},
+		{LWFP_OP_SUB, 0, 0}};
+}
+
 } // namespace
 
 Result<Exits> find_exits(const CodeMap &map, Range function)
@@ -452,11 +505,18 @@ Result<Exits> find_exits(const CodeMap &map, Range function)
 			    MAX_FUNCTION_BYTES >> 20);
 
 	Decoder decoder;
+	if (map.is_generated()) {
+		std::vector<Exit> exits = exits_through_stubs({map, decoder, function});
+		if (!exits.empty())
+			return Exits{std::move(exits), {}};
+	}
 	for (std::vector<Range> parts = {function};;) {
 		Walk walk(map, decoder, parts, false);
 		if (!walk.is_readable())
 			return fail("its code cannot be read to its end");
 		Exits exits = walk.run();
+		if (map.is_go(function.start))
+			exits.stack_position = position_in_goroutine();
 		if (!walk.new_part())
 			return exits;
 		parts.push_back(*walk.new_part());

@@ -12,6 +12,13 @@ namespace nee {
 
 constexpr uint64_t MAX_FUNCTION_BYTES = 4 << 20;
 
+// Where the stack pointer can be, if not where it was at the entry.
+enum class StackLevel : uint8_t {
+	Same,
+	Deeper,	  // the frame may still stand
+	Shallower // the return address may have been moved up over the arguments
+};
+
 // An instruction at which a call can end.
 struct Exit {
 	enum class Kind {
@@ -22,13 +29,15 @@ struct Exit {
 
 	uint64_t address = 0;
 	Kind kind = Kind::Return;
-	bool balanced = true; // the stack pointer is known to be what it was at the entry
+	StackLevel level = StackLevel::Same;
 	Expression condition; // unless empty, it happens only if this is not zero
 };
 
 struct Exits {
 	std::vector<Exit> list; // by address
 	std::string doubt;	// why there may be others; empty if these are all
+	// What to use for the stack pointer, if the stack can be moved during a call.
+	Expression stack_position = {};
 };
 
 // Follows the control flow from the function's first byte. If its range is empty,

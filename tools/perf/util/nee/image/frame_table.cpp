@@ -210,18 +210,18 @@ std::vector<uint64_t> FrameTable::landing_pads(uint64_t address) const
 	return pads;
 }
 
-Frame FrameTable::frame_at(uint64_t address) const
+FrameState FrameTable::frame_at(uint64_t address) const
 {
 	Dwarf_Frame *rules;
 	if (!rules_ || dwarf_cfi_addrframe(rules_, address, &rules))
-		return Frame::Unknown;
-	Frame frame = Frame::Unknown;
+		return FrameState::Unknown;
+	FrameState frame = FrameState::Unknown;
 	Dwarf_Op *rule;
 	size_t size;
 	if (!dwarf_frame_cfa(rules, &rule, &size) && size) {
 		const bool gone = size == 1 && rule->atom == DW_OP_bregx &&
 				  rule->number == DWARF_RSP && rule->number2 == sizeof(uint64_t);
-		frame = gone ? Frame::Gone : Frame::Standing;
+		frame = gone ? FrameState::Gone : FrameState::Standing;
 	}
 	free(rules);
 	return frame;

@@ -12,7 +12,7 @@ struct Dwarf_CFI_s;
 namespace nee {
 
 // Whether a function has anything on the stack besides its return address.
-enum class Frame {
+enum class FrameState {
 	Unknown,
 	Standing,
 	Gone
@@ -30,7 +30,7 @@ public:
 	std::optional<Range> part_at(uint64_t address) const;
 	// Where the unwinder can resume that part, for a catch or a destructor.
 	std::vector<uint64_t> landing_pads(uint64_t address) const;
-	Frame frame_at(uint64_t address) const;
+	FrameState frame_at(uint64_t address) const;
 
 private:
 	struct Entry : Range {

@@ -21,12 +21,19 @@ CallPairs::Calls::iterator CallPairs::call_of(const CallHit &hit)
 		return call != calls_.end() && call->second.function == hit.function ? call
 										     : calls_.end();
 	};
-	const auto exact = of_function({hit.pid, hit.stack_pointer});
-	if (exact != calls_.end() || hit.role.balanced)
-		return exact;
-	// V8, for one, moves the return address up over the arguments before it returns.
 	const auto nest = nests_.find(hit.tid);
-	return nest == nests_.end() ? exact : of_function(nest->second.back());
+	if (hit.role.level == StackLevel::Same || nest == nests_.end())
+		return of_function({hit.pid, hit.stack_pointer});
+
+	// The nearest on that side. The innermost may be one that an exception has left.
+	const std::vector<Key> &keys = nest->second;
+	const bool deeper = hit.role.level == StackLevel::Deeper;
+	const auto below = std::partition_point(keys.begin(), keys.end(), [&](const Key &key) {
+		return key.second + deeper > hit.stack_pointer;
+	});
+	if (below == (deeper ? keys.begin() : keys.end()))
+		return of_function({hit.pid, hit.stack_pointer});
+	return of_function(deeper ? below[-1] : *below);
 }
 
 void CallPairs::enter(const CallHit &hit)
@@ -50,13 +57,15 @@ void CallPairs::enter(const CallHit &hit)
 void CallPairs::loop(const CallHit &hit)
 {
 	// The rest of a call whose start was not seen must not pass for a whole one.
-	if (call_of(hit) == calls_.end()) {
+	auto call = call_of(hit);
+	if (call == calls_.end()) {
 		CallHit unseen = hit;
 		unseen.chosen = false;
 		enter(unseen);
 		tally_.unmatched++;
+		call = calls_.find({hit.pid, hit.stack_pointer});
 	}
-	call_of(hit)->second.looping = true;
+	call->second.looping = true;
 }
 
 std::optional<uint64_t> CallPairs::leave(const CallHit &hit)

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "nee/env/process_code.h"
+#include "nee/image/exits.h"
 #include "nee/image/name_pattern.h"
 #include "nee/image/operand.h"
 #include "nee/probe/event_spec.h"
@@ -26,7 +27,7 @@ struct SiteRole {
 	bool exit = false;
 	bool tail_call = false; // an exit by a jump, so the result is still to come
 	bool loop = false;	// no exit, but a jump back to the entry
-	bool balanced = true;	// the stack pointer is known to be what it was at the entry
+	StackLevel level = StackLevel::Same;
 };
 
 struct SitePlan {
@@ -35,6 +36,7 @@ struct SitePlan {
 	uint64_t semaphore = 0;
 	Expression condition; // unless empty, a hit counts only if this is not zero
 	Operands operands;
+	Expression stack_position = {}; // as in Exits
 };
 
 struct Plan {

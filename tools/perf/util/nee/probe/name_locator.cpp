@@ -160,7 +160,7 @@ private:
 			SitePlan &site = plan.sites.emplace_back();
 			site.address = exit.address + bias;
 			site.role = {false, !loop, exit.kind == Exit::Kind::TailCall, loop,
-				     exit.balanced};
+				     exit.level};
 			site.condition = exit.condition;
 		}
 		if (!ends && exits.doubt.empty())
@@ -173,6 +173,8 @@ private:
 				" may have exits that were not found: " + exits.doubt);
 		if (both_ends_)
 			add_entry(plan, symbol.address);
+		for (SitePlan &site : plan.sites)
+			site.stack_position = exits.stack_position;
 		return plan;
 	}
 

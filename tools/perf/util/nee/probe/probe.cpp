@@ -28,9 +28,11 @@ void require(const Expression &condition, Expression &program)
 }
 
 // The stack pointer tells which call a hit belongs to.
-Operands call_operands(const Expression &filter)
+Operands call_operands(const SitePlan &site, const Expression &filter)
 {
 	Operands operands = {{{"sp", {}, {}}, {{LWFP_OP_REG, 0, PERF_REG_X86_SP}}}};
+	if (!site.stack_position.empty())
+		operands.front().code = site.stack_position;
 	if (!filter.empty())
 		operands.push_back({{"chosen", {}, {}}, filter});
 	return operands;
@@ -127,7 +129,7 @@ Result<SiteRequest> Probe::request(const Scope &scope, const Symbol &symbol)
 
 	Operands shown = event_.fetch.empty() ? site.operands : fetched;
 	if (event_.detail != Detail::Values)
-		shown = event_.detail == Detail::Calls ? call_operands(filter) : Operands();
+		shown = event_.detail == Detail::Calls ? call_operands(site, filter) : Operands();
 	const uint32_t first = NEE_TRY(emit_values(event_, scope, fetched, shown, request.program));
 	if (event_.detail == Detail::Count)
 		return request;
