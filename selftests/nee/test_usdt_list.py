@@ -143,7 +143,7 @@ def test_a_name_stays_text():
 
 def test_what_stripping_took_is_explained_or_found_in_the_debug_file():
     output_of("objcopy", "--only-keep-debug", SHAPES, "shapes.debug")
-    output_of("objcopy", "--strip-debug", SHAPES, "no-dwarf")
+    output_of("objcopy", "--strip-debug", "--keep-file-symbols", SHAPES, "no-dwarf")
     assert set(problems("no-dwarf", "shape:twin")) == {
         None, "several symbols are called twin; build with -g to tell them apart"}
     output_of("objcopy", "--strip-all", SHAPES, "no-symbols")

@@ -3,6 +3,7 @@
 
 from pathlib import Path
 
+import traces
 from harness import BUILD, json_lines, perf
 
 FIXTURES = BUILD / "selftests/usdt"
@@ -21,8 +22,7 @@ def listed(*arguments):
 
 
 def trace(*arguments, **options):
-    """Runs perf nee trace. The result also has .hits, and .values with each one's arguments."""
-    result = perf("nee", "trace", "--json", "-o", "hits.json", *arguments, **options)
-    result.hits = json_lines(Path("hits.json").read_text())
-    result.values = [list(hit["args"].values()) for hit in result.hits]
+    """As traces.trace(), but each hit's .values are a list, since only their places name them."""
+    result = traces.trace(*arguments, **options)
+    result.values = [list(values.values()) for values in result.values]
     return result
