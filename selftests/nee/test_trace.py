@@ -53,6 +53,7 @@ def test_threads_are_in_time_order():
     assert {hit["comm"] for hit in run.hits} == {"runner"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options, indexes", [([], [0, 1, 2, 0]), (["--no-inherit"], [0])])
 def test_children(options, indexes):
     run = trace(*STEP, *options, "--", CALLER, "fork", 3)
@@ -70,6 +71,7 @@ def test_tracepoints_are_interleaved_and_filtered():
             ("syscalls:sys_exit_lseek", -9)] if event != ("syscalls:sys_enter_lseek", 1)]
 
 
+@pytest.mark.slow
 def test_the_whole_system_is_decoded_without_the_tool(workload):
     target = workload(CALLER)
     run = perf("nee", "trace", "-e", "syscalls:sys_enter_lseek,sched:sched_process_exit",
@@ -101,6 +103,7 @@ def test_a_closed_pipe_ends_a_busy_trace_and_its_command(spawn):
     os.close(command)
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_an_idle_trace(workload, spawn):
     target = workload(CALLER)
     tracer = attach(spawn, target)
@@ -119,15 +122,18 @@ def test_a_stalled_reader_stops_nothing_and_the_loss_is_exact(workload, spawn):
     assert lost and output.count("\n") + lost == 8001
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_an_error():
     assert "No space left" in refusal("trace", *STEP, "-o", "/dev/full", "--", CALLER, "for-ever")
 
 
+@pytest.mark.slow
 def test_a_name_that_never_came_is_an_error():
     run = trace("-e", "elwfp:stpe", "--", CALLER, "steps", 1, status=TOOL_FAILED)
     assert not run.hits and "did you mean 'step'" in run.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments, cause", [
     ("", "nothing to trace"),
     ("-e cpu-clock", "no single hits"),

@@ -26,6 +26,7 @@ def test_every_kind_of_operand(workload):
     assert dict(zip(wanted, run.values[0].values())) == wanted
 
 
+@pytest.mark.slow
 def test_bad_pointers_and_hostile_strings_in_json():
     run = trace(*STEP, "--fetch", "s=+0(%si):string", "--", CALLER, "strings")
     assert column(run, "i") == list(range(7)) and not run.stderr
@@ -52,8 +53,9 @@ def test_filters_take_fetched_names_and_strings():
                  11).counts == [6]
 
 
+@pytest.mark.slow
 def test_a_probe_by_address_and_generated_code(puppet):
-    puppet.ask("emit 0; name 0 made\x1b[2J")
+    puppet.ask("publish 0 made\x1b[2J")
     run = trace("-e", f"elwfp:made*,elwfp:{puppet.hot:#x}", "--fetch", "$arg1:u32",
                 *puppet.drive("call 0 2; call hot 1"))
     assert [(hit["symbol"], hit["args"]) for hit in run.hits] == [
@@ -77,6 +79,7 @@ def test_an_enclave():
     assert all(abs(int(hit["args"]["back"], 16) - int(hit["ip"], 16)) < 4096 for hit in run.hits)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options, cause", [
     ("--fetch @levl", "has that symbol: @<HERE>levl"),
     ("--fetch @own_level", "thread-local"),

@@ -18,7 +18,9 @@ BUILDS = ["gcc", "gcc-O0", "gcc-no-pie", "gcc-pic", "gcc-library", "clang", "cla
 NOBODY = 65534
 
 
-@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize("build", [
+    pytest.param(build, marks=() if build in ("gcc", "clang") else pytest.mark.slow)
+    for build in BUILDS])
 def test_every_shape_has_the_programs_own_value(build):
     result = trace("-e", "usdt:shape:*", "--", FIXTURES / f"shapes-{build}")
     expected = [(f"shape:{name}", {f"arg{number}": json.loads(value)

@@ -50,6 +50,7 @@ def test_names_globs_and_perfs_spelling():
     assert [row[2] for row in result.rows[:-1]] == list(events) and not result.stderr
 
 
+@pytest.mark.slow
 def test_an_unknown_probe_fails_with_the_nearest(workload):
     target = workload(SERVER)
     for event, advice in {
@@ -62,18 +63,21 @@ def test_an_unknown_probe_fails_with_the_nearest(workload):
     assert target.ask("3") == "guarded: 0 calls\n"
 
 
+@pytest.mark.slow
 def test_a_probe_that_never_came_fails_at_the_end():
     result = count(*GUARDED, "--", BARE_SERVER, input="", status=TOOL_FAILED)
     assert "the code has no USDT probes" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_filter_takes_arguments_by_name():
     result = count(*GUARDED, "--filter", "arg1 >= 3 && arg2 != 1010", "--", SERVER, input="10\n")
     assert result.counts == [6]
 
 
 @pytest.mark.parametrize("program, setup", [
-    ("server-pie", ""), ("server-no-pie", ""), ("server-bare", f"open={LIBRARY}")],
+    ("server-pie", ""), pytest.param("server-no-pie", "", marks=pytest.mark.slow),
+    pytest.param("server-bare", f"open={LIBRARY}", marks=pytest.mark.slow)],
     ids=["pie", "no-pie", "library"])
 def test_a_files_semaphore_follows_its_tracers(workload, attach, program, setup):
     target = workload(FIXTURES / program)
@@ -84,18 +88,21 @@ def test_a_files_semaphore_follows_its_tracers(workload, attach, program, setup)
     assert result.counts == [own_count(result.stdout)] == [5]
 
 
+@pytest.mark.slow
 def test_an_images_semaphore_follows_its_tracers(workload, attach):
     target = workload(LOADER, "--wait", IMAGE)
     assert counts_with_tracers(attach, target, "--image", IMAGE) == [0, 1, 2, 1, 0]
     assert own_count(target.finish()) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["wx", "memfd"])
 def test_an_image_is_counted_from_its_first_hit(way):
     result = count(*GUARDED, "--image", IMAGE, "--", LOADER, "--map", way, "--calls", 9, IMAGE, IMAGE)
     assert result.counts == [own_count(result.stdout)] == [18] and not result.stderr
 
 
+@pytest.mark.slow
 @needs_sgx
 def test_an_enclaves_semaphore_follows_its_tracers(workload, attach):
     target = workload(EXAMPLE, "-w", ENCLAVE)
@@ -103,12 +110,14 @@ def test_an_enclaves_semaphore_follows_its_tracers(workload, attach):
     assert loader_counts(target.finish())["calls"] == 0
 
 
+@pytest.mark.slow
 @needs_sgx
 def test_an_enclave_is_counted_from_its_first_hit():
     result = count(*GUARDED, "--image", ENCLAVE, "--", EXAMPLE, "-t", 2, "-n", 4, ENCLAVE)
     assert result.counts == [loader_counts(result.stdout)["calls"]] == [24] and not result.stderr
 
 
+@pytest.mark.slow
 @needs_sgx
 def test_a_production_enclave_is_refused():
     result = count(*GUARDED, "--image", ENCLAVE, "--", EXAMPLE, "-p", "-n", 1, ENCLAVE,
@@ -124,6 +133,7 @@ def test_a_library_is_followed_as_it_comes_and_goes(library):
     assert result.counts == [own_count(result.stdout)] == [67] and not result.stderr
 
 
+@pytest.mark.slow
 def test_with_a_pid_a_later_library_needs_wait(workload):
     target = workload(BARE_SERVER)
     assert "--wait" in refusal("stat", *GUARDED, "-p", target.pid)
@@ -142,6 +152,7 @@ def test_only_the_named_process_is_touched(workload):
     assert result.stdout == "guarded: 0 calls\nguarded: 7 calls\n" and result.counts == [7]
 
 
+@pytest.mark.slow
 def test_a_child_that_is_not_followed_has_its_semaphore_lowered():
     result = count(*GUARDED, "--no-inherit", "--", SERVER, input="3 fork=50\n")
     assert result.counts == [own_count(result.stdout)] == [3]
