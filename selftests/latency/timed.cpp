@@ -124,7 +124,7 @@ PROBED waiting(const char *announcement)
 	char line[32];
 	printf("%s %d\n", announcement, getpid());
 	fflush(stdout);
-	return fgets(line, sizeof(line), stdin) ? atol(line) : -1;
+	return fgets(line, sizeof(line), stdin) ? strtol(line, nullptr, 10) : -1;
 }
 
 static void *run_thread(void *number)

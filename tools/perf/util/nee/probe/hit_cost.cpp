@@ -48,7 +48,8 @@ Result<uint64_t> measure_hit_cost()
 			       0,
 			       {{LWFP_OP_REG, 0, PERF_REG_X86_SP}, {LWFP_OP_EMIT, 0, 0}}};
 	const std::vector<Status> armed = NEE_TRY(set->add(getpid(), {site}));
-	NEE_CHECK(armed.front());
+	if (!armed.front())
+		return armed.front().error();
 
 	perf_event_attr attr = set->counting_event();
 	attr.disabled = 0;
