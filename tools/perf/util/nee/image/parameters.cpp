@@ -386,16 +386,17 @@ Operands Parameters::at(const std::shared_ptr<const ElfImage> &elf, uint64_t bia
 	if (at_entry && !is_clone(function) && lists_all_parameters(*die))
 		apply_convention(*die, parameters);
 
-	std::set<std::string> names;
+	std::multiset<std::string> names;
 	Operands operands;
 
+	for (const Parameter &parameter : parameters)
+		names.insert(die_name(parameter.die));
 	for (const Parameter &parameter : parameters) {
 		std::string name = die_name(parameter.die);
 
 		// The members of a parameter pack share a name, to which gcc adds #N.
-		if (name.empty() || contains(name, "#") || names.count(name))
+		if (name.empty() || contains(name, "#") || names.count(name) > 1)
 			name = format("arg%zu", size_t(&parameter - parameters.data()) + 1);
-		names.insert(name);
 		for (Operand &operand : operands_of(name, parameter.shape, parameter.location))
 			operands.push_back(std::move(operand));
 	}

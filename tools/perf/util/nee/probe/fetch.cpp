@@ -250,10 +250,9 @@ private:
 			return error("a register starts with %");
 		if (scope_)
 			value = {*NEE_TRY(next_operand(scope_->site.operands))};
-		value.name = word();
-		accept(word());
-		if (starts_with(rest(), "->") || starts_with(rest(), ".") ||
-		    starts_with(rest(), "["))
+		value.name = operand_name();
+		accept(operand_name());
+		if (starts_with(rest(), "->") || starts_with(rest(), "["))
 			return error("members and elements are read by their offset, as in +8(" +
 				     value.name + ")");
 		return value;

@@ -188,7 +188,7 @@ private:
 		if (named->type.kind == ValueType::Kind::Float ||
 		    named->type.kind == ValueType::Kind::Bytes)
 			return error("only integers, pointers and C strings can be compared");
-		accept(word());
+		accept(operand_name());
 		program_.insert(program_.end(), named->code.begin(), named->code.end());
 		may_be_address_ = may_point_to_string(named->type);
 		if (named->type.kind == ValueType::Kind::Signed)

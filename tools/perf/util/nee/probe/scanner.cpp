@@ -59,7 +59,7 @@ std::optional<Scanner::Register> Scanner::next_register() const
 	// In the order of asm/perf_regs.h.
 	constexpr std::string_view NAMES[] = {"ax", "bx", "cx", "dx", "si",
 					      "di", "bp", "sp", "ip", "flags"};
-	const std::string name = lower_case(word());
+	const std::string name = lower_case(operand_name());
 	for (uint64_t number = 0; number < std::size(NAMES); number++) {
 		const std::string plain(NAMES[number]);
 		if (name == plain || name == "r" + plain || name == "e" + plain)
@@ -75,7 +75,7 @@ std::optional<Scanner::Register> Scanner::next_register() const
 
 Result<const Operand *> Scanner::next_operand(const Operands &operands) const
 {
-	if (const Operand *operand = find_operand(operands, word()))
+	if (const Operand *operand = find_operand(operands, operand_name()))
 		return operand;
 	if (operands.empty())
 		return error(format(

@@ -27,6 +27,8 @@ public:
 	std::string_view rest() const { return rest_; }
 	// The letters, digits, underscores and `others` that come next.
 	std::string_view word(std::string_view others = {}) const;
+	// The same, with the dots of a struct's member.
+	std::string_view operand_name() const { return word("."); }
 	bool accept(std::string_view token);
 	// Whether blanks came after the last token.
 	bool after_blank() const;

@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The ways in, for a program, examples/loader and examples/enclave. */
+
+void exercise(void);
+
+int main(void)
+{
+	exercise();
+	return 0;
+}
+
+void image_main(void)
+{
+	exercise();
+}
+
+long enclave_main(void)
+{
+	exercise();
+	return 0;
+}
