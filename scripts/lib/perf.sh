@@ -68,6 +68,7 @@ perf_install_stock() {
 			grep -Ev '/(perf|builtin-nee|util/nee/perf-in)\.o$' | paste -sd' ')
 		rule="$stock: ; \$(CC) \$(CFLAGS) \$(LDFLAGS) -DPREFIX='\"/nonexistent\"'"
 		rule+=" -DPERF_EXEC_PATH='\"libexec\"' -DPERF_HTML_PATH='\"doc\"'"
+		rule+=" \$(PYTHON_EMBED_CCOPTS) -w"
 		rule+=" -include linux/string.h -Wl,--allow-multiple-definition $sources $parts \$(LIBS) -o \$@"
 		rm -f "$objects"/stock-*
 		perf_make FIXDEP=1 --eval "$rule" "$stock" || return
@@ -87,6 +88,7 @@ perf_build() {
 	perf_check_libraries && perf_make "$objects/perf" && perf_check_features || return
 	install -D "$objects/perf" "$1/bin/perf" &&
 		perf_install_scripts "$1/libexec/perf-core/scripts" &&
+		install -D -m 644 -t "$1/share/doc/perf-tip" "$tree/tools/perf/Documentation/tips.txt" &&
 		perf_install_stock "$1/selftests/nee/stock" &&
 		perf_install_library "$1/selftests/unit" &&
 		perf_install_manual "$1/share/man/man1"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import IMAGES, LOADER, TIMEOUT, TOOL_FAILED, own_count, refusal
+from harness import IMAGES, LOADER, TIMEOUT, TOOL_FAILED, own_count, perf, refusal
 from recordings import (CHECKSUM, DWARF, NAMED_CODE, OUT_TO_MAIN, loading, record, samples,
                         stacks_to_main)
 
@@ -32,6 +32,12 @@ def test_events_keep_their_names_and_filters_beside_perfs_own():
            *loading("image.so", "--calls", 40))
     assert Counter(event for event, _ in samples()) == {
         "elwfp:checksum": 7, 'lwfp:"parse"@image.so+0x0': 40, "syscalls:sys_enter_write": 1}
+
+
+def test_perf_report_finds_its_tips():
+    record(*CHECKSUM, *loading("image.so", "--calls", 3))
+    report = perf("report", "--stdio").stdout
+    assert "checksum" in report and "(Tip: " in report
 
 
 def test_one_call_in_n():
