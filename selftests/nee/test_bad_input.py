@@ -22,11 +22,10 @@ NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
     ("elwfp:hot@libnone", "no image is called libnone"),
     ("elwfp:{inside:#x}", "middle of an instruction"),
     ("elwfp:{inside:x}", "an address starts with 0x"),
-    ("elwfp:{shared:#x}", "shared mapping"),
     ("elwfp:{data:#x}", "no executable memory"),
 ])
 def test_what_cannot_be_probed(puppet, event, cause):
-    event = event.format(inside=puppet.hot + 2, shared=puppet.shared, data=puppet.data)
+    event = event.format(inside=puppet.hot + 2, data=puppet.data)
     Path("out").write_text("earlier")
     assert cause in refusal("stat", "-o", "out", "-e", f"elwfp:hot,{event}", "-p", puppet.pid,
                             "--", "touch", "ran")
@@ -67,7 +66,8 @@ def test_usage_errors():
 def test_kernel_without_lwfp():
     if Path("/sys/bus/event_source/devices/lwfp").exists():
         pytest.skip("this kernel has LWFP")
-    assert "no LWFP" in refusal("stat", "-e", "elwfp:hot", "--", "touch", "ran")
+    assert "no LWFP" in refusal("stat", "--backend", "lwfp", "-e", "elwfp:hot", "--", "touch",
+                                "ran")
     assert not Path("ran").exists()
 
 

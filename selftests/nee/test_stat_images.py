@@ -83,7 +83,8 @@ def test_wrong_image_fails_a_launched_run_at_its_end():
     assert len(run.stderr.splitlines()) == 1 and "is not the code in memory" in run.stderr
 
 
-def test_image_in_shared_memory_is_refused(workload):
+def test_image_in_shared_memory_is_refused_by_lwfp(workload):
     loader = workload(LOADER, *SHORT, "--map", "shared", "--wait", IMAGE)
-    assert "shared mapping" in refusal("stat", *PROBE, "--image", IMAGE, "-p", loader.pid)
+    assert "shared mapping" in refusal("stat", "--backend", "lwfp", *PROBE, "--image", IMAGE,
+                                       "-p", loader.pid)
     assert own_count(loader.finish()) == 50

@@ -12,13 +12,6 @@
 namespace nee {
 namespace {
 
-Result<Fd> descriptor(int result, const char *action)
-{
-	if (result >= 0)
-		return Fd(result);
-	return Error{format("cannot %s: %s", action, bpf_failure_text(-result).c_str()), -result};
-}
-
 // "static int NAME(void)"
 Result<Fd> describe_function(const char *name)
 {
@@ -30,10 +23,17 @@ Result<Fd> describe_function(const char *name)
 
 	uint32_t size = 0;
 	const void *bytes = btf__raw_data(types.get(), &size);
-	return descriptor(bpf_btf_load(bytes, size, nullptr), "load BTF");
+	return bpf_descriptor(bpf_btf_load(bytes, size, nullptr), "load BTF");
 }
 
 } // namespace
+
+Result<Fd> bpf_descriptor(int result, const char *action)
+{
+	if (result >= 0)
+		return Fd(result);
+	return Error{format("cannot %s: %s", action, bpf_failure_text(-result).c_str()), -result};
+}
 
 void Assembler::emit(uint8_t code, uint8_t target, uint8_t source, int16_t offset, int32_t value)
 {
@@ -128,6 +128,7 @@ Result<Fd> Assembler::load_program(const char *name, const ProgramKind &kind, bo
 	bpf_prog_load_opts options = {};
 	options.sz = sizeof(options);
 	options.expected_attach_type = kind.attach_type;
+	options.prog_flags = kind.sleeps ? BPF_F_SLEEPABLE : 0;
 	options.attach_btf_id = kind.function;
 	options.attach_prog_fd = kind.program;
 
@@ -140,7 +141,7 @@ Result<Fd> Assembler::load_program(const char *name, const ProgramKind &kind, bo
 		options.func_info_cnt = 1;
 		options.func_info_rec_size = sizeof(function);
 	}
-	return descriptor(bpf_prog_load(kind.type, name, "GPL", code.data(), code.size(), &options),
+	return bpf_descriptor(bpf_prog_load(kind.type, name, "GPL", code.data(), code.size(), &options),
 			  "load a BPF program");
 }
 
@@ -149,7 +150,7 @@ Result<PerCpuValue> PerCpuValue::create(const char *name, size_t words)
 	PerCpuValue value;
 	value.words_ = words;
 	value.map_ =
-		NEE_TRY(descriptor(bpf_map_create(BPF_MAP_TYPE_PERCPU_ARRAY, name, sizeof(uint32_t),
+		NEE_TRY(bpf_descriptor(bpf_map_create(BPF_MAP_TYPE_PERCPU_ARRAY, name, sizeof(uint32_t),
 						  words * sizeof(uint64_t), 1, nullptr),
 				   "create a BPF map"));
 	return value;
@@ -172,7 +173,7 @@ Result<std::vector<uint64_t>> PerCpuValue::sum() const
 
 Result<Fd> attach_program(const Fd &program, const char *name)
 {
-	return descriptor(bpf_raw_tracepoint_open(name, program.get()), "attach a BPF program");
+	return bpf_descriptor(bpf_raw_tracepoint_open(name, program.get()), "attach a BPF program");
 }
 
 } // namespace nee

@@ -11,12 +11,16 @@
 
 namespace nee {
 
+// The result of a libbpf call that returns a descriptor, or that it cannot do `action`.
+Result<Fd> bpf_descriptor(int result, const char *action);
+
 // What a program is to be attached to, as far as the verifier must know.
 struct ProgramKind {
 	bpf_prog_type type;
 	bpf_attach_type attach_type = {};
 	uint32_t function = 0; // for fentry and fexit: its BTF id
 	int program = 0;       // the BPF program that has that function, if the kernel does not
+	bool sleeps = false;
 };
 
 // Registers are BPF_REG_*, operations BPF_ADD and the like, conditions BPF_JEQ and the like.

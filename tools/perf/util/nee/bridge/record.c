@@ -7,6 +7,7 @@
 
 #include "arch/x86/include/perf_regs.h"
 #include "builtin.h"
+#include "opened_events.h"
 #include "util/cap.h"
 #include "util/evsel.h"
 #include "util/perf_regs.h"
@@ -21,11 +22,20 @@
 
 static struct nee_record_extras wanted;
 
+/* Without LWFP, a software event that never happens stands in for a probe. */
+static bool is_probe(const struct perf_event_attr *attr)
+{
+	if (attr->type == PERF_TYPE_SOFTWARE)
+		return attr->config == PERF_COUNT_SW_EMULATION_FAULTS;
+	return attr->type == wanted.probe_type;
+}
+
 /* Runs on each new event. evsel__config() later adds to these fields, and clears none. */
 static int apply_extras(struct evsel *evsel)
 {
 	struct perf_event_attr *attr = &evsel->core.attr;
 
+	nee_note_event(evsel);
 	/* perf's probes for missing features open the event before it sets inherit. */
 	attr->inherit = wanted.threads_only;
 	attr->inherit_thread = wanted.threads_only;
@@ -39,9 +49,9 @@ static int apply_extras(struct evsel *evsel)
 		attr->sample_type |= PERF_SAMPLE_REGS_USER;
 		attr->sample_regs_user = EXIT_REGS;
 	}
-	if (wanted.arguments && attr->type == wanted.probe_type)
+	if (wanted.arguments && is_probe(attr))
 		attr->sample_type |= PERF_SAMPLE_RAW;
-	if (wanted.dump_stack_top && attr->type == wanted.probe_type) {
+	if (wanted.dump_stack_top && is_probe(attr)) {
 		attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 		attr->sample_regs_user = arch__user_reg_mask();
 		attr->sample_stack_user = STACK_TOP_BYTES;

@@ -24,6 +24,8 @@ int report_outcome(const Session &session)
 		print_error(session.launch_status().error());
 		return session.exit_status();
 	}
+	for (const std::string &note : session.notes())
+		print_error({note});
 	for (const std::string &warning : session.warnings())
 		print_warning(warning);
 	const std::vector<Error> errors = session.errors();

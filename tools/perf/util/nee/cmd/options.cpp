@@ -89,6 +89,20 @@ private:
 	size_t latest_ = 0;
 };
 
+Status choose_backend(const char *text, Target &target)
+{
+	const std::string name = lower_case(trim(text));
+	if (name == "lwfp")
+		target.backend = BackendChoice::Lwfp;
+	else if (name == "uprobe")
+		target.backend = BackendChoice::Uprobe;
+	else if (name == "breakpoint")
+		target.backend = BackendChoice::Breakpoint;
+	else
+		return fail("--backend takes lwfp, uprobe or breakpoint, not '%s'", text);
+	return {};
+}
+
 Status check_run(const RunOptions &run)
 {
 	const Target &target = run.target;
@@ -204,6 +218,8 @@ Result<RunOptions> parse_run_options(int argc, const char **argv, Usage usage,
 	own.push_back(flag_option(0, "wait",
 				  "with -p, wait for names and images that are not there yet",
 				  target.wait));
+	own.push_back({0, "backend", "lwfp|uprobe|breakpoint", "arm every probe in this one way",
+		       [&target](const char *text) { return choose_backend(text, target); }});
 
 	target.command = NEE_TRY(parse_options(argc, argv, std::move(usage), own, true));
 	target.inherit = !no_inherit;

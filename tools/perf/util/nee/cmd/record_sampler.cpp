@@ -10,6 +10,7 @@
 
 #include "nee/bridge/enclave_states.h"
 #include "nee/bridge/record.h"
+#include "nee/cmd/record_stock.h"
 #include "nee/output/perf_child.h"
 #include "nee/probe/enclave_events.h"
 #include "nee/probe/threads.h"
@@ -70,6 +71,7 @@ struct Invocation {
 	std::vector<std::string> arguments;
 	nee_record_extras extras = {};
 	size_t probes = 0;
+	StockRecording stock;
 
 	void add(const char *option, const std::string &value)
 	{
@@ -79,8 +81,12 @@ struct Invocation {
 
 	void add_probe(const std::string &name, const ProbeSet &set, uint64_t period)
 	{
-		add("--event", format("lwfp/share=1,fd=%d,period=%" PRIu64 ",name=%s/", set.fd(),
-				      period, name.c_str()));
+		const std::string terms = format("period=%" PRIu64 ",name=%s", period, name.c_str());
+
+		add("--event", set.fd() < 0 ? "emulation-faults/" + terms + "/u"
+					    : format("lwfp/share=1,fd=%d,%s/", set.fd(), terms.c_str()));
+		if (set.stock())
+			stock.add(name, *set.stock());
 		probes++;
 		extras.probe_type = set.counting_event().type;
 	}
@@ -127,6 +133,8 @@ Invocation plan(const Session &session, const RunOptions &run, const SamplingOpt
 	// Only kernel samples can land in BPF code, and the thread that follows it is slow to stop.
 	if (probes && record.probes == run.events.size())
 		record.arguments.emplace_back("--no-bpf-event");
+	if (!record.stock.empty())
+		record.arguments.emplace_back("--sample-identifier");
 	record.extras.dump_stack_top = probes && !sampling.call_graph.empty();
 	record.add("--call-graph", sampling.call_graph);
 	record.add("--freq", sampling.frequency);
@@ -164,6 +172,7 @@ Result<Sampled> sample_session(Session &session, const RunOptions &run,
 		return fail_errno("cannot start perf record");
 	Fd control(ends[0]), remote(ends[1]);
 
+	NEE_CHECK(invocation.stock.prepare());
 	invocation.add("--output", path);
 	invocation.add("--control", format("fd:%d,%d", remote.get(), remote.get()));
 	PerfChild record =
@@ -171,6 +180,7 @@ Result<Sampled> sample_session(Session &session, const RunOptions &run,
 			char go;
 
 			session.leave_in_child();
+			invocation.stock.enter_recorder();
 			if (read(remote.get(), &go, 1) != 1)
 				return -1;
 			return nee_record(argc, argv, &invocation.extras);
@@ -178,6 +188,7 @@ Result<Sampled> sample_session(Session &session, const RunOptions &run,
 
 	remote.reset();
 	NEE_CHECK(await_events(session, run.target, control, record));
+	NEE_CHECK(invocation.stock.connect(record.pid()));
 
 	// It ends by itself when the target does, which need not end the run.
 	session.on_readable(control.get(), [&] {
@@ -191,8 +202,10 @@ Result<Sampled> sample_session(Session &session, const RunOptions &run,
 	record.terminate();
 	NEE_CHECK(record.wait());
 	NEE_CHECK(ran);
+	const uint64_t lost = NEE_TRY(invocation.stock.finish(path));
+
 	return Sampled{probes_of(session, run.events), record.messages(),
-		       invocation.extras.enclave_states};
+		       invocation.extras.enclave_states, lost};
 }
 
 } // namespace nee

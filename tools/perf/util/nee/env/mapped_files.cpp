@@ -13,17 +13,6 @@ constexpr std::string_view SHARED_ANONYMOUS = "/dev/zero (deleted)";
 
 using SourceRef = std::shared_ptr<const CodeSource>;
 
-std::optional<uint64_t> bias_of(const ElfImage &elf, const Mapping &mapping)
-{
-	const Range mapped{mapping.offset, mapping.offset + mapping.size()};
-	for (const Segment &segment : elf.segments()) {
-		if (segment.executable() &&
-		    mapped.overlaps({segment.offset, segment.offset + segment.file_size}))
-			return mapping.start - mapping.offset + segment.offset - segment.address;
-	}
-	return std::nullopt;
-}
-
 class MappedFiles final : public Environment {
 public:
 	explicit MappedFiles(std::shared_ptr<ElfCache> cache) : cache_(std::move(cache)) {}
@@ -122,6 +111,17 @@ private:
 };
 
 } // namespace
+
+std::optional<uint64_t> bias_of(const ElfImage &elf, const Mapping &mapping)
+{
+	const Range mapped{mapping.offset, mapping.offset + mapping.size()};
+	for (const Segment &segment : elf.segments()) {
+		if (segment.executable() &&
+		    mapped.overlaps({segment.offset, segment.offset + segment.file_size}))
+			return mapping.start - mapping.offset + segment.offset - segment.address;
+	}
+	return std::nullopt;
+}
 
 std::unique_ptr<Environment> follow_mapped_files(std::shared_ptr<ElfCache> cache)
 {

@@ -17,6 +17,9 @@ using ElfCache =
 // The ELF files that a process has mapped. Each placing of a file is a unit.
 std::unique_ptr<Environment> follow_mapped_files(std::shared_ptr<ElfCache> cache);
 
+// Of the copy of the file that an executable mapping is part of.
+std::optional<uint64_t> bias_of(const ElfImage &elf, const Mapping &mapping);
+
 } // namespace nee
 
 #endif

@@ -15,6 +15,7 @@ namespace {
 // Counted from the state, which follows the command's name.
 enum StatField {
 	STAT_PARENT = 1,
+	STAT_CHILD_FAULTS = 8,
 	STAT_START_TICKS = 19,
 	STAT_START_STACK = 25
 };
@@ -70,7 +71,19 @@ Result<ProcessStat> read_process_stat(pid_t pid)
 	for (uint64_t &field : fields)
 		field = parse_number(take_word(rest)).value_or(0);
 	return ProcessStat{pid_t(fields[STAT_PARENT]), fields[STAT_START_TICKS],
-			   fields[STAT_START_STACK]};
+			   fields[STAT_START_STACK], fields[STAT_CHILD_FAULTS]};
+}
+
+pid_t process_of(pid_t tid)
+{
+	const Result<std::string> status = read_file(format("/proc/%d/status", tid));
+	return status ? status_number(*status, "Tgid:") : 0;
+}
+
+size_t read_memory(pid_t tid, uint64_t address, void *buffer, size_t size)
+{
+	const Fd memory(open(format("/proc/%d/mem", tid).c_str(), O_RDONLY | O_CLOEXEC));
+	return std::max<ssize_t>(pread(memory.get(), buffer, size, address), 0);
 }
 
 Result<Process> Process::open(pid_t id, MemoryReader reader)
@@ -84,7 +97,7 @@ Result<Process> Process::open(pid_t id, MemoryReader reader)
 	const pid_t inner = status_number(*status, "NStgid:");
 	process.inner_pid_ = inner ? inner : process.pid_;
 	process.owner_ = status_number(*status, "Uid:");
-	process.reader_ = std::move(reader);
+	process.reader_ = reader ? std::move(reader) : read_memory;
 
 	const Result<std::string> maps = process.read_maps();
 	if (!maps && (maps.error().code == EACCES || maps.error().code == EPERM))
@@ -146,12 +159,7 @@ const Mapping *Process::mapping_at(uint64_t address) const
 std::string Process::read(const Range &range) const
 {
 	std::string bytes(range.size(), '\0');
-	ssize_t size = 0;
-	if (reader_)
-		size = reader_(live_thread_, range.start, bytes.data(), bytes.size());
-	else if (const Fd memory{::open(proc_path("mem").c_str(), O_RDONLY | O_CLOEXEC)})
-		size = pread(memory.get(), bytes.data(), bytes.size(), range.start);
-	bytes.resize(std::max<ssize_t>(size, 0));
+	bytes.resize(reader_(live_thread_, range.start, bytes.data(), bytes.size()));
 	return bytes;
 }
 

@@ -34,9 +34,14 @@ struct ProcessStat {
 	pid_t parent;
 	uint64_t start_ticks;
 	uint64_t start_stack; // changes at exec
+	uint64_t child_faults; // grows when it collects a child
 };
 
 Result<ProcessStat> read_process_stat(pid_t pid);
+// Zero if there is no such thread.
+pid_t process_of(pid_t tid);
+// From /proc. Returns the bytes read.
+size_t read_memory(pid_t tid, uint64_t address, void *buffer, size_t size);
 
 // One program in a live process, seen through /proc.
 class Process {

@@ -23,6 +23,7 @@ public:
 	PerfChild(PerfChild &&other) noexcept;
 	~PerfChild();
 
+	pid_t pid() const { return pid_; }
 	// Asks it to finish what it is doing.
 	void terminate() const;
 	// May be called again. If the command failed, the error has its messages on one line.

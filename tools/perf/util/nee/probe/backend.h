@@ -5,6 +5,7 @@
 #include <linux/perf_event.h>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "nee/env/enclave.h"
@@ -14,6 +15,8 @@
 #include "nee/result.h"
 
 namespace nee {
+
+class StockSites;
 
 // What became of sites after they were armed.
 struct SiteLosses {
@@ -38,15 +41,28 @@ public:
 	// each; one that was armed already succeeds.
 	virtual Result<std::vector<Status>> add(pid_t tid,
 						const std::vector<SiteRequest> &sites) = 0;
+	virtual Result<std::vector<Status>> add_in(const Process &process,
+						   const std::vector<SiteRequest> &sites)
+	{
+		return add(process.live_thread(), sites);
+	}
 	virtual void remove(pid_t tid, const std::vector<uint64_t> &addresses) = 0;
 	// Retires the sites whose code has been replaced.
 	virtual void verify(pid_t tid) = 0;
 	virtual SiteLosses losses() const = 0;
 
-	// The set's descriptor, as in lwfp/share=1,fd=N/. It is close-on-exec.
+	// The set's descriptor, as in lwfp/share=1,fd=N/. It is close-on-exec,
+	// and negative without LWFP.
 	virtual int fd() const = 0;
 	// An event that counts the set's hits in the task that it is opened on.
 	virtual perf_event_attr counting_event() const = 0;
+
+	// The sites that neither of those covers; null if there can be none.
+	virtual StockSites *stock() const { return nullptr; }
+	// Fails if the kernel has had no room for a site.
+	virtual Status check_room() const { return {}; }
+	// Which back ends took its sites; empty if only LWFP did.
+	virtual std::string describe() const { return {}; }
 };
 
 struct Notice {
@@ -74,6 +90,13 @@ public:
 	// Does not wait.
 	virtual std::optional<Notice> next() = 0;
 	virtual void release(const Notice &notice) = 0;
+
+	// Whether it has given up, which its last notice said with Lost.
+	virtual bool ended() const { return false; }
+	// Whether Map still comes for the process. Where that is dear, it
+	// comes for longer while code is awaited.
+	virtual bool holds_maps(pid_t) const { return true; }
+	virtual void await_code(bool) {}
 };
 
 // A way to arm sites.

@@ -3,6 +3,7 @@
 
 #include <cerrno>
 #include <csignal>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -21,6 +22,8 @@ constexpr int EXIT_SIGNALLED = 128;
 		arguments.push_back(const_cast<char *>(word.c_str()));
 	arguments.push_back(nullptr);
 
+	// Without LWFP another child of the tool traces us, which Yama must be told.
+	prctl(PR_SET_PTRACER, getppid());
 	char go;
 	if (TEMP_FAILURE_RETRY(read(channel, &go, 1)) != 1)
 		_exit(EXIT_CANNOT_RUN);

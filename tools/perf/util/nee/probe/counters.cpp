@@ -7,6 +7,7 @@
 
 #include "nee/bridge/events.h"
 #include "nee/probe/enclave_events.h"
+#include "nee/probe/stock_sites.h"
 #include "nee/probe/threads.h"
 #include "nee/text.h"
 
@@ -59,6 +60,7 @@ Result<Counters> Counters::open(const Session &session, const Target &target,
 		counter.leader = all.counters_.size() - 1;
 		counter.is_probe = true;
 		counter.attr = set->counting_event();
+		counter.stock = set->stock();
 	}
 
 	// Copies of a disabled event that are made as it is enabled can stay disabled.
@@ -77,6 +79,8 @@ Result<Counters> Counters::open(const Session &session, const Target &target,
 			session.pid(), [&](const auto &threads) { return all.open_on(threads); }));
 	else
 		NEE_CHECK(all.open_on({target.system_wide ? ALL_THREADS : session.pid()}));
+	for (Counter &counter : all.counters_)
+		counter.stock_before = counter.stock ? counter.stock->totals().count : 0;
 	all.start_ = monotonic_ns();
 	return all;
 }
@@ -194,6 +198,8 @@ Result<std::vector<Reading>> Counters::read() const
 			total = {elapsed, elapsed, elapsed};
 		if (counter.evictions)
 			total = {counter.evictions->evictions(), elapsed, elapsed};
+		if (counter.stock)
+			total.value = counter.stock->totals().count - counter.stock_before;
 		for (const Fd &fd : counter.fds) {
 			Reading part;
 			if (fd && ::read(fd.get(), &part, sizeof(part)) < 0)

@@ -36,6 +36,8 @@ struct Counter {
 	perf_event_attr attr = {};
 	std::optional<__u64> second_config; // of an event that is added to this one
 	EnclaveEvents *evictions = nullptr; // where the count is, if no event has it
+	const StockSites *stock = nullptr; // a probe's sites that its event does not count
+	uint64_t stock_before = 0;
 	std::vector<int> cpus;
 	std::vector<Fd> fds; // one for each thread or CPU
 };

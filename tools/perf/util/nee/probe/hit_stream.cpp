@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "nee/bridge/events.h"
+#include "nee/probe/stock_sites.h"
 #include "nee/probe/threads.h"
 
 namespace nee {
@@ -103,7 +104,7 @@ Result<std::unique_ptr<HitStream>> HitStream::open(Session &session, const Targe
 	for (size_t index = 0; index < events.size(); index++) {
 		if (const ProbeSet *set = session.probe_set(index))
 			self.sources_.push_back(
-				{events[index].text, index, {}, set->counting_event(), {}});
+				{events[index].text, index, {}, set->counting_event(), {}, nullptr, set->stock()});
 		else if (!probes_only)
 			NEE_CHECK(self.add_perf_events(events[index], index));
 	}
@@ -119,6 +120,7 @@ Result<std::unique_ptr<HitStream>> HitStream::open(Session &session, const Targe
 			session.pid(), [&](const auto &threads) { return self.open_on(threads); }));
 	else
 		NEE_CHECK(self.open_on({target.system_wide ? ALL_THREADS : session.pid()}));
+	NEE_CHECK(self.connect_stock_sites());
 	self.start_ = monotonic_ns();
 	self.own_pid_ = getpid();
 	self.names_.read(session.pid());
@@ -209,6 +211,29 @@ Status HitStream::open_source(HitSource &source, pid_t thread, const SampleRing 
 	return {};
 }
 
+Status HitStream::connect_stock_sites()
+{
+	std::vector<SampleOutlet::Ring> rings;
+	for (const SampleRing &ring : rings_)
+		rings.push_back({ring.cpu(), ring.fd()});
+	for (const HitSource &source : sources_) {
+		if (source.stock)
+			NEE_CHECK(source.stock->sample_into(source.attr, rings));
+	}
+	return {};
+}
+
+HitSource *HitStream::source_of(uint64_t id)
+{
+	if (const auto known = source_of_id_.find(id); known != source_of_id_.end())
+		return &sources_[known->second];
+	for (HitSource &source : sources_) {
+		if (source.stock && source.stock->wrote(id))
+			return &source;
+	}
+	return nullptr;
+}
+
 // A hit that led to another was in its ring before the other was stamped. So, with the
 // time taken before the rings are read, cause precedes effect whatever the delay.
 void HitStream::drain(uint64_t delay)
@@ -272,16 +297,16 @@ void HitStream::deliver(std::string_view record)
 void HitStream::deliver_sample(std::string_view record)
 {
 	const auto sample = load<SampleStart>(record);
-	const auto known = source_of_id_.find(sample.id);
+	HitSource *known = source_of(sample.id);
 	// To show the tool's own events would be to cause more of them.
-	if (known == source_of_id_.end() || sample.time < start_ || sample.pid == own_pid_)
+	if (!known || sample.time < start_ || sample.pid == own_pid_)
 		return;
 
-	HitSource &source = sources_[known->second];
+	HitSource &source = *known;
 	const size_t raw = sizeof(sample) +
 			   (source.attr.sample_type & PERF_SAMPLE_PERIOD ? sizeof(uint64_t) : 0);
 	source.delivered++;
-	handlers_.hit({source.event, known->second, sample.time, sample.pid, sample.tid,
+	handlers_.hit({source.event, size_t(known - sources_.data()), sample.time, sample.pid, sample.tid,
 		       names_.of(sample.tid), sample.ip,
 		       record.substr(raw + sizeof(uint32_t), load<uint32_t>(record, raw))});
 }
@@ -294,6 +319,7 @@ Status HitStream::finish()
 	}
 	drain(0);
 	for (HitSource &source : sources_) {
+		source.lost += source.stock ? source.stock->totals().lost : 0;
 		for (const Fd &fd : std::exchange(source.fds, {})) {
 			struct {
 				uint64_t count, lost;

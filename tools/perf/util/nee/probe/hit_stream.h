@@ -25,6 +25,7 @@ struct HitSource {
 	perf_event_attr attr = {};
 	std::vector<Fd> fds;	     // one for each thread and CPU
 	tep_event *format = nullptr; // a tracepoint's
+	StockSites *stock = nullptr; // a probe's sites that have events of their own
 	uint64_t delivered = 0;
 	uint64_t lost = 0; // for want of room in a ring; known after finish()
 };
@@ -77,6 +78,8 @@ private:
 	Status add_perf_events(const EventSpec &event, size_t index);
 	Status open_on(const std::vector<pid_t> &threads);
 	Status open_source(HitSource &source, pid_t thread, const SampleRing &ring);
+	Status connect_stock_sites();
+	HitSource *source_of(uint64_t id);
 	void drain(uint64_t delay);
 	void deliver(std::string_view record);
 	void deliver_sample(std::string_view record);

@@ -123,8 +123,12 @@ Status Session::follow(const Target &target, const std::vector<EventSpec> &event
 	if (!root || (!has_probes && !keep_log && target.images.empty()))
 		return {};
 	tracker_ = NEE_TRY(Tracker::open(root, target, events, keep_log));
-	if (tracker_->notice_fd() >= 0)
-		on_readable(tracker_->notice_fd(), [this] { tracker_->take_notices(); });
+	if (const int notices = tracker_->notice_fd(); notices >= 0)
+		on_readable(notices, [this, notices] {
+			tracker_->take_notices();
+			if (tracker_->notice_fd() < 0)
+				forget(notices);
+		});
 	every(Tracker::POLL_MS, [this] { tracker_->poll(); });
 	return {};
 }
@@ -220,7 +224,7 @@ Status Session::run()
 void Session::leave_in_child()
 {
 	if (tracker_)
-		tracker_->close_watch();
+		tracker_->leave_in_child();
 	if (command_)
 		command_->disown();
 	signals_.reset();
@@ -262,6 +266,11 @@ std::vector<Error> Session::errors() const
 std::vector<std::string> Session::warnings() const
 {
 	return tracker_ ? tracker_->warnings() : std::vector<std::string>();
+}
+
+std::vector<std::string> Session::notes() const
+{
+	return tracker_ ? tracker_->notes() : std::vector<std::string>();
 }
 
 const CodeLog &Session::log() const

@@ -78,6 +78,8 @@ public:
 	std::vector<Error> errors() const;
 	// Gaps before arming, sites refused or lost, and the like.
 	std::vector<std::string> warnings() const;
+	// Which back ends each probe used, unless that was LWFP alone.
+	std::vector<std::string> notes() const;
 	// Why the command could not be started, if it could not.
 	const Status &launch_status() const { return launch_status_; }
 	const CodeLog &log() const;

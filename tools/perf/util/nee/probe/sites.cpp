@@ -223,7 +223,7 @@ void Sites::remove_released(const Process &process, const Candidates &wanted)
 
 std::vector<Status> Sites::add(const Process &process, const std::vector<SiteRequest> &requests)
 {
-	auto outcomes = probe_->set().add(process.live_thread(), requests);
+	auto outcomes = probe_->set().add_in(process, requests);
 	for (size_t index = 0; outcomes && index < requests.size(); index++) {
 		if (Status &outcome = (*outcomes)[index]; !outcome)
 			outcome = explain_in_enclave(process, requests[index].address,

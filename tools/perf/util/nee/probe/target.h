@@ -12,6 +12,13 @@
 
 namespace nee {
 
+enum class BackendChoice {
+	Any,
+	Lwfp,
+	Uprobe,
+	Breakpoint
+};
+
 // What to measure: a process, the whole system, or else the command.
 struct Target {
 	pid_t pid = 0;
@@ -21,6 +28,7 @@ struct Target {
 	std::vector<ImageSpec> images;
 	bool inherit = true; // follow child processes; threads always are
 	bool wait = false;   // with a pid: names and images may come later
+	BackendChoice backend = BackendChoice::Any;
 
 	bool launched() const { return !pid && !system_wide; }
 };

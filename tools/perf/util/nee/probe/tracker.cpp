@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "nee/env/runtime_flags.h"
+#include "nee/probe/site_router.h"
 #include "nee/text.h"
 
 namespace nee {
@@ -45,6 +46,9 @@ Error with_advice(Probe &probe, Error error, const std::vector<const ProcessCode
 
 } // namespace
 
+Tracker::Tracker() = default;
+Tracker::~Tracker() = default;
+
 Result<std::unique_ptr<Tracker>> Tracker::open(pid_t pid, const Target &target,
 					       const std::vector<EventSpec> &events, bool keep_log)
 {
@@ -53,6 +57,7 @@ Result<std::unique_ptr<Tracker>> Tracker::open(pid_t pid, const Target &target,
 	tracker->inherit_ = target.inherit;
 	tracker->keep_log_ = keep_log;
 	tracker->setup_ = NEE_TRY(EnvironmentSetup::load(target.images));
+	tracker->backend_ = NEE_TRY(SiteRouter::open(target.backend));
 	NEE_CHECK(tracker->create_probes(events));
 	NEE_CHECK(tracker->attach(target));
 	return tracker;
@@ -60,10 +65,8 @@ Result<std::unique_ptr<Tracker>> Tracker::open(pid_t pid, const Target &target,
 
 Status Tracker::create_probes(const std::vector<EventSpec> &events)
 {
-	Result<std::unique_ptr<Backend>> backend = open_lwfp_backend();
-	if (backend)
-		backend_ = std::move(*backend);
-	setup_.enclaves->list = lister_of(backend_.get());
+	if (backend_->has_lwfp())
+		setup_.enclaves->list = lister_of(backend_.get());
 	setup_.enclaves->names_wanted = keep_log_ || !setup_.images.empty();
 	setup_.runtimes->wanted = keep_log_;
 	events_ = events;
@@ -71,9 +74,8 @@ Status Tracker::create_probes(const std::vector<EventSpec> &events)
 		probes_.emplace_back();
 		if (!event.probe && !event.enclave)
 			continue;
-		if (!backend)
-			return backend.error();
 		if (event.enclave) {
+			NEE_CHECK(backend_->has_lwfp());
 			if (!enclave_events_)
 				enclave_events_ =
 					NEE_TRY(EnclaveEvents::create(*backend_, events, inherit_));
@@ -82,7 +84,8 @@ Status Tracker::create_probes(const std::vector<EventSpec> &events)
 		setup_.enclaves->names_wanted = true;
 		setup_.runtimes->wanted |= !event.probe->usdt;
 		setup_.runtimes->names_probed |= may_name_listed_code(*event.probe);
-		probes_.back() = NEE_TRY(Probe::create(event, *backend_, inherit_));
+		Backend &backend = event.programs.empty() ? *backend_ : backend_->lwfp_if_any();
+		probes_.back() = NEE_TRY(Probe::create(event, backend, inherit_));
 	}
 	return {};
 }
@@ -95,22 +98,18 @@ Status Tracker::attach(const Target &target)
 	Program &program =
 		programs_.emplace(root_, NEE_TRY(open_program(root_, !running))).first->second;
 
-	if (backend_) {
-		auto watch = backend_->watch(program.code.process().live_thread(), inherit_,
-					     running ? ATTACHED_HOLD_MS : LAUNCHED_HOLD_MS);
-		if (watch)
-			watch_ = std::move(*watch);
-		else if (!program.sites.empty() || enclave_events_)
-			return watch.error();
-	}
-	setup_.runtimes->hooks = watch_.get();
+	NEE_CHECK(open_watch(program, running));
 	program.before_exec = !running;
 	if (!running)
 		return {};
 
 	program.last_look = 0;
+	if (const Result<ProcessStat> stat = read_process_stat(root_))
+		program.child_faults = stat->child_faults;
 	program.code.process().reload_mappings();
 	look(program, {Occasion::EVERYWHERE});
+	for (size_t event = 0; event < probes_.size(); event++)
+		NEE_CHECK(check_room(event));
 	// A missing image explains the names that are missing with it.
 	if (const auto missing = setup_.missing_images(); !missing.empty() && !target.wait)
 		return missing.front();
@@ -127,8 +126,42 @@ Status Tracker::attach(const Target &target)
 	return target.wait ? Status() : check_enclave_events();
 }
 
+Status Tracker::open_watch(const Program &root, bool running)
+{
+	// ptrace is too much for a live server, and for a run that needs nothing armed or found.
+	const bool lwfp = bool(backend_->has_lwfp());
+	if (!lwfp && (running || !awaits_code()))
+		return {};
+
+	auto watch = backend_->watch(root.code.process().live_thread(), inherit_,
+				     running ? ATTACHED_HOLD_MS : LAUNCHED_HOLD_MS);
+	if (watch)
+		watch_ = std::move(*watch);
+	else if (!lwfp)
+		warn("the command will not wait for its code to be armed: " + watch.error().message);
+	else if (!root.sites.empty() || enclave_events_)
+		return watch.error();
+	setup_.runtimes->hooks = lwfp ? watch_.get() : nullptr;
+	return {};
+}
+
+bool Tracker::awaits_code() const
+{
+	return std::any_of(probes_.begin(), probes_.end(),
+			   [](const auto &probe) { return probe && !probe->outcome().armed; }) ||
+	       std::any_of(setup_.images.begin(), setup_.images.end(),
+			   [](const auto &image) { return !image->found; });
+}
+
+Status Tracker::check_room(size_t event) const
+{
+	const Status room = probes_[event] ? probes_[event]->set().check_room() : Status();
+	return room ? room : Error{events_[event].text + ": " + room.error().message};
+}
+
 Status Tracker::check(size_t event) const
 {
+	NEE_CHECK(check_room(event));
 	if (events_[event].enclave)
 		return enclave_events_->check(events_[event]);
 	return probes_[event] ? probes_[event]->check({}) : Status();
@@ -166,6 +199,7 @@ void Tracker::look(Program &program, Occasion occasion, const Range &fresh)
 	const uint64_t start = monotonic_ns();
 	const Findings findings = program.code.refresh(fresh);
 	occasion.since = std::exchange(program.last_look, start);
+	backend_->follow(program.code.process());
 	apply(program, findings, occasion);
 	if (enclave_events_ && !program.before_exec)
 		enclave_events_->update(program.code);
@@ -174,7 +208,7 @@ void Tracker::look(Program &program, Occasion occasion, const Range &fresh)
 void Tracker::apply(Program &program, const Findings &findings, Occasion occasion)
 {
 	occasion.since = std::min(occasion.since, findings.unseen_since);
-	occasion.files_held = watch_ && !notices_lost_;
+	occasion.files_held = holds_maps(program.code.process().pid()) && !notices_lost_;
 
 	const pid_t pid = program.code.process().pid();
 	const uint64_t found = monotonic_ns();
@@ -194,6 +228,8 @@ void Tracker::apply(Program &program, const Findings &findings, Occasion occasio
 		for (const std::string &advice : sites.take_advice())
 			warn(advice);
 	}
+	if (watch_)
+		watch_->await_code(awaits_code());
 }
 
 void Tracker::take_notices()
@@ -204,6 +240,8 @@ void Tracker::take_notices()
 		handle(*notice);
 		watch_->release(*notice);
 	}
+	if (watch_ && watch_->ended())
+		close_watch();
 }
 
 void Tracker::handle(const Notice &notice)
@@ -240,6 +278,7 @@ void Tracker::handle(const Notice &notice)
 void Tracker::follow_exec(pid_t pid, bool held)
 {
 	Program *old = find(pid);
+	backend_->forget(pid);
 	Result<Program> program = open_program(pid, held);
 	if (!program)
 		return;
@@ -266,6 +305,9 @@ void Tracker::follow_fork(pid_t pid, pid_t parent_pid, bool held)
 		return;
 	// The child has the code that its parent has listed since our last look.
 	look(*parent, {});
+	backend_->fork(parent_pid, *child);
+	if (!held)
+		note_unheld_child(parent_pid);
 	record({CodeRecord::Type::Fork, pid, last_poll_, monotonic_ns(), nullptr, parent_pid});
 	Program program{parent->code.fork(std::move(*child)), parent->sites, parent->start_stack,
 			last_poll_};
@@ -287,6 +329,7 @@ void Tracker::retire(pid_t pid)
 	look(*program, {});
 	for (Sites &sites : program->sites)
 		sites.verify(program->code.process());
+	backend_->forget(pid);
 	if (enclave_events_)
 		enclave_events_->forget(pid, true);
 	record({CodeRecord::Type::Exit, pid, earliest, monotonic_ns(), nullptr});
@@ -317,10 +360,22 @@ void Tracker::find_children_and_execs()
 
 void Tracker::follow_exec_if_due(pid_t pid)
 {
-	const Program &program = *find(pid);
-	const uint64_t start_stack = start_stack_of(program.code.process());
-	if (start_stack && start_stack != program.start_stack)
+	Program &program = *find(pid);
+	const Result<ProcessStat> stat = read_process_stat(program.code.process().live_thread());
+	if (!stat)
+		return;
+	// A child can come and go between two looks.
+	if (program.child_faults.value_or(stat->child_faults) != stat->child_faults)
+		note_unheld_child(pid);
+	program.child_faults = stat->child_faults;
+	if (stat->start_stack && stat->start_stack != program.start_stack)
 		follow_exec(pid, false);
+}
+
+void Tracker::note_unheld_child(pid_t parent)
+{
+	if (inherit_ && backend_->has_stock_sites_in(parent))
+		warn("a child process ran before it could be armed, so its calls may have been missed; without LWFP, only a launched command's children wait");
 }
 
 void Tracker::poll()
@@ -328,13 +383,13 @@ void Tracker::poll()
 	const uint64_t start = monotonic_ns();
 	if (!watch_)
 		find_children_and_execs();
-	const bool reload = !watch_ || ++polls_ % POLLS_PER_RELOAD == 0;
+	const bool reload = ++polls_ % POLLS_PER_RELOAD == 0;
 
 	std::vector<pid_t> gone;
 	for (auto &[pid, program] : programs_) {
 		if (program.before_exec)
 			continue;
-		if (reload)
+		if (reload || !holds_maps(pid))
 			program.code.process().reload_mappings();
 		if (program.code.process().gone())
 			gone.push_back(pid);
@@ -356,9 +411,17 @@ void Tracker::poll()
 
 void Tracker::finish()
 {
+	if (!watch_)
+		find_children_and_execs();
 	while (!programs_.empty())
 		retire(programs_.begin()->first);
 	close_watch();
+}
+
+void Tracker::leave_in_child()
+{
+	close_watch();
+	backend_->disown();
 }
 
 void Tracker::close_watch()
@@ -389,10 +452,13 @@ std::vector<Error> Tracker::errors() const
 		if (*code)
 			searched.push_back(&**code);
 	}
-	for (const auto &probe : probes_) {
+	for (size_t event = 0; event < probes_.size(); event++) {
+		const auto &probe = probes_[event];
 		if (!probe || (images_explain_it && !probe->hopeless()))
 			continue;
-		if (const Status usable = probe->check(searched); !usable)
+		if (const Status room = check_room(event); !room)
+			errors.push_back(room.error());
+		else if (const Status usable = probe->check(searched); !usable)
 			errors.push_back(with_advice(*probe, usable.error(), searched));
 	}
 	if (const Status usable = check_enclave_events(); !usable)
@@ -409,6 +475,22 @@ std::vector<std::string> Tracker::warnings() const
 		for (const std::string &line :
 		     probe ? probe->warnings() : std::vector<std::string>())
 			lines.push_back(line);
+	}
+	for (size_t event = 0; event < probes_.size(); event++) {
+		const StockSites *stock = probes_[event] ? probes_[event]->set().stock() : nullptr;
+		for (const std::string &line : stock ? stock->warnings() : std::vector<std::string>())
+			lines.push_back(events_[event].text + ": " + line);
+	}
+	return lines;
+}
+
+std::vector<std::string> Tracker::notes() const
+{
+	std::vector<std::string> lines;
+	for (size_t event = 0; event < probes_.size(); event++) {
+		const std::string used = probes_[event] ? probes_[event]->set().describe() : "";
+		if (!used.empty())
+			lines.push_back(events_[event].text + ": " + used);
 	}
 	return lines;
 }

@@ -15,6 +15,8 @@
 
 namespace nee {
 
+class SiteRouter;
+
 // Follows the code of a process and its descendants, and keeps the probes armed on it.
 class Tracker {
 public:
@@ -23,6 +25,7 @@ public:
 	// `pid` is running already if the target names it; otherwise it is about to exec.
 	static Result<std::unique_ptr<Tracker>>
 	open(pid_t pid, const Target &target, const std::vector<EventSpec> &events, bool keep_log);
+	~Tracker();
 
 	// Negative if there is only polling.
 	int notice_fd() const { return watch_ ? watch_->fd() : -1; }
@@ -30,7 +33,8 @@ public:
 	void poll();
 	// Takes a last look, and holds no thread from then on.
 	void finish();
-	void close_watch();
+	// In a child of the tool: lets go of the watch, and of sites that are not LWFP's.
+	void leave_in_child();
 
 	// Null for an event that is not a probe.
 	const Probe *probe(size_t event) const { return probes_[event].get(); }
@@ -39,6 +43,8 @@ public:
 	Status check(size_t event) const;
 	std::vector<Error> errors() const;
 	std::vector<std::string> warnings() const;
+	// Which back ends each probe used, unless that was LWFP alone.
+	std::vector<std::string> notes() const;
 	const CodeLog &log() const { return log_; }
 
 private:
@@ -48,10 +54,16 @@ private:
 		uint64_t start_stack;
 		uint64_t last_look;
 		bool before_exec = false; // it is still a copy of this tool
+		std::optional<uint64_t> child_faults = std::nullopt;
 	};
 
-	Tracker() = default;
+	Tracker();
 	Status create_probes(const std::vector<EventSpec> &events);
+	Status open_watch(const Program &root, bool running);
+	void close_watch();
+	bool holds_maps(pid_t pid) const { return watch_ && watch_->holds_maps(pid); }
+	bool awaits_code() const;
+	Status check_room(size_t event) const;
 	Status check_enclave_events() const;
 	Status attach(const Target &target);
 	Result<Program> open_program(pid_t pid, bool newborn);
@@ -64,6 +76,7 @@ private:
 	void follow_fork(pid_t pid, pid_t parent, bool held);
 	void retire(pid_t pid);
 	void find_children_and_execs();
+	void note_unheld_child(pid_t parent);
 	void record(CodeRecord record);
 	void warn(const std::string &warning);
 
@@ -74,7 +87,7 @@ private:
 	unsigned polls_ = 0;
 	uint64_t last_poll_ = 0;
 	EnvironmentSetup setup_;
-	std::unique_ptr<Backend> backend_;
+	std::unique_ptr<SiteRouter> backend_;
 	std::unique_ptr<Watch> watch_;
 	std::vector<std::unique_ptr<Probe>> probes_;
 	std::vector<EventSpec> events_;

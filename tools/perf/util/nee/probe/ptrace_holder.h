@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Without LWFP, a launched command is held by ptrace. The tracer is a process of
+ * its own, so that the command's signals never wait for the tool, and its death
+ * lets everything go.
+ */
+#ifndef PERF_NEE_PROBE_PTRACE_HOLDER_H
+#define PERF_NEE_PROBE_PTRACE_HOLDER_H
+
+#include <atomic>
+
+#include "nee/probe/backend.h"
+
+namespace nee {
+
+// To the tool, which answers with the `thread` to release it.
+struct HolderMessage {
+	Notice::Type type;
+	bool maps_unheld; // instead of `type`: from now on, `pid` maps code without notice
+	pid_t thread;	  // the one that is held, or zero
+	pid_t pid;
+	pid_t parent;
+	Range range;
+};
+
+struct HolderSetup {
+	pid_t root;
+	bool inherit;
+	unsigned hold_ms;
+	int socket;
+	const std::atomic<bool> *code_awaited; // in memory shared with the tool
+};
+
+// Sends the errno of seizing the root, or zero, and then messages until the tool has gone.
+void run_holder(const HolderSetup &setup);
+
+// `pid` is a child of the tool that is about to exec.
+Result<std::unique_ptr<Watch>> watch_by_ptrace(pid_t pid, bool inherit, unsigned hold_ms);
+
+} // namespace nee
+
+#endif
