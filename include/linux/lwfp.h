@@ -33,11 +33,12 @@ int __lwfp_dup_mmap(struct mm_struct *oldmm, struct mm_struct *mm);
 void __lwfp_exec_mmap(struct mm_struct *oldmm, struct mm_struct *mm);
 void __lwfp_exit_mmap(struct mm_struct *mm);
 bool __lwfp_has_site(struct mm_struct *mm, unsigned long addr);
+bool __lwfp_came_after_trap(struct mm_struct *mm, unsigned long addr);
 bool __lwfp_write_clashes(struct mm_struct *mm, unsigned long addr,
-			  const void *buf, int len);
+			  const void *buf, int len, unsigned int gup_flags);
 
 void __lwfp_fork(struct task_struct *child);
-void __lwfp_execve(void);
+void __lwfp_execve(bool secure);
 void __lwfp_exit(void);
 void __lwfp_free_task(struct task_struct *task);
 
@@ -155,11 +156,20 @@ static inline bool lwfp_has_site(struct mm_struct *mm, unsigned long addr)
 	return lwfp_in_mm(mm) && __lwfp_has_site(mm, addr);
 }
 
+/*
+ * A trap that was not ours has found a breakpoint at @addr, and no uprobe. Is that
+ * breakpoint a later one of ours? The caller holds mmap_lock.
+ */
+static inline bool lwfp_came_after_trap(struct mm_struct *mm, unsigned long addr)
+{
+	return lwfp_in_mm(mm) && __lwfp_came_after_trap(mm, addr);
+}
+
 /* Is this a debugger putting its breakpoint on ours? The caller holds mmap_lock. */
 static inline bool lwfp_write_clashes(struct mm_struct *mm, unsigned long addr,
-				      const void *buf, int len)
+				      const void *buf, int len, unsigned int gup_flags)
 {
-	return lwfp_in_mm(mm) && __lwfp_write_clashes(mm, addr, buf, len);
+	return lwfp_in_mm(mm) && __lwfp_write_clashes(mm, addr, buf, len, gup_flags);
 }
 
 static inline void lwfp_fork(struct task_struct *child)
@@ -168,10 +178,11 @@ static inline void lwfp_fork(struct task_struct *child)
 		__lwfp_fork(child);
 }
 
-static inline void lwfp_execve(void)
+/* The new program is loaded. It is @secure if it has gained privileges. */
+static inline void lwfp_execve(bool secure)
 {
 	if (lwfp_in_mm(current->mm) || lwfp_in_task(current))
-		__lwfp_execve();
+		__lwfp_execve(secure);
 }
 
 /* The last thread of a process is exiting. */

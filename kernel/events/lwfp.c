@@ -9,7 +9,6 @@
 #include <linux/bitfield.h>
 #include <linux/file.h>
 #include <linux/perf_event.h>
-#include <linux/sched/coredump.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/task_stack.h>
 
@@ -199,15 +198,12 @@ static int arm_fixed(struct lwfp_set *set, struct lwfp_space *space)
 }
 
 /* The address is one of the program that the task is about to run. */
-static int defer_to_exec(struct perf_event *event)
+static void defer_to_exec(struct perf_event *event)
 {
 	struct lwfp_task *task = lwfp_task_get(event->hw.target);
 
-	if (!task)
-		return -ENOMEM;
 	guard(spinlock)(&lwfp_exec_lock);
 	list_add_tail(&event->active_entry, &task->armed_at_exec);
-	return 0;
 }
 
 static bool armed_at_exec(const struct perf_event *event)
@@ -236,10 +232,9 @@ static struct perf_event *first_deferred(void)
 					active_entry);
 }
 
-void lwfp_arm_at_exec(void)
+void lwfp_arm_at_exec(bool secure)
 {
 	struct mm_struct *mm = current->mm;
-	bool allowed = get_dumpable(mm) == SUID_DUMP_USER && arch_lwfp_supports(mm);
 	struct perf_event *event;
 
 	spin_lock(&lwfp_exec_lock);
@@ -249,7 +244,8 @@ void lwfp_arm_at_exec(void)
 
 		refcount_inc(&set->users);
 		spin_unlock(&lwfp_exec_lock);
-		armed = allowed && lwfp_mm_get(mm) && !arm_fixed(set, &mm->lwfp->space);
+		armed = lwfp_may_follow_exec(set->cred, secure) && arch_lwfp_supports(mm) &&
+			lwfp_mm_get(mm) && !arm_fixed(set, &mm->lwfp->space);
 		spin_lock(&lwfp_exec_lock);
 
 		/* It may have been closed meanwhile. */
@@ -312,7 +308,8 @@ static struct lwfp_set *open_set(struct perf_event *event, struct mm_struct *mm)
 
 static void lwfp_event_destroy(struct perf_event *event)
 {
-	if (armed_at_exec(event)) {
+	/* An exec clears enable_on_exec well before it takes the event off the list. */
+	if (event->attr.config1 && !event->parent) {
 		guard(spinlock)(&lwfp_exec_lock);
 		list_del_init(&event->active_entry);
 	}
@@ -349,10 +346,12 @@ static int lwfp_event_init(struct perf_event *event)
 	}
 
 	if (is_sampling_event(event))
-		WRITE_ONCE(set->sampled, true);
+		WRITE_ONCE(set->needs_regs, true);
 	event->pmu_private = set;
+	if (armed_at_exec(event))
+		defer_to_exec(event);
 	event->destroy = lwfp_event_destroy;
-	return armed_at_exec(event) ? defer_to_exec(event) : 0;
+	return 0;
 }
 
 PMU_FORMAT_ATTR(marker,	"config:0");
@@ -400,8 +399,17 @@ static struct pmu lwfp_pmu = {
 	.read		= lwfp_read,
 };
 
+static bool lwfp_enabled __initdata = true;
+
+static int __init lwfp_setup(char *value)
+{
+	return !kstrtobool(value, &lwfp_enabled);
+}
+__setup("lwfp=", lwfp_setup);
+
+/* Without the PMU nothing can be probed, and so no hook has work to do. */
 static int __init lwfp_init(void)
 {
-	return perf_pmu_register(&lwfp_pmu, "lwfp", -1);
+	return lwfp_enabled ? perf_pmu_register(&lwfp_pmu, "lwfp", -1) : 0;
 }
 subsys_initcall(lwfp_init);

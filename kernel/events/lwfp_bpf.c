@@ -61,6 +61,7 @@ static int append(struct lwfp_set *set, struct bpf_prog *prog, u64 cookie)
 	err = bpf_prog_array_copy(old, NULL, prog, cookie, &new);
 	if (err)
 		return err;
+	WRITE_ONCE(set->needs_regs, true);
 	rcu_assign_pointer(set->bpf, new);
 	bpf_prog_array_free(old);
 	return 0;

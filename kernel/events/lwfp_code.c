@@ -111,6 +111,7 @@ static void abandon(struct lwfp_space *space, struct lwfp_probe *probe, enum lwf
 {
 	lwfp_probe_disown(space, probe, fate);
 	set_orphan(space, probe, true);
+	space->untidy = true;
 }
 
 static void leave_in_doubt(struct lwfp_space *space, struct lwfp_probe *probe)
@@ -138,7 +139,7 @@ static void redecode(struct lwfp_space *space, struct lwfp_probe *probe,
 {
 	struct lwfp_claim *claim;
 
-	WRITE_ONCE(probe->ready, LWFP_NOT_READY);
+	WRITE_ONCE(probe->ready, false);
 	space->ops->sync(space);
 	space->ops->strip(space, probe);
 	probe->insn = *now;
@@ -212,6 +213,20 @@ void lwfp_probe_release(struct lwfp_space *space, struct lwfp_probe *probe)
 		leave_in_doubt(space, probe);
 	else
 		lwfp_probe_lift(space, probe, LWFP_REMOVED);
+}
+
+/* Take out the breakpoints and lower the semaphores that no site needs. */
+void lwfp_space_tidy(struct lwfp_space *space)
+{
+	struct lwfp_probe *probe;
+
+	lwfp_space_enter(space);
+	lwfp_for_each_probe(probe, space, 0, ULONG_MAX) {
+		lwfp_probe_release(space, probe);
+		cond_resched();
+	}
+	lwfp_semaphores_settle(space);
+	lwfp_space_leave(space);
 }
 
 /*
@@ -313,6 +328,9 @@ static int join(struct lwfp_space *space, struct lwfp_probe *probe, struct lwfp_
 		return -EEXIST;
 	if (probe->marker != !!(site->flags & LWFP_SITE_MARKER))
 		return probe->marker ? -EBUSY : -ENOMSG;
+	/* A hit visits them all with interrupts off. */
+	if (hlist_count_nodes(&probe->claims) >= LWFP_MAX_SETS_AT_ADDR)
+		return -EMLINK;
 
 	err = claim(space, probe, set, site);
 	if (!err)

@@ -303,6 +303,7 @@ void lwfp_copy_unmapped(struct lwfp_mm *lmm, unsigned long start, unsigned long 
 		lwfp_for_each_probe(probe, &lmm->space, 0, ULONG_MAX) {
 			if (area_has(area, probe->slot))
 				WRITE_ONCE(probe->slot, 0);
+			cond_resched();
 		}
 		list_del_rcu(&area->in_mm);
 		lmm->nr_areas--;

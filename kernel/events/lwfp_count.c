@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Count a hit on a probe whose sites may have programs, or want their thread held. */
+/* Count a hit on a probe whose sites may have conditions, or want their thread held. */
 #include <linux/slab.h>
 
 #include "lwfp_internal.h"
@@ -60,11 +60,10 @@ static bool count_claims(struct lwfp_probe *probe, struct lwfp_context *context,
 	return true;
 }
 
+/* A program can chain its loads, so the check must hold under speculation too. */
 static int read_resident(struct lwfp_context *context, unsigned long addr, void *buf, size_t len)
 {
-	if (!access_ok((void __user *)addr, len))
-		return -EFAULT;
-	context->must_sleep = __copy_from_user_inatomic(buf, (void __user *)addr, len);
+	context->must_sleep = copy_from_user(buf, (void __user *)addr, len);
 	return context->must_sleep ? -EFAULT : 0;
 }
 

@@ -312,8 +312,7 @@ static bool needs_registers(struct lwfp_probe *probe)
 	struct lwfp_claim *claim;
 
 	hlist_for_each_entry(claim, &probe->claims, in_probe) {
-		if (READ_ONCE(claim->set->sampled) || rcu_access_pointer(claim->set->filter) ||
-		    lwfp_has_bpf(claim->set) || (claim->extended && claim->extra->program))
+		if (READ_ONCE(claim->set->needs_regs))
 			return true;
 	}
 	return false;

@@ -180,5 +180,7 @@ int lwfp_source_event_init(struct perf_event *event)
 		mmput(mm);
 	}
 	/* A sample in an NMI cannot allocate it. */
-	return !state || lwfp_task_get(event->hw.target) ? 0 : -ENOMEM;
+	if (state)
+		lwfp_task_get(event->hw.target);
+	return 0;
 }

@@ -72,101 +72,149 @@ static void step_slowly(struct lwfp_mm *lmm, struct pt_regs *regs, u64 uncounted
 		arch_lwfp_report_step(regs);
 }
 
-static noinline bool trap_slowly(struct lwfp_mm *lmm, struct pt_regs *regs, u64 uncounted)
+static noinline bool trap_slowly(struct pt_regs *regs, u64 uncounted)
 {
 	local_irq_enable();
-	step_slowly(lmm, regs, uncounted);
+	step_slowly(current->mm->lwfp, regs, uncounted);
 	local_irq_disable();
 	return true;
 }
 
-/* mremap moves the pages before their probes, so wait for it and look again. */
-static noinline bool trap_unknown(struct lwfp_mm *lmm, struct pt_regs *regs)
+/* Can this hit be done without a lock? Page faults are off. */
+static __always_inline bool is_runnable(struct lwfp_probe *probe, struct pt_regs *regs,
+					unsigned long addr)
 {
-	unsigned long addr = arch_lwfp_trap_addr(regs);
-	bool ours;
-
-	if (!atomic_read(&lmm->space.table.nelems))
-		return false;
-
-	local_irq_enable();
-	lwfp_space_enter(&lmm->space);
-	ours = lwfp_probe_at(&lmm->space, addr);
-	lwfp_space_leave(&lmm->space);
-	local_irq_disable();
-
-	if (!ours)
-		return false;
-	instruction_pointer_set(regs, addr);
-	return trap_slowly(lmm, regs, LWFP_ALL_CLAIMS);
+	/* Pairs with the release in lwfp_probe_publish(). */
+	return smp_load_acquire(&probe->ready) && arch_lwfp_native_mode(regs) &&
+	       !arch_lwfp_stepping(regs) && arch_lwfp_unchanged(&probe->insn, addr);
 }
 
-/* The common case, in which no site has a program. */
-static __always_inline void count_plain(struct lwfp_probe *probe, struct pt_regs *regs)
+/* The common case: one site, whose events only count. Returns false for any other. */
+static __always_inline bool count_simply(struct lwfp_probe *probe)
 {
-	struct lwfp_claim *claim;
+	struct hlist_node *node = rcu_dereference_sched(hlist_first_rcu(&probe->claims));
+	struct perf_event *event;
+	struct lwfp_set *set;
 
-	hlist_for_each_entry_rcu(claim, &probe->claims, in_probe) {
-		struct lwfp_program *filter = rcu_dereference(claim->set->filter);
-		struct hlist_head *events = this_cpu_ptr(claim->set->events);
+	if (unlikely(!node || READ_ONCE(node->next)))
+		return false;
+	set = hlist_entry(node, struct lwfp_claim, in_probe)->set;
+	if (unlikely(READ_ONCE(set->needs_regs)))
+		return false;
 
-		if (filter && !(lwfp_set_listens(claim->set) && lwfp_filter_run(filter, regs)))
-			continue;
-		if (lwfp_bpf_admits(claim, regs, NULL))
-			lwfp_count_events(events, regs, NULL);
+	for (node = this_cpu_read(set->events->first); node; node = node->next) {
+		event = hlist_entry(node, struct perf_event, hlist_entry);
+		if (likely(!event->hw.state))
+			local64_inc(&event->count);
 	}
+	return true;
 }
 
+/* Carry out the instruction, and turn page faults on again. */
 static __always_inline bool step_quickly(struct lwfp_probe *probe, struct pt_regs *regs)
 {
 	unsigned long slot;
+	bool done;
 
-	if (arch_lwfp_is_emulated(&probe->insn))
-		return arch_lwfp_emulate(&probe->insn, regs, false);
+	if (arch_lwfp_is_emulated(&probe->insn)) {
+		done = arch_lwfp_emulate(&probe->insn, regs, false);
+	} else {
+		/* Pairs with the release in lwfp_copy_make(). */
+		slot = smp_load_acquire(&probe->slot);
+		done = slot;
+		if (likely(done))
+			instruction_pointer_set(regs, slot);
+	}
+	pagefault_enable();
+	return likely(done) || trap_slowly(regs, 0);
+}
 
-	/* Pairs with the release in lwfp_copy_make(). */
-	slot = smp_load_acquire(&probe->slot);
-	if (unlikely(!slot))
+/* Whatever makes a call is kept apart, so that the common case saves no registers. */
+static noinline bool step_branch(struct pt_regs *regs, struct lwfp_probe *probe)
+{
+	return step_quickly(probe, regs);
+}
+
+static noinline bool count_and_step(struct pt_regs *regs, struct lwfp_probe *probe)
+{
+	u64 uncounted = lwfp_count_quickly(probe, regs);
+
+	if (likely(!uncounted))
+		return step_quickly(probe, regs);
+	pagefault_enable();
+	return trap_slowly(regs, uncounted);
+}
+
+static __always_inline bool hit(struct lwfp_probe *probe, struct pt_regs *regs, unsigned long addr)
+{
+	instruction_pointer_set(regs, addr);
+	pagefault_disable();
+	if (unlikely(!is_runnable(probe, regs, addr))) {
+		pagefault_enable();
+		return trap_slowly(regs, LWFP_ALL_CLAIMS);
+	}
+	if (!count_simply(probe))
+		return count_and_step(regs, probe);
+	if (arch_lwfp_is_branch(&probe->insn))
+		return step_branch(regs, probe);
+	return step_quickly(probe, regs);
+}
+
+static noinline bool trap_unknown(struct pt_regs *regs)
+{
+	struct lwfp_space *space = &current->mm->lwfp->space;
+	unsigned long addr = arch_lwfp_trap_addr(regs);
+	struct lwfp_probe *probe = rhashtable_lookup_fast(&space->table, &addr, lwfp_table_params);
+
+	if (probe)
+		return hit(probe, regs, addr);
+	if (!READ_ONCE(space->nr_probes))
 		return false;
-	instruction_pointer_set(regs, slot);
-	return true;
+
+	/* mremap moves the pages before their probes, so wait for it and look again. */
+	local_irq_enable();
+	lwfp_space_enter(space);
+	probe = lwfp_probe_at(space, addr);
+	lwfp_space_leave(space);
+	local_irq_disable();
+
+	if (!probe)
+		return false;
+	instruction_pointer_set(regs, addr);
+	return trap_slowly(regs, LWFP_ALL_CLAIMS);
+}
+
+/* Half the cost of rhashtable_lookup(), but it can miss while the table changes. */
+static __always_inline struct lwfp_probe *glance(struct rhashtable *table, unsigned long addr)
+{
+	struct bucket_table *buckets;
+	struct lwfp_probe *probe;
+	struct rhash_head *pos;
+	unsigned int hash;
+
+	guard(rcu)();
+	buckets = rht_dereference_rcu(table->tbl, table);
+	hash = rht_bucket_index(buckets, lwfp_hash(&addr, sizeof(addr), buckets->hash_rnd));
+	if (unlikely(buckets->nest))
+		return NULL;
+	rht_for_each_entry_rcu_from(probe, pos, rht_ptr_rcu(&buckets->buckets[hash]), buckets, hash,
+				    in_table) {
+		if (likely(probe->addr == addr))
+			return probe;
+	}
+	return NULL;
 }
 
 bool __lwfp_trap(struct pt_regs *regs)
 {
 	unsigned long addr = arch_lwfp_trap_addr(regs);
-	struct lwfp_mm *lmm = current->mm->lwfp;
-	u64 uncounted = LWFP_ALL_CLAIMS;
-	enum lwfp_readiness ready;
 	struct lwfp_probe *probe;
-	bool done = false;
 
+	/* This is what keeps the probe, its claims and their sets from being freed. */
 	lockdep_assert_irqs_disabled();
 
-	rcu_read_lock();
-	probe = rhashtable_lookup(&lmm->space.table, &addr, lwfp_table_params);
-	if (unlikely(!probe)) {
-		rcu_read_unlock();
-		return trap_unknown(lmm, regs);
-	}
-
-	instruction_pointer_set(regs, addr);
-	pagefault_disable();
-	/* Pairs with the release in lwfp_probe_publish(). */
-	ready = smp_load_acquire(&probe->ready);
-	if (likely(ready && arch_lwfp_native_mode(regs) && !arch_lwfp_stepping(regs) &&
-		   arch_lwfp_unchanged(&probe->insn, addr))) {
-		uncounted = 0;
-		if (likely(ready == LWFP_READY))
-			count_plain(probe, regs);
-		else
-			uncounted = lwfp_count_quickly(probe, regs);
-		done = !uncounted && step_quickly(probe, regs);
-	}
-	pagefault_enable();
-	rcu_read_unlock();
-
-	return done || trap_slowly(lmm, regs, uncounted);
+	probe = glance(&current->mm->lwfp->space.table, addr);
+	return likely(probe) ? hit(probe, regs, addr) : trap_unknown(regs);
 }
 
 /* Forget an interrupted hit at exactly this point, and say if there was one. */
@@ -189,8 +237,6 @@ static void note_interrupted(unsigned long ip, unsigned long sp)
 	struct lwfp_task *task = lwfp_task_get(current);
 	struct lwfp_interrupted *hit;
 
-	if (!task)
-		return;
 	/* Handlers that never return leave their entries, so the oldest make way. */
 	for (hit = task->interrupted; hit < task->interrupted + LWFP_MAX_INTERRUPTED; hit++) {
 		if (!hit->ip || (hit->ip == ip && hit->sp == sp))

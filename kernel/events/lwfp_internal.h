@@ -62,7 +62,7 @@ struct lwfp_set {
 	u64 id;
 	struct xarray programs;
 	bool follows_fork;
-	bool sampled;		/* it has had an event that needs registers */
+	bool needs_regs;	/* it has had a filter, a program or an event that samples */
 	/* The attributes of a one-address set; addr is zero for any other. */
 	struct lwfp_fixed {
 		u64 config, addr, value, mask;
@@ -118,13 +118,6 @@ static inline bool lwfp_claim_holds(const struct lwfp_claim *claim)
 	return claim->extended && claim->extra->holds;
 }
 
-/* How a hit may use a probe without a lock. */
-enum lwfp_readiness {
-	LWFP_NOT_READY,
-	LWFP_READY,
-	LWFP_READY_WITH_PROGRAMS,
-};
-
 /**
  * struct lwfp_context - a thread at a site, as programs see it
  * @regs:	its registers
@@ -156,7 +149,7 @@ struct lwfp_probe {
 	struct hlist_head claims;
 	unsigned long slot;		/* the address of its copy, or zero */
 	struct lwfp_insn insn;
-	u8 ready;			/* enum lwfp_readiness */
+	bool ready;			/* a hit may use it without a lock */
 	bool marker;
 	bool orphan;
 	union {
@@ -205,12 +198,15 @@ struct lwfp_space {
 	struct rhashtable table;	/* for hits; holds dying probes too */
 	const struct lwfp_space_ops *ops;
 	refcount_t refs;
+	struct work_struct tidy;
 
 	struct mutex lock;		/* for all below, and to change the table */
 	bool entered;			/* its memory can be reached */
 	bool needs_sync;
+	bool untidy;			/* this hold has left something for lwfp_space_tidy() */
+	unsigned int nr_probes;		/* dying ones too; read without the lock too */
 	unsigned int nr_orphans;
-	unsigned int nr_holds;		/* claims; read without the lock too */
+	unsigned int nr_holds;		/* claims; the same */
 	unsigned int nr_waiting;	/* semaphores; the same */
 	u64 last_serial;
 	struct rb_root semaphores;
@@ -265,7 +261,7 @@ struct lwfp_task {
 	struct callback_head state_work;
 };
 
-static inline u32 lwfp_hash(const void *key, u32 len, u32 seed)
+static __always_inline u32 lwfp_hash(const void *key, u32 len, u32 seed)
 {
 	/* The table uses the low bits, and the best of a product are its highest. */
 	return swab32(hash_64(*(const unsigned long *)key ^ seed, 32));
@@ -283,7 +279,7 @@ static const struct rhashtable_params lwfp_table_params = {
 struct lwfp_set *lwfp_event_set(const struct perf_event *event);
 enum lwfp_source lwfp_event_source(const struct perf_event *event);
 void lwfp_sample(struct perf_event *event, struct pt_regs *regs, struct perf_raw_record *raw);
-void lwfp_arm_at_exec(void);
+void lwfp_arm_at_exec(bool secure);
 
 /* lwfp_program.c */
 struct lwfp_program *lwfp_program_load(const struct lwfp_filter *request, bool for_site);
@@ -355,6 +351,7 @@ int lwfp_read_code(struct lwfp_space *space, unsigned long addr, u8 *buf, int le
 int lwfp_probe_check(struct lwfp_space *space, struct lwfp_probe *probe, bool insn_starts);
 void lwfp_probe_lift(struct lwfp_space *space, struct lwfp_probe *probe, enum lwfp_fate fate);
 void lwfp_probe_release(struct lwfp_space *space, struct lwfp_probe *probe);
+void lwfp_space_tidy(struct lwfp_space *space);
 int lwfp_space_grow(struct lwfp_space *space, unsigned long addr);
 int lwfp_site_add(struct lwfp_space *space, struct lwfp_set *set, const struct lwfp_site *site);
 int lwfp_site_remove(struct lwfp_space *space, struct lwfp_set *set,
@@ -362,6 +359,7 @@ int lwfp_site_remove(struct lwfp_space *space, struct lwfp_set *set,
 
 /* lwfp_mm.c */
 struct mm_struct *lwfp_access(struct task_struct *task);
+bool lwfp_may_follow_exec(const struct cred *tracer, bool secure);
 struct lwfp_mm *lwfp_mm_get(struct mm_struct *mm);
 int lwfp_peek(struct mm_struct *mm, unsigned long addr, void *buf, size_t len);
 bool lwfp_was_copied(struct mm_struct *child, unsigned long addr);
@@ -384,9 +382,9 @@ int lwfp_watch_open(struct lwfp_set *set, struct task_struct *task,
 		    const struct lwfp_watch *request);
 void lwfp_watch_inherit(struct lwfp_mm *from, struct mm_struct *to, bool exec);
 void lwfp_watch_drop_all(struct lwfp_mm *lmm);
+void lwfp_watch_drop_unfit(struct lwfp_mm *lmm, bool secure);
 void lwfp_watch_notify(enum lwfp_notice_type type, struct lwfp_task *details);
 void lwfp_watch_notify_site(u64 set_id, const struct lwfp_context *context);
-void lwfp_watch_lose(struct lwfp_mm *lmm);
 
 #ifdef CONFIG_LWFP_ENCLAVE
 /* lwfp_enclave.c */

@@ -5,6 +5,7 @@
 #include <linux/ptrace.h>
 #include <linux/sched/coredump.h>
 #include <linux/sched/mm.h>
+#include <linux/security.h>
 #include <linux/slab.h>
 
 #include "lwfp_internal.h"
@@ -36,8 +37,12 @@ static void mm_leave(struct lwfp_space *space)
 static struct page *pin(struct mm_struct *mm, unsigned long addr, unsigned int flags)
 {
 	struct page *page;
-	long ret = pin_user_pages_remote(mm, addr, 1, flags, &page, NULL);
+	long ret;
 
+	/* A wild pointer is no reason for get_user_pages() to warn, or to look at the gate. */
+	if (!vma_lookup(mm, untagged_addr_remote(mm, addr)))
+		return ERR_PTR(-EFAULT);
+	ret = pin_user_pages_remote(mm, addr, 1, flags, &page, NULL);
 	if (ret == 1)
 		return page;
 	return ERR_PTR(ret == -ENOMEM || ret == -EINTR ? ret : -EFAULT);
@@ -66,9 +71,6 @@ static int mm_read(struct lwfp_space *space, unsigned long addr, void *buf, size
 /* Read, within one page, what the process could. The caller holds mmap_lock. */
 int lwfp_peek(struct mm_struct *mm, unsigned long addr, void *buf, size_t len)
 {
-	/* A wild pointer is no reason for get_user_pages() to warn, or to look at the gate. */
-	if (!vma_lookup(mm, untagged_addr_remote(mm, addr)))
-		return -EFAULT;
 	return read_pinned(pin(mm, addr, 0), addr, buf, len);
 }
 
@@ -243,6 +245,24 @@ struct mm_struct *lwfp_access(struct task_struct *task)
 	return mm;
 }
 
+/*
+ * May @tracer, who had access before this exec, keep it? ptrace would have taken
+ * the privileges away from the program; we take the program away from the tracer.
+ * Being dumpable is not enough, with fs.suid_dumpable or a security module.
+ */
+bool lwfp_may_follow_exec(const struct cred *tracer, bool secure)
+{
+	const struct cred *cred = current_cred();
+
+	if (get_dumpable(current->mm) != SUID_DUMP_USER)
+		return false;
+	if (!security_capable(tracer, current->mm->user_ns, CAP_SYS_PTRACE, CAP_OPT_NOAUDIT))
+		return true;
+	return !secure && uid_eq(tracer->uid, cred->uid) && gid_eq(tracer->gid, cred->gid) &&
+	       tracer->user_ns == cred->user_ns &&
+	       cap_issubset(cred->cap_permitted, tracer->cap_permitted);
+}
+
 /* Lasts as long as the caller's use of @mm. NULL if memory is short. */
 struct lwfp_mm *lwfp_mm_get(struct mm_struct *mm)
 {
@@ -360,7 +380,8 @@ int __lwfp_dup_mmap(struct mm_struct *oldmm, struct mm_struct *mm)
 	mmap_assert_write_locked(mm);
 
 	lwfp_watch_inherit(oldmm->lwfp, mm, false);
-	if (RB_EMPTY_ROOT(&oldmm->lwfp->space.probes))
+	/* With no probe left, the child may still have to be moved out of a copy. */
+	if (RB_EMPTY_ROOT(&oldmm->lwfp->space.probes) && !oldmm->lwfp->nr_areas)
 		return 0;
 	if (!lwfp_mm_get(mm))
 		return -ENOMEM;
@@ -401,19 +422,55 @@ bool __lwfp_has_site(struct mm_struct *mm, unsigned long addr)
 	return found;
 }
 
+/* Did our breakpoint come after a trap on another's, and perhaps go again? */
+bool __lwfp_came_after_trap(struct mm_struct *mm, unsigned long addr)
+{
+	struct lwfp_space *space = &mm->lwfp->space;
+	bool came;
+	u8 byte;
+
+	mmap_assert_locked(mm);
+
+	lwfp_space_lock(space, true);
+	came = has_site(space, addr) || (!mm_read(space, addr, &byte, 1) && byte != LWFP_BREAKPOINT);
+	lwfp_space_unlock(space);
+	return came;
+}
+
+static bool write_clashes(struct lwfp_space *space, unsigned long addr, const u8 *buf, int len,
+			  bool forced)
+{
+	bool taken = has_site(space, addr);
+	u8 now[sizeof(long)];
+
+	if (mm_admit(space, addr, 1, false) && !taken)
+		return false;
+	if (lwfp_read_raw(space, addr, now, len) != len || memcmp(now + 1, buf + 1, len - 1))
+		return false;
+	/* Plant it now, or a site could come between this and the debugger's write. */
+	if (!taken && forced)
+		mm_poke(space, addr, now[0], LWFP_BREAKPOINT);
+	return taken;
+}
+
 /*
  * A debugger would take our breakpoint for the program's byte, and put it "back"
  * after we had gone. Its write is a byte or a word that starts at the site and
- * changes nothing; a write that only passes over the site must go through.
+ * changes nothing else; a write that only passes over the site must go through.
  */
-bool __lwfp_write_clashes(struct mm_struct *mm, unsigned long addr, const void *buf, int len)
+bool __lwfp_write_clashes(struct mm_struct *mm, unsigned long addr, const void *buf, int len,
+			  unsigned int gup_flags)
 {
-	u8 now[sizeof(long)];
+	struct lwfp_space *space = &mm->lwfp->space;
+	bool clashes;
 
-	if (len < 1 || len > sizeof(now) || *(const u8 *)buf != LWFP_BREAKPOINT)
+	if (len < 1 || len > sizeof(long) || *(const u8 *)buf != LWFP_BREAKPOINT)
 		return false;
 	if (lwfp_enclave_has_site(mm, addr, buf, len))
 		return true;
-	return __lwfp_has_site(mm, addr) &&
-	       lwfp_read_raw(&mm->lwfp->space, addr, now, len) == len && !memcmp(now, buf, len);
+
+	lwfp_space_lock(space, true);
+	clashes = write_clashes(space, addr, buf, len, gup_flags & FOLL_FORCE);
+	lwfp_space_unlock(space);
+	return clashes;
 }

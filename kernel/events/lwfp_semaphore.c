@@ -73,20 +73,24 @@ static void forget(struct lwfp_space *space, struct lwfp_semaphore *semaphore)
 		kfree(semaphore);
 }
 
-/* Bring the counter in line with its users. Frees a semaphore that has none. */
+/* Bring the counter in line with its users. Frees a semaphore that is done with. */
 int lwfp_semaphore_settle(struct lwfp_space *space, struct lwfp_semaphore *semaphore)
 {
 	int delta = semaphore->users - semaphore->raised, err = 0;
 
 	lockdep_assert_held(&space->lock);
 
-	if (delta && space->entered && !semaphore->waiting_site &&
-	    !RB_EMPTY_NODE(&semaphore->in_space)) {
+	if (RB_EMPTY_NODE(&semaphore->in_space)) {
+		semaphore->raised = 0;
+	} else if (delta && space->entered && !semaphore->waiting_site) {
 		err = space->ops->bump(space, semaphore->addr, delta);
-		if (!err)
+		/* One that cannot be lowered just now is kept for lwfp_space_tidy(). */
+		if (!err || (err == -EFAULT && delta < 0))
 			semaphore->raised = semaphore->users;
+		else
+			space->untidy = true;
 	}
-	if (!semaphore->users)
+	if (!semaphore->users && !semaphore->raised)
 		forget(space, semaphore);
 	return err;
 }

@@ -167,11 +167,6 @@ struct lwfp_claim *lwfp_claim_add(struct lwfp_space *space, struct lwfp_probe *p
 		return ERR_CAST(binding);
 	}
 
-	/* A hit that takes the probe for a plain one must not meet this claim. */
-	if (claim->extended && probe->ready) {
-		WRITE_ONCE(probe->ready, LWFP_NOT_READY);
-		space->ops->sync(space);
-	}
 	claim->probe = probe;
 	list_add_tail(&claim->in_binding, &binding->claims);
 	hlist_add_head_rcu(&claim->in_probe, &probe->claims);
@@ -219,6 +214,7 @@ int lwfp_set_add_program(struct lwfp_set *set, struct lwfp_program *program)
 	int err = charge(set, lwfp_program_weight(program));
 	u32 id;
 
+	WRITE_ONCE(set->needs_regs, true);
 	if (!err) {
 		err = xa_alloc(&set->programs, &id, program, xa_limit_31b, GFP_KERNEL_ACCOUNT);
 		if (!err)
@@ -231,6 +227,8 @@ int lwfp_set_add_program(struct lwfp_set *set, struct lwfp_program *program)
 
 void lwfp_set_filter(struct lwfp_set *set, struct lwfp_program *program)
 {
+	if (program)
+		WRITE_ONCE(set->needs_regs, true);
 	guard(spinlock)(&set->lock);
 	lwfp_program_free(rcu_replace_pointer(set->filter, program, lockdep_is_held(&set->lock)));
 }

@@ -1,8 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The probes of a space: finding, making and freeing them. No code is touched. */
+#include <linux/sched/signal.h>
 #include <linux/slab.h>
 
 #include "lwfp_internal.h"
+
+static void tidy_work(struct work_struct *work)
+{
+	lwfp_space_tidy(container_of(work, struct lwfp_space, tidy));
+}
 
 int lwfp_space_init(struct lwfp_space *space, const struct lwfp_space_ops *ops)
 {
@@ -10,6 +16,7 @@ int lwfp_space_init(struct lwfp_space *space, const struct lwfp_space_ops *ops)
 	refcount_set(&space->refs, 1);
 	mutex_init(&space->lock);
 	INIT_LIST_HEAD(&space->dying);
+	INIT_WORK(&space->tidy, tidy_work);
 	return rhashtable_init(&space->table, &lwfp_table_params);
 }
 
@@ -40,6 +47,8 @@ static void bury_dying(struct lwfp_space *space)
 		rhashtable_remove_fast(&space->table, &probe->in_table, lwfp_table_params);
 		space->ops->strip(space, probe);
 		kfree_rcu(probe, rcu);
+		WRITE_ONCE(space->nr_probes, space->nr_probes - 1);
+		cond_resched();
 	}
 	INIT_LIST_HEAD(&space->dying);
 }
@@ -49,6 +58,7 @@ void lwfp_space_lock(struct lwfp_space *space, bool entered)
 {
 	mutex_lock(&space->lock);
 	space->entered = entered;
+	space->untidy = false;
 }
 
 /* Changes now hold on every CPU. */
@@ -69,11 +79,17 @@ bool lwfp_space_enter(struct lwfp_space *space)
 
 void lwfp_space_leave(struct lwfp_space *space)
 {
-	bool entered = space->entered;
+	bool entered = space->entered, untidy = space->untidy;
 
 	lwfp_space_unlock(space);
 	if (entered)
 		space->ops->leave(space);
+
+	/* A task that has been killed cannot pin a page, but a worker can. */
+	if (untidy && fatal_signal_pending(current)) {
+		queue_work(system_unbound_wq, &space->tidy);
+		flush_work(&space->tidy);
+	}
 }
 
 /* The first probe at or above @addr. */
@@ -139,6 +155,7 @@ struct lwfp_probe *lwfp_probe_create(struct lwfp_space *space, unsigned long add
 		kfree(probe);
 		return NULL;
 	}
+	WRITE_ONCE(space->nr_probes, space->nr_probes + 1);
 	rb_add(&probe->in_order, &space->probes, probe_less);
 	return probe;
 }
@@ -156,19 +173,15 @@ int lwfp_probe_move(struct lwfp_space *space, struct lwfp_probe *probe, unsigned
 	return table_insert(space, probe);
 }
 
-/* Let hits use the probe as far as its claims allow. */
+/* Let hits use the probe without a lock, if its claims allow. */
 void lwfp_probe_publish(struct lwfp_probe *probe)
 {
-	enum lwfp_readiness ready = hlist_empty(&probe->claims) ? LWFP_NOT_READY : LWFP_READY;
+	bool ready = !hlist_empty(&probe->claims);
 	struct lwfp_claim *claim;
 
-	hlist_for_each_entry(claim, &probe->claims, in_probe) {
-		if (lwfp_claim_holds(claim))
-			ready = LWFP_NOT_READY;
-		else if (ready && claim->extended && claim->extra->program)
-			ready = LWFP_READY_WITH_PROGRAMS;
-	}
-	/* Pairs with the acquire in __lwfp_trap(), which then reads the instruction. */
+	hlist_for_each_entry(claim, &probe->claims, in_probe)
+		ready &= !lwfp_claim_holds(claim);
+	/* Pairs with the acquire in is_runnable(), which then reads the instruction. */
 	smp_store_release(&probe->ready, ready);
 }
 
@@ -178,7 +191,7 @@ void lwfp_probe_disown(struct lwfp_space *space, struct lwfp_probe *probe, enum 
 	struct lwfp_claim *claim;
 	struct hlist_node *next;
 
-	WRITE_ONCE(probe->ready, LWFP_NOT_READY);
+	WRITE_ONCE(probe->ready, false);
 	hlist_for_each_entry_safe(claim, next, &probe->claims, in_probe)
 		lwfp_claim_drop(space, claim, fate);
 }

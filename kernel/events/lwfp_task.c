@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A task's own state, and what happens as it forks, execs, maps code and exits. */
-#include <linux/sched/coredump.h>
 #include <linux/sched/task_stack.h>
 #include <linux/slab.h>
 #include <linux/task_work.h>
@@ -28,7 +27,10 @@ static void give_notices(struct callback_head *work)
 	task->forked_from = NULL;
 }
 
-/* Lasts as long as @owner. NULL if memory is short. */
+/*
+ * Lasts as long as @owner. A signal or a new mapping has nobody to report a
+ * failure to, and would count a hit twice or leave a semaphore down.
+ */
 struct lwfp_task *lwfp_task_get(struct task_struct *owner)
 {
 	struct lwfp_task *task = READ_ONCE(owner->lwfp), *other = NULL;
@@ -36,9 +38,7 @@ struct lwfp_task *lwfp_task_get(struct task_struct *owner)
 	if (task)
 		return task;
 
-	task = kzalloc(sizeof(*task), GFP_KERNEL_ACCOUNT);
-	if (!task)
-		return NULL;
+	task = kzalloc(sizeof(*task), GFP_KERNEL_ACCOUNT | __GFP_NOFAIL);
 	init_task_work(&task->notify, give_notices);
 	INIT_LIST_HEAD(&task->armed_at_exec);
 
@@ -59,8 +59,6 @@ static struct lwfp_task *defer(struct task_struct *owner, unsigned int work)
 {
 	struct lwfp_task *task = lwfp_task_get(owner);
 
-	if (!task)
-		return NULL;
 	if (!task->notices) {
 		if (task_work_add(owner, &task->notify, TWA_RESUME))
 			return NULL;
@@ -75,14 +73,8 @@ static struct lwfp_task *defer(struct task_struct *owner, unsigned int work)
 static struct lwfp_task *queue_notice(struct task_struct *owner, enum lwfp_notice_type type)
 {
 	struct lwfp_mm *lmm = owner->mm->lwfp;
-	struct lwfp_task *task;
 
-	if (!lmm || xa_empty(&lmm->watches))
-		return NULL;
-	task = defer(owner, BIT(type));
-	if (!task)
-		lwfp_watch_lose(lmm);
-	return task;
+	return lmm && !xa_empty(&lmm->watches) ? defer(owner, BIT(type)) : NULL;
 }
 
 void lwfp_note_data(void)
@@ -106,19 +98,6 @@ void lwfp_note_code(unsigned long start, unsigned long end)
 	}
 }
 
-static void release_unclaimed(struct lwfp_space *space)
-{
-	struct lwfp_probe *probe;
-
-	lwfp_space_enter(space);
-	lwfp_for_each_probe(probe, space, 0, ULONG_MAX) {
-		lwfp_probe_release(space, probe);
-		cond_resched();
-	}
-	lwfp_semaphores_settle(space);
-	lwfp_space_leave(space);
-}
-
 /* The child of a probed system call starts in our copy, which is not its to keep. */
 static void leave_parents_copy(struct task_struct *child)
 {
@@ -139,22 +118,22 @@ void __lwfp_fork(struct task_struct *child)
 	if (child->mm == current->mm)
 		return;
 
-	release_unclaimed(&child->mm->lwfp->space);
+	lwfp_space_tidy(&child->mm->lwfp->space);
 	task = queue_notice(child, LWFP_NOTICE_FORK);
 	if (task)
 		task->forked_from = get_pid(task_tgid(current));
 }
 
-void __lwfp_execve(void)
+void __lwfp_execve(bool secure)
 {
 	struct mm_struct *mm = current->mm;
 
 	if (current->lwfp) {
 		memset(current->lwfp->interrupted, 0, sizeof(current->lwfp->interrupted));
-		lwfp_arm_at_exec();
+		lwfp_arm_at_exec(secure);
 	}
-	if (mm->lwfp && get_dumpable(mm) != SUID_DUMP_USER)
-		lwfp_watch_drop_all(mm->lwfp);
+	if (mm->lwfp)
+		lwfp_watch_drop_unfit(mm->lwfp, secure);
 	queue_notice(current, LWFP_NOTICE_EXEC);
 }
 

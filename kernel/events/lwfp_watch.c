@@ -6,6 +6,7 @@
  * reading costs no memory, and costs the target one timeout.
  */
 #include <linux/anon_inodes.h>
+#include <linux/cred.h>
 #include <linux/file.h>
 #include <linux/idr.h>
 #include <linux/oom.h>
@@ -23,6 +24,7 @@ struct lwfp_watcher {
 	refcount_t refs;
 	int id;			/* its index in lmm->watches */
 	struct pid *process;
+	const struct cred *cred;
 	u64 set_id;
 	struct lwfp_watch request;
 
@@ -51,6 +53,7 @@ static void watcher_put(struct lwfp_watcher *watcher)
 		return;
 	ida_free(&watcher_ids, watcher->id);
 	put_pid(watcher->process);
+	put_cred(watcher->cred);
 	kfree(watcher);
 }
 
@@ -107,20 +110,23 @@ static void lose(struct lwfp_watcher *watcher)
 	wake_up_interruptible_poll(&watcher->readers, EPOLLIN);
 }
 
-void lwfp_watch_lose(struct lwfp_mm *lmm)
-{
-	struct lwfp_watcher *watcher;
-
-	for_each_watcher(watcher, lmm)
-		lose(watcher);
-}
-
 void lwfp_watch_drop_all(struct lwfp_mm *lmm)
 {
 	struct lwfp_watcher *watcher;
 
 	for_each_watcher(watcher, lmm)
 		detach(lmm, watcher->id);
+}
+
+/* After an exec: drop those whose owners may not see the new program. */
+void lwfp_watch_drop_unfit(struct lwfp_mm *lmm, bool secure)
+{
+	struct lwfp_watcher *watcher;
+
+	for_each_watcher(watcher, lmm) {
+		if (!lwfp_may_follow_exec(watcher->cred, secure))
+			detach(lmm, watcher->id);
+	}
 }
 
 /* An mm can be shared with a child of vfork, which is another process. */
@@ -377,6 +383,7 @@ int lwfp_watch_open(struct lwfp_set *set, struct task_struct *task,
 	}
 	refcount_set(&watcher->refs, 1);
 	watcher->process = get_task_pid(task, PIDTYPE_TGID);
+	watcher->cred = get_current_cred();
 	watcher->request = *request;
 	watcher->set_id = set->id;
 	init_waitqueue_head(&watcher->readers);

@@ -118,6 +118,40 @@ static bool is_legacy_only(const struct insn *insn)
 	       memchr(opcodes, insn->opcode.bytes[0], sizeof(opcodes));
 }
 
+/*
+ * The decoder takes an opcode that it does not know to have no operands, and a
+ * prefix after REX for an opcode. The CPU may know better, and run on past a copy.
+ */
+static bool has_doubtful_length(struct insn *insn)
+{
+	insn_attr_t attr = inat_get_opcode_attribute(insn->opcode.bytes[0]);
+
+	if (insn_is_avx(insn) || insn_is_rex2(insn))
+		return false;
+	if (insn->opcode.nbytes == 1) {
+		/* AMD's XOP prefix looks like a pop. */
+		if (insn->opcode.bytes[0] == 0x8f)
+			return X86_MODRM_REG(insn->modrm.bytes[0]);
+		return attr & INAT_PFX_MASK;
+	}
+
+	switch (insn->opcode.bytes[1]) {
+	case 0x05 ... 0x09:
+	case 0x0b:
+	case 0x0e:
+	case 0x30 ... 0x37:
+	case 0x77:
+	case 0x80 ... 0x8f:
+	case 0xa0 ... 0xa2:
+	case 0xa8 ... 0xaa:
+	case 0xc8 ... 0xcf:
+		return false;
+	case 0x78:	/* AMD's extrq and insertq, with two immediates */
+		return true;
+	}
+	return !insn->modrm.nbytes;
+}
+
 static int choose_action(struct lwfp_insn *out, struct insn *insn)
 {
 	unsigned int opcode = insn->opcode.bytes[0];
@@ -204,7 +238,7 @@ int arch_lwfp_decode(struct lwfp_insn *out, const u8 *code, int avail)
 	memcpy(out->code, code, avail);
 
 	if (insn_decode(&insn, out->code, LWFP_MAX_INSN, INSN_MODE_64) < 0 ||
-	    is_legacy_only(&insn))
+	    is_legacy_only(&insn) || has_doubtful_length(&insn))
 		return -EILSEQ;
 	if (insn.length > avail)
 		return -EFAULT;

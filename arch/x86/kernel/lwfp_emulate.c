@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Emulate the instructions that lwfp_decode.c picks out.
+ * Emulate the branches that lwfp_decode.c picks out; the rest is in asm/lwfp.h.
  *
  * Nothing here raises a signal. An instruction that would fault is left undone,
  * and is then run from a copy, so that the fault is the CPU's own.
@@ -59,16 +59,6 @@ static bool loop_taken(const struct lwfp_insn *insn, struct pt_regs *regs)
 	return regs->cx && (insn->reg == 2 || insn->reg == !!(regs->flags & X86_EFLAGS_ZF));
 }
 
-static __always_inline bool store_below_sp(struct pt_regs *regs, unsigned long value)
-{
-	unsigned long __user *top = (unsigned long __user *)regs->sp - 1;
-
-	/* Alignment checking does not apply to the kernel's accesses. */
-	if (unlikely(regs->flags & X86_EFLAGS_AC) && !IS_ALIGNED(regs->sp, sizeof(long)))
-		return false;
-	return !put_user(value, top);
-}
-
 static bool push_shadow_stack(unsigned long value)
 {
 #ifdef CONFIG_X86_USER_SHADOW_STACK
@@ -106,8 +96,7 @@ static bool indirect_target(const struct lwfp_insn *insn, struct pt_regs *regs,
 	return !get_user(*target, (unsigned long __user *)addr);
 }
 
-static noinline bool emulate_call(const struct lwfp_insn *insn, struct pt_regs *regs,
-				  bool may_sleep)
+static bool emulate_call(const struct lwfp_insn *insn, struct pt_regs *regs, bool may_sleep)
 {
 	unsigned long next = regs->ip + insn->len, target = next + insn->rm.disp;
 	bool shadow = shstk_is_enabled();
@@ -119,7 +108,7 @@ static noinline bool emulate_call(const struct lwfp_insn *insn, struct pt_regs *
 	    (!indirect_target(insn, regs, &target) ||
 	     !__is_canonical_address(target, __VIRTUAL_MASK_SHIFT + 1)))
 		return false;
-	if (!store_below_sp(regs, next))
+	if (!lwfp_store_below_sp(regs, next))
 		return false;
 	/* A call to the next instruction only reads %rip, and CET knows it. */
 	if (shadow && (insn->action != LWFP_EMULATE_CALL || insn->rm.disp) &&
@@ -132,32 +121,11 @@ static noinline bool emulate_call(const struct lwfp_insn *insn, struct pt_regs *
 	return true;
 }
 
-/**
- * arch_lwfp_emulate() - carry out the instruction at regs->ip
- * @insn:	that instruction
- * @regs:	the user's registers
- * @may_sleep:	false if the caller has interrupts and page faults disabled
- *
- * Return: false, with @regs as they were, if it could not be done.
- */
-bool arch_lwfp_emulate(const struct lwfp_insn *insn, struct pt_regs *regs, bool may_sleep)
+bool lwfp_emulate_branch(const struct lwfp_insn *insn, struct pt_regs *regs, bool may_sleep)
 {
 	unsigned long next = regs->ip + insn->len;
 
 	switch (insn->action) {
-	case LWFP_EMULATE_NOP:
-		break;
-	case LWFP_EMULATE_PUSH:
-		if (!store_below_sp(regs, *lwfp_gpr(regs, insn->reg)))
-			return false;
-		regs->sp -= sizeof(long);
-		break;
-	case LWFP_EMULATE_MOV32:
-		*lwfp_gpr(regs, insn->reg) = (u32)*lwfp_gpr(regs, insn->rm.base);
-		break;
-	case LWFP_EMULATE_MOV64:
-		*lwfp_gpr(regs, insn->reg) = *lwfp_gpr(regs, insn->rm.base);
-		break;
 	case LWFP_EMULATE_JMP:
 		next += insn->rm.disp;
 		break;

@@ -10,13 +10,6 @@ bool lwfp_has_prefix(const struct insn *insn, u8 prefix);
 u8 lwfp_decode_reg(const struct insn *insn);
 u8 lwfp_decode_opcode_reg(const struct insn *insn);
 
-extern const u8 lwfp_gpr_offset[16];
-
-static inline unsigned long *lwfp_gpr(struct pt_regs *regs, unsigned int nr)
-{
-	return (void *)regs + lwfp_gpr_offset[nr];
-}
-
 /* The address of a memory operand within its segment. */
 unsigned long lwfp_operand_offset(const struct lwfp_insn *insn, struct pt_regs *regs);
 bool lwfp_condition(unsigned long flags, unsigned int cc);

@@ -95,6 +95,7 @@ enum lwfp_cmp {
  * EPERM	it is in a production enclave
  * EADDRINUSE	the instruction overlaps that of a site at another address
  * EEXIST	the set has this site already
+ * EMLINK	LWFP_MAX_SETS_AT_ADDR other sets have it
  * ERANGE	no address within the instruction's reach is free for its copy
  * ENOSPC	the user has kernel.lwfp_max_sites sites already
  * ENOENT	on removal: the set has no such site
@@ -139,6 +140,7 @@ struct lwfp_sites {
 };
 
 #define LWFP_MAX_BATCH		(1U << 20)
+#define LWFP_MAX_SETS_AT_ADDR	1024
 
 /**
  * struct lwfp_info - what has become of a set's sites, in all processes
@@ -350,7 +352,8 @@ enum lwfp_notice_type {
  * polled and read for one struct lwfp_notice at a time. The thread that caused
  * a notice waits until LWFP_IOC_RELEASE, the timeout, or the descriptor's
  * close. After a timeout no thread is held until LWFP_NOTICE_LOST has been
- * read. A watch does not follow an exec that leaves the process non-dumpable.
+ * read. A watch does not follow an exec that leaves the process non-dumpable, or
+ * gives it privileges that the caller lacks.
  */
 struct lwfp_watch {
 	__u32 size;

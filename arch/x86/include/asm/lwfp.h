@@ -83,8 +83,7 @@ struct lwfp_slot {
 
 int arch_lwfp_decode(struct lwfp_insn *insn, const u8 *code, int avail);
 void arch_lwfp_decode_marker(struct lwfp_insn *insn);
-bool arch_lwfp_emulate(const struct lwfp_insn *insn, struct pt_regs *regs,
-		       bool may_sleep);
+bool lwfp_emulate_branch(const struct lwfp_insn *insn, struct pt_regs *regs, bool may_sleep);
 
 bool arch_lwfp_supports(struct mm_struct *mm);
 void arch_lwfp_slot_reach(const struct lwfp_insn *insn, unsigned long addr,
@@ -100,6 +99,12 @@ u64 arch_lwfp_segment_base(unsigned int nr);
 static inline bool arch_lwfp_is_emulated(const struct lwfp_insn *insn)
 {
 	return insn->action >= LWFP_EMULATE_NOP;
+}
+
+/* These are emulated out of line. */
+static inline bool arch_lwfp_is_branch(const struct lwfp_insn *insn)
+{
+	return insn->action >= LWFP_EMULATE_JMP;
 }
 
 /* A copy of such an instruction leaves its own address on the stack. */
@@ -137,14 +142,70 @@ static inline bool arch_lwfp_stepping(struct pt_regs *regs)
 	return regs->flags & X86_EFLAGS_TF;
 }
 
+extern const u8 lwfp_gpr_offset[16];
+
+static inline unsigned long *lwfp_gpr(struct pt_regs *regs, unsigned int nr)
+{
+	return (void *)regs + lwfp_gpr_offset[nr];
+}
+
+static __always_inline bool lwfp_store_below_sp(struct pt_regs *regs, unsigned long value)
+{
+	unsigned long __user *top = (unsigned long __user *)regs->sp - 1;
+
+	/* Alignment checking does not apply to the kernel's accesses. */
+	if (unlikely(regs->flags & X86_EFLAGS_AC) && !IS_ALIGNED(regs->sp, sizeof(long)))
+		return false;
+
+	top = masked_user_access_begin(top);
+	unsafe_put_user(value, top, fault);
+	user_write_access_end();
+	return true;
+fault:
+	user_write_access_end();
+	return false;
+}
+
+/**
+ * arch_lwfp_emulate() - carry out the instruction at regs->ip
+ * @insn:	that instruction
+ * @regs:	the user's registers
+ * @may_sleep:	false if the caller has interrupts and page faults disabled
+ *
+ * Return: false, with @regs as they were, if it could not be done.
+ */
+static __always_inline bool arch_lwfp_emulate(const struct lwfp_insn *insn, struct pt_regs *regs,
+					      bool may_sleep)
+{
+	if (arch_lwfp_is_branch(insn))
+		return lwfp_emulate_branch(insn, regs, may_sleep);
+
+	if (insn->action == LWFP_EMULATE_PUSH) {
+		if (!lwfp_store_below_sp(regs, *lwfp_gpr(regs, insn->reg)))
+			return false;
+		regs->sp -= sizeof(long);
+	} else if (insn->action != LWFP_EMULATE_NOP) {
+		unsigned long value = *lwfp_gpr(regs, insn->rm.base);
+
+		*lwfp_gpr(regs, insn->reg) = insn->action == LWFP_EMULATE_MOV32 ? (u32)value : value;
+	}
+	regs->ip += insn->len;
+	regs->flags &= ~X86_EFLAGS_RF;
+	return true;
+}
+
+#define lwfp_compare_at(type, user, code, label) ({				\
+	type __now;								\
+										\
+	unsafe_get_user(__now, (const type __user *)(user), label);		\
+	__now == get_unaligned((const type *)(code));				\
+})
+
 #define lwfp_compare_ends(type, user, code, len, label) ({			\
-	type __head, __tail;							\
 	unsigned int __at = (len) - sizeof(type);				\
 										\
-	unsafe_get_user(__head, (const type __user *)(user), label);		\
-	unsafe_get_user(__tail, (const type __user *)((user) + __at), label);	\
-	__head == get_unaligned((const type *)(code)) &&			\
-	__tail == get_unaligned((const type *)((code) + __at));			\
+	lwfp_compare_at(type, user, code, label) &&				\
+	lwfp_compare_at(type, (user) + __at, (code) + __at, label);		\
 })
 
 /*
@@ -162,16 +223,17 @@ static __always_inline bool arch_lwfp_unchanged(const struct lwfp_insn *insn,
 
 	if (!len)
 		return true;
-	if (!user_read_access_begin(user, len))
-		return false;
-	if (len >= 8)
-		same = lwfp_compare_ends(u64, user, code, len, fault);
-	else if (len >= 4)
-		same = lwfp_compare_ends(u32, user, code, len, fault);
-	else if (len >= 2)
+	user = masked_user_access_begin(user);
+	if (len == 1)
+		same = lwfp_compare_at(u8, user, code, fault);
+	else if (len == 2)
+		same = lwfp_compare_at(u16, user, code, fault);
+	else if (len < 4)
 		same = lwfp_compare_ends(u16, user, code, len, fault);
+	else if (len < 8)
+		same = lwfp_compare_ends(u32, user, code, len, fault);
 	else
-		same = lwfp_compare_ends(u8, user, code, 1, fault);
+		same = lwfp_compare_ends(u64, user, code, len, fault);
 	user_read_access_end();
 	return same;
 fault:
