@@ -26,12 +26,17 @@ public:
 	void for_each(const Environment::Visitor &visit) const;
 
 private:
-	using Functions = std::map<uint64_t, CodeRef>;
+	// A tree's node for each function would take a fifth of all memory.
+	using Bucket = std::vector<CodeRef>;
 
-	Functions::iterator drop(Functions::iterator next, uint64_t end, Findings &findings);
+	const CodeUnit *first_from(uint64_t address) const;
+	const CodeUnit *last_before(uint64_t address) const;
+	void drop(const Range &starts, Findings &findings);
 	std::vector<Range> holes_with_code(const Process &process) const;
 
-	Functions functions_; // by address; no two overlap
+	// By address, and none is empty. No two functions overlap.
+	std::map<uint64_t, Bucket> buckets_;
+	size_t count_ = 0;
 	uint64_t mappings_version_ = 0;
 	bool grown_ = false;
 	bool overflowed_ = false;
@@ -58,6 +63,11 @@ std::optional<T> value_at(const Process &process, uint64_t address)
 {
 	return value_in<T>(process.read({address, address + sizeof(T)}));
 }
+
+// Zero if it cannot be read.
+uint64_t word_at(const Process &process, uint64_t address);
+// The start of a C string; empty if it cannot be read.
+std::string string_at(const Process &process, uint64_t address);
 
 } // namespace nee
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "nee/env/gdb_jit_code.h"
+#include "nee/env/hotspot_code.h"
 #include "nee/env/jitdump_code.h"
 #include "nee/env/perf_map_code.h"
 
@@ -35,6 +36,7 @@ ProcessCode::ProcessCode(Process process, const EnvironmentSetup &setup, bool ne
 		environments_.push_back(follow_perf_map(process_, newborn, setup.runtimes));
 		environments_.push_back(follow_jitdump(newborn));
 		environments_.push_back(follow_gdb_jit(setup.runtimes));
+		environments_.push_back(follow_hotspot(setup.runtimes));
 	}
 	environments_.push_back(follow_mapped_files(setup.files));
 	environments_.push_back(follow_enclaves(setup.enclaves, setup.images));
@@ -93,7 +95,9 @@ Findings ProcessCode::without_superseded(Findings findings) const
 {
 	std::vector<CodeChange> &changes = findings.changes;
 	changes.erase(std::remove_if(changes.begin(), changes.end(),
-				     [&](const CodeChange &c) { return is_superseded(*c.unit); }),
+				     [&](const CodeChange &c) {
+					     return c.added && is_superseded(*c.unit);
+				     }),
 		      changes.end());
 	return findings;
 }
