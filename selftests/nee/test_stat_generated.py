@@ -41,11 +41,9 @@ def test_later_line_wins_and_dead_code_is_left_alone(puppet):
     assert (run.counts, run.stderr) == ([5], "")
 
 
-def test_growing_map_is_armed_when_found_and_the_gap_reported():
-    run = count("-e", "elwfp:late", "--", PUPPET, "publish 3 late", "until-armed 3", "call 3 40",
-                "fork 3 2")
-    assert run.counts == [42]
-    assert "1 site was found up to" in run.stderr
+def test_map_that_is_opened_for_each_line_is_counted_from_the_first_call():
+    run = count("-e", "elwfp:late", "--", PUPPET, "publish 3 late", "call 3 40", "fork 3 2")
+    assert (run.counts, run.stderr) == ([42], "")
 
 
 def test_code_listed_before_it_is_executable_is_counted_from_its_first_call():

@@ -1,7 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/env/environment.h"
 
+#include <algorithm>
+#include <cstring>
+
+#include "nee/image/elf_sections.h"
+
 namespace nee {
+namespace {
+
+// Much quicker than reading the symbols.
+bool mentions(const ElfImage *file, std::string_view name)
+{
+	if (!file)
+		return false;
+	const std::vector<Section> sections = sections_of(file->handle());
+	return std::any_of(sections.begin(), sections.end(), [&](const Section &section) {
+		const Elf_Data *data = section.sh_type == SHT_STRTAB ? section.data() : nullptr;
+		return data && data->d_buf &&
+		       memmem(data->d_buf, data->d_size, name.data(), name.size());
+	});
+}
+
+} // namespace
 
 bool CodeUnit::place(Symbol &symbol) const
 {
@@ -28,7 +49,10 @@ void for_each_symbol(const CodeUnit &unit, const std::function<void(const Symbol
 
 std::optional<uint64_t> address_of(const CodeUnit &image, std::string_view name)
 {
-	for (const Symbol &symbol : image.source->elf->symbols()) {
+	const ElfImage &elf = *image.source->elf;
+	if (!mentions(&elf, name) && !mentions(elf.debug_file(), name))
+		return std::nullopt;
+	for (const Symbol &symbol : elf.symbols()) {
 		if (Symbol placed = symbol; symbol.name == name && image.place(placed))
 			return placed.address;
 	}

@@ -107,7 +107,8 @@ private:
 			process.read({record.address, record.address + record.first_bytes.size()});
 		if (!bytes.empty() && !is_same_code(record.first_bytes, bytes)) {
 			functions_.remove(function, findings);
-			departed_[record.address] = function;
+			if (departed_.size() < GeneratedCode::MAX_FUNCTIONS)
+				departed_[record.address] = function;
 		}
 		return {};
 	}

@@ -1,21 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/env/perf_map_code.h"
 
-#include <asm/perf_regs.h>
 #include <ctime>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <unordered_set>
 
 #include "nee/env/generated_code.h"
+#include "nee/env/map_writes.h"
 #include "nee/image/perf_map.h"
 #include "nee/text.h"
 
 namespace nee {
 namespace {
 
-// Searches for the map's descriptor rest this many times as long as they take.
-constexpr uint64_t REST_FACTOR = 20;
 // Lines whose write() fails never reach the file.
 constexpr size_t MAX_FORESEEN = 1 << 16;
 
@@ -30,27 +28,6 @@ time_t start_time(pid_t pid)
 	return time(nullptr) - uptime.tv_sec + stat->start_ticks / sysconf(_SC_CLK_TCK) - ROUNDING;
 }
 
-bool is_open_as(const Process &process, int fd, const struct stat &file)
-{
-	struct stat status;
-	return !stat(format("/proc/%d/fd/%d", process.live_thread(), fd).c_str(), &status) &&
-	       status.st_ino == file.st_ino && status.st_dev == file.st_dev;
-}
-
-// At write(), for one descriptor: hands over the buffer and its length.
-Expression at_write_to(int fd)
-{
-	return {{LWFP_OP_REG, 0, PERF_REG_X86_DI},
-		{LWFP_OP_ZEXT, 0, 32},
-		{LWFP_OP_CONST, 0, uint64_t(fd)},
-		{LWFP_OP_EQ, 0, 0},
-		{LWFP_OP_REQUIRE, 0, 0},
-		{LWFP_OP_REG, 0, PERF_REG_X86_SI},
-		{LWFP_OP_EMIT, 0, 0},
-		{LWFP_OP_REG, 0, PERF_REG_X86_DX},
-		{LWFP_OP_EMIT, 0, 0}};
-}
-
 size_t hash_of(const PerfMapLine &line)
 {
 	return std::hash<std::string_view>()(line.name) ^ line.address ^ line.size << 48;
@@ -58,8 +35,8 @@ size_t hash_of(const PerfMapLine &line)
 
 class PerfMapCode final : public Environment {
 public:
-	PerfMapCode(const Process &process, bool newborn, std::shared_ptr<const RuntimeSetup> setup)
-		: setup_(std::move(setup)),
+	PerfMapCode(const Process &process, bool newborn, MapWrites writes)
+		: writes_(std::move(writes)),
 		  source_(std::make_shared<CodeSource>(
 			  CodeSource{"perf-map", format("/tmp/perf-%d.map", process.inner_pid()),
 				     nullptr, false})),
@@ -82,7 +59,9 @@ public:
 				format("ignoring what %s holds: it is older than process %d",
 				       source_->path.c_str(), process.pid()));
 
+		const size_t before = findings.changes.size();
 		const Status status = read_lines(process, findings);
+		writes_.refresh(process, file_, findings.changes.size() > before);
 		if (!status && status.error().code != ENOENT && !std::exchange(warned_, true))
 			findings.warnings.push_back("ignoring the perf map: " +
 						    status.error().message);
@@ -90,38 +69,20 @@ public:
 		functions_.drop_unmapped(process, findings);
 	}
 
-	void follow_image(Process &process, const CodeChange &image, Findings &findings) override
+	void follow_image(Process &process, const CodeChange &image, Findings &) override
 	{
-		if (!setup_->names_probed || !image.unit->source->mapped_file)
-			return;
-		if (!image.added && image.unit->holds(write_)) {
-			unhook(process);
-			write_ = 0;
-		}
-		// A program's own write() may wrap the C library's, which stdio calls directly.
-		if (!image.added || write_ || !address_of(*image.unit, "__libc_start_main"))
-			return;
-		write_ = address_of(*image.unit, "write").value_or(0);
-		refresh(process, {}, findings);
+		writes_.follow_image(process, image);
+		writes_.refresh(process, file_, false);
 	}
 
 	void follow_hook(Process &process, const HookHit &hit, Findings &findings) override
 	{
-		if (hit.address != write_ || hooked_fd_ < 0)
-			return;
-		// Lines that slipped past as the hook went in come first.
-		if (!std::exchange(caught_up_, true))
+		if (writes_.is_behind(hit))
 			refresh(process, {}, findings);
-		if (!is_open_as(process, hooked_fd_, file_))
-			return unhook(process);
-
 		// Anything but one whole line has waited in a buffer while its code ran.
-		const uint64_t buffer = hit.values[0], length = hit.values[1];
-		if (length > PerfMapReader::MAX_LINE_BYTES || foreseen_.size() > MAX_FORESEEN)
-			return;
-		const std::string text = process.read({buffer, buffer + length});
+		const std::string text = writes_.take(process, hit, file_);
 		const auto line = parse_perf_map_line(text);
-		if (!line || text.find('\n') != length - 1)
+		if (!line || text.find('\n') != text.size() - 1 || foreseen_.size() > MAX_FORESEEN)
 			return;
 		foreseen_.insert(hash_of(*line));
 		add(process, *line, true, findings);
@@ -132,67 +93,36 @@ public:
 
 	std::unique_ptr<Environment> fork(const Process &child) const override
 	{
-		auto copy = std::make_unique<PerfMapCode>(child, true, setup_);
+		auto copy = std::make_unique<PerfMapCode>(child, true, writes_.fork());
 		copy->functions_ = functions_;
-		copy->write_ = write_;
-		// It has a map of its own, if any.
-		copy->unhook(child);
 		return copy;
 	}
 
 private:
 	Status read_lines(Process &process, Findings &findings)
 	{
+		file_.reset();
 		const Fd file = NEE_TRY(process.open_file(source_->path, false));
-		if (fstat(file.get(), &file_))
+		struct stat status;
+		if (fstat(file.get(), &status))
 			return fail_errno("%s", source_->path.c_str());
 		// Anyone can write to /tmp, and the map says where to put breakpoints.
-		if (file_.st_uid && file_.st_uid != process.owner())
+		if (status.st_uid && status.st_uid != process.owner())
 			return fail("%s belongs to another user than the process does",
 				    source_->path.c_str());
-		if (file_.st_nlink > 1)
+		if (status.st_nlink > 1)
 			return fail("%s is a hard link to another file", source_->path.c_str());
-		hook(process);
+		file_ = status;
 
 		const auto visit = [&](const PerfMapLine &line) {
 			const auto seen =
 				foreseen_.empty() ? foreseen_.end() : foreseen_.find(hash_of(line));
-			if (seen != foreseen_.end()) {
+			if (seen != foreseen_.end())
 				foreseen_.erase(seen);
-				return;
-			}
-			add(process, line, false, findings);
-			search_due_ = true;
+			else
+				add(process, line, false, findings);
 		};
 		return reader_.read(file.get(), visit, first_look_ || process.gone());
-	}
-
-	void hook(const Process &process)
-	{
-		const uint64_t start = monotonic_ns();
-		if (!write_ || !setup_->hooks || !search_due_ || start < next_search_)
-			return;
-		search_due_ = false;
-		if (hooked_fd_ >= 0 && is_open_as(process, hooked_fd_, file_))
-			return;
-		if (hooked_fd_ >= 0)
-			unhook(process);
-		for (const int fd : list_ids(format("/proc/%d/fd", process.live_thread()))) {
-			if (!is_open_as(process, fd, file_))
-				continue;
-			if (setup_->add_hook(process, {write_, 0, at_write_to(fd)}))
-				hooked_fd_ = fd;
-			caught_up_ = false;
-			break;
-		}
-		next_search_ = start + (monotonic_ns() - start) * REST_FACTOR;
-	}
-
-	void unhook(const Process &process)
-	{
-		hooked_fd_ = -1;
-		if (write_)
-			setup_->remove_hook(process, write_);
 	}
 
 	void add(Process &process, const PerfMapLine &line, bool held, Findings &findings)
@@ -225,21 +155,15 @@ private:
 		}
 	}
 
-	std::shared_ptr<const RuntimeSetup> setup_;
+	MapWrites writes_;
 	std::shared_ptr<const CodeSource> source_;
 	PerfMapReader reader_;
 	GeneratedCode functions_;
-	struct stat file_ = {};
+	std::optional<struct stat> file_; // if it can be trusted
 	bool first_look_;
 	bool stale_ = false;
 	bool warned_ = false;
 	bool wasm_tiers_ = false;
-
-	uint64_t write_ = 0; // the C library's, or zero
-	int hooked_fd_ = -1;
-	bool search_due_ = true;
-	uint64_t next_search_ = 0;
-	bool caught_up_ = false;
 	std::unordered_multiset<size_t> foreseen_; // lines that the file has yet to show
 };
 
@@ -248,7 +172,7 @@ private:
 std::unique_ptr<Environment> follow_perf_map(const Process &process, bool newborn,
 					     std::shared_ptr<const RuntimeSetup> setup)
 {
-	return std::make_unique<PerfMapCode>(process, newborn, std::move(setup));
+	return std::make_unique<PerfMapCode>(process, newborn, MapWrites(std::move(setup)));
 }
 
 } // namespace nee

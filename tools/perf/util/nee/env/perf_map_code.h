@@ -9,8 +9,8 @@
 namespace nee {
 
 // The functions that a runtime lists in /tmp/perf-PID.map. A line ends the life
-// of every earlier one that it overlaps. A runtime that keeps the map open, and
-// gives each line a write() of its own, is held there.
+// of every earlier one that it overlaps. A runtime that gives each line a
+// write() of its own is held there.
 std::unique_ptr<Environment> follow_perf_map(const Process &process, bool newborn,
 					     std::shared_ptr<const RuntimeSetup> setup);
 

@@ -13,7 +13,7 @@ using Words = std::initializer_list<std::string_view>;
 constexpr const char *NODE = "node names its code only if started with --perf-basic-prof";
 constexpr const char *PYTHON = "Python 3.12 and later name their functions only with -X perf";
 constexpr const char *LUAJIT =
-	"LuaJIT names its traces only if built with -DLUAJIT_USE_PERFTOOLS, or run with our -jperfmap module";
+	"LuaJIT names its traces only if built with -DLUAJIT_USE_PERFTOOLS, or run with the -jperfmap module from the examples";
 
 constexpr struct {
 	std::string_view file;

@@ -148,6 +148,9 @@ Status JitdumpReader::read(int fd, const Visitor &visit)
 			return at_record(
 				format("its size, %u, is impossible, so the rest is ignored",
 				       header.size));
+		broken_ = records_ == MAX_RECORDS;
+		if (broken_)
+			return at_record("it is past the limit, so the rest is ignored");
 		if (header.size > file_size_ - offset_)
 			break;
 		const Status taken = read_record(fd, header.kind, header.size - sizeof(header),
