@@ -1,0 +1,16 @@
+# SPDX-License-Identifier: GPL-2.0
+# The programs that selftests/nee/test_runtime*.py run.
+O ?= $(abspath ../../build/selftests/runtimes)
+
+all: $(O)/jit $(O)/Probed.class
+
+$(O)/jit: jit.c publishers.c publishers.h | $(O)
+	$(CC) -O2 -g -Wall -Werror -o $@ $(filter %.c,$^)
+
+$(O)/%.class: %.java | $(O)
+	javac -d $(O) $<
+
+$(O):
+	mkdir -p $@
+
+.PHONY: all
