@@ -35,18 +35,21 @@ int nee_annotation_function(struct annotate_args *args, struct nee_bpf_function 
 
 static int add_line(struct annotate_args *args, const char *text, s64 offset, int line_number)
 {
+	struct annotate_args request = *args;
 	struct disasm_line *line;
 
-	args->offset = offset;
-	args->line = (char *)text; /* only copied */
-	args->line_nr = line_number;
-	args->fileloc = NULL;
-	line = disasm_line__new(args);
-	args->line = NULL;
-	if (!line)
-		return ENOMEM;
-	annotation_line__add(&line->al, &symbol__annotation(args->ms.sym)->src->source);
-	return 0;
+	request.offset = offset;
+	request.line = (char *)text; /* only copied */
+	request.line_nr = line_number;
+	/*
+	 * The text names its targets. In some 6.12.y, looking one up in another
+	 * map drops a reference to this one, which frees an unloaded program.
+	 */
+	request.ms.maps = NULL;
+	line = disasm_line__new(&request);
+	if (line)
+		annotation_line__add(&line->al, &symbol__annotation(args->ms.sym)->src->source);
+	return line ? 0 : ENOMEM;
 }
 
 int nee_annotation_add_source(struct annotate_args *args, const char *text, int line_number)

@@ -20,7 +20,7 @@ struct nee_bpf_function {
 	size_t btf_size;
 };
 
-/* Those that return an int return zero, or an error of perf annotate's. */
+/* Those that return an int return zero, a positive errno, or an error of perf annotate's. */
 int nee_annotation_function(struct annotate_args *args, struct nee_bpf_function *function);
 int nee_annotation_add_source(struct annotate_args *args, const char *text, int line_number);
 int nee_annotation_add_instruction(struct annotate_args *args, const char *text, uint64_t offset);
