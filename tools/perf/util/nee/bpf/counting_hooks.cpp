@@ -2,6 +2,7 @@
 #include "nee/bpf/counting_hooks.h"
 
 #include <bpf/libbpf.h>
+#include <linux/lwfp.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -153,11 +154,30 @@ Prepared uprobe(const PerCpuValue &counter)
 	return prepare_on_event(counter, BPF_PROG_TYPE_KPROBE, attr);
 }
 
+Result<Fd> open_probe_set(const perf_event_attr &attr, const Fd &program)
+{
+	const lwfp_bpf bpf = {sizeof(bpf), 0, program.get(), 0, 0};
+	lwfp_site site = {};
+	site.addr = workload_function_address();
+	const lwfp_sites sites = {
+		sizeof(sites), 0, getpid(), 1, sizeof(site), 0, reinterpret_cast<uintptr_t>(&site)};
+
+	Fd set = open_perf_event(attr, 0);
+	if (!set || ioctl(set.get(), LWFP_IOC_ATTACH_BPF, &bpf) ||
+	    ioctl(set.get(), LWFP_IOC_ADD, &sites) < 0)
+		return fail_errno("cannot attach a BPF program");
+	errno = -site.status;
+	if (site.status)
+		return fail_errno("cannot probe perf's own code");
+	return set;
+}
+
 Prepared lwfp(const PerCpuValue &counter)
 {
 	perf_event_attr attr = NEE_TRY(event_of("lwfp", "CONFIG_LWFP"));
-	attr.config1 = workload_function_address();
-	return prepare_on_event(counter, BPF_PROG_TYPE_PERF_EVENT, attr);
+	attr.size = sizeof(attr);
+	return prepare(counter, {BPF_PROG_TYPE_KPROBE},
+		       [attr](const Fd &program) { return open_probe_set(attr, program); });
 }
 
 } // namespace

@@ -177,7 +177,8 @@ private:
 		NEE_CHECK(hook.attach());
 		Result<Programs> added = programs_run_by(workload);
 		NEE_CHECK(hook.detach());
-		NEE_CHECK(added);
+		if (!added)
+			return added;
 		for (const auto &program : always)
 			added->erase(program);
 		for (const auto &program : NEE_TRY(programs_run_by(workload))) {

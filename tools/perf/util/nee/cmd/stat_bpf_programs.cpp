@@ -52,8 +52,8 @@ private:
 
 class ProgramStat {
 public:
-	ProgramStat(const StatOptions &options, ProgramChoice choice)
-		: options_(options), choice_(std::move(choice)), output_(options)
+	ProgramStat(StatOptions options, ProgramChoice choice)
+		: options_(std::move(options)), choice_(std::move(choice)), output_(options_)
 	{
 	}
 
@@ -82,6 +82,7 @@ public:
 			return fail("no BPF program was loaded");
 		}
 		NEE_CHECK(print());
+		output_.print_maps();
 		output_.print_maps();
 		NEE_CHECK(output_.status());
 		NEE_CHECK(choice_.check_all_found());
@@ -151,7 +152,7 @@ private:
 		return {};
 	}
 
-	const StatOptions &options_;
+	StatOptions options_;
 	ProgramChoice choice_;
 	StatOutput output_;
 	std::deque<WatchedProgram> programs_;
@@ -171,7 +172,8 @@ Result<int> stat_bpf_programs(StatOptions options)
 	if (!options.events.empty() || options.latency || !options.by.empty() ||
 	    options.repeat != 1)
 		return fail("--bpf-prog cannot be used with -e, -r, --by or --latency");
-	return ProgramStat(options, NEE_TRY(ProgramChoice::parse(options.bpf_programs))).run();
+	ProgramChoice choice = NEE_TRY(ProgramChoice::parse(options.bpf_programs));
+	return ProgramStat(std::move(options), std::move(choice)).run();
 }
 
 } // namespace nee
