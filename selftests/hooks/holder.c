@@ -3,7 +3,6 @@
  * holder OBJECT             attaches it, prints "READY PID", and then for each line of input
  *                           "N" calls getppid N times; ends with its input
  * holder OBJECT calls N     attaches it, calls getppid N times and exits
- * holder OBJECT busy MS     the same, for so much CPU time
  * holder OBJECT pin FOLDER  attaches it and leaves its links in a folder of bpffs
  *
  * XDP programs go on lo through netlink, and those called *_by_ioctl on their
@@ -19,7 +18,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 static void attach_by_ioctl(const struct bpf_program *program)
@@ -80,17 +78,12 @@ int main(int argc, char **argv)
 
 	object = argc > 1 ? bpf_object__open(argv[1]) : NULL;
 	if (!object || bpf_object__load(object))
-		errx(1, "usage: holder OBJECT [calls N | busy MS | pin FOLDER]");
+		errx(1, "usage: holder OBJECT [calls N | pin FOLDER]");
 	bpf_object__for_each_program(program, object)
 		attach(program, strcmp(mode, "pin") ? NULL : argv[3]);
 
 	if (!strcmp(mode, "calls")) {
 		call(atol(argv[3]));
-	} else if (!strcmp(mode, "busy")) {
-		clock_t end = clock() + atol(argv[3]) * (CLOCKS_PER_SEC / 1000);
-
-		while (clock() < end)
-			call(20);
 	} else if (!*mode) {
 		setlinebuf(stdout);
 		printf("READY %d\n", getpid());

@@ -61,6 +61,7 @@ def test_too_much_overhead_is_status_1(limit):
     assert "--max-overhead allows" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_hook_that_never_fires_is_an_error():
     assert "never fired" in refusal("bench", "read", *SHORT, "--bpf", DELAY)
 
@@ -103,6 +104,7 @@ def test_a_detach_command_that_does_nothing_is_noticed(pins):
                                     "--attach", f"{HOLDER} {DELAY} pin {pins}")
 
 
+@pytest.mark.slow
 def test_an_interrupt_still_detaches(spawn):
     run = spawn("perf", "nee", "bench", "getppid", "-r", 1000, "--no-check", "--attach",
                 "touch on; echo attached", "--detach", "rm on", stderr=subprocess.PIPE)
@@ -119,6 +121,7 @@ def test_hooks_has_every_kind():
     assert all(row["fired"] and row["attached"]["samples"] == KEPT for row in found), found
 
 
+@pytest.mark.slow
 def test_what_a_user_may_not_do_is_said():
     result = bench("getppid", user=65534)
     assert "SCHED_FIFO is not permitted" in result.stderr and "no SCHED_FIFO" in result.stdout

@@ -54,6 +54,8 @@ struct nee_rewrite {
 	/* The sample that the callback is looking at */
 	struct perf_sample *sample;
 	struct evsel *evsel;
+	/* Or the symbol */
+	const struct perf_record_ksymbol *ksymbol;
 
 	u64 chain[MAX_RECORD / sizeof(u64) + 1];
 	u64 record[MAX_RECORD / sizeof(u64) + 1];
@@ -169,6 +171,64 @@ static int copy_task(const struct perf_tool *tool, union perf_event *event,
 	return track_and_copy(tool, event, sample, machine);
 }
 
+static int copy_ksymbol(const struct perf_tool *tool, union perf_event *event,
+			struct perf_sample *sample, struct machine *machine __maybe_unused)
+{
+	struct nee_rewrite *rewrite = rewrite_of(tool);
+	const struct perf_record_ksymbol *ksymbol = &event->ksymbol;
+	struct nee_bpf_symbol symbol = {
+		.start = ksymbol->addr,
+		.size = ksymbol->len,
+		.name = ksymbol->name,
+		.tid = sample->tid,
+		.gone = ksymbol->flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER,
+		/* perf made the record from kallsyms, which has no sizes. */
+		.size_is_a_guess = !sample->time && is_bpf_image(ksymbol->name),
+	};
+
+	if (ksymbol->ksym_type != PERF_RECORD_KSYMBOL_TYPE_BPF)
+		return put(rewrite, event);
+	rewrite->ksymbol = ksymbol;
+	rewrite->ops->bpf_symbol(rewrite->context, &symbol);
+	return 0;
+}
+
+/* Where the sample id starts. */
+static size_t ksymbol_size(const char *name)
+{
+	return offsetof(struct perf_record_ksymbol, name) +
+	       PERF_ALIGN(strlen(name) + 1, sizeof(u64));
+}
+
+void nee_rewrite_add_bpf_symbol(struct nee_rewrite *rewrite, const struct nee_bpf_symbol *symbol)
+{
+	const struct perf_record_ksymbol *model = rewrite->ksymbol;
+	size_t id_size = model->header.size - ksymbol_size(model->name);
+	size_t size = ksymbol_size(symbol->name);
+	/* put() needs the other buffer. */
+	union perf_event *event = memset(rewrite->chain, 0, size);
+
+	event->header = model->header;
+	event->header.size = size + id_size;
+	event->ksymbol.addr = symbol->start;
+	event->ksymbol.len = symbol->size;
+	event->ksymbol.ksym_type = model->ksym_type;
+	event->ksymbol.flags = symbol->gone ? PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER : 0;
+	memcpy(event->ksymbol.name, symbol->name, strlen(symbol->name));
+	memcpy((char *)event + size, (const char *)model + ksymbol_size(model->name), id_size);
+	put(rewrite, event);
+}
+
+static int copy_bpf_event(const struct perf_tool *tool, union perf_event *event,
+			  struct perf_sample *sample, struct machine *machine __maybe_unused)
+{
+	struct nee_rewrite *rewrite = rewrite_of(tool);
+
+	if (event->bpf.type == PERF_BPF_EVENT_PROG_LOAD)
+		rewrite->ops->bpf_load(rewrite->context, sample->tid, event->bpf.id);
+	return put(rewrite, event);
+}
+
 static u64 copied_sample_type(const struct evsel *evsel)
 {
 	return evsel->core.attr.sample_type & ~STACK_DUMP;
@@ -252,6 +312,8 @@ static int copy_sample(const struct perf_tool *tool, union perf_event *event,
 		.tid = sample->tid,
 		.time = sample->time,
 		.in_user_mode = sample->cpumode == PERF_RECORD_MISC_USER,
+		.measures_time = evsel__is_clock(evsel) ||
+				 evsel__match(evsel, HARDWARE, HW_CPU_CYCLES),
 		.user_regs = unpack_registers(sample->user_regs, regs) ? regs : NULL,
 		.stack = sample->user_stack.data,
 		.stack_size = sample->user_stack.size,
@@ -317,8 +379,8 @@ static void init_tool(struct perf_tool *tool)
 	tool->context_switch = copy_record;
 	tool->throttle = copy_record;
 	tool->unthrottle = copy_record;
-	tool->ksymbol = copy_record;
-	tool->bpf = copy_record;
+	tool->ksymbol = copy_ksymbol;
+	tool->bpf = copy_bpf_event;
 	tool->text_poke = copy_record;
 	tool->event_update = copy_event_update;
 	tool->finished_round = copy_round;

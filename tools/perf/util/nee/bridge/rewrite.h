@@ -47,6 +47,7 @@ struct nee_sample {
 	uint32_t tid;
 	uint64_t time;
 	bool in_user_mode;
+	bool measures_time;	/* it is of cycles or of a clock */
 	/* Indexed by PERF_REG_X86_*; NULL without a 64-bit task's registers. */
 	const uint64_t *user_regs;
 	const char *stack;
@@ -62,10 +63,23 @@ struct nee_sample {
 	size_t raw_size;
 };
 
+/* A BPF function, trampoline or dispatcher. */
+struct nee_bpf_symbol {
+	uint64_t start;
+	uint32_t size;
+	const char *name;
+	uint32_t tid;
+	bool gone;
+	bool size_is_a_guess;
+};
+
 struct nee_rewrite_ops {
 	void (*mapping)(void *context, const struct nee_mapping *mapping);
 	void (*task)(void *context, const struct nee_task *task);
 	void (*sample)(void *context, struct nee_sample *sample);
+	/* Its record is not copied: the callback adds those that it wants. */
+	void (*bpf_symbol)(void *context, const struct nee_bpf_symbol *symbol);
+	void (*bpf_load)(void *context, uint32_t tid, uint32_t program);
 };
 
 struct nee_rewrite_totals {
@@ -90,6 +104,9 @@ int nee_rewrite_records(struct nee_rewrite *rewrite, const struct nee_rewrite_op
 /* From the sample callback: puts an MMAP2 record just before that sample. */
 void nee_rewrite_add_mapping(struct nee_rewrite *rewrite, const struct nee_mapping *mapping,
 			     const void *build_id, size_t build_id_size);
+
+/* From the bpf_symbol callback: puts a KSYMBOL record at that time. */
+void nee_rewrite_add_bpf_symbol(struct nee_rewrite *rewrite, const struct nee_bpf_symbol *symbol);
 
 /* Completes the copy. Every file that a sample touches must exist by now. */
 int nee_rewrite_header(struct nee_rewrite *rewrite, bool fill_build_id_cache);

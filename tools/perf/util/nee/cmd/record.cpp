@@ -6,6 +6,7 @@
 #include "nee/cmd/bpf_options.h"
 #include "nee/cmd/commands.h"
 #include "nee/cmd/options.h"
+#include "nee/cmd/record_bpf.h"
 #include "nee/cmd/record_sampler.h"
 #include "nee/cmd/record_signals.h"
 #include "nee/output/flamegraph.h"
@@ -21,6 +22,7 @@ struct RecordOptions {
 	SamplingOptions sampling;
 	std::string output = "perf.data";
 	std::string flamegraph;
+	std::string bpf_programs;
 	bool no_cache = false;
 };
 
@@ -64,6 +66,8 @@ Result<RecordOptions> parse(int argc, const char **argv)
 		 flag_option('N', "no-buildid-cache", "do not update the build-id cache",
 			     options.no_cache),
 		 flag_option(0, "no-args", "do not keep the arguments of probes", no_arguments),
+		 text_option(0, "bpf-prog", "id|name|all",
+			     "profile BPF programs that are loaded already", options.bpf_programs),
 		 text_option(0, "flamegraph", "file", "also write a flame graph, as HTML",
 			     options.flamegraph)}));
 
@@ -146,6 +150,8 @@ Result<int> cmd_record(int argc, const char **argv)
 		command_line += format(" %s", argv[i]);
 
 	RecordOptions options = NEE_TRY(parse(argc, argv));
+	BpfRecording bpf =
+		NEE_TRY(BpfRecording::prepare(options.bpf_programs, options.run, options.sampling));
 	auto session = NEE_TRY(Session::open(options.run.target, options.run.events, true));
 
 	// Until here Ctrl-C ends the tool at once, so there must be no file to remove.
@@ -172,6 +178,7 @@ Result<int> cmd_record(int argc, const char **argv)
 		fprintf(stderr, "[ perf nee record: wrote %s ]\n",
 			printable(options.flamegraph).c_str());
 	}
+	NEE_CHECK(bpf.summarize(finished.bpf));
 	return outcome.status;
 }
 

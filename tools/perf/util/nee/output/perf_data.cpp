@@ -18,12 +18,16 @@ namespace {
 class SampleEditor {
 public:
 	SampleEditor(const CodeLog &log, nee_rewrite *rewrite, CodeStore &store)
-		: code_(log, rewrite, store)
+		: code_(log, rewrite, store), bpf_code_([rewrite](const nee_bpf_symbol &symbol) {
+			  nee_rewrite_add_bpf_symbol(rewrite, &symbol);
+		  })
 	{
 	}
 
 	static SampleEditor &of(void *context) { return *static_cast<SampleEditor *>(context); }
 	RecordedCode &code() { return code_; }
+	BpfCode &bpf_code() { return bpf_code_; }
+	BpfProfile &bpf_profile() { return bpf_profile_; }
 	EnclaveStates &states() { return states_; }
 	const RecordedArguments &arguments() const { return arguments_; }
 	void add_probe(int event, const HitLayouts &layouts) { layouts_[event] = &layouts; }
@@ -32,6 +36,7 @@ public:
 	{
 		const std::vector<EnclaveFrame> inside = states_.frames_of(sample);
 
+		bpf_profile_.add(sample, bpf_code_);
 		name_arguments(sample);
 		code_.advance_to(sample.time);
 		if (sample.in_user_mode && !inside.empty())
@@ -134,6 +139,8 @@ private:
 	}
 
 	RecordedCode code_;
+	BpfCode bpf_code_;
+	BpfProfile bpf_profile_;
 	EnclaveStates states_;
 	std::map<int, const HitLayouts *> layouts_; // by event
 	RecordedArguments arguments_;
@@ -147,6 +154,12 @@ constexpr nee_rewrite_ops EDITOR_OPS = {
 	},
 	[](void *editor, const nee_task *task) { SampleEditor::of(editor).code().on_task(*task); },
 	[](void *editor, nee_sample *sample) { SampleEditor::of(editor).edit(*sample); },
+	[](void *editor, const nee_bpf_symbol *symbol) {
+		SampleEditor::of(editor).bpf_code().on_symbol(*symbol);
+	},
+	[](void *editor, uint32_t tid, uint32_t program) {
+		SampleEditor::of(editor).bpf_code().on_load(tid, program);
+	},
 };
 
 Status check(int result)
@@ -185,7 +198,9 @@ Result<FinishedRecording> finish_recording(const FinishOptions &options, const C
 		editor.states().finish_index();
 	}
 	NEE_CHECK(check(nee_rewrite_records(rewrite.get(), &EDITOR_OPS, &editor, &totals)));
-	FinishedRecording finished = {totals.samples, totals.lost, store.finish()};
+	editor.bpf_profile().set_programs(editor.bpf_code().programs());
+	FinishedRecording finished = {totals.samples, totals.lost, store.finish(),
+				      std::move(editor.bpf_profile())};
 
 	for (const auto &more : {editor.states().warnings(), editor.arguments().warnings()})
 		finished.warnings.insert(finished.warnings.end(), more.begin(), more.end());

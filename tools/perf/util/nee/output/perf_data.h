@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "nee/output/bpf_profile.h"
 #include "nee/probe/code_log.h"
 #include "nee/probe/hit_layout.h"
 #include "nee/result.h"
@@ -30,6 +31,7 @@ struct FinishedRecording {
 	uint64_t samples;
 	uint64_t lost;
 	std::vector<std::string> warnings;
+	BpfProfile bpf;
 };
 
 // Turns what perf record wrote into a file that names the log's nested code, and
