@@ -24,7 +24,7 @@ $(O)/rust-O%.o: signatures.rs | $(O)/runtime
 	MAKEFLAGS= $(RUSTC) --crate-type lib --emit obj -g -C opt-level=$* -C panic=abort \
 		-C debug-assertions=off -o $@ $<
 
-$(O)/entry.o: entry.c | $(O)/runtime
+$(O)/entry.o: entry.c probed.h | $(O)/runtime
 	$(CC) $(FLAGS) -c -o $@ $<
 
 $(addprefix $(O)/,$(BUILDS)): %: %.o $(O)/entry.o

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The ways in, for a program, examples/loader and examples/enclave. */
-
-void exercise(void);
+#include "probed.h"
 
 int main(void)
 {

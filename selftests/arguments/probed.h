@@ -5,6 +5,11 @@
 /* A weak function could be replaced, so no compiler changes or drops a call of it. */
 #define PROBED	__attribute__((noinline, weak))
 /* This one it may take apart. */
-#define LOCAL	static __attribute__((noinline))
+#define LOCAL	__attribute__((noinline))
+
+#ifdef __cplusplus
+extern "C"
+#endif
+void exercise(void);
 
 #endif

@@ -77,7 +77,7 @@ PROBED long probed_loop(long round, int flags)
 	return round * flags;
 }
 
-LOCAL long reduced(int constant, long unused, const struct pair *pair, long kept)
+static LOCAL long reduced(int constant, long unused, const struct pair *pair, long kept)
 {
 	return constant * kept + pair->second;
 }

@@ -2,6 +2,7 @@
 #include <cinttypes>
 #include <cstdio>
 #include <optional>
+#include <unistd.h>
 
 #include "nee/cmd/bpf_options.h"
 #include "nee/cmd/commands.h"
@@ -98,6 +99,15 @@ Result<Files> create_files(const RecordOptions &options)
 	return files;
 }
 
+// Some of perf's failures to write are silent, so ask the disk itself. It spoils `output`.
+Error blame_disk_or(const Error &error, PendingFile &output)
+{
+	lseek(output.fd(), 0, SEEK_END);
+	const Status room = output.write(std::string(PAGE_BYTES, '\0'));
+
+	return room ? error : room.error();
+}
+
 // The session ends here, so that a live target is free of probes while the file is finished.
 Result<Outcome> measure(std::unique_ptr<Session> session, const RecordOptions &options,
 			const std::string &path)
@@ -114,7 +124,7 @@ Result<Outcome> measure(std::unique_ptr<Session> session, const RecordOptions &o
 }
 
 Result<FinishedRecording> finish(const RecordOptions &options, const Outcome &outcome,
-				 PendingFile &raw, const PendingFile &output)
+				 PendingFile &raw, PendingFile &output)
 {
 	auto finished = finish_recording({raw.path(), output.path(), options.output + ".code",
 					  outcome.sampled.probes, !options.no_cache,
@@ -124,7 +134,7 @@ Result<FinishedRecording> finish(const RecordOptions &options, const Outcome &ou
 
 	if (!finished && raw.commit_as(kept))
 		return fail("%s; perf record's own file is kept as %s",
-			    finished.error().message.c_str(), kept.c_str());
+			    blame_disk_or(finished.error(), output).message.c_str(), kept.c_str());
 	return finished;
 }
 
@@ -157,7 +167,11 @@ Result<int> cmd_record(int argc, const char **argv)
 	// Until here Ctrl-C ends the tool at once, so there must be no file to remove.
 	outlast_signals();
 	auto [output, raw, graph] = NEE_TRY(create_files(options));
-	Outcome outcome = NEE_TRY(measure(std::move(session), options, raw.path()));
+	const Result<Outcome> measured = measure(std::move(session), options, raw.path());
+
+	if (!measured)
+		return blame_disk_or(measured.error(), output);
+	const Outcome &outcome = *measured;
 
 	if (!outcome.started)
 		return outcome.status;

@@ -224,6 +224,13 @@ private:
 		if (!from_caller &&
 		    (site_.at_entry || (description_.everywhere && in_prologue(site_))))
 			return not_stored_yet();
+		// clang's frame base stays rbp, even once the epilogue has restored the caller's.
+		if (subject_ == Subject::Object && base->operations[0].atom == DW_OP_reg6) {
+			const auto frame = frame_address();
+
+			if (frame && !frame->empty() && frame->front().imm != PERF_REG_X86_BP)
+				return Error{"the frame is not in place"};
+		}
 		return push(plus(NEE_TRY(evaluate(*base, Subject::FrameBase)), offset));
 	}
 
