@@ -2,6 +2,7 @@
 #include "nee/image/parameters.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <dwarf.h>
 #include <set>
 
@@ -323,11 +324,17 @@ public:
 		return functions->second.find(address);
 	}
 
-	Dwarf_CFI *frames()
+	// One file can describe some functions in .eh_frame, and others in .debug_frame.
+	Dwarf_CFI *frames_at(uint64_t address)
 	{
+		Dwarf_Frame *frame = nullptr;
+
 		if (!eh_frame_)
 			eh_frame_.reset(dwarf_getcfi_elf(elf_->handle()));
-		return eh_frame_ ? eh_frame_.get() : dwarf_getcfi(dwarf_.get());
+		if (dwarf_cfi_addrframe(eh_frame_.get(), address, &frame))
+			return dwarf_getcfi(dwarf_.get());
+		free(frame);
+		return eh_frame_.get();
 	}
 
 private:
@@ -375,7 +382,7 @@ Operands Parameters::at(const std::shared_ptr<const ElfImage> &elf, uint64_t bia
 		return {};
 	const bool at_entry = address - bias == entry_of(*die);
 	const DwarfSite site{*die, address - bias, bias, at_entry,
-			     at_entry ? nullptr : file.frames()};
+			     at_entry ? nullptr : file.frames_at(address - bias)};
 	std::vector<Parameter> parameters;
 
 	for (Dwarf_Die parameter : parameters_of(*die)) {
