@@ -122,6 +122,16 @@ def test_hooks_has_every_kind():
 
 
 @pytest.mark.slow
+def test_a_kind_that_is_lacking_is_marked():
+    script = "mount -t tmpfs none /sys/kernel/btf && perf nee bench --hooks -n 60 -r 6"
+    text = subprocess.check_output(["unshare", "-m", "sh", "-c", script], text=True,
+                                   timeout=TIMEOUT)
+    lacking = [line for line in text.splitlines() if "not available" in line]
+    assert [line.split()[0] for line in lacking] == ["fentry", "fexit"]
+    assert "CONFIG_DEBUG_INFO_BTF" in lacking[0] and "\nlwfp " in text
+
+
+@pytest.mark.slow
 def test_what_a_user_may_not_do_is_said():
     result = bench("getppid", user=65534)
     assert "SCHED_FIFO is not permitted" in result.stderr and "no SCHED_FIFO" in result.stdout
