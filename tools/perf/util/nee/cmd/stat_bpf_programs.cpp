@@ -83,7 +83,6 @@ public:
 		}
 		NEE_CHECK(print());
 		output_.print_maps();
-		output_.print_maps();
 		NEE_CHECK(output_.status());
 		NEE_CHECK(choice_.check_all_found());
 		return report_outcome(*session);
