@@ -49,8 +49,8 @@ static noinline void sample_host_side(struct perf_event *event, struct perf_samp
 /* Unlike a timer's, these overflows are the program's own doing: never throttle them. */
 void lwfp_sample(struct perf_event *event, struct pt_regs *regs, struct perf_raw_record *raw)
 {
+	struct perf_sample_data data __uninitialized;
 	struct hw_perf_event *hwc = &event->hw;
-	struct perf_sample_data data;
 	u64 period = hwc->last_period;
 
 	if (local64_sub_return(1, &hwc->period_left) > 0)
@@ -347,6 +347,7 @@ static int lwfp_event_init(struct perf_event *event)
 
 	if (is_sampling_event(event))
 		WRITE_ONCE(set->needs_regs, true);
+	lwfp_choose_output(event);
 	event->pmu_private = set;
 	if (armed_at_exec(event))
 		defer_to_exec(event);

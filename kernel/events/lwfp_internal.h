@@ -281,6 +281,9 @@ enum lwfp_source lwfp_event_source(const struct perf_event *event);
 void lwfp_sample(struct perf_event *event, struct pt_regs *regs, struct perf_raw_record *raw);
 void lwfp_arm_at_exec(bool secure);
 
+/* lwfp_output.c */
+void lwfp_choose_output(struct perf_event *event);
+
 /* lwfp_program.c */
 struct lwfp_program *lwfp_program_load(const struct lwfp_filter *request, bool for_site);
 struct lwfp_program *lwfp_program_compare(u32 reg, u64 mask, enum lwfp_cmp cmp, u64 value);
