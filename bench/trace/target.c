@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * usage: target cost            prints the nanoseconds of a call to each function
+ *        target CALLS [RATE]    calls on_nop(), RATE times a second or at full speed
+ */
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define SECOND		1000000000L
+#define BATCHES		5
+#define BATCH		200
+#define BURSTS_A_SECOND	1000
+
+#define FUNCTION(name, start)							\
+	long name(long a, long b);						\
+	asm(".text; .globl " #name "; .type " #name ", @function;"		\
+	    #name ":" start "; lea (%rdi, %rsi), %rax; ret; .size " #name ", . - " #name)
+
+FUNCTION(on_nop, "nop");
+FUNCTION(on_push, "push %rbp; pop %rbp");
+FUNCTION(on_mov, "mov %rdi, %rax");
+
+static long now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+/* The least of a few batches, since first use and other tasks only ever add. */
+static long cost_of(long (*function)(long, long))
+{
+	long least = LONG_MAX;
+
+	for (int batch = 0; batch < BATCHES; batch++) {
+		long start = now(), each;
+
+		for (long call = 0; call < BATCH; call++)
+			function(call, -7);
+		each = (now() - start) / BATCH;
+		if (each < least)
+			least = each;
+	}
+	return least;
+}
+
+static void sleep_until(long time)
+{
+	struct timespec until = { time / SECOND, time % SECOND };
+
+	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+}
+
+static void stream(long calls, long rate)
+{
+	long start = now(), burst = rate / BURSTS_A_SECOND;
+
+	for (long call = 0; call < calls; call++) {
+		if (burst && call % burst == 0)
+			sleep_until(start + call * SECOND / rate);
+		on_nop(call, -7);
+	}
+	fprintf(stderr, "target: %ld ns\n", now() - start);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 2)
+		return 2;
+	if (strcmp(argv[1], "cost"))
+		stream(atol(argv[1]), argc > 2 ? atol(argv[2]) : 0);
+	else
+		printf("%ld %ld %ld\n", cost_of(on_nop), cost_of(on_push), cost_of(on_mov));
+	return 0;
+}
