@@ -5,6 +5,7 @@
 #include <cinttypes>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "nee/text.h"
@@ -82,6 +83,10 @@ pid_t process_of(pid_t tid)
 
 size_t read_memory(pid_t tid, uint64_t address, void *buffer, size_t size)
 {
+	// This is several times quicker, but cannot reach an enclave or what may not be read.
+	const iovec local{buffer, size}, remote{reinterpret_cast<void *>(address), size};
+	if (process_vm_readv(tid, &local, 1, &remote, 1, 0) == ssize_t(size))
+		return size;
 	const Fd memory(open(format("/proc/%d/mem", tid).c_str(), O_RDONLY | O_CLOEXEC));
 	return std::max<ssize_t>(pread(memory.get(), buffer, size, address), 0);
 }
