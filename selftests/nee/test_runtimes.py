@@ -80,6 +80,14 @@ def test_a_running_jvm_is_probed_at_verified_entries_despite_its_perf_map(worklo
     assert calls(java.finish()).keys() <= {"branchy", "deep"}
 
 
+@pytest.mark.slow
+def test_a_launched_jvms_methods_and_stubs_name_its_samples():
+    record("-e", "cpu-clock:u", "-F", 1000, "--", *JAVA, "-XX:TieredStopAtLevel=1", "Probed",
+           "--wait", input="\n")
+    names = {stack[0] for _, stack in samples() if stack}
+    assert "Interpreter" in names and any(re.match(r"\S+ (java|Probed)\S+\(", n) for n in names)
+
+
 @pytest.mark.host
 def test_the_code_cache_agrees_with_the_jvms_own_lists(workload):
     def jcmd(command):
