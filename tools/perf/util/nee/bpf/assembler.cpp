@@ -141,18 +141,19 @@ Result<Fd> Assembler::load_program(const char *name, const ProgramKind &kind, bo
 		options.func_info_cnt = 1;
 		options.func_info_rec_size = sizeof(function);
 	}
-	return bpf_descriptor(bpf_prog_load(kind.type, name, "GPL", code.data(), code.size(), &options),
-			  "load a BPF program");
+	return bpf_descriptor(
+		bpf_prog_load(kind.type, name, "GPL", code.data(), code.size(), &options),
+		"load a BPF program");
 }
 
 Result<PerCpuValue> PerCpuValue::create(const char *name, size_t words)
 {
 	PerCpuValue value;
 	value.words_ = words;
-	value.map_ =
-		NEE_TRY(bpf_descriptor(bpf_map_create(BPF_MAP_TYPE_PERCPU_ARRAY, name, sizeof(uint32_t),
-						  words * sizeof(uint64_t), 1, nullptr),
-				   "create a BPF map"));
+	value.map_ = NEE_TRY(
+		bpf_descriptor(bpf_map_create(BPF_MAP_TYPE_PERCPU_ARRAY, name, sizeof(uint32_t),
+					      words * sizeof(uint64_t), 1, nullptr),
+			       "create a BPF map"));
 	return value;
 }
 

@@ -9,6 +9,7 @@
 #include "builtin.h"
 #include "opened_events.h"
 #include "util/cap.h"
+#include "util/event.h"
 #include "util/evsel.h"
 #include "util/perf_regs.h"
 
@@ -39,6 +40,8 @@ static int apply_extras(struct evsel *evsel)
 	/* perf's probes for missing features open the event before it sets inherit. */
 	attr->inherit = wanted.threads_only;
 	attr->inherit_thread = wanted.threads_only;
+	/* Later kernels refuse a callchain that might show them to an ordinary user. */
+	attr->exclude_callchain_kernel = !perf_event_paranoid_check(1);
 	if (wanted.enclave_states) {
 		if (attr->type == wanted.probe_type && attr->config == STATE_CONFIG) {
 			attr->sample_type |= PERF_SAMPLE_RAW;

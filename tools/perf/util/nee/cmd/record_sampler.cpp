@@ -60,8 +60,14 @@ std::vector<RecordedProbe> probes_of(const Session &session, const std::vector<E
 	std::vector<RecordedProbe> probes;
 
 	for (size_t i = 0; i < events.size(); i++) {
-		if (session.probe_set(i))
+		const ProbeSet *set = session.probe_set(i);
+
+		if (set)
 			probes.push_back({stand_in_for(i), events[i].text, session.layouts(i)});
+		if (set && set->stock()) {
+			probes.back().lost = set->stock()->totals().lost;
+			probes.back().entry_uprobes = set->stock()->entry_uprobes();
+		}
 	}
 	return probes;
 }
@@ -81,10 +87,12 @@ struct Invocation {
 
 	void add_probe(const std::string &name, const ProbeSet &set, uint64_t period)
 	{
-		const std::string terms = format("period=%" PRIu64 ",name=%s", period, name.c_str());
+		const std::string terms =
+			format("period=%" PRIu64 ",name=%s", period, name.c_str());
 
-		add("--event", set.fd() < 0 ? "emulation-faults/" + terms + "/u"
-					    : format("lwfp/share=1,fd=%d,%s/", set.fd(), terms.c_str()));
+		add("--event", set.fd() < 0
+				       ? "emulation-faults/" + terms + "/u"
+				       : format("lwfp/share=1,fd=%d,%s/", set.fd(), terms.c_str()));
 		if (set.stock())
 			stock.add(name, *set.stock());
 		probes++;
@@ -115,7 +123,8 @@ Invocation plan(const Session &session, const RunOptions &run, const SamplingOpt
 		if (const ProbeSet *set = session.probe_set(i)) {
 			record.add_probe(stand_in_for(i), *set,
 					 std::max<uint64_t>(sampling.period, 1));
-			record.extras.arguments |= run.events[i].detail == Detail::Values;
+			record.extras.arguments |= run.events[i].detail == Detail::Values &&
+						   (set->fd() >= 0 || set->stock()->has_bpf());
 		} else {
 			record.add("--event", run.events[i].text);
 			record.add("--filter", run.events[i].filter);
@@ -201,11 +210,11 @@ Result<Sampled> sample_session(Session &session, const RunOptions &run,
 	session.forget(control.get());
 	record.terminate();
 	NEE_CHECK(record.wait());
-	NEE_CHECK(ran);
-	const uint64_t lost = NEE_TRY(invocation.stock.finish(path));
-
+	if (!ran)
+		return ran.error();
+	NEE_CHECK(invocation.stock.finish(path));
 	return Sampled{probes_of(session, run.events), record.messages(),
-		       invocation.extras.enclave_states, lost};
+		       invocation.extras.enclave_states};
 }
 
 } // namespace nee

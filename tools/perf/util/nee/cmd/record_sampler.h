@@ -24,7 +24,6 @@ struct Sampled {
 	std::vector<RecordedProbe> probes;
 	std::vector<std::string> warnings;
 	bool enclave_states;
-	uint64_t lost; // by events that are not perf record's own, which the file may not tell
 };
 
 // Runs the session, with perf record writing to `path` from before the command

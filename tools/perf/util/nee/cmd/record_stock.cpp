@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/cmd/record_stock.h"
 
+#include <algorithm>
 #include <cstring>
 #include <fcntl.h>
 #include <map>
@@ -78,7 +79,7 @@ Status StockRecording::connect(pid_t recorder)
 			model = event.attr;
 			probe.id = event.id;
 		}
-		NEE_CHECK(probe.sites->sample_into(model, std::move(rings)));
+		NEE_CHECK(probe.sites->sample_into(model, std::move(rings), false));
 	}
 	return {};
 }
@@ -105,16 +106,12 @@ void StockRecording::relabel(char *record, size_t size) const
 		replace(size - sizeof(uint64_t));
 }
 
-Result<uint64_t> StockRecording::finish(const std::string &path) const
+Status StockRecording::finish(const std::string &path) const
 {
-	uint64_t lost = 0;
-	bool used = false;
-	for (const RecordedSites &probe : probes_) {
-		lost += probe.sites->totals().lost;
-		used |= probe.sites->uprobes_armed() || probe.sites->registers_armed();
-	}
-	if (!used)
-		return lost;
+	if (std::none_of(probes_.begin(), probes_.end(), [](const RecordedSites &probe) {
+		    return probe.sites->uprobes_armed() || probe.sites->registers_armed();
+	    }))
+		return {};
 
 	const Fd file(open(path.c_str(), O_RDWR | O_CLOEXEC));
 	FileStart start;
@@ -137,7 +134,7 @@ Result<uint64_t> StockRecording::finish(const std::string &path) const
 		if (!done || pwrite(file.get(), piece.data(), done, offset) != ssize_t(done))
 			return fail_errno("cannot finish what perf record wrote");
 	}
-	return lost;
+	return {};
 }
 
 } // namespace nee

@@ -22,8 +22,8 @@ public:
 	void enter_recorder() const;
 	// Once its events are enabled.
 	Status connect(pid_t recorder);
-	// Once it has ended. Returns the samples that these sites lost.
-	Result<uint64_t> finish(const std::string &path) const;
+	// Once it has ended.
+	Status finish(const std::string &path) const;
 
 private:
 	struct RecordedSites {

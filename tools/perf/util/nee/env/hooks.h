@@ -10,9 +10,19 @@ namespace nee {
 // An instruction that a runtime passes as it publishes code. The thread waits
 // there until that code has been armed.
 struct Hook {
+	// The system call that the hook stands before, for a watch that holds only at those.
+	enum class Call {
+		None,
+		OpenOfMap, // of a path that starts with PERF_MAP_PREFIX
+		Write	   // to `fd`, or any if that is negative; the values are its arguments
+	};
+	static constexpr std::string_view PERF_MAP_PREFIX = "/tmp/perf-";
+
 	uint64_t address;
 	uint64_t semaphore = 0;
 	Expression program = {}; // statements, as for LWFP_IOC_ADD_PROGRAM; or none
+	Call call = Call::None;
+	int fd = -1;
 };
 
 struct HookHit {

@@ -31,7 +31,7 @@ bool can_hold_generated_code(const Mapping &mapping)
 
 Expression at_open_of_map()
 {
-	constexpr std::string_view PREFIX = "/tmp/perf-";
+	constexpr std::string_view PREFIX = Hook::PERF_MAP_PREFIX;
 	Expression program;
 	for (const uint64_t offset : {size_t(0), PREFIX.size() - sizeof(uint64_t)})
 		program.insert(program.end(),
@@ -86,7 +86,7 @@ void MapWrites::refresh(const Process &process, const std::optional<struct stat>
 	if (!generates_code_ && mappings_version_ != process.mappings_version() &&
 	    std::any_of(mappings.begin(), mappings.end(), can_hold_generated_code)) {
 		generates_code_ = search_due_ = true;
-		setup_->add_hook(process, {open_, 0, at_open_of_map()});
+		setup_->add_hook(process, {open_, 0, at_open_of_map(), Hook::Call::OpenOfMap});
 	}
 	mappings_version_ = process.mappings_version();
 	search_due_ |= missed;
@@ -113,7 +113,8 @@ void MapWrites::search(const Process &process, const struct stat &map)
 void MapWrites::hook_write(const Process &process, int fd)
 {
 	setup_->remove_hook(process, write_);
-	fd_ = fd != NO_FD && setup_->add_hook(process, {write_, 0, at_write_to(fd)}) ? fd : NO_FD;
+	const Hook hook = {write_, 0, at_write_to(fd), Hook::Call::Write, fd};
+	fd_ = fd != NO_FD && setup_->add_hook(process, hook) ? fd : NO_FD;
 	caught_up_ = false;
 	strays_ = 0;
 }

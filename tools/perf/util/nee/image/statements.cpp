@@ -54,8 +54,8 @@ bool has_conditions(const Expression &statements)
 {
 	// A site with no values has a constant one, so that its hits carry its cookie.
 	const Expression conditions = conditions_of(statements);
-	return !conditions.empty() && !(conditions.size() == 2 &&
-					conditions[0].op == LWFP_OP_CONST && conditions[0].imm);
+	return !conditions.empty() &&
+	       !(conditions.size() == 2 && conditions[0].op == LWFP_OP_CONST && conditions[0].imm);
 }
 
 bool reads_memory(const Expression &statements)

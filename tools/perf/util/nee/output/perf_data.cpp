@@ -30,7 +30,12 @@ public:
 	BpfProfile &bpf_profile() { return bpf_profile_; }
 	EnclaveStates &states() { return states_; }
 	const RecordedArguments &arguments() const { return arguments_; }
-	void add_probe(int event, const HitLayouts &layouts) { layouts_[event] = &layouts; }
+
+	void add_probe(int event, const RecordedProbe &probe)
+	{
+		layouts_[event] = &probe.layouts;
+		entry_uprobes_.insert(probe.entry_uprobes.begin(), probe.entry_uprobes.end());
+	}
 
 	void edit(nee_sample &sample)
 	{
@@ -95,7 +100,11 @@ private:
 			       chain_.begin() + 1;
 
 		if (first < chain_.size() && sample.user_regs && sample.stack_size) {
-			if (auto caller = skipped_caller(sample))
+			const auto caller = skipped_caller(sample);
+			const bool found = entry_uprobes_.count(sample.ip) &&
+					   first + 1 < chain_.size() && caller == chain_[first + 1];
+
+			if (caller && !found)
 				chain_.insert(chain_.begin() + first + 1, *caller);
 		}
 		for (size_t i = first; i < chain_.size(); i++)
@@ -145,6 +154,7 @@ private:
 	std::map<int, const HitLayouts *> layouts_; // by event
 	RecordedArguments arguments_;
 	Unwinder unwinder_;
+	std::set<uint64_t> entry_uprobes_;
 	std::vector<uint64_t> chain_;
 };
 
@@ -181,13 +191,15 @@ Result<FinishedRecording> finish_recording(const FinishOptions &options, const C
 	CodeStore store(options.code_folder);
 	SampleEditor editor(log, rewrite.get(), store);
 	nee_rewrite_totals totals;
+	uint64_t lost_elsewhere = 0;
 
 	for (const RecordedProbe &probe : options.probes) {
 		const int event = nee_rewrite_rename_event(rewrite.get(), probe.stand_in.c_str(),
 							   probe.name.c_str());
 
 		NEE_CHECK(check(std::min(event, 0)));
-		editor.add_probe(event, probe.layouts);
+		editor.add_probe(event, probe);
+		lost_elsewhere += probe.lost;
 	}
 	if (options.enclave_states) {
 		const auto note = [](void *states, const nee_ring_record *record) {
@@ -199,8 +211,8 @@ Result<FinishedRecording> finish_recording(const FinishOptions &options, const C
 	}
 	NEE_CHECK(check(nee_rewrite_records(rewrite.get(), &EDITOR_OPS, &editor, &totals)));
 	editor.bpf_profile().set_programs(editor.bpf_code().programs());
-	FinishedRecording finished = {totals.samples, totals.lost, store.finish(),
-				      std::move(editor.bpf_profile())};
+	FinishedRecording finished = {totals.samples, std::max(totals.lost, lost_elsewhere),
+				      store.finish(), std::move(editor.bpf_profile())};
 
 	for (const auto &more : {editor.states().warnings(), editor.arguments().warnings()})
 		finished.warnings.insert(finished.warnings.end(), more.begin(), more.end());

@@ -2,6 +2,7 @@
 #ifndef PERF_NEE_OUTPUT_PERF_DATA_H
 #define PERF_NEE_OUTPUT_PERF_DATA_H
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct RecordedProbe {
 	std::string stand_in; // its name in the input, since perf cannot parse the real one
 	std::string name;
 	HitLayouts layouts;
+	uint64_t lost = 0; // by events that were not perf record's; the input may not tell of all
+	std::set<uint64_t> entry_uprobes = {}; // where the kernel may have found the caller itself
 };
 
 struct FinishOptions {

@@ -83,11 +83,12 @@ Result<std::vector<Fd>> run_at(pid_t pid, uint64_t address, const Fd &program)
 {
 	perf_event_attr attr = {};
 	attr.sample_period = 1;
-	return open_all(pid, address, attr, {ANY_CPU}, [&](const Fd &event, const Ring &) -> Status {
-		if (ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, program.get()))
-			return fail_errno("cannot attach BPF to a debug register");
-		return {};
-	});
+	return open_all(pid, address, attr, {ANY_CPU},
+			[&](const Fd &event, const Ring &) -> Status {
+				if (ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, program.get()))
+					return fail_errno("cannot attach BPF to a debug register");
+				return {};
+			});
 }
 
 } // namespace nee

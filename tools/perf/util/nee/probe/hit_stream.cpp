@@ -103,8 +103,13 @@ Result<std::unique_ptr<HitStream>> HitStream::open(Session &session, const Targe
 	HitStream &self = *stream;
 	for (size_t index = 0; index < events.size(); index++) {
 		if (const ProbeSet *set = session.probe_set(index))
-			self.sources_.push_back(
-				{events[index].text, index, {}, set->counting_event(), {}, nullptr, set->stock()});
+			self.sources_.push_back({events[index].text,
+						 index,
+						 {},
+						 set->counting_event(),
+						 {},
+						 nullptr,
+						 set->stock()});
 		else if (!probes_only)
 			NEE_CHECK(self.add_perf_events(events[index], index));
 	}
@@ -218,7 +223,7 @@ Status HitStream::connect_stock_sites()
 		rings.push_back({ring.cpu(), ring.fd()});
 	for (const HitSource &source : sources_) {
 		if (source.stock)
-			NEE_CHECK(source.stock->sample_into(source.attr, rings));
+			NEE_CHECK(source.stock->sample_into(source.attr, rings, true));
 	}
 	return {};
 }
@@ -305,10 +310,13 @@ void HitStream::deliver_sample(std::string_view record)
 	HitSource &source = *known;
 	const size_t raw = sizeof(sample) +
 			   (source.attr.sample_type & PERF_SAMPLE_PERIOD ? sizeof(uint64_t) : 0);
+	std::string_view data = record.substr(raw + sizeof(uint32_t), load<uint32_t>(record, raw));
+	if (source.stock)
+		data = source.stock->complete(sample.pid, sample.ip, data,
+					      record.substr(raw + sizeof(uint32_t) + data.size()));
 	source.delivered++;
-	handlers_.hit({source.event, size_t(known - sources_.data()), sample.time, sample.pid, sample.tid,
-		       names_.of(sample.tid), sample.ip,
-		       record.substr(raw + sizeof(uint32_t), load<uint32_t>(record, raw))});
+	handlers_.hit({source.event, size_t(known - sources_.data()), sample.time, sample.pid,
+		       sample.tid, names_.of(sample.tid), sample.ip, data});
 }
 
 Status HitStream::finish()

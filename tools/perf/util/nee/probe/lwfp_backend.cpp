@@ -344,8 +344,7 @@ Result<std::unique_ptr<Backend>> open_lwfp_backend()
 	const Result<std::string> text = read_file(PMU_TYPE_FILE);
 	const auto type = text ? parse_number(trim(*text)) : std::nullopt;
 	if (!type)
-		return fail(
-			"this kernel has no LWFP, which elwfp: events need; boot one built with CONFIG_LWFP");
+		return fail("this kernel has no LWFP; boot one built with CONFIG_LWFP");
 	Fd control = NEE_TRY(open_owner(*type, false));
 	return std::unique_ptr<Backend>(new LwfpBackend(*type, std::move(control)));
 }

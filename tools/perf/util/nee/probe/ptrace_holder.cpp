@@ -26,10 +26,13 @@ constexpr unsigned MOST_CALLS = 20000;
 
 // x86-64's numbers; perf builds with a short list that hides the C library's.
 enum SystemCall : uint64_t {
+	WRITE = 1,
+	OPEN = 2,
 	MMAP = 9,
 	MPROTECT = 10,
 	CLONE = 56,
 	VFORK = 58,
+	OPENAT = 257,
 	PKEY_MPROTECT = 329,
 	CLONE3 = 435
 };
@@ -48,6 +51,20 @@ Range new_code(const user_regs_struct &regs)
 	if (regs.orig_rax == MPROTECT || regs.orig_rax == PKEY_MPROTECT)
 		return {regs.rdi, regs.rdi + regs.rsi};
 	return {};
+}
+
+bool opens_perf_map(pid_t tid, const user_regs_struct &regs)
+{
+	if (regs.orig_rax != OPEN && regs.orig_rax != OPENAT)
+		return false;
+	std::string start(Hook::PERF_MAP_PREFIX.size(), '\0');
+	read_memory(tid, regs.orig_rax == OPEN ? regs.rdi : regs.rsi, start.data(), start.size());
+	return start == Hook::PERF_MAP_PREFIX;
+}
+
+Notice notice_of(Notice::Type type, pid_t pid = 0)
+{
+	return {type, 0, pid, 0, {}, {}};
 }
 
 // Of the call that made a thread, which starts with a copy of its maker's registers.
@@ -80,12 +97,12 @@ public:
 			signalfd_siginfo ignored;
 			poll(waits, std::size(waits), held_.empty() ? -1 : int(setup_.hold_ms));
 			if (waits[1].revents)
-				connected = take_release();
+				connected = take_request();
 			if (waits[0].revents && read(changes.get(), &ignored, sizeof(ignored)) > 0)
 				take_changes();
 			// A tool that is stopped or stuck holds nothing up any longer.
 			if (!held_.empty() && monotonic_ns() > deadline_)
-				return tell({Notice::Type::Lost, false, 0, 0, 0, {}});
+				return tell({notice_of(Notice::Type::Lost), false});
 		}
 	}
 
@@ -94,6 +111,7 @@ private:
 		unsigned threads = 0; // that have not begun to exit
 		bool stepping = false;
 		unsigned calls = 0, quiet_calls = 0;
+		std::map<uint64_t, HolderRequest> hooks = {}; // by address
 	};
 	struct Thread {
 		pid_t pid;
@@ -102,9 +120,10 @@ private:
 
 	bool seize()
 	{
-		const long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE |
-				     PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT |
-				     (setup_.inherit ? PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK : 0);
+		const long options =
+			PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC |
+			PTRACE_O_TRACEEXIT |
+			(setup_.inherit ? PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK : 0);
 		add_thread(setup_.root, setup_.root);
 		return !ptrace(PTRACE_SEIZE, setup_.root, nullptr, options);
 	}
@@ -120,30 +139,45 @@ private:
 		send(setup_.socket, &message, sizeof(message), MSG_NOSIGNAL);
 	}
 
-	void hold(Notice::Type type, pid_t tid, pid_t parent = 0, const Range &range = {})
+	void hold(Notice::Type type, pid_t tid, pid_t parent = 0, const Range &range = {},
+		  const HookHit &hit = {})
 	{
 		siginfo_t stop;
 		waitid(P_PID, tid, &stop, WSTOPPED | WNOHANG | __WALL);
 		if (held_.empty())
 			postpone_deadline();
 		held_.push_back(tid);
-		tell({type, false, tid, threads_[tid].pid, parent, range});
+		tell({{type, uint64_t(tid), threads_[tid].pid, parent, range, hit}, false});
 	}
 
 	void postpone_deadline() { deadline_ = monotonic_ns() + setup_.hold_ms * NS_PER_MS; }
 
-	bool take_release()
+	bool take_request()
 	{
-		pid_t tid;
-		if (recv(setup_.socket, &tid, sizeof(tid), 0) != sizeof(tid))
+		HolderRequest request = {};
+		if (recv(setup_.socket, &request, sizeof(request), 0) != sizeof(request))
 			return false;
+		const auto thread = threads_.find(request.tid);
+		if (thread == threads_.end())
+			return true;
+		auto &hooks = processes_[thread->second.pid].hooks;
+		if (request.type == HolderRequest::Type::AddHook)
+			hooks.insert_or_assign(request.address, request);
+		else if (request.type == HolderRequest::Type::RemoveHook)
+			hooks.erase(request.address);
+		else
+			release(request.tid);
+		return true;
+	}
+
+	void release(pid_t tid)
+	{
 		postpone_deadline();
 		if (const auto held = std::find(held_.begin(), held_.end(), tid);
 		    held != held_.end()) {
 			held_.erase(held);
 			resume(tid);
 		}
-		return true;
 	}
 
 	void resume(pid_t tid, long signal = 0)
@@ -204,11 +238,23 @@ private:
 			return hold(Notice::Type::Map, tid, 0, code);
 		}
 
-		const bool entering = long(regs.rax) == -ENOSYS;
-		if (entering && (++process.calls > MOST_CALLS ||
-				 (++process.quiet_calls > QUIET_CALLS && !*setup_.code_awaited))) {
+		if (long(regs.rax) != -ENOSYS) // it is leaving the call
+			return resume(tid);
+
+		if (++process.calls > MOST_CALLS ||
+		    (++process.quiet_calls > QUIET_CALLS && !*setup_.code_awaited)) {
 			process.stepping = false;
-			tell({Notice::Type::Map, true, 0, pid, 0, {}});
+			tell({notice_of(Notice::Type::Map, pid), true});
+		}
+		for (const auto &[address, hook] : process.hooks) {
+			if (hook.call == Hook::Call::OpenOfMap
+				    ? !opens_perf_map(tid, regs)
+				    : regs.orig_rax != WRITE ||
+					      (hook.fd >= 0 && hook.fd != int(regs.rdi)))
+				continue;
+			process.quiet_calls = 0;
+			return hold(Notice::Type::Hook, tid, 0, {},
+				    {address, {regs.rdi, regs.rsi, regs.rdx}});
 		}
 		resume(tid);
 	}
@@ -273,7 +319,7 @@ private:
 		if (!threads_.count(tid))
 			return;
 		if (was_last(tid))
-			tell({Notice::Type::Exit, false, 0, threads_[tid].pid, 0, {}});
+			tell({notice_of(Notice::Type::Exit, threads_[tid].pid), false});
 		held_.erase(std::remove(held_.begin(), held_.end(), tid), held_.end());
 		threads_.erase(tid);
 		processes_.erase(tid);

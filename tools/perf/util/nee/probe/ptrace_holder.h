@@ -13,14 +13,25 @@
 
 namespace nee {
 
-// To the tool, which answers with the `thread` to release it.
+// To the tool. The notice's id is the thread that is held, or zero.
 struct HolderMessage {
-	Notice::Type type;
-	bool maps_unheld; // instead of `type`: from now on, `pid` maps code without notice
-	pid_t thread;	  // the one that is held, or zero
-	pid_t pid;
-	pid_t parent;
-	Range range;
+	Notice notice;
+	bool maps_unheld; // no notice: from now on, its `pid` brings in code without any
+};
+
+// To the holder.
+struct HolderRequest {
+	enum class Type {
+		Release,
+		AddHook,
+		RemoveHook
+	};
+
+	Type type;
+	pid_t tid;
+	uint64_t address = 0;
+	Hook::Call call = Hook::Call::None;
+	int fd = -1;
 };
 
 struct HolderSetup {

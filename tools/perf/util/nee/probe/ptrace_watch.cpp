@@ -69,38 +69,49 @@ public:
 		ssize_t size;
 		while ((size = recv(fd(), &message, sizeof(message), MSG_DONTWAIT)) > 0 &&
 		       message.maps_unheld)
-			unheld_.insert(message.pid);
+			unheld_.insert(message.notice.pid);
 		if (ended_ || (size < 0 && errno == EAGAIN))
 			return std::nullopt;
 
-		Notice notice = {};
-		ended_ = size <= 0 || message.type == Notice::Type::Lost;
-		notice.type = ended_ ? Notice::Type::Lost : message.type;
-		if (ended_)
-			return notice;
-		if (message.type != Notice::Type::Map)
-			unheld_.erase(message.pid);
-		notice.id = message.thread;
-		notice.pid = message.pid;
-		notice.parent = message.parent;
-		notice.range = message.range;
+		Notice &notice = message.notice;
+		if (size <= 0)
+			notice = {Notice::Type::Lost, 0, 0, 0, {}, {}};
+		ended_ = notice.type == Notice::Type::Lost;
+		if (notice.type != Notice::Type::Map && notice.type != Notice::Type::Hook)
+			unheld_.erase(notice.pid);
 		return notice;
 	}
 
 	void release(const Notice &notice) override
 	{
-		if (const auto thread = pid_t(notice.id))
-			send(fd(), &thread, sizeof(thread), MSG_NOSIGNAL);
+		if (notice.id)
+			ask({HolderRequest::Type::Release, pid_t(notice.id)});
 	}
 
 	bool ended() const override { return ended_; }
 	bool holds_maps(pid_t pid) const override { return !unheld_.count(pid); }
 	void await_code(bool awaited_now) override { *awaited() = awaited_now; }
 
-	Status add_hook(pid_t, const Hook &) override { return fail("hooks need LWFP"); }
-	void remove_hook(pid_t, uint64_t) override {}
+	// It works for as long as the process stops at its system calls.
+	Status add_hook(pid_t tid, const Hook &hook) override
+	{
+		if (hook.call == Hook::Call::None)
+			return fail("only LWFP can hold a thread at an instruction");
+		ask({HolderRequest::Type::AddHook, tid, hook.address, hook.call, hook.fd});
+		return {};
+	}
+
+	void remove_hook(pid_t tid, uint64_t address) override
+	{
+		ask({HolderRequest::Type::RemoveHook, tid, address});
+	}
 
 private:
+	void ask(const HolderRequest &request) const
+	{
+		send(fd(), &request, sizeof(request), MSG_NOSIGNAL);
+	}
+
 	std::atomic<bool> *awaited() const
 	{
 		return static_cast<std::atomic<bool> *>(code_awaited_);

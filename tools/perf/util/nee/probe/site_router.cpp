@@ -105,8 +105,9 @@ public:
 		std::string text;
 		for (const auto &[count, name] : kinds) {
 			if (count)
-				text += format("%s %" PRIu64 " %s%s", text.empty() ? "used" : " and",
-					       count, name, count == 1 ? "" : "s");
+				text += format("%s %" PRIu64 " %s%s",
+					       text.empty() ? "used" : " and", count, name,
+					       count == 1 ? "" : "s");
 		}
 		return text;
 	}

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/probe/stock_sites.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <cinttypes>
 
 #include "nee/image/statements.h"
 #include "nee/probe/debug_registers.h"
+#include "nee/probe/tool_hits.h"
 #include "nee/text.h"
 
 namespace nee {
@@ -74,8 +76,10 @@ Status StockSites::connect_programs()
 	return {};
 }
 
-Status StockSites::sample_into(const perf_event_attr &model, std::vector<SampleOutlet::Ring> rings)
+Status StockSites::sample_into(const perf_event_attr &model, std::vector<SampleOutlet::Ring> rings,
+			       bool completes)
 {
+	reader_completes_ = completes;
 	outlet_.emplace(model, std::move(rings));
 	NEE_CHECK(connect_programs());
 	for (auto &[pid, sites] : processes_) {
@@ -87,6 +91,16 @@ Status StockSites::sample_into(const perf_event_attr &model, std::vector<SampleO
 		}
 	}
 	return {};
+}
+
+std::string_view StockSites::complete(pid_t pid, uint64_t ip, std::string_view raw,
+				      std::string_view rest)
+{
+	const auto site = without_bpf_.find({pid, ip});
+	if (site == without_bpf_.end())
+		return raw;
+	completed_ = evaluate_hit(site->second.program, site->second.cookie, rest);
+	return completed_;
 }
 
 Result<Expression> StockSites::statements_of(const SiteRequest &request)
@@ -204,8 +218,9 @@ Status StockSites::plant(const Process &process, const ProbedFile &file,
 	const auto uprobes = [&]() -> Result<std::shared_ptr<Uprobes>> {
 		for (const SiteRequest &request : alike) {
 			const uint64_t semaphore =
-				request.semaphore ? NEE_TRY(file.semaphore_offset(request.semaphore))
-						  : 0;
+				request.semaphore
+					? NEE_TRY(file.semaphore_offset(request.semaphore))
+					: 0;
 			const uint32_t row = NEE_TRY(take_row(request));
 			points.push_back({file.offset_of(request.address), semaphore, row});
 			replaced_.note(process, file, request.address);
@@ -221,6 +236,8 @@ Status StockSites::plant(const Process &process, const ProbedFile &file,
 
 	for (size_t index = 0; index < alike.size(); index++) {
 		const uint64_t address = alike[index].address;
+		if (file.looks_like_entry(address))
+			entry_uprobes_.insert(address);
 		processes_[process.pid()].by_address[address] = {alike[index],
 								 points[index].row,
 								 *uprobes,
@@ -261,7 +278,11 @@ Status StockSites::open_breakpoints(pid_t pid, Site &site)
 	}
 	if (has_conditions(statements))
 		return fail("its filter needs BPF (%s)", programs().error().message.c_str());
-	values_dropped_ |= values_emitted(statements) > 0;
+	NEE_CHECK(check_statements(statements));
+	if (!statements.empty())
+		without_bpf_[{pid, address}] = site.request;
+	if (!statements.empty() && reader_completes_)
+		sample_thread_state(outlet_->attr());
 	site.breakpoints =
 		NEE_TRY(outlet_ ? sample_at(pid, address, *outlet_) : count_at(pid, address));
 	return {};
@@ -386,9 +407,15 @@ std::vector<std::string> StockSites::warnings() const
 	if (unsaved_registers_)
 		lines.emplace_back(
 			"values in vector registers and thread-local variables are unknown without LWFP");
-	if (values_dropped_)
-		lines.push_back("its arguments were left out, since they need BPF (" +
-				programs_->error().message + ")");
+	if (std::any_of(without_bpf_.begin(), without_bpf_.end(), [&](const auto &site) {
+		    const Expression &program = site.second.program;
+		    return reader_completes_ ? reads_memory(program) : values_emitted(program) > 0;
+	    }))
+		lines.push_back(format("%s BPF (%s)",
+				       reader_completes_
+					       ? "to read more than the top of the stack needs"
+					       : "to record its arguments needs",
+				       programs_->error().message.c_str()));
 	if (thread_changed_)
 		lines.emplace_back(
 			"its uprobes were planted again when a thread exited; calls may have been missed");

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -38,13 +39,22 @@ public:
 	void disown();
 
 	// From now on, hits are also sampled like those of the `model` event, into its rings.
-	Status sample_into(const perf_event_attr &model, std::vector<SampleOutlet::Ring> rings);
+	// A reader that `completes` passes each sample's raw data through complete().
+	Status sample_into(const perf_event_attr &model, std::vector<SampleOutlet::Ring> rings,
+			   bool completes);
+	// Gives a sample its struct lwfp_hit, if BPF was not there to. `rest` is what
+	// follows the raw data. The result lasts until the next call.
+	std::string_view complete(pid_t pid, uint64_t ip, std::string_view raw,
+				  std::string_view rest);
+	bool has_bpf() { return bool(programs()); }
 	// Whether a record with this id is one of ours.
 	bool wrote(uint64_t id) const { return outlet_ && outlet_->has_connected(id); }
 	EventTotals totals() const;
 
 	uint64_t uprobes_armed() const { return uprobes_armed_; }
 	uint64_t registers_armed() const { return registers_armed_; }
+	// Where a kernel may put the return address in a callchain by itself.
+	const std::set<uint64_t> &entry_uprobes() const { return entry_uprobes_; }
 	// The first site for which no debug register was left.
 	const std::optional<Error> &shortage() const { return shortage_; }
 	SiteLosses losses() const;
@@ -86,11 +96,16 @@ private:
 	std::optional<SampleOutlet> outlet_;
 	std::vector<Fd> outputs_; // through which the programs sample
 	std::map<pid_t, ProcessSites> processes_;
+	bool reader_completes_ = false;
+	// Their samples may be read after the sites have gone.
+	std::map<std::pair<pid_t, uint64_t>, SiteRequest> without_bpf_;
+	std::string completed_;
+	std::set<uint64_t> entry_uprobes_;
 
 	EventTotals closed_;
 	uint64_t uprobes_armed_ = 0, registers_armed_ = 0, failed_ = 0;
 	std::optional<Error> shortage_;
-	bool unsaved_registers_ = false, values_dropped_ = false, thread_changed_ = false;
+	bool unsaved_registers_ = false, thread_changed_ = false;
 };
 
 } // namespace nee

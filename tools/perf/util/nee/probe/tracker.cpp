@@ -138,10 +138,11 @@ Status Tracker::open_watch(const Program &root, bool running)
 	if (watch)
 		watch_ = std::move(*watch);
 	else if (!lwfp)
-		warn("the command will not wait for its code to be armed: " + watch.error().message);
+		warn("the command will not wait for its code to be armed: " +
+		     watch.error().message);
 	else if (!root.sites.empty() || enclave_events_)
 		return watch.error();
-	setup_.runtimes->hooks = lwfp ? watch_.get() : nullptr;
+	setup_.runtimes->hooks = watch_.get();
 	return {};
 }
 
@@ -478,7 +479,8 @@ std::vector<std::string> Tracker::warnings() const
 	}
 	for (size_t event = 0; event < probes_.size(); event++) {
 		const StockSites *stock = probes_[event] ? probes_[event]->set().stock() : nullptr;
-		for (const std::string &line : stock ? stock->warnings() : std::vector<std::string>())
+		for (const std::string &line :
+		     stock ? stock->warnings() : std::vector<std::string>())
 			lines.push_back(events_[event].text + ": " + line);
 	}
 	return lines;

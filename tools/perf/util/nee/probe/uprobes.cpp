@@ -149,6 +149,13 @@ std::string ProbedFile::bytes_at(uint64_t address) const
 	return bytes;
 }
 
+bool ProbedFile::looks_like_entry(uint64_t address) const
+{
+	constexpr std::string_view PUSH_RBP = "\x55", ENDBR64 = "\xf3\x0f\x1e\xfa";
+	const std::string bytes = bytes_at(address);
+	return starts_with(bytes, PUSH_RBP) || starts_with(bytes, ENDBR64);
+}
+
 Status ProbedFile::check_unchanged(const Process &process, uint64_t address) const
 {
 	const std::string original = bytes_at(address);
@@ -164,7 +171,8 @@ Status ProbedFile::check_unchanged(const Process &process, uint64_t address) con
 Result<uint64_t> ProbedFile::semaphore_offset(uint64_t semaphore) const
 {
 	if (!elf_)
-		elf_ = NEE_TRY(ElfImage::open(NEE_TRY(open_regular(path())), mapping_.path, opener_));
+		elf_ = NEE_TRY(
+			ElfImage::open(NEE_TRY(open_regular(path())), mapping_.path, opener_));
 	// The data need not be mapped yet.
 	const auto bias = bias_of(*elf_, mapping_);
 	for (const Segment &segment : elf_->segments()) {

@@ -26,6 +26,8 @@ public:
 	uint64_t offset_of(uint64_t address) const;
 	// What the file has for the instruction at `address`, and a little more.
 	std::string bytes_at(uint64_t address) const;
+	// By the test of perf_callchain_user().
+	bool looks_like_entry(uint64_t address) const;
 	// A uprobe runs the file's instruction, whatever the process has put in its place.
 	Status check_unchanged(const Process &process, uint64_t address) const;
 	Result<uint64_t> semaphore_offset(uint64_t semaphore) const;
@@ -47,11 +49,9 @@ public:
 	};
 
 	// All are planted, or none. Each runs the statements.
-	static Result<std::shared_ptr<Uprobes>> plant(const Process &process,
-						      const ProbedFile &file,
-						      const std::vector<Point> &points,
-						      const Expression &statements,
-						      SitePrograms &programs);
+	static Result<std::shared_ptr<Uprobes>>
+	plant(const Process &process, const ProbedFile &file, const std::vector<Point> &points,
+	      const Expression &statements, SitePrograms &programs);
 	Uprobes() = default;
 	Uprobes(const Uprobes &) = delete;
 	Uprobes &operator=(const Uprobes &) = delete;
