@@ -43,10 +43,8 @@ int bytes_for(const KeySource &part)
 
 Result<Fd> create_map(bpf_map_type type, const char *name, int key, int value, uint32_t capacity)
 {
-	Fd map(bpf_map_create(type, name, key, value, capacity, nullptr));
-	if (!map)
-		return fail("cannot create a BPF map: %s", bpf_failure_text(errno).c_str());
-	return map;
+	return bpf_descriptor(bpf_map_create(type, name, key, value, capacity, nullptr),
+			      "create a BPF map");
 }
 
 void emit_filter(Assembler &code, const Expression &filter, Label otherwise)

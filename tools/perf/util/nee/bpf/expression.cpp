@@ -47,6 +47,9 @@ void emit_unary(Assembler &code, const lwfp_filter_insn &insn, int16_t scratch)
 		code.combine(BPF_MOV, BPF_REG_3, LEFT);
 		emit_read(code, BPF_FUNC_probe_read_kernel, BPF_FUNC_probe_read_user);
 		code.load(LEFT, BPF_REG_10, scratch);
+		// The verifier adds only a bounded number to the record's address.
+		if (insn.imm < sizeof(uint32_t))
+			code.compute(BPF_AND, LEFT, UINT16_MAX);
 	}
 }
 

@@ -12,7 +12,6 @@
 #include <sys/sysmacros.h>
 
 #include "nee/bpf/expression.h"
-#include "nee/bpf/object.h"
 #include "nee/text.h"
 
 namespace nee {
@@ -77,10 +76,9 @@ Result<FollowedTasks> FollowedTasks::open(pid_t pid, bool from_exec,
 	tasks.namespace_ = NEE_TRY(PidNamespace::of(std::to_string(pid)));
 	tasks.root_ = NEE_TRY(innermost_id(pid));
 	tasks.from_exec_ = from_exec;
-	tasks.marks_.reset(bpf_map_create(BPF_MAP_TYPE_ARRAY, "nee_followed", sizeof(uint32_t),
-					  1 << ROW_BITS, 1 << (PID_BITS - ROW_BITS), nullptr));
-	if (!tasks.marks_)
-		return fail("cannot create a BPF map: %s", bpf_failure_text(errno).c_str());
+	const int marks = bpf_map_create(BPF_MAP_TYPE_ARRAY, "nee_followed", sizeof(uint32_t),
+					 1 << ROW_BITS, 1 << (PID_BITS - ROW_BITS), nullptr);
+	tasks.marks_ = NEE_TRY(bpf_descriptor(marks, "create a BPF map"));
 	if (from_exec)
 		NEE_CHECK(tasks.follow_exec());
 	if (forks)

@@ -53,16 +53,17 @@ bool has_greater_value(const MapEntry &left, const MapEntry &right)
 	return left.value.number > right.value.number;
 }
 
-Result<MapContents> read_map(const btf *types, const bpf_map *map)
+Result<MapContents> read_map(const btf *types, const BpfMap &declared)
 {
+	const bpf_map *map = declared.handle;
 	const uint32_t type = bpf_map__type(map), capacity = bpf_map__max_entries(map);
 	const bool sparse = is_array(type) && capacity > SHORT_ARRAY;
 	MapContents contents{bpf_map__name(map), {}};
 	const Status read = for_each_entry(bpf_map__fd(map), [&](auto key, const auto &values) {
 		if (!sparse || !std::all_of(values.begin(), values.end(), is_zero))
 			contents.entries.push_back(
-				{decode_value(types, bpf_map__btf_key_type_id(map), {key}),
-				 decode_value(types, bpf_map__btf_value_type_id(map), values)});
+				{decode_value(types, declared.key_type, {key}),
+				 decode_value(types, declared.value_type, values)});
 	});
 	if (!read)
 		return fail("%s: %s", contents.name.c_str(), read.error().message.c_str());
@@ -110,13 +111,11 @@ Status for_each_entry(int map, const EntryVisitor &visit)
 Result<std::vector<MapContents>> read_maps(const BpfObject &object)
 {
 	std::vector<MapContents> maps;
-	const bpf_map *map;
-	bpf_object__for_each_map(map, object.handle())
-	{
-		if (!holds_results(map))
+	for (const BpfMap &map : object.maps()) {
+		if (!holds_results(map.handle))
 			continue;
 		MapContents contents = NEE_TRY(read_map(bpf_object__btf(object.handle()), map));
-		if (!bpf_map__is_internal(map) || !bpf_map__btf_value_type_id(map)) {
+		if (!bpf_map__is_internal(map.handle) || !map.value_type) {
 			maps.push_back(std::move(contents));
 			continue;
 		}

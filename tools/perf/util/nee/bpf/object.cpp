@@ -187,9 +187,14 @@ Result<BpfObject> BpfObject::open(const std::string &path, BpfSettings settings)
 	if (object.programs_.empty())
 		return fail("%s holds no BPF program", path.c_str());
 
-	// A pinned map would outlive the run.
 	bpf_map *map;
-	bpf_object__for_each_map(map, object.handle()) bpf_map__set_pin_path(map, nullptr);
+	bpf_object__for_each_map(map, object.handle())
+	{
+		// A pinned map would outlive the run.
+		bpf_map__set_pin_path(map, nullptr);
+		object.maps_.push_back(
+			{map, bpf_map__btf_key_type_id(map), bpf_map__btf_value_type_id(map)});
+	}
 	return object;
 }
 

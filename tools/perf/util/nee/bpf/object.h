@@ -9,6 +9,7 @@
 #include "nee/result.h"
 
 struct bpf_link;
+struct bpf_map;
 struct bpf_object;
 struct bpf_program;
 
@@ -37,6 +38,13 @@ struct BpfProgram {
 	uint32_t id = 0; // once loaded
 };
 
+// The BTF ids are as declared. libbpf forgets those that the kernel will not take.
+struct BpfMap {
+	const bpf_map *handle;
+	uint32_t key_type;
+	uint32_t value_type;
+};
+
 struct BpfDeleter {
 	void operator()(bpf_link *link) const;
 	void operator()(bpf_object *object) const;
@@ -59,6 +67,7 @@ public:
 
 	const std::string &path() const { return path_; }
 	const std::vector<BpfProgram> &programs() const { return programs_; }
+	const std::vector<BpfMap> &maps() const { return maps_; }
 	bpf_object *handle() const { return object_.get(); }
 
 private:
@@ -69,6 +78,7 @@ private:
 	BpfSettings settings_;
 	std::unique_ptr<bpf_object, BpfDeleter> object_;
 	std::vector<BpfProgram> programs_;
+	std::vector<BpfMap> maps_;
 };
 
 // What to say of an errno from bpf(2): its text, or what is lacking.

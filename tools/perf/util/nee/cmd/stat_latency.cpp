@@ -95,6 +95,7 @@ public:
 		NEE_CHECK(stream->finish());
 		give_up_open_calls();
 		print(stream.get());
+		output_.print_maps();
 		if (!cost)
 			print_warning("a probe's cost was not measured: " + cost.error().message);
 		warn_of_losses(*stream);
@@ -178,15 +179,7 @@ private:
 				ends_with(rows->back().details, "\n\n") ? "" : "\n",
 				duration_text(*cost_).c_str());
 
-		Average seconds;
-		seconds.add(double(now) / NS_PER_SECOND);
-		if (!rows)
-			output_.give_up(rows.error());
-		else if (options_.interval_ms)
-			output_.print(options_.format.interval(now, *rows));
-		else
-			output_.print(options_.format.totals(subject_of(options_.target), *rows,
-							     seconds, 1));
+		output_.print_rows(now, rows);
 		if (!output_.status())
 			session_->stop();
 	}
