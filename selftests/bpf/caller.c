@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Takes pairs of arguments, VERB and COUNT, and makes calls that tests can predict.
+ * The verb "wait" prints READY, and what follows it runs once a line has come.
+ */
+#define _GNU_SOURCE
+#include <err.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sdt.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static const char *const colours[] = { "red", "green", "red", NULL };
+short steps[4] = { -1, -2, -3, -4 };
+
+__attribute__((noipa)) long paint(int shade, const char *colour)
+{
+	return shade + !colour;
+}
+
+/* libbpf by itself could read neither a symbol's value nor an indexed operand. */
+static void tick(long index)
+{
+	asm volatile(STAP_PROBE_ASM(caller, tick, 8@%%rcx -2@(%%rdx,%%rcx,2) -2@steps(%%rip))
+		     : : "c" (index % 4), "d" (steps) : "memory");
+}
+
+/* On each CPU in turn, so that per-CPU values have to be summed. */
+static void *ask_session(void *count)
+{
+	for (long i = 0; i < (long)count; i++) {
+		cpu_set_t one = {};
+
+		CPU_SET(i * 2 / (long)count, &one);
+		if (i % 10 == 0)
+			sched_setaffinity(0, sizeof(one), &one);
+		syscall(SYS_getsid, i % 5 ? getpid() : -7);
+	}
+	return NULL;
+}
+
+static void repeat(const char *verb, long i)
+{
+	if (!strcmp(verb, "paint"))
+		paint(i % 3 - 1, colours[i % 4]);
+	else if (!strcmp(verb, "shades"))
+		paint(i, NULL);
+	else if (!strcmp(verb, "tick"))
+		tick(i);
+	else if (!strcmp(verb, "open"))
+		close(open(i % 4 ? "/dev/null" : "/no/such/file", O_RDONLY));
+	else if (!strcmp(verb, "nap"))
+		syscall(SYS_nanosleep, &(struct timespec){ 0, 20000000 }, NULL);
+	else
+		close(open(verb, O_RDONLY));
+}
+
+static void obey(const char *verb, long count)
+{
+	pthread_t thread;
+
+	if (!strcmp(verb, "session")) {
+		ask_session((void *)count);
+	} else if (!strcmp(verb, "thread")) {
+		if (pthread_create(&thread, NULL, ask_session, (void *)count))
+			errx(1, "cannot start a thread");
+		pthread_join(thread, NULL);
+	} else if (!strcmp(verb, "child")) {
+		if (!fork())
+			_exit(!!ask_session((void *)count));
+		wait(NULL);
+	} else if (!strcmp(verb, "wait")) {
+		dprintf(STDOUT_FILENO, "READY %d\n", getpid());
+		getchar();
+	} else {
+		for (long i = 0; i < count; i++)
+			repeat(verb, i);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	for (int i = 1; i + 1 < argc; i += 2)
+		obey(argv[i], strtol(argv[i + 1], NULL, 0));
+	printf("done %d\n", getpid());
+	return 0;
+}
