@@ -21,10 +21,27 @@ static DEFINE_PER_CPU(struct lwfp_bpf_context, lwfp_bpf_context);
 /* To change any set's programs. */
 static DEFINE_MUTEX(lwfp_bpf_mutex);
 
+/* As bpf_prog_run_array(), which would pin a task that cannot move, and test only bit zero. */
+static bool run_all(const struct bpf_prog_array *array, struct lwfp_bpf_context *context)
+{
+	struct bpf_trace_run_ctx run_ctx = {};
+	struct bpf_run_ctx *outer = bpf_set_run_ctx(&run_ctx.run_ctx);
+	bool admitted = true;
+
+	for (const struct bpf_prog_array_item *item = array->items; item->prog; item++) {
+		run_ctx.bpf_cookie = item->bpf_cookie;
+		if (!bpf_prog_run(item->prog, context))
+			admitted = false;
+	}
+	bpf_reset_run_ctx(outer);
+	return admitted;
+}
+
 bool __lwfp_bpf_admits(struct lwfp_claim *claim, struct pt_regs *regs, struct perf_raw_record *raw)
 {
 	struct lwfp_bpf_context *context = this_cpu_ptr(&lwfp_bpf_context);
 	struct lwfp_set *set = claim->set;
+	const struct bpf_prog_array *array;
 
 	lockdep_assert_irqs_disabled();
 
@@ -38,7 +55,8 @@ bool __lwfp_bpf_admits(struct lwfp_claim *claim, struct pt_regs *regs, struct pe
 	}
 
 	guard(rcu)();
-	if (bpf_prog_run_array(rcu_dereference(set->bpf), context, bpf_prog_run))
+	array = rcu_dereference(set->bpf);
+	if (!array || run_all(array, context))
 		return true;
 	__this_cpu_inc(*set->dropped);
 	return false;

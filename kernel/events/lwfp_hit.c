@@ -135,9 +135,26 @@ static noinline bool step_branch(struct pt_regs *regs, struct lwfp_probe *probe)
 	return step_quickly(probe, regs);
 }
 
+/* The next most common: one site, with nothing to evaluate before BPF or a sample. */
+static __always_inline bool count_unfiltered(struct lwfp_probe *probe, struct pt_regs *regs)
+{
+	struct hlist_node *node = rcu_dereference_sched(hlist_first_rcu(&probe->claims));
+	struct lwfp_claim *claim;
+
+	if (!node || READ_ONCE(node->next))
+		return false;
+	claim = hlist_entry(node, struct lwfp_claim, in_probe);
+	if (claim->extended || rcu_access_pointer(claim->set->filter))
+		return false;
+
+	if (lwfp_bpf_admits(claim, regs, NULL))
+		lwfp_count_events(this_cpu_ptr(claim->set->events), regs, NULL);
+	return true;
+}
+
 static noinline bool count_and_step(struct pt_regs *regs, struct lwfp_probe *probe)
 {
-	u64 uncounted = lwfp_count_quickly(probe, regs);
+	u64 uncounted = count_unfiltered(probe, regs) ? 0 : lwfp_count_quickly(probe, regs);
 
 	if (likely(!uncounted))
 		return step_quickly(probe, regs);

@@ -56,8 +56,6 @@ static int load_as(int map, int mask, int type, int flags, int attach_type)
 		CALL(probe_read_kernel),
 		INSN(BPF_LDX | BPF_DW | BPF_MEM, 0, 7, offsetof(struct seen, regs.rdi)),
 		ALU(AND, 0, mask),
-		ALU(NEG, 0, 0),
-		ALU(RSH, 0, 63),
 		EXIT,
 	};
 	int program = BPF(PROG_LOAD, attr.prog_type = type, attr.insns = (long)insns,
