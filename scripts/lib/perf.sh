@@ -79,7 +79,7 @@ perf_install_stock() {
 # For the unit tests.
 perf_install_library() {
 	local members
-	mapfile -t members < <(sed -n "s|^perf-y += |$objects/util/nee/|p" "$tree/tools/perf/util/nee/Build")
+	mapfile -t members < <(sed -n 's/.* -o [^ ]* //p' "$objects/util/nee/.perf-in.o.cmd" | xargs -n 1)
 	mkdir -p "$1" && ar qcsD "$1/libnee.a" "${members[@]}" && strip -D --strip-debug "$1/libnee.a"
 }
 

@@ -86,3 +86,34 @@ def test_selftests_build_install_and_run(top, linux):
                  "-t", "nee:lwfp_probe_test", cwd=installed)
     assert [line for line in output.splitlines() if line.startswith(("ok", "not ok"))] == [
         "ok 1 selftests: nee: count_test", "ok 2 selftests: nee: lwfp_probe_test"]
+
+
+def build_perf(linux, *options):
+    """DEBUG=1 and the features left out only save time."""
+    objects = linux.parent / "perf"
+    objects.mkdir(exist_ok=True)
+    run(*MAKE, "-C", "tools/perf", f"O={objects}", "DEBUG=1", "BUILD_BPF_SKEL=0", "NO_JEVENTS=1",
+        "NO_SHELLCHECK=1", "NO_LIBLLVM=1", "PYTHON=/usr/bin/python3", *options, f"{objects}/perf",
+        cwd=linux)
+    return objects / "perf"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("option, library, needing", [
+    ("NO_LIBBPF=1", "libbpf", ["list --bpf-prog", "stat --bpf /bin/true -- true"]),
+    ("NO_CAPSTONE=1", "Capstone", ["stat -e elwfp:main+4 -- {loader} {image}",
+                                   "stat -e elwfp:main%return -- {loader} {image}"]),
+    ("NO_LIBPYTHON=1", "libpython", ["record --flamegraph graph.html -- true"]),
+    ("V=0", None, []),
+])
+def test_perf_builds_and_says_what_it_lacks(top, linux, option, library, needing):
+    perf, examples = build_perf(linux, option), top / "build/examples/loader"
+    files = {"loader": examples / "loader", "image": examples / "image.so"}
+    commands = ["stat -x, -e elwfp:main -- {loader} {image}", *needing]
+    script = "".join(f"{perf} nee {command.format(**files)} 2>&1; echo status $?;"
+                     for command in commands)
+    counted, *refused = run(top / "scripts/lab", "--", "sh", "-c", script,
+                            cwd=linux.parent).split("status ")
+    assert "\n1,,elwfp:main," in counted
+    assert [text.split()[0] for text in refused] == ["0"] + ["125"] * len(needing)
+    assert all(f"built without {library}" in text for text in refused[:-1])

@@ -145,6 +145,8 @@ Result<bpf_link *> attach_by_section(const BpfProgram &program)
 
 std::string bpf_failure_text(int code)
 {
+	if (code == ENOPKG)
+		return "this perf was built without libbpf";
 	if (code == ENOSYS)
 		return "this kernel was built without CONFIG_BPF_SYSCALL";
 	if (code == EPERM && geteuid())
@@ -170,6 +172,8 @@ Result<BpfObject> BpfObject::open(const std::string &path, BpfSettings settings)
 	object.path_ = path;
 	object.settings_ = std::move(settings);
 	object.object_.reset(bpf_object__open_file(path.c_str(), nullptr));
+	if (!object.object_ && errno == ENOPKG)
+		return fail("%s: %s", path.c_str(), bpf_failure_text(ENOPKG).c_str());
 	if (!object.object_)
 		return fail("%s is not a usable BPF object (clang -target bpf -g -O2 -c): %s",
 			    path.c_str(), warnings.cause(errno).c_str());

@@ -16,6 +16,7 @@
 
 #include "nee/image/callees.h"
 #include "nee/image/function_body.h"
+#include "nee/image/instructions.h"
 #include "nee/image/jump_condition.h"
 #include "nee/image/known_registers.h"
 #include "nee/image/stub_frames.h"
@@ -494,6 +495,7 @@ Expression position_in_goroutine()
 
 Result<Exits> find_exits(const CodeMap &map, Range function)
 {
+	NEE_CHECK(check_disassembler());
 	if (!function.size()) {
 		const std::optional<CodePart> part = map.part_at(function.start);
 		if (!part)

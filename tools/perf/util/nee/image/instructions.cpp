@@ -8,6 +8,11 @@
 
 namespace nee {
 
+Status check_disassembler()
+{
+	return {};
+}
+
 Result<Instruction> instruction_holding(std::string_view code, uint64_t address, uint64_t offset)
 {
 	csh decoder;

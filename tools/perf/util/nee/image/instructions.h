@@ -18,6 +18,9 @@ struct Instruction {
 	std::string text;
 };
 
+// Fails in a perf that was built without Capstone.
+Status check_disassembler();
+
 // Decodes from the start of `code`, which lies at `address`, to the instruction
 // that holds the byte at `offset`. Fails at bytes that are no known instruction.
 Result<Instruction> instruction_holding(std::string_view code, uint64_t address, uint64_t offset);

@@ -48,6 +48,9 @@ int run_perf(int argc, const char **argv)
 
 Result<FlameGraph> FlameGraph::prepare(const std::string &path)
 {
+#ifdef NO_LIBPYTHON
+	return fail("--flamegraph runs a Python script, and this perf was built without libpython");
+#endif
 	FlameGraph graph(NEE_TRY(PendingFile::create(path)));
 	std::unique_ptr<char, decltype(&free)> exec_path(nee_exec_path(), free);
 	std::string folder = exec_path ? exec_path.get() : "";

@@ -71,6 +71,8 @@ Status check_address(const ProcessCode &code, uint64_t address)
 	if (!function)
 		return {};
 	const uint64_t offset = address - function->address;
+	if (offset)
+		NEE_CHECK(check_disassembler());
 	const Result<Instruction> holder = decode(code.process(), *home, *function, offset);
 	return holder ? check_start(*function, *holder, offset) : Status();
 }

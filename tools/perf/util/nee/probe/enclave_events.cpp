@@ -86,6 +86,8 @@ EnclaveEvents::create(Backend &backend, const std::vector<EventSpec> &specs, boo
 	events->vdso_ = open_vdso();
 	for (const EventSpec &spec : specs)
 		events->sites_wanted_ |= spec.enclave && needs_sites(*spec.enclave);
+	if (events->sites_wanted_)
+		NEE_CHECK(check_disassembler());
 	return events;
 }
 
