@@ -8,6 +8,6 @@ all: $(BPF_OBJECTS) $(O)/loop
 
 $(O)/loop: loop.c
 	@mkdir -p $(@D)
-	$(CC) -O2 -g -Wall -Werror -o $@ $<
+	$(CC) -O2 -g -Wall -Werror -fcf-protection=none -o $@ $<
 
 .PHONY: all

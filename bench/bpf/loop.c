@@ -6,14 +6,11 @@
 #define BATCHES	5
 #define CALLS	200
 
-#define FUNCTION(name, body)							\
-	void name(void);							\
-	asm(".text; .globl " #name "; .type " #name ", @function\n"		\
-	    #name ": " body "; ret; .size " #name ", . - " #name)
+#define FUNCTION(name, body) __attribute__((naked, noipa)) void name(void) { asm(body "; ret"); }
 
-FUNCTION(on_nop, "nop");
-FUNCTION(on_push, "push %rbp; pop %rbp");
-FUNCTION(on_mov, "mov %rdi, %rax");
+FUNCTION(on_nop, "nop")
+FUNCTION(on_push, "push %rbp; pop %rbp")
+FUNCTION(on_mov, "mov %rdi, %rax")
 
 static long now(void)
 {

@@ -7,12 +7,12 @@
 #include <linux/bpf.h>
 #include <bpf/bpf_helpers.h>
 
-typedef char process_name[16];
+#define NAME_BYTES 16
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_HASH);
 	__uint(max_entries, 1024);
-	__type(key, process_name);
+	__type(key, char[NAME_BYTES]);
 	__type(value, __u64);
 } opens SEC(".maps");
 
@@ -20,7 +20,7 @@ SEC("tracepoint/syscalls/sys_enter_openat")
 int count_openat(void *ctx)
 {
 	const __u64 zero = 0;
-	process_name name;
+	char name[NAME_BYTES];
 	__u64 *count;
 
 	bpf_get_current_comm(name, sizeof(name));

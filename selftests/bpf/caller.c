@@ -4,6 +4,7 @@
  * The verb "wait" prints READY, and what follows it runs once a line has come.
  */
 #define _GNU_SOURCE
+#define STAP_SDT_ARG_CONSTRAINT g
 #include <err.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -25,11 +26,10 @@ __attribute__((noipa)) long paint(int shade, const char *colour)
 	return shade + !colour;
 }
 
-/* libbpf by itself could read neither a symbol's value nor an indexed operand. */
+/* libbpf by itself could not read an indexed operand. */
 static void tick(long index)
 {
-	asm volatile(STAP_PROBE_ASM(caller, tick, 8@%%rcx -2@(%%rdx,%%rcx,2) -2@steps(%%rip))
-		     : : "c" (index % 4), "d" (steps) : "memory");
+	STAP_PROBE3(caller, tick, index % 4, steps[index % 4], steps[0]);
 }
 
 /* On each CPU in turn, so that per-CPU values have to be summed. */

@@ -72,7 +72,8 @@ static int load(int map, int mask)
 }
 
 #define ATTACH(set, ...) \
-	request(set, LWFP_IOC_ATTACH_BPF, &(struct lwfp_bpf){ sizeof(struct lwfp_bpf), __VA_ARGS__ })
+	request(set, LWFP_IOC_ATTACH_BPF, \
+		&(struct lwfp_bpf){ sizeof(struct lwfp_bpf), __VA_ARGS__ })
 
 FIXTURE_SETUP(bpf)
 {
@@ -81,7 +82,7 @@ FIXTURE_SETUP(bpf)
 			attr.map_flags = BPF_F_MMAPABLE);
 	self->code = map_triple();
 	self->set = probe(self->code);
-	if (self->map == -ENOSYS) {
+	if (self->map < 0 && access("/proc/sys/kernel/unprivileged_bpf_disabled", F_OK)) {
 		EXPECT_EQ(-EOPNOTSUPP, ATTACH(self->set));
 		SKIP(return, "the kernel has no BPF");
 	}
@@ -174,8 +175,8 @@ TEST_F(bpf, refusals)
 	EXPECT_EQ(-EINVAL, ATTACH(set, .prog_fd = program, .reserved = 1));
 	EXPECT_EQ(-EINVAL, ATTACH(open_at(map_triple(), 0), .prog_fd = program));
 	EXPECT_EQ(-EINVAL, ATTACH(set, .prog_fd = load_as(map, 1, BPF_PROG_TYPE_TRACEPOINT, 0, 0)));
-	EXPECT_EQ(-EINVAL,
-		  ATTACH(set, .prog_fd = load_as(map, 1, BPF_PROG_TYPE_KPROBE, BPF_F_SLEEPABLE, 0)));
+	EXPECT_EQ(-EINVAL, ATTACH(set, .prog_fd = load_as(map, 1, BPF_PROG_TYPE_KPROBE,
+							  BPF_F_SLEEPABLE, 0)));
 	EXPECT_EQ(-EINVAL, ATTACH(set, .prog_fd = load_as(map, 1, BPF_PROG_TYPE_KPROBE, 0,
 							  BPF_TRACE_KPROBE_MULTI)));
 	ASSERT_EQ(0, ATTACH(set, .prog_fd = program));

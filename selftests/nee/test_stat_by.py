@@ -116,7 +116,8 @@ def test_the_latency_of_a_system_call():
     assert naps["count"] == sum(bucket["count"] for bucket in naps["histogram"]) == 5
     assert naps["histogram"][0]["max_ns"] >= 20e6 and 20e6 <= naps["mean_ns"] <= naps["max_ns"]
     assert naps["histogram"][-1]["min_ns"] <= naps["max_ns"] <= naps["histogram"][-1]["max_ns"]
-    assert 5 * naps["mean_ns"] < duration["count"] and (exits["count"], exits["max_ns"]) == (0, None)
+    assert 5 * naps["mean_ns"] < duration["count"]
+    assert (exits["count"], exits["max_ns"]) == (0, None)
 
 
 @pytest.mark.slow

@@ -82,7 +82,7 @@ void emit_binary(Assembler &code, uint32_t op)
 
 void emit_constant(Assembler &code, uint8_t target, uint64_t value)
 {
-	code.emit(BPF_LD | BPF_DW | BPF_IMM, target, 0, 0, int32_t(value));
+	code.emit(BPF_LD | BPF_DW, target, 0, 0, int32_t(value));
 	code.emit(0, 0, 0, 0, int32_t(value >> 32));
 }
 
