@@ -3,4 +3,4 @@ O ?= $(abspath ../../build/bench/trace)
 
 $(O)/target: target.c
 	mkdir -p $(O)
-	$(CC) -O2 -Wall -Werror -no-pie -o $@ $<
+	$(CC) -O2 -Wall -Werror -no-pie -fcf-protection=none -o $@ $<

@@ -15,13 +15,12 @@
 #define BURSTS_A_SECOND	1000
 
 #define FUNCTION(name, start)							\
-	long name(long a, long b);						\
-	asm(".text; .globl " #name "; .type " #name ", @function;"		\
-	    #name ":" start "; lea (%rdi, %rsi), %rax; ret; .size " #name ", . - " #name)
+	__attribute__((naked, noipa)) long name(long a, long b)			\
+	{ asm(start "; lea (%rdi, %rsi), %rax; ret"); }
 
-FUNCTION(on_nop, "nop");
-FUNCTION(on_push, "push %rbp; pop %rbp");
-FUNCTION(on_mov, "mov %rdi, %rax");
+FUNCTION(on_nop, "nop")
+FUNCTION(on_push, "push %rbp; pop %rbp")
+FUNCTION(on_mov, "mov %rdi, %rax")
 
 static long now(void)
 {

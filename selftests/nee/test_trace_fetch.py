@@ -30,7 +30,7 @@ def test_every_kind_of_operand(workload):
 def test_bad_pointers_and_hostile_strings_in_json():
     run = trace(*STEP, "--fetch", "s=+0(%si):string", "--", CALLER, "strings")
     assert column(run, "i") == list(range(7)) and not run.stderr
-    assert column(run, "s") == ['"q" \\ \n\033[31m\ufffd\x9b café %s', None, None, None,
+    assert column(run, "s") == ['"q" \\\n\033[31m\ufffd\x9b café %s', None, None, None,
                                 "x" * 1000, "xx", "paged in"]
     assert run.hits[0]["comm"] == 'a\n\033[2J"\ufffd'
 
@@ -39,7 +39,7 @@ def test_bad_pointers_and_hostile_strings_in_text():
     output = perf("nee", "trace", "-e", "elwfp:step", "--fetch", "s=%si:string", "--", CALLER,
                   "strings").stdout
     assert [line.split(" s=")[1] for line in output.splitlines()] == [
-        r'"\"q\" \\ \n\x1b[31m\xff\xc2\x9b café %s"', "(fault)", "(fault)", "(fault)",
+        r'"\"q\" \\\n\x1b[31m\xff\xc2\x9b café %s"', "(fault)", "(fault)", "(fault)",
         f'"{"x" * 1000}"...', '"xx"', '"paged in"']
     assert output.startswith(r'a\x0a\x1b[2J"\xff ')
 

@@ -91,8 +91,9 @@ class Postgres:
 
     def __init__(self, spawn, folder):
         user = {"user": NOBODY, "group": NOBODY, "extra_groups": [], "cwd": folder}
-        subprocess.run([POSTGRES / "initdb", "--no-sync", "--no-locale", "-A", "trust", "-U", "test",
-                        "data"], check=True, stdout=subprocess.DEVNULL, timeout=3 * TIMEOUT, **user)
+        subprocess.run([POSTGRES / "initdb", "--no-sync", "--no-locale", "-A", "trust",
+                        "-U", "test", "data"], check=True, stdout=subprocess.DEVNULL,
+                       timeout=3 * TIMEOUT, **user)
         self.process = spawn(POSTGRES / "postgres", "-D", "data", "-k", folder, "-h", "", "-F",
                              "-B", 321, "--autovacuum=off", "--bgwriter-lru-maxpages=0",
                              stderr=subprocess.PIPE, **user)
@@ -131,8 +132,9 @@ def test_postgresql(postgres):
 
     # A session is a child of the server, forked after the probe was armed.
     queries = ["SELECT 1", "SELECT count(*) FROM numbers"]
-    session = ["-p", postgres.process.pid, "--", *postgres.client, "-c", queries[0], "-c", queries[1]]
-    result = trace("-e", "usdt:postgresql:query__start", "--fetch", "text=+0(arg1):string", *session)
+    session = ["-p", postgres.process.pid, "--", *postgres.client,
+               "-c", queries[0], "-c", queries[1]]
+    result = trace("-e", "usdt:postgresql:query__start", "--fetch", "text=arg1:string", *session)
     assert result.stdout == "1\n5000\n" and result.values == [[query] for query in queries]
     assert count("-e", "usdt:postgresql:query__done", *session).counts == [2]
     assert {site["semaphore_count"] for site in listed("-p", postgres.process.pid, "postgresql:*")

@@ -98,7 +98,8 @@ def test_an_images_semaphore_follows_its_tracers(workload, attach):
 @pytest.mark.slow
 @pytest.mark.parametrize("way", ["wx", "memfd"])
 def test_an_image_is_counted_from_its_first_hit(way):
-    result = count(*GUARDED, "--image", IMAGE, "--", LOADER, "--map", way, "--calls", 9, IMAGE, IMAGE)
+    result = count(*GUARDED, "--image", IMAGE, "--", LOADER, "--map", way, "--calls", 9,
+                   IMAGE, IMAGE)
     assert result.counts == [own_count(result.stdout)] == [18] and not result.stderr
 
 

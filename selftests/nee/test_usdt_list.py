@@ -95,7 +95,8 @@ def test_a_loaded_image_is_listed_once_it_is_named(workload):
     assert "--image" in perf("nee", "usdt", "-p", target.pid).stderr
     site, = listed("-p", target.pid, "--image", image)
     assert site["environment"] == "image"
-    assert int(site["address"], 16) == int(target.ready[2], 16) + int(listed(image)[0]["address"], 16)
+    linked, = listed(image)
+    assert int(site["address"], 16) == int(target.ready[2], 16) + int(linked["address"], 16)
 
 
 def test_prelinking_moves_the_site_and_the_semaphore_alike():

@@ -77,7 +77,7 @@ static void odd_strings(long unused)
 	munmap(page + PAGE, PAGE);
 	memset(page, 'x', PAGE);
 	prctl(PR_SET_NAME, "a\n\033[2J\"\xff");
-	step(0, "\"q\" \\ \n\033[31m\xff\xc2\x9b caf\xc3\xa9 %s", 0);
+	step(0, "\"q\" \\\n\033[31m\xff\xc2\x9b caf\xc3\xa9 %s", 0);
 	step(1, NULL, 0);
 	step(2, (char *)-PAGE, 0);
 	step(3, page + PAGE - 3, 0);

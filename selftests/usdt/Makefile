@@ -20,10 +20,10 @@ $(O)/shapes-gcc-pic: COMPILE := gcc $(FLAGS) -fPIC -pie
 $(O)/shapes-clang: COMPILE := clang $(FLAGS) -fuse-ld=lld
 $(O)/shapes-clang-registers: COMPILE := clang $(FLAGS) -DSTAP_SDT_ARG_CONSTRAINT=nr
 
-$(filter-out %-library,$(SHAPES)): shapes.c twin.c shapes.h Makefile | $(O)
+$(filter-out %-library,$(SHAPES)): shapes.c twin.c shapes.h by_hand.inc Makefile | $(O)
 	$(COMPILE) -pthread -o $@ shapes.c twin.c
 
-$(O)/libshapes.so: shapes.c twin.c shapes.h Makefile | $(O)
+$(O)/libshapes.so: shapes.c twin.c shapes.h by_hand.inc Makefile | $(O)
 	gcc $(FLAGS) -fPIC -shared -pthread -o $@ shapes.c twin.c
 
 $(O)/shapes-gcc-library: $(O)/libshapes.so

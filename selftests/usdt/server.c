@@ -99,7 +99,7 @@ int main(void)
 	while (fgets(line, sizeof(line), stdin)) {
 		unsigned long fired = 0;
 
-		for (char *word = strtok(line, " \n"); word; word = strtok(NULL, " \n"))
+		for (char *word = strtok(line, "\n "); word; word = strtok(NULL, "\n "))
 			fired += obey(word);
 		printf("guarded: %lu calls\n", fired);
 	}

@@ -24,9 +24,13 @@ HIDDEN __thread short thread_table[7];
 
 /* twin.c has another. */
 static int twin = 111;
+static const long double one_and_a_half = 1.5;
 
-static APART void integers(signed char s8, unsigned char u8, short s16, unsigned short u16, int s32,
-			   unsigned int u32, long s64, unsigned long u64)
+/* So that no compiler knows a value. */
+static volatile long one = 1;
+
+static APART void with_integers(signed char s8, unsigned char u8, short s16, unsigned short u16,
+				int s32, unsigned int u32, long s64, unsigned long u64)
 {
 	STAP_PROBE8(shape, integers, s8, u8, s16, u16, s32, u32, s64, u64);
 	printf("integers %d %u %d %u %d %u %ld %lu\n", s8, u8, s16, u16, s32, u32, s64, u64);
@@ -42,14 +46,14 @@ static APART void constants(void)
 	puts("none");
 }
 
-static APART void indexed(const int *row, const short *shorts, const long *longs, long i)
+static APART void with_indexed(const int *row, const short *shorts, const long *longs, long i)
 {
 	STAP_PROBE6(shape, indexed, *row, row[3], row[i], row[i - 1], shorts[i - 2], longs[i - 2]);
 	printf("indexed %d %d %d %d %d %ld\n", *row, row[3], row[i], row[i - 1], shorts[i - 2],
 	       longs[i - 2]);
 }
 
-static APART void symbols(long i)
+static APART void with_symbols(long i)
 {
 	STAP_PROBE6(shape, symbols, global.wide, global.narrow, global.tiny, table[3], table[i],
 		    &table[1]);
@@ -59,7 +63,7 @@ static APART void symbols(long i)
 	printf("twin %d\n", twin++);
 }
 
-static APART void floats(double wide, float narrow)
+static APART void with_floats(double wide, float narrow)
 {
 	STAP_PROBE3(shape, floats, wide, narrow, global_ratio);
 	printf("floats %f %f %f\n", wide, narrow, global_ratio);
@@ -72,7 +76,7 @@ static APART void thread_locals(long i)
 	       thread_table[6]);
 }
 
-static APART void twelve(const int *row, long a, long b)
+static APART void with_twelve(const int *row, long a, long b)
 {
 	STAP_PROBE12(shape, twelve, a, b, 3, row[0], row[1], row[2], row[3], row[4], row[5], a + b,
 		     -11, global.narrow);
@@ -96,7 +100,7 @@ static APART void inline_thrice(long in_register, const long *in_memory)
 #undef STAP_SDT_ARG_CONSTRAINT
 #define STAP_SDT_ARG_CONSTRAINT m
 
-static APART void too_wide(const long double *wide, const int *others)
+static APART void with_too_wide(const long double *wide, const int *others)
 {
 	STAP_PROBE3(shape, too_wide, others[0], *wide, others[1]);
 	printf("too_wide %d null %d\n", others[0], others[1]);
@@ -105,27 +109,13 @@ static APART void too_wide(const long double *wide, const int *others)
 #undef STAP_SDT_ARG_CONSTRAINT
 #define STAP_SDT_ARG_CONSTRAINT x
 
-static APART void vectors(double wide, float narrow)
+static APART void with_vectors(double wide, float narrow)
 {
 	STAP_PROBE2(shape, vectors, wide, narrow);
 	printf("vectors %f %f\n", wide, narrow);
 }
 
-/* What no compiler at hand can be talked into. */
-static APART void by_hand(void)
-{
-	__asm__ volatile(STAP_PROBE_ASM(shape, high_bytes, 1@%%ah -1@%%bh 1@%%ch -1@%%dh 2@%%rax)
-			 : : "a"(0x11223344), "b"(0x80ff), "c"(0xfe01), "d"(0x7f80));
-	puts("high_bytes 51 -128 254 127 13124");
-
-	__asm__ volatile(STAP_PROBE_ASM(shape, sums, -4@global+8(%%rip) -4@8+global(%%rip)
-					-4@16+table-4(%%rip) %%rax) : : "a"(9L));
-	puts("sums -7 -7 -13 9");
-
-	__asm__ volatile(STAP_PROBE_ASM(shape, unreadable, 8@(%%rax) 8@%%rax 4@absent(%%rip)
-					8@%%mm0 -4@$-3) : : "a"(16L));
-	puts("unreadable null 16 null null -3");
-}
+#include "by_hand.inc"
 
 static void *on_thread(void *unused)
 {
@@ -139,27 +129,24 @@ static void *on_thread(void *unused)
 
 int main(void)
 {
+	pthread_t thread;
 	static const short shorts[] = { 1, -2, 3 };
 	static const long longs[] = { 4, -(5L << 33), 6 };
-	static const long double wide = 1.5;
-	/* So that no compiler knows a value. */
-	volatile long one = 1;
-	pthread_t thread;
 
-	integers(-100 * one, 200 * one, -30000 * one, 60000 * one, -2000000000 * one,
-		 4000000000 * one, -(one << 62), -2 * one);
+	with_integers(-100 * one, 200 * one, -30000 * one, 60000 * one, -2000000000 * one,
+		      4000000000 * one, -(one << 62), -2 * one);
 	constants();
-	indexed(table, shorts, longs, 3 * one);
-	symbols(5 * one);
+	with_indexed(table, shorts, longs, 3 * one);
+	with_symbols(5 * one);
 	other_twin();
-	floats(-2.25 * one, 1024.5f * one);
-	vectors(0.125 * one, -3.5f * one);
+	with_floats(-2.25 * one, 1024.5f * one);
+	with_vectors(0.125 * one, -3.5f * one);
 	thread_locals(2 * one);
 	if (pthread_create(&thread, NULL, on_thread, NULL) || pthread_join(thread, NULL))
 		return 1;
-	twelve(table, one, 2 * one);
+	with_twelve(table, one, 2 * one);
 	inline_thrice(7 * one, &longs[one]);
-	too_wide(&wide, &table[one]);
+	with_too_wide(&one_and_a_half, &table[one]);
 	by_hand();
 	return 0;
 }
