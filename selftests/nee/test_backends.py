@@ -48,6 +48,13 @@ def test_a_running_process_and_its_new_threads(backend, puppet):
 
 
 @on(*ALL)
+def test_threads_that_start_while_attaching(backend, puppet):
+    puppet.ask("start-relay")
+    run = count(*backend, *HOT, *puppet.drive("relay 200"))
+    assert run.counts == [own_count(run.stdout)] == [200]
+
+
+@on(*ALL)
 def test_an_address_is_one_mapping_of_its_file(backend, puppet):
     run = count(*backend, "-e", f"elwfp:{puppet.hot:#x}",
                 *puppet.drive("map-twin; call twin 4; call hot 2"))

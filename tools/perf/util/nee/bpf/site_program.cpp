@@ -29,6 +29,9 @@ constexpr uint8_t R0 = BPF_REG_0, R1 = BPF_REG_1, R2 = BPF_REG_2, R3 = BPF_REG_3
 // These survive calls. SAVED holds the cookie at first, and then the length of some bytes.
 constexpr uint8_t CONTEXT = BPF_REG_6, TABLE = BPF_REG_7, SAVED = BPF_REG_8, WORK = BPF_REG_9;
 
+// It takes two instructions, each with half of the value.
+constexpr uint8_t LOAD_WIDE = BPF_LD | BPF_DW;
+
 constexpr int16_t SIZE = offsetof(Workspace, size), HIT = offsetof(Workspace, hit);
 constexpr int16_t TEMPORARY = -8;
 
@@ -109,7 +112,7 @@ private:
 			code_.compute(BPF_MOV, R0, int32_t(*program_.row));
 		else
 			code_.call(BPF_FUNC_get_attach_cookie);
-		code_.emit(BPF_LD | BPF_DW | BPF_IMM, TABLE, BPF_PSEUDO_MAP_VALUE, 0, table_.get());
+		code_.emit(LOAD_WIDE, TABLE, BPF_PSEUDO_MAP_VALUE, 0, table_.get());
 		code_.emit(0, 0, 0, 0, 0);
 		code_.compute(BPF_AND, R0, SiteTable::ROWS - 1);
 		code_.compute(BPF_MUL, R0, sizeof(SiteTable::Row));
@@ -151,7 +154,7 @@ private:
 	{
 		switch (insn.op) {
 		case LWFP_OP_CONST:
-			code_.emit(BPF_LD | BPF_DW | BPF_IMM, R1, 0, 0, int32_t(insn.imm));
+			code_.emit(LOAD_WIDE, R1, 0, 0, int32_t(insn.imm));
 			code_.emit(0, 0, 0, 0, int32_t(insn.imm >> 32));
 			return push(false);
 		case LWFP_OP_REG:

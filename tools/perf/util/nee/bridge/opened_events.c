@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "opened_events.h"
 
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <internal/lib.h>
 #include <internal/xyarray.h>
-#include <linux/string.h>
 
 #include "util/evlist.h"
 #include "util/evsel.h"
@@ -19,7 +19,7 @@ static void write_event(struct evsel *evsel)
 	struct perf_cpu cpu;
 	int index;
 
-	strlcpy(event.name, evsel__name(evsel), sizeof(event.name));
+	snprintf(event.name, sizeof(event.name), "%s", evsel__name(evsel));
 	perf_cpu_map__for_each_cpu(cpu, index, evsel->core.cpus) {
 		event.cpu = cpu.cpu;
 		event.fd = *(int *)xyarray__entry(evsel->core.fd, index, 0);

@@ -31,8 +31,21 @@ constexpr char INT3 = '\xcc', CALL = '\xe8';
 // Newer kernels turn a five-byte nop into a call.
 constexpr size_t CALL_BYTES = 5;
 
+// The distribution's libbpf and headers may be older than this kind of link.
+constexpr auto UPROBE_MULTI = bpf_attach_type(48);
+
+// The link_create of a union bpf_attr.
+struct LinkRequest {
+	int32_t program = 0, target = 0;
+	uint32_t attach_type = UPROBE_MULTI, link_flags = 0;
+	const char *path = nullptr;
+	const uint64_t *offsets = nullptr, *semaphores = nullptr, *cookies = nullptr;
+	uint32_t count = 0, flags = 0;
+	int32_t pid = 0, unused = 0;
+};
+
 constexpr ProgramKind FOR_EVENT = {BPF_PROG_TYPE_KPROBE};
-constexpr ProgramKind FOR_LINK = {BPF_PROG_TYPE_KPROBE, BPF_TRACE_UPROBE_MULTI};
+constexpr ProgramKind FOR_LINK = {BPF_PROG_TYPE_KPROBE, UPROBE_MULTI};
 
 Error refused()
 {
@@ -44,7 +57,6 @@ Error refused()
 	return fail_errno("the kernel refused a uprobe");
 }
 
-// The distribution's libbpf may be older than this kind of link.
 Fd create_link(const Fd &program, pid_t pid, const std::string &path,
 	       const std::vector<Uprobes::Point> &points)
 {
@@ -54,16 +66,14 @@ Fd create_link(const Fd &program, pid_t pid, const std::string &path,
 		semaphores.push_back(point.semaphore);
 		rows.push_back(point.row);
 	}
-	decltype(bpf_attr::link_create) request = {};
-	request.prog_fd = program.get();
-	request.attach_type = BPF_TRACE_UPROBE_MULTI;
-	request.uprobe_multi = {reinterpret_cast<uintptr_t>(path.c_str()),
-				reinterpret_cast<uintptr_t>(offsets.data()),
-				reinterpret_cast<uintptr_t>(semaphores.data()),
-				reinterpret_cast<uintptr_t>(rows.data()),
-				uint32_t(points.size()),
-				0,
-				uint32_t(pid)};
+	LinkRequest request;
+	request.program = program.get();
+	request.path = path.c_str();
+	request.offsets = offsets.data();
+	request.semaphores = semaphores.data();
+	request.cookies = rows.data();
+	request.count = points.size();
+	request.pid = pid;
 	return Fd(int(syscall(__NR_bpf, BPF_LINK_CREATE, &request, sizeof(request))));
 }
 
