@@ -90,7 +90,9 @@ def test_children_of_a_running_process_are_a_reported_gap(puppet):
 @host
 def test_code_that_comes_after_the_holds_have_ended_is_a_reported_gap():
     need_stock_kernel("breakpoints")
-    busy = f"import ctypes, os\nfor _ in range(20001): os.getppid()\nctypes.CDLL('{SHAPES}')"
+    # It exits at once, so that only the last look is likely to find the library.
+    busy = ("import ctypes, os\nfor _ in range(20001): os.getppid()\n"
+            f"ctypes.CDLL('{SHAPES}'); os._exit(0)")
     run = count("-e", "elwfp:exercise", "--", "/usr/bin/python3", "-Sc", busy)
     assert "calls in that gap were missed" in warnings(run)[0]
 

@@ -74,7 +74,11 @@ public:
 			NEE_CHECK(check_timeable(options_.events[index]));
 			options_.events[index].detail = Detail::Calls;
 		}
-		const Result<uint64_t> cost = measure_hit_cost();
+		const BackendChoice backend = options_.target.backend;
+		const Result<uint64_t> cost =
+			backend == BackendChoice::Any || backend == BackendChoice::Lwfp
+				? measure_hit_cost()
+				: fail("that needs LWFP");
 		if (cost)
 			cost_ = *cost;
 

@@ -77,7 +77,7 @@ public:
 		if (size <= 0)
 			notice = {Notice::Type::Lost, 0, 0, 0, {}, {}};
 		ended_ = notice.type == Notice::Type::Lost;
-		if (notice.type != Notice::Type::Map && notice.type != Notice::Type::Hook)
+		if (notice.type == Notice::Type::Exec || notice.type == Notice::Type::Fork)
 			unheld_.erase(notice.pid);
 		return notice;
 	}
