@@ -186,7 +186,7 @@ bool sgx_debug_is_closed(struct sgx_encl *encl, unsigned long addr)
 	return addr >= encl->debug.closed_start && addr < encl->debug.closed_end;
 }
 
-static void for_each_user(struct sgx_encl *encl, void (*fn)(struct mm_struct *mm))
+static void visit_users(struct sgx_encl *encl, void (*fn)(struct mm_struct *mm))
 {
 	struct sgx_encl_mm *user;
 
@@ -213,10 +213,10 @@ void sgx_debug_interrupt(struct sgx_encl *encl)
 {
 	/* A CPU that joins a mask after we have read it must see our writes. */
 	smp_mb();
-	for_each_user(encl, interrupt_mm);
+	visit_users(encl, interrupt_mm);
 }
 
 void sgx_debug_evicting(struct sgx_encl *encl)
 {
-	for_each_user(encl, lwfp_count_eviction);
+	visit_users(encl, lwfp_count_eviction);
 }

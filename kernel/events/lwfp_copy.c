@@ -76,6 +76,7 @@ static void keep_if_inside(struct lwfp_area *area, struct task_struct *task, uns
 
 	if (!try_get_task_stack(task))
 		return;
+	/* A running thread may write it, but can no longer enter a retired slot. */
 	ip = data_race(instruction_pointer(task_pt_regs(task)));
 	if (area_has(area, ip))
 		__clear_bit(slot_index(area, ip), spare);

@@ -91,9 +91,10 @@ static void output_state(struct lwfp_enclave_state *state, void *stack, size_t s
 /* Returns zero once frame zero has gone out. */
 static int output_frames(struct lwfp_sgx_cpu *cpu, struct lwfp_enclave_state *state)
 {
+	void *stack __free(kvfree) = NULL;
 	size_t max = stack_wanted();
-	void *stack __free(kvfree) = kvmalloc(max, GFP_KERNEL | __GFP_NOWARN);
 
+	stack = kvmalloc(max, GFP_KERNEL | __GFP_NOWARN);
 	if (!stack)
 		return -ENOMEM;
 
@@ -169,7 +170,8 @@ int lwfp_source_event_init(struct perf_event *event)
 	struct mm_struct *mm;
 
 	if (source > LWFP_SOURCE_ENCLAVE_STATE || (attr->config & ~LWFP_CONFIG_SOURCE_MASK) ||
-	    attr->config1 || attr->config3 || attr->config2 > (state ? LWFP_MAX_ENCLAVE_STACK : 0) ||
+	    attr->config1 || attr->config3 ||
+	    attr->config2 > (state ? LWFP_MAX_ENCLAVE_STACK : 0) ||
 	    (state && (attr->sample_type & LARGE_SAMPLE_TYPES)))
 		return -EINVAL;
 

@@ -135,18 +135,22 @@ static noinline bool step_branch(struct pt_regs *regs, struct lwfp_probe *probe)
 	return step_quickly(probe, regs);
 }
 
-/* The next most common: one site, with nothing to evaluate before BPF or a sample. */
-static __always_inline bool count_unfiltered(struct lwfp_probe *probe, struct pt_regs *regs)
+/* The next most common: one site, which has no program and so needs no context. */
+static __always_inline bool count_plainly(struct lwfp_probe *probe, struct pt_regs *regs)
 {
 	struct hlist_node *node = rcu_dereference_sched(hlist_first_rcu(&probe->claims));
+	struct lwfp_program *filter;
 	struct lwfp_claim *claim;
 
 	if (!node || READ_ONCE(node->next))
 		return false;
 	claim = hlist_entry(node, struct lwfp_claim, in_probe);
-	if (claim->extended || rcu_access_pointer(claim->set->filter))
+	if (claim->extended)
 		return false;
 
+	filter = rcu_dereference_sched(claim->set->filter);
+	if (filter && !(lwfp_set_listens(claim->set) && lwfp_filter_run(filter, regs)))
+		return true;
 	if (lwfp_bpf_admits(claim, regs, NULL))
 		lwfp_count_events(this_cpu_ptr(claim->set->events), regs, NULL);
 	return true;
@@ -154,7 +158,7 @@ static __always_inline bool count_unfiltered(struct lwfp_probe *probe, struct pt
 
 static noinline bool count_and_step(struct pt_regs *regs, struct lwfp_probe *probe)
 {
-	u64 uncounted = count_unfiltered(probe, regs) ? 0 : lwfp_count_quickly(probe, regs);
+	u64 uncounted = count_plainly(probe, regs) ? 0 : lwfp_count_quickly(probe, regs);
 
 	if (likely(!uncounted))
 		return step_quickly(probe, regs);

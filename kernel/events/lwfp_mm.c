@@ -432,7 +432,8 @@ bool __lwfp_came_after_trap(struct mm_struct *mm, unsigned long addr)
 	mmap_assert_locked(mm);
 
 	lwfp_space_lock(space, true);
-	came = has_site(space, addr) || (!mm_read(space, addr, &byte, 1) && byte != LWFP_BREAKPOINT);
+	came = has_site(space, addr) ||
+	       (!mm_read(space, addr, &byte, 1) && byte != LWFP_BREAKPOINT);
 	lwfp_space_unlock(space);
 	return came;
 }

@@ -234,7 +234,7 @@ static u64 unknown_after(u32 op, u64 unknown, u64 left)
 {
 	bool decided = !(unknown & 2) && op == (left ? LWFP_OP_LOR : LWFP_OP_LAND);
 
-	return unknown >> 1 | (unknown & !decided);
+	return unknown >> 1 | (decided ? 0 : unknown & 1);
 }
 
 static __always_inline void compute(struct machine *m, const struct lwfp_filter_insn *insn,

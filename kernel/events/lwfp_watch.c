@@ -253,8 +253,8 @@ static bool take_notice(struct lwfp_watcher *watcher, struct lwfp_notice *notice
 
 static ssize_t watch_read(struct file *file, char __user *buf, size_t count, loff_t *pos)
 {
-	struct lwfp_watcher *watcher = file->private_data;
 	void *hit __free(kfree) = NULL;
+	struct lwfp_watcher *watcher = file->private_data;
 	struct lwfp_notice notice;
 	size_t extra = 0;
 

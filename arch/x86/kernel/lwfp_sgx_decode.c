@@ -82,7 +82,10 @@ static bool is_x87_load(struct decoder *d, enum lwfp_x87_load load, u8 size)
 static bool is_stack(struct decoder *d, enum lwfp_sgx_kind kind, struct lwfp_sgx_operand dst,
 		     struct lwfp_sgx_operand src)
 {
-	return d->full != 2 && is(d, kind, dst, src);
+	/* The decoder says eight for all of these, whatever the prefix. */
+	bool narrow = lwfp_has_prefix(&d->insn, 0x66) && !X86_REX_W(d->insn.rex_prefix.bytes[0]);
+
+	return !narrow && is(d, kind, dst, src);
 }
 
 static bool decode_basic_alu(struct decoder *d)

@@ -183,7 +183,8 @@ static void count_bits(struct step *s)
 	struct lwfp_sgx_operand dst = s->op.dst;
 	u64 old = lwfp_sgx_get(s->cpu, dst.nr);
 
-	lwfp_sgx_set(s->cpu, dst.nr, lwfp_alu(s->op.sub, dst.size, old, read(s, s->op.src), &flags));
+	lwfp_sgx_set(s->cpu, dst.nr,
+		     lwfp_alu(s->op.sub, dst.size, old, read(s, s->op.src), &flags));
 	lwfp_sgx_set(s->cpu, SGX_GPR_RFLAGS, flags);
 }
 
@@ -430,7 +431,7 @@ int lwfp_sgx_emulate(struct lwfp_sgx_cpu *cpu, const struct lwfp_insn *insn)
 	lwfp_sgx_get(cpu, SGX_GPR_RFLAGS);
 	execute(&s);
 	lwfp_sgx_set(cpu, SGX_GPR_RIP, s.next);
-	/* Our breakpoint was a fault, whose flag would hide a debugger's on the next instruction. */
+	/* Our breakpoint was a fault, whose flag would hide a debugger's that comes next. */
 	lwfp_sgx_set(cpu, SGX_GPR_RFLAGS, lwfp_sgx_get(cpu, SGX_GPR_RFLAGS) & ~X86_EFLAGS_RF);
 	lwfp_sgx_commit(cpu);
 	return cpu->err;

@@ -45,7 +45,8 @@ static bool is_present(struct vm_area_struct *vma, unsigned long addr)
 }
 
 /* Returns the VMA if it allows the access. If not, faults as the kernel would have. */
-static struct vm_area_struct *check_mapping(struct lwfp_sgx_cpu *cpu, unsigned long addr, bool write)
+static struct vm_area_struct *check_mapping(struct lwfp_sgx_cpu *cpu, unsigned long addr,
+					    bool write)
 {
 	struct vm_area_struct *vma = vma_lookup(current->mm, addr);
 

@@ -49,7 +49,8 @@ static bool valid_secs(const struct sgx_secs *secs)
 	    secs->size > TASK_SIZE_MAX)
 		return false;
 
-	if (!(secs->attributes & SGX_ATTR_MODE64BIT) || (secs->attributes & ~SGX_MODEL_ATTRIBUTES) ||
+	if (!(secs->attributes & SGX_ATTR_MODE64BIT) ||
+	    (secs->attributes & ~SGX_MODEL_ATTRIBUTES) ||
 	    (secs->miscselect & ~SGX_MODEL_MISCSELECT) || !sgx_model_valid_xfrm(secs->xfrm))
 		return false;
 

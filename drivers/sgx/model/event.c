@@ -43,7 +43,8 @@ static void run_enclu(struct pt_regs *regs, struct sgx_model_event *event)
 		sgx_model_enter(regs, event);
 	} else if (inside && leaf == EEXIT && regs->bx < TASK_SIZE_MAX) {
 		sgx_model_exit(regs);
-		sgx_model_raise(event, regs->flags & X86_EFLAGS_TF ? X86_TRAP_DB : SGX_MODEL_NO_EVENT);
+		sgx_model_raise(event,
+				regs->flags & X86_EFLAGS_TF ? X86_TRAP_DB : SGX_MODEL_NO_EVENT);
 	} else {
 		sgx_model_raise(event, X86_TRAP_GP);
 	}

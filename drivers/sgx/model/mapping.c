@@ -42,7 +42,8 @@ pte_t sgx_model_keep_pkey(pte_t old, pte_t pte)
 	if (!sgx_model_pfn_epcm(pte_pfn(old)))
 		return pte;
 
-	return pte_set_flags(pte_clear_flags(pte, _PAGE_PKEY_MASK), pte_flags(old) & _PAGE_PKEY_MASK);
+	return pte_set_flags(pte_clear_flags(pte, _PAGE_PKEY_MASK),
+			     pte_flags(old) & _PAGE_PKEY_MASK);
 }
 
 /* The driver sees to it that @vma has no more rights than the page. */
@@ -108,7 +109,8 @@ static pte_t find_pte(unsigned long address)
 static bool epcm_allows(const struct sgx_model_epcm *page, unsigned long address,
 			enum sgx_page_type type, const struct sgx_model_enclave *owner)
 {
-	if (!page || !page->valid || page->blocked || page->type != type || page->address != address)
+	if (!page || !page->valid || page->blocked || page->type != type ||
+	    page->address != address)
 		return false;
 
 	return !owner || (page->enclave == owner && (page->permissions & SGX_SECINFO_W));

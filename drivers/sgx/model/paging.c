@@ -129,7 +129,8 @@ int sgx_model_ewb(struct sgx_pageinfo *info, void *address, u64 *slot)
 
 	info->addr = page->address;
 	memset(pcmd, 0, sizeof(*pcmd));
-	pcmd->secinfo.flags = FIELD_PREP(SGX_SECINFO_PAGE_TYPE_MASK, page->type) | page->permissions;
+	pcmd->secinfo.flags = FIELD_PREP(SGX_SECINFO_PAGE_TYPE_MASK, page->type) |
+			      page->permissions;
 	pcmd->enclave_id = page->enclave ? page->enclave->id : page->secs.id;
 	put_unaligned_le64(page_mac(info, page->enclave, ++last_version), pcmd->mac);
 

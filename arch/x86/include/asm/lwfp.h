@@ -187,7 +187,9 @@ static __always_inline bool arch_lwfp_emulate(const struct lwfp_insn *insn, stru
 	} else if (insn->action != LWFP_EMULATE_NOP) {
 		unsigned long value = *lwfp_gpr(regs, insn->rm.base);
 
-		*lwfp_gpr(regs, insn->reg) = insn->action == LWFP_EMULATE_MOV32 ? (u32)value : value;
+		if (insn->action == LWFP_EMULATE_MOV32)
+			value = (u32)value;
+		*lwfp_gpr(regs, insn->reg) = value;
 	}
 	regs->ip += insn->len;
 	regs->flags &= ~X86_EFLAGS_RF;
