@@ -16,7 +16,7 @@ PURPOSES := perf examples build test lint deb kernel-deb full
 PREFIX ?= /usr/local
 
 .PHONY: all kernel kernel-debug perf demo demo-host install deb kernel-deb series tests test \
-	test-full test-sgx bench lint clean sgx-hardware $(PURPOSES:%=deps-%) $(FOLDERS)
+	test-full test-sgx stress bench lint clean sgx-hardware $(PURPOSES:%=deps-%) $(FOLDERS)
 
 all: kernel perf $(EXAMPLES)
 
@@ -62,6 +62,12 @@ test: tests
 
 test-full: deps-full tests
 	@scripts/run-tests --slow
+
+# Over a million hits and 10,000 attachments, and then a check for leaks.
+stress: deps-test kernel-debug selftests/lwfp selftests/sgx
+	@scripts/lab --debug --timeout 7200 -- env LWFP_SCALE=$${LWFP_SCALE:-25} sh -ec \
+		'for test; do build/selftests/$${test}_test; done' sh \
+		lwfp/soak lwfp/fuzz lwfp/insn sgx/lwfp_emulate sgx/lwfp_soak lwfp/zero_leaks
 
 sgx-hardware:
 	@test -e /dev/sgx_enclave || { echo 'error: this host has no /dev/sgx_enclave;' \

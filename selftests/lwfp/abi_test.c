@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 #include "helpers.h"
-#include "kselftest_harness.h"
+#include "harness.h"
 
 static int status_of(struct snippet snippet)
 {
@@ -355,6 +355,11 @@ TEST(not_instructions)
 	/* push es and aaa, which 64-bit mode does not have */
 	EXPECT_EQ(-EILSEQ, status_of(ASM(".byte 0x06")));
 	EXPECT_EQ(-EILSEQ, status_of(ASM(".byte 0x37")));
+	/* The CPU may take these to be longer than the decoder does, and run on past a copy. */
+	EXPECT_EQ(-EILSEQ, status_of(ASM(".byte 0x48, 0x66, 0x89, 0xc0")));
+	EXPECT_EQ(-EILSEQ, status_of(ASM(".byte 0x0f, 0x38, 0x7f, 0xc0")));
+	EXPECT_EQ(-EILSEQ, status_of(ASM("extrq xmm0, 1, 2")));
+	EXPECT_EQ(-EILSEQ, status_of(ASM("vprotb xmm0, xmm1, 2")));
 }
 
 TEST(cannot_be_displaced)

@@ -5,7 +5,7 @@
 #include <linux/bpf.h>
 
 #include "helpers.h"
-#include "kselftest_harness.h"
+#include "harness.h"
 
 #define INSN(...)		{ __VA_ARGS__ }
 #define MOV(dst, src)		INSN(BPF_ALU64 | BPF_MOV | BPF_X, dst, src)

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Exact counts: events, threads, several tracers, markers, and what a hit may cost. */
 #include "helpers.h"
-#include "kselftest_harness.h"
+#include "harness.h"
 
 #define THREADS	6
-#define CALLS	2000
+#define CALLS	scaled(2000)
 
 FIXTURE(count) {
 	__u8 *code;
@@ -252,7 +252,7 @@ TEST(an_instruction_that_jumps_to_itself)
 
 TEST(ten_thousand_sites)
 {
-	const int nr = 10000, stride = 16;
+	const int nr = scaled(10000), stride = 16;
 	__u8 *code = map_pages(nr * stride / PAGE + 1, RWX);
 	struct lwfp_site *sites = site_array(code, stride, nr);
 	int set = open_set(0);

@@ -4,7 +4,7 @@
 #include <sys/user.h>
 
 #include "helpers.h"
-#include "kselftest_harness.h"
+#include "harness.h"
 
 #define TRAPPED	W_STOPCODE(SIGTRAP)
 #define STEPS	9

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Conditions on registers: a set's filter, and the comparison of the one-address form. */
 #include "compare.h"
-#include "kselftest_harness.h"
+#include "harness.h"
 
 #define FILTER(set, ...) ({						\
 	const struct lwfp_filter_insn insns_[] = { __VA_ARGS__ };	\
@@ -53,7 +53,6 @@ TEST(operators_agree_with_c)
 	__u8 *code = CODE("ret");
 	int set = probe(code);
 
-	srand48(1);
 	for (int op = LWFP_OP_NEG; op <= LWFP_OP_SGE; op++) {
 		struct lwfp_filter_insn insns[] = { REG(DI), REG(SI), { op }, REG(DX), OP(EQ) };
 		bool unary = op <= LWFP_OP_LNOT;

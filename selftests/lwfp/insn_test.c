@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A probed instruction does what it does on the bare CPU, faults included. */
 #include "compare.h"
-#include "kselftest_harness.h"
+#include "harness.h"
 
 #define TRY(...) do {							\
 	bool same = same_with_probe((struct trial){ __VA_ARGS__ });	\
@@ -18,7 +18,7 @@
 #define TARGET_IN(reg)	"lea " reg ", [rip + " FAR_AHEAD "];"
 #define NONCANONICAL	"0x8000000000000000"
 
-#define RANDOM_TRIALS	600
+#define GENERATED_FORMS	1000
 
 TEST(nops)
 {
@@ -185,12 +185,14 @@ TEST(avx512)
 
 TEST(conditional_jumps)
 {
+	const int runs = MIN(scaled(ALL_FLAGS), ALL_FLAGS);
+
 	for (int condition = 0; condition < 16; condition++) {
 		const __u8 near[] = { 0x0f, 0x80 + condition, 0x00, 0xfe, 0xff, 0xff };
 		const __u8 brief[] = { 0x70 + condition, 0x40 };
 
-		TRY({ brief, sizeof(brief), 0, "short jcc" }, .runs = 64);
-		TRY({ near, sizeof(near), 0, "near jcc" }, .runs = 64);
+		TRY({ brief, sizeof(brief), 0, "short jcc" }, .runs = runs);
+		TRY({ near, sizeof(near), 0, "near jcc" }, .runs = runs);
 	}
 	AFTER("cmp eax, eax", ".byte 0x3e; je " AHEAD);
 	AFTER("cmp eax, eax", "bnd jne " AHEAD);
@@ -320,63 +322,17 @@ TEST(lock_prefix_on_an_emulated_form)
 	FAULTS(SIGILL, "", ".byte 0xf0; add rax, rcx");
 }
 
-/* Whether a form takes a ModRM byte, and the size of its immediate. */
-enum { MODRM = 1, IMM8 = 2, IMM32 = 4, IMM_FULL = 8, PLUS_REG = 16 };
-
-static long random_instruction(__u8 *bytes)
+/* The decoder does not know the length of a few that have a prefix to no purpose. */
+TEST(generated_forms)
 {
-	static const __u8 forms[][2] = {
-		{ 0x01, MODRM }, { 0x03, MODRM }, { 0x09, MODRM }, { 0x21, MODRM },
-		{ 0x29, MODRM }, { 0x2b, MODRM }, { 0x31, MODRM }, { 0x33, MODRM },
-		{ 0x39, MODRM }, { 0x3b, MODRM }, { 0x85, MODRM }, { 0x88, MODRM },
-		{ 0x89, MODRM }, { 0x89, MODRM }, { 0x8b, MODRM }, { 0x8b, MODRM },
-		{ 0x8d, MODRM }, { 0x81, MODRM | IMM32 }, { 0x83, MODRM | IMM8 },
-		{ 0x81, MODRM | IMM32 }, { 0x83, MODRM | IMM8 }, { 0x50, PLUS_REG },
-		{ 0x58, PLUS_REG }, { 0x90, PLUS_REG }, { 0xb8, PLUS_REG | IMM_FULL },
-		{ 0x6a, IMM8 }, { 0x68, IMM32 }, { 0x2d, IMM32 },
-	};
-	const __u8 *form = forms[lrand48() % ARRAY_SIZE(forms)];
-	int rex = lrand48() % 4 ? 0x40 + lrand48() % 16 : 0;
-	int width = rex & 8 ? 8 : 4;
-	__u64 immediate = random_operand();
-	bool narrow = !(lrand48() % 8);
-	__u8 *end = bytes;
+	long forms = scaled(GENERATED_FORMS), refusals = 0;
+	__u8 bytes[MAX_FORM];
 
-	if (narrow)
-		*end++ = 0x66;
-	if (narrow && width == 4)
-		width = 2;
-	if (rex)
-		*end++ = rex;
-	*end++ = form[0] + (form[1] & PLUS_REG ? lrand48() % 8 : 0);
-	if (form[1] & MODRM) {
-		bool memory = form[0] == 0x8d || !(lrand48() % 4);
-		int modrm = (memory ? 0x40 : 0xc0) + lrand48() % 64;
-
-		*end++ = modrm;
-		if (memory && modrm % 8 == 4)
-			*end++ = lrand48();
-		if (memory)
-			*end++ = lrand48();
-	}
-	memcpy(end, &immediate, sizeof(immediate));
-	if (form[1] & IMM8)
-		end++;
-	else if (form[1] & IMM32)
-		end += width < 4 ? width : 4;
-	else if (form[1] & IMM_FULL)
-		end += width;
-	return end - bytes;
-}
-
-/* The forms that are, or might come to be, emulated. */
-TEST(random_common_forms)
-{
-	for (int i = 0; i < RANDOM_TRIALS; i++) {
-		__u8 bytes[32];
-
-		TRY({ bytes, random_instruction(bytes), 0, "random" }, .may_fault = true);
-	}
+	for (long i = 0; i < forms; i++)
+		TRY(random_form(bytes, 2 * PAGE), .runs = 1, .may_fault = true,
+		    .refusals = &refusals);
+	TH_LOG("%ld forms, of which %ld were refused although they run", forms, refusals);
+	EXPECT_GE(2 + forms / 50, refusals);
 }
 
 TEST_HARNESS_MAIN

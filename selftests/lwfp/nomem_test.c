@@ -1,39 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Each allocation of an operation fails in turn, and the program runs on unharmed. */
 #include "helpers.h"
-#include "kselftest_harness.h"
+#include "harness.h"
 
-#define FAILSLAB	"/sys/kernel/debug/failslab/"
 #define MAX_ALLOCATIONS	200
 
 FIXTURE(nomem) {
-	long verbose;
-	char *ignore_gfp_wait;
+	struct failslab failslab;
 };
-
-static void set_ignore_gfp_wait(const char *value)
-{
-	int fd = open(FAILSLAB "ignore-gfp-wait", O_WRONLY);
-
-	must(write(fd, value, 1) == 1);
-	close(fd);
-}
 
 FIXTURE_SETUP(nomem)
 {
 	ASSERT_LT(0, pmu_type("lwfp"));
-	if (access(FAILSLAB, F_OK))
+	if (!start_failslab(&self->failslab))
 		SKIP(return, "the kernel has no fault injection for its slabs");
-	self->verbose = read_number(FAILSLAB "verbose");
-	self->ignore_gfp_wait = *read_text(FAILSLAB "ignore-gfp-wait") == 'Y' ? "Y" : "N";
-	write_number(FAILSLAB "verbose", 0);
-	set_ignore_gfp_wait("N");
 }
 
 FIXTURE_TEARDOWN_PARENT(nomem)
 {
-	write_number(FAILSLAB "verbose", self->verbose);
-	set_ignore_gfp_wait(self->ignore_gfp_wait);
+	stop_failslab(&self->failslab);
 }
 
 static void fail_allocation(int countdown, int nth)
@@ -132,6 +117,31 @@ static bool try_move_and_hit(int countdown, int nth)
 	failed = allocation_failed(countdown);
 	must(hits(set) == 3 || set_info(set).failed == 1);
 	return failed;
+}
+
+static void mend_pointer(int signal, siginfo_t *info, void *context)
+{
+	static const long zero;
+
+	context_regs(context)[REG_RDI] = (long)&zero;
+}
+
+/* The kernel must remember that the hit which the signal put off has been counted. */
+static bool try_signal(int countdown, int nth)
+{
+	__u8 *code = CODE("mov rax, [rdi]; ret");
+	int set = probe(code);
+
+	on_signal(SIGSEGV, mend_pointer, 0);
+	fail_allocation(countdown, nth);
+	call(code, 0);
+	must(hits(set) == 1);
+	return allocation_failed(countdown);
+}
+
+TEST_F(nomem, signal)
+{
+	EXPECT_LT(0, failures_survived(try_signal));
 }
 
 TEST_F(nomem, open)

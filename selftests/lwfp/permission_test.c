@@ -3,21 +3,23 @@
 #include <grp.h>
 #include <limits.h>
 #include <linux/capability.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "helpers.h"
-#include "kselftest_harness.h"
+#include "harness.h"
 
 #define USER		60001
 #define OTHER_USER	60002
 
-enum { PARANOID, YAMA, MAX_SITES, SYSCTLS };
+enum { PARANOID, YAMA, MAX_SITES, SUID_DUMPABLE, SYSCTLS };
 
 static const char * const sysctls[SYSCTLS] = {
 	"/proc/sys/kernel/perf_event_paranoid",
 	"/proc/sys/kernel/yama/ptrace_scope",
 	"/proc/sys/kernel/lwfp_max_sites",
+	"/proc/sys/fs/suid_dumpable",
 };
 
 static void become(uid_t user, __u64 capabilities)
@@ -86,15 +88,15 @@ FIXTURE_TEARDOWN_PARENT(user)
 TEST_F(user, own_processes)
 {
 	struct child child = process_of(USER, true);
-	int mine, childs;
+	int mine, theirs;
 
 	become(USER, 0);
 	mine = probe(fixed_triple);
-	childs = probe_in(fixed_triple, child.pid);
+	theirs = probe_in(fixed_triple, child.pid);
 	call_triple(fixed_triple, 3);
 	EXPECT_EQ(0, finish(&child));
 	EXPECT_EQ(3, hits(mine));
-	EXPECT_EQ(10, hits(childs));
+	EXPECT_EQ(10, hits(theirs));
 }
 
 TEST_F(user, another_users_process)
@@ -146,9 +148,16 @@ TEST_F(user, a_descriptor_lends_no_rights)
 {
 	struct child child = process_of(OTHER_USER, true);
 	int opened_by_root = probe_in(fixed_triple, child.pid);
+	const struct lwfp_filter_insn guess[] = { REG(DI) };
+	struct lwfp_info info = { .size = sizeof(info) };
 
 	become(USER, 0);
 	expect_refusal(_metadata, opened_by_root, child.pid);
+	/* These name no process, but would tell of its registers. */
+	EXPECT_EQ(-EACCES, set_filter(opened_by_root, guess, 1));
+	EXPECT_EQ(-EACCES, add_program(opened_by_root, NULL, 0));
+	EXPECT_EQ(-EACCES, request(opened_by_root, LWFP_IOC_INFO, &info));
+	EXPECT_EQ(-EACCES, open_set(0, .config = SHARING(opened_by_root)));
 }
 
 TEST_F(user, a_process_that_stops_being_ours)
@@ -169,7 +178,7 @@ TEST_F(user, a_process_that_stops_being_ours)
 	EXPECT_EQ(0, finish(&child));
 }
 
-TEST_F(user, a_set_uid_exec)
+static void expect_nothing_of_set_uid_exec(struct __test_metadata *_metadata)
 {
 	int copy = open("/tmp", O_TMPFILE | O_WRONLY, 0700), program, event, watch;
 	struct child child;
@@ -190,6 +199,55 @@ TEST_F(user, a_set_uid_exec)
 	ASSERT_LE(0, watch);
 	EXPECT_EQ(0, finish(&child));
 	EXPECT_EQ(0, hits(event));
+}
+
+TEST_F(user, a_set_uid_exec)
+{
+	write_number(sysctls[SUID_DUMPABLE], 0);
+	expect_nothing_of_set_uid_exec(_metadata);
+}
+
+TEST_F(user, a_set_uid_exec_that_stays_dumpable)
+{
+	write_number(sysctls[SUID_DUMPABLE], 1);
+	expect_nothing_of_set_uid_exec(_metadata);
+}
+
+static long kernel_symbol(const char *line_end)
+{
+	char *symbols = read_text("/proc/kallsyms"), *found = strstr(symbols, line_end);
+
+	must(found);
+	return strtoul(found - strlen("ffffffff81000000"), NULL, 16);
+}
+
+/* The condition holds for any value that can be read. */
+TEST_F(user, a_program_reads_only_what_the_target_can)
+{
+	const struct lwfp_filter_insn readable[] = {
+		REG(DI), OP(LOAD, 1), CONST(256), OP(LT), OP(REQUIRE),
+	};
+	long kernel = kernel_symbol(" T _stext\n");
+	const long closed[] = { kernel, (long)map_pages(1, PROT_NONE), 0xffffffffff600000 };
+	__u8 *code = CODE("ret"), byte;
+	int set;
+
+	ASSERT_GT(0, kernel);
+	become(USER, 0);
+	set = open_set(0);
+	ASSERT_EQ(0, add_described(set, 0, (struct lwfp_site){
+		(long)code, .program = add_program(set, readable, ARRAY_SIZE(readable)) }));
+	for (int i = 0; i < ARRAY_SIZE(closed); i++)
+		call(code, closed[i]);
+	call(code, (long)code);
+	EXPECT_EQ(1, hits(set));
+	EXPECT_EQ(ARRAY_SIZE(closed), set_info(set).unreadable);
+
+	EXPECT_EQ(-EFAULT, read_original(set, 0, (void *)kernel, &byte, 1));
+	EXPECT_EQ(-EFAULT, read_original(set, 0, code, (void *)kernel, 1));
+	EXPECT_EQ(-EFAULT, add_site(set, 0, (void *)kernel));
+	EXPECT_EQ(-ENXIO, add_described(set, 0, (struct lwfp_site){
+		(long)fixed_triple, .semaphore = kernel }));
 }
 
 TEST_F(user, yama)
@@ -271,6 +329,43 @@ TEST_F(user, every_end_of_a_site_gives_its_quota_back)
 	ASSERT_EQ(0, add_site(set, 0, code));
 	ASSERT_EQ(0, munmap(code, PAGE));
 	EXPECT_EQ(0, add_site(set, 0, fixed_triple));
+}
+
+/* A site stands for 256 bytes, so the one limit bounds the kernel's memory. */
+TEST_F(user, programs_count_against_the_limit)
+{
+	const int limit = 100;
+	struct lwfp_filter_insn insns[LWFP_FILTER_MAX_INSNS] = {};
+	int set, added = 0, result;
+
+	for (int i = 0; i < ARRAY_SIZE(insns); i++)
+		insns[i].op = i % 2 ? LWFP_OP_REQUIRE : LWFP_OP_CONST;
+	write_number(sysctls[MAX_SITES], limit);
+	become(USER, 0);
+	set = open_set(0);
+	while ((result = add_program(set, insns, ARRAY_SIZE(insns))) > 0)
+		ASSERT_GE(limit * 256, ++added * sizeof(insns));
+	EXPECT_EQ(-ENOSPC, result);
+	EXPECT_LT(0, added);
+	close(set);
+	EXPECT_EQ(limit, add_nops(open_set(0), limit + 1));
+}
+
+TEST_F(user, only_so_many_sets_share_an_address)
+{
+	const struct rlimit files = { 2 * LWFP_MAX_SETS_AT_ADDR, 2 * LWFP_MAX_SETS_AT_ADDR };
+	int first, last;
+
+	ASSERT_EQ(0, setrlimit(RLIMIT_NOFILE, &files));
+	first = probe(fixed_triple);
+	for (int i = 1; i < LWFP_MAX_SETS_AT_ADDR; i++)
+		probe(fixed_triple, .disabled = 1);
+	last = open_set(0);
+	EXPECT_EQ(-EMLINK, add_site(last, 0, fixed_triple));
+	close(first);
+	EXPECT_EQ(0, add_site(last, 0, fixed_triple));
+	call_triple(fixed_triple, 2);
+	EXPECT_EQ(2, hits(last));
 }
 
 TEST_F(user, a_child_past_the_limit_runs_clean)

@@ -3,7 +3,7 @@
 #include <sched.h>
 
 #include "helpers.h"
-#include "kselftest_harness.h"
+#include "harness.h"
 
 /* A child that makes @calls, and exits with whether it finds a breakpoint there. */
 static struct child caller_of(const __u8 *code, long calls)

@@ -3,7 +3,7 @@
 #include <asm/prctl.h>
 
 #include "helpers.h"
-#include "kselftest_harness.h"
+#include "harness.h"
 
 #define EMIT		OP(EMIT)
 #define LOAD(size)	OP(LOAD, size)
@@ -14,13 +14,6 @@
 })
 
 #define COOKIE	0xc00c1e
-
-static int add_program(int set, const struct lwfp_filter_insn *insns, int nr)
-{
-	struct lwfp_filter program = { .size = sizeof(program), .nr = nr, .insns = (long)insns };
-
-	return request(set, LWFP_IOC_ADD_PROGRAM, &program);
-}
 
 static void attach(int set, const void *code, int program)
 {
@@ -100,14 +93,15 @@ TEST(registers_and_memory)
 {
 	const __u64 data = 0x1122334455667788;
 	struct tracer tracer = open_tracer();
-	long (*function)(const void *, double) = (void *)CODE("ret");
+	long (*function)(const void *at, double real) = (void *)CODE("ret");
 	const struct lwfp_hit *hit;
 	unsigned long fs_base;
 
 	must(!syscall(SYS_arch_prctl, ARCH_GET_FS, &fs_base));
 	attach(tracer.set, function,
 	       PROGRAM(tracer.set, REG(DI), EMIT, REG(DI), LOAD(8), EMIT,
-		       REG(DI), LOAD(1), OP(SEXT, 8), EMIT, REG(DI), CONST(2), OP(ADD), LOAD(2), EMIT,
+		       REG(DI), LOAD(1), OP(SEXT, 8), EMIT,
+		       REG(DI), CONST(2), OP(ADD), LOAD(2), EMIT,
 		       OP(VECTOR, 0), EMIT, OP(SEGMENT, 0), EMIT));
 	function(&data, 1.5);
 
@@ -130,11 +124,12 @@ TEST(strings_and_bytes)
 	const struct lwfp_hit *hit;
 	__u8 *code = CODE("ret");
 
-	strcpy(text, "hello");
+	memcpy(text, "hello", sizeof("hello"));
 	must(!mprotect(pages + PAGE, PAGE, PROT_NONE));
 	attach(tracer.set, code,
 	       PROGRAM(tracer.set, REG(DI), OP(EMIT_STRING, 200), REG(DI), OP(EMIT_STRING, 2),
-		       REG(DI), CONST(4), OP(EMIT_BYTES, 100), REG(DI), CONST(-1), OP(EMIT_BYTES, 3),
+		       REG(DI), CONST(4), OP(EMIT_BYTES, 100),
+		       REG(DI), CONST(-1), OP(EMIT_BYTES, 3),
 		       REG(DI), CONST(7), OP(EMIT_BYTES, 100)));
 	call(code, (long)text);
 
@@ -169,7 +164,7 @@ TEST(a_bad_pointer_costs_no_other_value)
 /* The hit starts again where it can sleep, and must not count the other tracers twice. */
 TEST(memory_that_is_not_resident)
 {
-	long (*function)(const void *, double) = (void *)CODE("ret");
+	long (*function)(const void *at, double real) = (void *)CODE("ret");
 	struct tracer tracer = open_tracer();
 	int older = probe(function), newer;
 	const struct lwfp_hit *hit;

@@ -2,7 +2,7 @@
 /* A runtime that rewrites, protects, moves and unmaps its code under a site. */
 
 #include "helpers.h"
-#include "kselftest_harness.h"
+#include "harness.h"
 
 #define EXPECT_INFO(set, ...) do {						\
 	struct lwfp_info seen = set_info(set), expected = { __VA_ARGS__ };	\

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What a sample holds, and how often one is taken. */
 #include "helpers.h"
-#include "kselftest_harness.h"
+#include "harness.h"
 
 #define RING_PAGES	128
 #define MAX_RATE	"/proc/sys/kernel/perf_event_max_sample_rate"

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /* USDT semaphores go up and down with the sites that name them. */
 #include "helpers.h"
-#include "kselftest_harness.h"
+#include "harness.h"
 
-static volatile __u16 *new_semaphore(void)
+static _Atomic __u16 *new_semaphore(void)
 {
 	return map_pages(1, PROT_READ | PROT_WRITE);
 }
 
-static int raise_in(int set, pid_t pid, const void *code, const volatile void *semaphore)
+static int raise_in(int set, pid_t pid, const void *code, const void *semaphore)
 {
 	return add_described(set, pid, (struct lwfp_site){ (long)code,
 							    .semaphore = (long)semaphore });
@@ -29,7 +29,7 @@ TEST(bad_semaphores)
 TEST(one_for_each_site)
 {
 	__u8 *first = map_triple(), *second = map_triple();
-	volatile __u16 *semaphore = new_semaphore();
+	_Atomic __u16 *semaphore = new_semaphore();
 	int one = open_set(0), two = open_set(0);
 
 	*semaphore = 10;
@@ -48,7 +48,7 @@ TEST(one_for_each_site)
 
 TEST(a_killed_tracer_lowers_it)
 {
-	volatile __u16 *semaphore = new_semaphore();
+	_Atomic __u16 *semaphore = new_semaphore();
 	__u8 *code = map_triple();
 	pid_t target = getpid();
 	struct child tracer;
@@ -66,7 +66,7 @@ TEST(a_killed_tracer_lowers_it)
 
 TEST(a_child_has_it_only_for_the_sites_that_follow)
 {
-	volatile __u16 *semaphore = new_semaphore();
+	_Atomic __u16 *semaphore = new_semaphore();
 	__u8 *code = map_triple();
 	struct child child;
 
@@ -81,7 +81,7 @@ TEST(a_child_has_it_only_for_the_sites_that_follow)
 
 TEST(memory_that_took_its_place_is_left_alone)
 {
-	volatile __u16 *semaphore = new_semaphore();
+	_Atomic __u16 *semaphore = new_semaphore();
 	int set = open_set(0);
 
 	ASSERT_EQ(0, raise_in(set, 0, map_triple(), semaphore));
@@ -94,7 +94,7 @@ TEST(memory_that_took_its_place_is_left_alone)
 
 TEST(it_moves_with_its_page)
 {
-	volatile __u16 *from = new_semaphore(), *to = new_semaphore();
+	_Atomic __u16 *from = new_semaphore(), *to = new_semaphore();
 	int set = open_set(0);
 
 	ASSERT_EQ(0, raise_in(set, 0, map_triple(), from));
@@ -108,13 +108,13 @@ TEST(it_moves_with_its_page)
 TEST(it_waits_for_its_files_data)
 {
 	int file = code_file(emulated_triple()), set = open_set(0);
-	volatile __u16 *semaphore;
+	_Atomic __u16 *semaphore;
 	__u8 *code;
 
 	ASSERT_EQ(0, ftruncate(file, 2 * PAGE));
 	code = mmap(NULL, 2 * PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0);
 	ASSERT_NE(MAP_FAILED, code);
-	semaphore = (__u16 *)(code + PAGE);
+	semaphore = (void *)(code + PAGE);
 	ASSERT_EQ(0, raise_in(set, 0, code, semaphore));
 	EXPECT_EQ(0, *semaphore);
 

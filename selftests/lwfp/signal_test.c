@@ -6,9 +6,9 @@
 #include <sys/rseq.h>
 
 #include "helpers.h"
-#include "kselftest_harness.h"
+#include "harness.h"
 
-#define TICK_US			2000
+#define TICK_US			scaled_interval(2000)
 #define LONG_STRING		(1L << 30)
 #define ARCH_SHSTK_ENABLE	0x5001
 #define ARCH_SHSTK_DISABLE	0x5002
@@ -17,7 +17,7 @@
 /* What the handlers work on, and what they last saw. */
 static __u8 *site, *data;
 static int set, pipe_ends[2];
-static volatile long signals, seen_ip, seen_cx;
+static _Atomic long signals, seen_ip, seen_cx;
 static siginfo_t seen;
 static sigjmp_buf escape;
 

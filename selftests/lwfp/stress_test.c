@@ -1,16 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Sites that come, go and change while threads run through them. */
 #include <sched.h>
-#include <time.h>
 
 #include "helpers.h"
-#include "kselftest_harness.h"
+#include "harness.h"
 
 #define WORKERS		4
 #define FUNCTIONS	16
 #define STRIDE		64
-#define TICK_US		1000
-#define RUN_SECONDS	2
+#define TICK_US		scaled_interval(2000)
+#define RUN_MS		1000
 #define MIN_ROUNDS	10
 #define SMALLEST_SLOT	32
 
@@ -77,12 +76,12 @@ static void stop_workers(void)
 
 static bool another_round(void)
 {
-	static time_t end;
+	static long end;
 	static int rounds;
 
 	if (!end)
-		end = time(NULL) + RUN_SECONDS;
-	return rounds++ < MIN_ROUNDS || time(NULL) < end;
+		end = now_ns() + scaled(RUN_MS) * 1000000;
+	return rounds++ < MIN_ROUNDS || now_ns() < end;
 }
 
 static void on_all(int set, unsigned long command, int first)
@@ -96,7 +95,7 @@ static void on_all(int set, unsigned long command, int first)
 /* Starts at another function each time, so that the slots change hands. */
 static void cycle_sites(int set)
 {
-	int first = lrand48() % FUNCTIONS;
+	int first = below(FUNCTIONS);
 
 	on_all(set, LWFP_IOC_ADD, first);
 	call_all();
@@ -251,7 +250,7 @@ TEST(forks_race_with_adding_and_removing)
 		stopping = false;
 		shared_set = open_set(0, .inherit = inherit);
 		cycler = start_thread(keep_cycling, NULL);
-		for (int round = 0; round < 40; round++) {
+		for (int round = 0; round < scaled(40); round++) {
 			pid_t pid = fork();
 
 			if (!pid) {

@@ -4,7 +4,7 @@
 #include <sched.h>
 
 #include "helpers.h"
-#include "kselftest_harness.h"
+#include "harness.h"
 
 #define WANT(name)	(1U << LWFP_NOTICE_##name)
 #define EVERYTHING	(WANT(EXEC) | WANT(MAP) | WANT(FORK) | WANT(EXIT))
@@ -109,7 +109,8 @@ TEST(new_code_is_counted_from_its_first_call)
 		put_code(protected, copied_triple());
 		must(!mprotect(protected, PAGE, PROT_READ | PROT_EXEC));
 		call_triple(protected, 10);
-		call_triple(mremap(protected, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, moved), 100);
+		call_triple(mremap(protected, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, moved),
+			    100);
 		_exit(0);
 	}
 	set = open_set(child.pid);
@@ -122,7 +123,8 @@ TEST(new_code_is_counted_from_its_first_call)
 		EXPECT_EQ(child.pid, notice.tid);
 		ASSERT_TRUE(covers(notice, expected[i], PAGE));
 		await_sleep(child.pid);
-		EXPECT_EQ(expected[i] == moved ? -EEXIST : 0, add_site(set, child.pid, expected[i]));
+		EXPECT_EQ(expected[i] == moved ? -EEXIST : 0,
+			  add_site(set, child.pid, expected[i]));
 		ASSERT_EQ(0, release(fd, notice));
 	}
 	EXPECT_EQ(0, await_status(child.pid));

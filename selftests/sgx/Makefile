@@ -24,12 +24,14 @@ $(O)/subject.elf: subject.c snippets.S subject.h $(ENCLAVE_RUNTIME)
 
 include lwfp.mk
 
-# Linux's own tests, by their own makefile, which writes only to OUTPUT.
+# Linux's own tests, by their own makefile, which writes only to OUTPUT. Their
+# enclave's assembly does not say that its stack holds no code, so we say it.
 $(O)/linux_shimmed_test: SHIM := -include $(abspath cpuid_shim.h)
-$(O)/linux_test $(O)/linux_shimmed_test: run-linux-tests cpuid_shim.h $(wildcard $(KSELFTESTS)/sgx/*)
+$(O)/linux_test $(O)/linux_shimmed_test: run-linux-tests.sh cpuid_shim.h $(wildcard $(KSELFTESTS)/sgx/*)
 	rm -rf $(@:_test=)
 	mkdir -p $(@:_test=)
-	CFLAGS='$(SHIM)' $(MAKE) -C $(KSELFTESTS)/sgx O= OUTPUT=$(@:_test=)
+	CFLAGS='$(SHIM)' ENCL_CFLAGS=-Wa,--noexecstack \
+		$(MAKE) -C $(KSELFTESTS)/sgx O= OUTPUT=$(@:_test=)
 	install $< $@
 
 .PHONY: all

@@ -47,6 +47,7 @@ static inline void shimmed_cpuid(unsigned int leaf, unsigned int subleaf, unsign
 }
 
 #undef __cpuid_count
-#define __cpuid_count(leaf, subleaf, a, b, c, d) shimmed_cpuid(leaf, subleaf, &(a), &(b), &(c), &(d))
+#define __cpuid_count(leaf, subleaf, a, b, c, d) \
+	shimmed_cpuid(leaf, subleaf, &(a), &(b), &(c), &(d))
 
 #endif

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* EDBGRD, EDBGWR, and what DBGOPTIN does to breakpoints and steps. */
 
-#include <kselftest_harness.h>
+#include "../lwfp/lib/harness.h"
 #include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
 #include <sys/syscall.h>
@@ -76,7 +76,8 @@ TEST(writes_only_the_flags_of_a_tcs)
 {
 	load(OPTIONS());
 	for (size_t offset = 0; offset < 2 * TCS_RESERVED; offset += 8)
-		EXPECT_EQ(offset == TCS_FLAGS, debug_write(tcs + offset, &(uint64_t){ DBGOPTIN }, 8));
+		EXPECT_EQ(offset == TCS_FLAGS,
+			  debug_write(tcs + offset, &(uint64_t){ DBGOPTIN }, 8));
 	EXPECT_EQ(DBGOPTIN, peek(tcs + TCS_FLAGS));
 }
 
@@ -151,7 +152,7 @@ TEST(steps_over_the_enclave_without_dbgoptin)
 	EXPECT_EQ(marks_sum(), step_through_nop(0));
 	EXPECT_EQ(0, traps.exits);
 	/* The host was still being stepped afterwards. */
-	EXPECT_LT(0, *(volatile int *)&traps.count);
+	EXPECT_LT(0, __atomic_load_n(&traps.count, __ATOMIC_RELAXED));
 }
 
 static int watch_writes(const void *address)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Asynchronous exits: what goes into the SSA, and what is left for the kernel. */
 
-#include <kselftest_harness.h>
+#include "../lwfp/lib/harness.h"
 #include <linux/perf_event.h>
 #include <sched.h>
 #include <sys/syscall.h>
@@ -78,7 +78,8 @@ TEST(avx_state_is_saved_if_in_xfrm)
 
 	load(OPTIONS(.xfrm = XFRM_AVX));
 	/* Follow the instruction, which fills YMM1, with a UD2. */
-	ASSERT_TRUE(debug_write((void *)ecall(ECALL_AFTER_SITE, SNIPPET_AVX), "\x0f\x0b", UD2_SIZE));
+	ASSERT_TRUE(debug_write((void *)ecall(ECALL_AFTER_SITE, SNIPPET_AVX), "\x0f\x0b",
+				UD2_SIZE));
 	ASSERT_EQ(VECTOR_UD, try_call(ECALL_RUN, SNIPPET_AVX));
 	EXPECT_EQ(UINT64_MAX, peek(ssa_frame(0) + XSAVE_YMM0_HIGH + 16));
 }
@@ -148,7 +149,7 @@ TEST(perf_samples_only_the_aep)
 		.inherit = 1,
 	};
 	const int nr_samples = 100;
-	volatile struct perf_event_mmap_page *ring;
+	struct perf_event_mmap_page *ring;
 	struct {
 		struct perf_event_header header;
 		char *ip;
@@ -168,7 +169,7 @@ TEST(perf_samples_only_the_aep)
 	samples = (void *)((char *)ring + PAGE);
 
 	start_spinner(&spinner, 0);
-	while (ring->data_head < nr_samples * sizeof(*samples))
+	while (__atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE) < nr_samples * sizeof(*samples))
 		sched_yield();
 	EXPECT_TRUE(stop_spinner(&spinner));
 

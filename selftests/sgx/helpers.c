@@ -114,7 +114,8 @@ int try_call(long number, long argument)
 	ecall->number = number;
 	ecall->argument = argument;
 	ecall->context.uc_link = &test_context;
-	ecall->context.uc_stack = (stack_t){ .ss_sp = ecall->stack, .ss_size = sizeof(ecall->stack) };
+	ecall->context.uc_stack = (stack_t){ .ss_sp = ecall->stack,
+					     .ss_size = sizeof(ecall->stack) };
 	makecontext(&ecall->context, run_ecall, 0);
 	suspended = ecall;
 	return try_resume();
@@ -200,7 +201,8 @@ static void *run_spinner(void *argument)
 {
 	struct spinner *spinner = argument;
 
-	spinner->status = enclave_call(&spinner->thread, ECALL_SPIN, &spinner->spin, &spinner->intact);
+	spinner->status = enclave_call(&spinner->thread, ECALL_SPIN, &spinner->spin,
+				       &spinner->intact);
 	return NULL;
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What ECREATE, EADD and EINIT accept, and what the outside can see afterwards. */
 
-#include <kselftest_harness.h>
+#include "../lwfp/lib/harness.h"
 #include <sys/uio.h>
 
 #include "helpers.h"
@@ -112,10 +112,11 @@ static void leave_fault(int signal, siginfo_t *info, void *context)
 }
 
 /* Hardware reads all ones and drops writes; the model faults. */
-static bool host_reaches(volatile long *secret)
+static bool host_reaches(void *address)
 {
-	static volatile long seen;
-	struct iovec local = { (void *)&seen, sizeof(seen) }, remote = { (void *)secret, sizeof(seen) };
+	static _Atomic long seen;
+	_Atomic long *secret = address;
+	struct iovec local = { (void *)&seen, sizeof(seen) }, remote = { address, sizeof(seen) };
 	int pipes[2];
 	bool leaked;
 

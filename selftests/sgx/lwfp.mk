@@ -24,15 +24,25 @@ compile_clang = clang -c -O$(1) -fcf-protection=$(2) corpus/functions.c
 compile_rustc = MAKEFLAGS= RUSTC_BOOTSTRAP=1 rustc --edition 2021 --crate-type lib --emit obj \
 	-C opt-level=$(1) -Z cf-protection=$(2) corpus/functions.rs
 
-all: $(COMPILERS:%=$(O)/%.sites) $(O)/libc.so.6.sites $(O)/libstdc++.so.6.sites
+NODE := $(shell command -v node)
+ENTRY_LISTS := $(patsubst %,$(O)/%.sites,libc.so.6 libstdc++.so.6 $(notdir $(NODE)))
+
+all: $(COMPILERS:%=$(O)/%.sites) $(ENTRY_LISTS)
 
 $(COMPILERS:%=$(O)/%.sites): $(O)/%.sites: $(wildcard corpus/*)
 	mkdir -p $(O)/$*
 	$(foreach level,$(LEVELS),$(foreach cet,none full, \
 		$(call compile_$*,$(level),$(cet)) -o $(O)/$*/$(level)-$(cet).o &&)) \
-		corpus/list-sites ends $(O)/$*/*.o >$@.new
+		corpus/list-ends.sh $(O)/$*/*.o >$@.new
 	mv $@.new $@
 
-$(O)/lib%.sites: corpus/list-sites | $(O)/host
-	corpus/list-sites entries "$$($(CC) -print-file-name=lib$*)" >$@.new
+$(O)/list-entries: corpus/list-entries.c | $(O)/host
+	$(CC) $(CFLAGS) -o $@ $< -lelf -lcapstone
+
+# Debian's node is a few lines around its library.
+file_of_node = $(or $(shell ldd $(NODE) | grep -o '/[^ ]*libnode[^ ]*'),$(NODE))
+
+$(ENTRY_LISTS): $(O)/%.sites: $(O)/list-entries
+	$< $(or $(file_of_$*),$(shell $(CC) -print-file-name=$*)) >$@.all
+	LC_ALL=C sort $@.all | uniq -c >$@.new
 	mv $@.new $@

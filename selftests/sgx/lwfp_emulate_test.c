@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The enclave emulator against the CPU. trial.h describes the state at the start. */
-#include <kselftest_harness.h>
+#include "../lwfp/lib/harness.h"
 
 #include "trial.h"
 
 #define ROUNDS		2
+#define GENERATED_FORMS	1000
 #define AHEAD		SITE " + 60"
 #define FAR_BEHIND	SITE " - 200"
 #define NONCANONICAL	"0x8000000000000000"
@@ -200,11 +201,6 @@ static const struct form {
 #define REX_X	2
 #define REX_B	1
 
-static bool one_in(int chances)
-{
-	return !(lrand48() % chances);
-}
-
 static __u8 *emit(__u8 *end, const __u8 *bytes, size_t size)
 {
 	return mempcpy(end, bytes, size);
@@ -215,36 +211,38 @@ static __u8 *emit(__u8 *end, const __u8 *bytes, size_t size)
 /* Makes ModRM and what follows it, and the code that aims the operand at a window. */
 static __u8 *random_memory(__u8 **setup, __u8 *end, int rex, int reg, bool aligned)
 {
-	int base = lrand48() % 8 + (rex & REX_B ? 8 : 0);
-	int index = lrand48() % 8 + (rex & REX_X ? 8 : 0);
-	int window = one_in(3) ? 6 : 3, displacement = lrand48() % 128 - 64;
+	int base = below(8) + (rex & REX_B ? 8 : 0);
+	int index = below(8) + (rex & REX_X ? 8 : 0);
+	int window = one_in(3) ? 6 : 3, displacement = below(128) - 64;
 
 	if (index == base)
 		index ^= 1;
 	*setup = EMIT(*setup, REX | REX_W | base >> 3, 0x89, 0xc0 | window << 3 | base % 8);
 	if (base % 8 == 4 || one_in(2)) {
 		if (index != 4)
-			*setup = EMIT(*setup, REX | index >> 3, 0xb8 + index % 8, !aligned, 0, 0, 0);
-		end = EMIT(end, 0x44 | reg << 3, lrand48() % 4 << 6 | index % 8 << 3 | base % 8);
+			*setup = EMIT(*setup, REX | index >> 3, 0xb8 + index % 8,
+				      !aligned, 0, 0, 0);
+		end = EMIT(end, 0x44 | reg << 3, below(4) << 6 | index % 8 << 3 | base % 8);
 	} else {
 		end = EMIT(end, 0x40 | reg << 3 | base % 8);
 	}
 	return EMIT(end, aligned ? displacement & -16 : displacement);
 }
 
-static struct snippet random_instance(__u8 *bytes, const struct form *form, __u8 prefix, __u8 opcode)
+static struct snippet random_instance(__u8 *bytes, const struct form *form, __u8 prefix,
+				      __u8 opcode)
 {
 	int traits = form->traits, reg;
 	bool has_modrm = traits & (MODRM | MEMORY | REGISTER | ATOMIC);
 	bool memory = has_modrm && !(traits & REGISTER) && ((traits & MEMORY) || one_in(2));
 	bool narrow = !(traits & NO_16_BIT) && one_in(5);
-	int rex = one_in(4) ? 0 : REX + lrand48() % (traits & NO_REX_W ? 8 : 16);
+	int rex = one_in(4) ? 0 : REX + below(traits & NO_REX_W ? 8 : 16);
 	int width = rex & REX_W ? 8 : narrow ? 2 : 4;
 	__u64 immediate = random_operand() & (traits & PREDICATE ? 7 : ~0ULL);
 	__u8 insn[16], *end = insn, *site = bytes;
 
 	do {
-		reg = lrand48() % 8;
+		reg = below(8);
 	} while (form->extensions && !(form->extensions >> reg & 1));
 
 	if (memory && (traits & ATOMIC) && one_in(2))
@@ -257,14 +255,16 @@ static struct snippet random_instance(__u8 *bytes, const struct form *form, __u8
 		end = EMIT(end, rex);
 	end = form->opcodes[0] == 0x0f ? EMIT(end, 0x0f, opcode) : EMIT(end, opcode);
 	if (memory)
-		end = random_memory(&site, end, rex, reg, (traits & (ATOMIC | ALIGNED)) || one_in(2));
+		end = random_memory(&site, end, rex, reg,
+				    (traits & (ATOMIC | ALIGNED)) || one_in(2));
 	else if (has_modrm)
-		end = EMIT(end, 0xc0 | reg << 3 | lrand48() % 8);
+		end = EMIT(end, 0xc0 | reg << 3 | below(8));
 
 	if (traits & (IMM8 | IMM32 | IMM_FULL))
 		end = mempcpy(end, &immediate,
 			      traits & IMM8 ? 1 : (traits & IMM32) && width == 8 ? 4 : width);
-	return (struct snippet){ bytes, emit(site, insn, end - insn) - bytes, site - bytes, "random" };
+	return (struct snippet){ bytes, emit(site, insn, end - insn) - bytes, site - bytes,
+				 "random" };
 }
 
 static void try_form(struct __test_metadata *_metadata, const struct form *form)
@@ -278,14 +278,22 @@ static void try_form(struct __test_metadata *_metadata, const struct form *form)
 			    .undefined = form->undefined);
 }
 
-/* LWFP_ROUNDS asks for a longer search. */
 TEST(random_instances_of_every_form)
 {
-	const char *rounds = getenv("LWFP_ROUNDS");
-
-	for (int left = rounds ? atoi(rounds) : ROUNDS; left > 0; left--)
+	for (long left = scaled(ROUNDS); left; left--)
 		for (size_t i = 0; i < ARRAY_SIZE(forms); i++)
 			try_form(_metadata, &forms[i]);
+}
+
+/* Whatever the emulator takes, of instructions that were not chosen to suit it. */
+TEST(generated_forms)
+{
+	for (long left = scaled(GENERATED_FORMS); left; left--) {
+		__u8 bytes[MAX_FORM];
+
+		TRY(random_form(bytes, WINDOW_DISTANCE), .runs = 1, .may_fault = true,
+		    .may_be_refused = true);
+	}
 }
 
 TEST_HARNESS_MAIN

@@ -1,16 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /* An enclave's owner chooses all that the kernel reads. The guest's console is the judge too. */
-#include <kselftest_harness.h>
+#include "../lwfp/lib/harness.h"
 #include <sched.h>
 
-#include "../lwfp/lib/compare.h"
 #include "probed.h"
 
-#define ROUNDS		300
+#define ROUNDS		scaled(300)
 /* The registers of an asynchronous exit from the TCS in rdi, at label 2 */
 #define AS_AN_EXIT	"push rbx; mov rbx, rdi; mov eax, 3; lea rcx, [rip + 2f]"
 
-static volatile long signals[NSIG];
+static _Atomic long signals[NSIG];
 
 static void count_signal(int signal, siginfo_t *info, void *context)
 {
@@ -26,7 +25,8 @@ static __u8 *fake_exit(void)
 
 TEST(a_tcs_that_points_anywhere)
 {
-	__u8 *fake = fake_exit(), *sampled = map_code(SNIPPET(AS_AN_EXIT "; 2:", "nop", "pop rbx; ret"));
+	__u8 *fake = fake_exit();
+	__u8 *sampled = map_code(SNIPPET(AS_AN_EXIT "; 2:", "nop", "pop rbx; ret"));
 	struct ring states = open_states(PAGE, 4);
 	struct lwfp_enclave_state state;
 	char *claimed[5];
@@ -54,13 +54,13 @@ TEST(a_tcs_that_points_anywhere)
 /* Also the addresses that matter here: the kernel's, and the enclave's special pages. */
 static __u64 hostile_word(void)
 {
-	switch (lrand48() % 6) {
+	switch (below(6)) {
 	case 0:
-		return 0xffffffff81000000 + lrand48() % PAGE;
+		return 0xffffffff81000000 + below(PAGE);
 	case 1:
-		return (long)tcs + lrand48() % (2 * PAGE) - 8;
+		return (long)tcs + below(2 * PAGE) - 8;
 	case 2:
-		return (long)data + DATA_PAGES * PAGE - lrand48() % 32;
+		return (long)data + DATA_PAGES * PAGE - below(32);
 	default:
 		return random_operand();
 	}
@@ -92,7 +92,6 @@ TEST(an_ssa_of_noise)
 	map_ring(set, 1);
 	open_states(64, 1);
 
-	srand48(1);
 	for (int i = 0; i < ROUNDS; i++) {
 		__u8 *site = sites[i % ARRAY_SIZE(sites)];
 		int status = add_site(set, 0, site);

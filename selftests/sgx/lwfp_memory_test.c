@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Emulated accesses that meet other threads, faults and evicted pages. */
-#include <kselftest_harness.h>
+#include "../lwfp/lib/harness.h"
 #include <sched.h>
 #include <setjmp.h>
 
 #include "probed.h"
 
-#define LAPS	200
+#define LAPS	scaled(200)
 
 FIXTURE(shared)
 {
@@ -47,7 +47,8 @@ static long race(const __u8 *probed, const __u8 *bare, void *word)
 
 TEST_F(shared, a_locked_update_is_atomic)
 {
-	long laps = race(LOOP("lock inc qword ptr [rdx]"), LOOP("lock inc qword ptr [rdx]"), self->word);
+	long laps = race(LOOP("lock inc qword ptr [rdx]"), LOOP("lock inc qword ptr [rdx]"),
+			 self->word);
 
 	EXPECT_EQ(laps + LAPS, peek(self->word));
 }
@@ -85,7 +86,7 @@ static void note_signal(int signal, siginfo_t *info, void *context)
 }
 
 /* As runtimes that do without the vDSO, and so get signals. The TCS is spent. */
-static __attribute__((__noinline__)) struct outcome enter_bare(const __u8 *site, void *argument)
+static __attribute_noinline__ struct outcome enter_bare(const __u8 *site, void *argument)
 {
 	static int last_tcs;
 

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* LWFP's guarantees, for sites in an enclave. */
-#include <kselftest_harness.h>
+#include "../lwfp/lib/harness.h"
 
 #include "probed.h"
 
-#define LAPS		500
+#define LAPS		scaled(500)
 #define OTHER_USER	60002
 
 static __u8 *install_triple(void)
@@ -57,7 +57,8 @@ static void pass_breakpoint(int signal, siginfo_t *info, void *context)
 
 TEST(a_hardware_breakpoint_on_the_next_instruction_still_fires)
 {
-	struct perf_event_attr signalling = { .sample_period = 1, .sigtrap = 1, .remove_on_exec = 1 };
+	struct perf_event_attr signalling = { .sample_period = 1, .sigtrap = 1,
+					      .remove_on_exec = 1 };
 	int set, breakpoint;
 	__u8 *site;
 
@@ -159,7 +160,7 @@ TEST(a_tcs_without_dbgoptin)
 	EXPECT_FALSE(opted_in(0));
 }
 
-static volatile long traps, trapped_at;
+static _Atomic long traps, trapped_at;
 
 static void skip_breakpoint(int signal, siginfo_t *info, void *context)
 {
@@ -300,7 +301,7 @@ TEST(a_debugger_cannot_take_the_same_address)
 }
 
 static __u8 *stepped;
-static volatile long steps[3];
+static _Atomic long steps[3];
 
 static void note_step(int signal, siginfo_t *info, void *context)
 {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The requests that concern enclaves, and what they refuse. */
-#include <kselftest_harness.h>
+#include "../lwfp/lib/harness.h"
 
 #include "probed.h"
 
@@ -75,6 +75,7 @@ TEST(bad_sites_are_refused_and_change_nothing)
 	ASSERT_TRUE(debug_write(last_byte, "\xe8", 1));
 
 	EXPECT_EQ(-EOPNOTSUPP, add_site(set, 0, INSTALL("", "rep stosb", "")));
+	EXPECT_EQ(-EOPNOTSUPP, add_site(set, 0, INSTALL("", "push ax", "")));
 	EXPECT_EQ(-EOPNOTSUPP, add_site(set, 0, INSTALL("", "enclu", "")));
 	EXPECT_EQ(-EOPNOTSUPP, add_site(set, 0, INSTALL("", "syscall", "")));
 	EXPECT_EQ(-EOPNOTSUPP, add_site(set, 0, INSTALL("", "vaddps ymm0, ymm1, ymm2", "")));

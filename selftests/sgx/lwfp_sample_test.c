@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What filters and samples see of an enclave. */
-#include <kselftest_harness.h>
+#include "../lwfp/lib/harness.h"
 
 #include "probed.h"
 
@@ -38,7 +38,8 @@ static struct ring sample_site(const void *site)
 TEST(filters_see_the_enclaves_registers)
 {
 	const struct lwfp_filter_insn odd_laps[] = {
-		{ LWFP_OP_REG, .imm = PERF_REG_X86_AX }, { LWFP_OP_CONST, .imm = 1 }, { LWFP_OP_AND },
+		{ LWFP_OP_REG, .imm = PERF_REG_X86_AX }, { LWFP_OP_CONST, .imm = 1 },
+		{ LWFP_OP_AND },
 	};
 	int set, plain;
 	__u8 *site;
@@ -137,7 +138,8 @@ TEST(nested_frames_come_innermost_first)
 			ASSERT_TRUE(next_state(&states, &state));
 			EXPECT_EQ(frame, state.frame);
 			EXPECT_EQ(frame, state.regs[PERF_REG_X86_DI]);
-			EXPECT_EQ((long)(frame == depth ? site : stop), state.regs[PERF_REG_X86_IP]);
+			EXPECT_EQ((long)(frame == depth ? site : stop),
+				  state.regs[PERF_REG_X86_IP]);
 		}
 		EXPECT_FALSE(next_state(&states, &state));
 	}
@@ -186,7 +188,8 @@ static struct sampled sample_the_clock(void)
 		.disabled = 1,
 		.sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_REGS_USER,
 		.read_format = PERF_FORMAT_GROUP,
-		.sample_regs_user = 1 << PERF_REG_X86_AX | 1 << PERF_REG_X86_CX | 1 << PERF_REG_X86_IP,
+		.sample_regs_user = 1 << PERF_REG_X86_AX | 1 << PERF_REG_X86_CX |
+				    1 << PERF_REG_X86_IP,
 	}, -1);
 	must(open_in_group((struct perf_event_attr){ pmu_type("lwfp"), .config = SOURCE(AEX) },
 			   clock) >= 0);

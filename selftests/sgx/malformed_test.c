@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A bad TCS or SSA frame is a fault for the thread, and nothing worse. */
 
-#include <kselftest_harness.h>
+#include "../lwfp/lib/harness.h"
 
 #include "helpers.h"
 
@@ -79,7 +79,7 @@ TEST_F(bad, faults)
 
 TEST(what_is_not_a_tcs)
 {
-	static char host_page[PAGE] __attribute__((aligned(PAGE))) = { 1 };
+	static _Alignas(PAGE) char host_page[PAGE] = { 1 };
 
 	load(OPTIONS(.heap_pages = 1));
 	thread.run.tcs = (uintptr_t)tcs + 8;

@@ -36,9 +36,9 @@ bool opted_in(unsigned int tcs_index);
 #define ENDLESS		(~0UL)
 
 struct job {
-	volatile unsigned long wanted;
+	_Atomic unsigned long wanted;
 	void *operand;
-	volatile unsigned long laps;
+	_Atomic unsigned long laps;
 };
 
 long run_loop(const __u8 *site, unsigned long laps, void *operand);

@@ -9,15 +9,16 @@
 /* Counts in a register, in an SSE register and on the stack, and watches FS. */
 static long spin(struct spin *spin)
 {
-	const volatile long __seg_fs *thread_page = (void __seg_fs *)THREAD_SSA_FRAME_SIZE;
-	volatile unsigned long on_stack = 0;
+	const long __seg_fs *thread_page = (void __seg_fs *)THREAD_SSA_FRAME_SIZE;
+	unsigned long on_stack = 0;
 	long frame_size = *thread_page;
 	unsigned long laps = 0;
 	double in_sse = 0;
 
 	while (!spin->stop && *thread_page == frame_size) {
 		in_sse++;
-		on_stack++;
+		/* This also makes FS be read again. */
+		asm volatile("incq %0" : "+m" (on_stack) : : "memory");
 		spin->laps = ++laps;
 	}
 	return spin->stop && laps == on_stack && laps == in_sse;

@@ -56,8 +56,8 @@ enum subject_ecall {
 };
 
 struct spin {
-	volatile unsigned long laps;
-	volatile int stop;
+	_Atomic unsigned long laps;
+	_Atomic int stop;
 };
 
 #endif

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Threads inside while things happen: more threads, fork, death and eviction. */
 
-#include <kselftest_harness.h>
+#include "../lwfp/lib/harness.h"
 
 #include "helpers.h"
 
@@ -62,7 +62,8 @@ TEST(a_forked_child_shares_the_enclave)
 
 TEST(a_killed_thread_leaves_a_frame_and_frees_its_tcs)
 {
-	struct spin *spin = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	struct spin *spin = mmap(NULL, PAGE, PROT_READ | PROT_WRITE,
+				 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	pid_t child;
 
 	load(OPTIONS());

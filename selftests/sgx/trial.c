@@ -3,7 +3,6 @@
 
 #define INVALID_OPCODE	0x06
 #define ARENA_SIZE	512
-#define SITE_OFFSET	256
 #define MAX_SNIPPET	48
 #define LEGACY_AREA	(XSAVE_XMM0 + 256)
 #define X87_AND_SSE	3
@@ -49,7 +48,6 @@ static void prepare_process(void)
 	set = probe(INSTALL("", "nop", "ret"));
 	stop = INSTALL("", "ud2", "");
 	must(try_call(entry_of(stop), 0) == VECTOR_UD);
-	srand48(1);
 }
 
 static void randomize(void *words, size_t size)
@@ -64,7 +62,7 @@ static void randomize(void *words, size_t size)
 static void choose_state(struct state *state, const __u8 *entry)
 {
 	*state = (struct state){ .fpu.cwd = X87_DEFAULT };
-	state->fpu.mxcsr = MXCSR_DEFAULT | (lrand48() & MXCSR_ROUNDING);
+	state->fpu.mxcsr = MXCSR_DEFAULT | (below(1L << 31) & MXCSR_ROUNDING);
 	randomize(state->regs, sizeof(state->regs));
 	randomize(state->fpu._xmm, sizeof(state->fpu._xmm));
 	randomize(state->inside, WINDOW);
@@ -72,7 +70,7 @@ static void choose_state(struct state *state, const __u8 *entry)
 	state->regs[RBX] = (long)inside + WINDOW / 2;
 	state->regs[RSI] = (long)outside + WINDOW / 2;
 	state->regs[RSP] = (long)inside + WINDOW / 4;
-	state->regs[RFLAGS] = lrand48() & RFLAGS_ARITHMETIC;
+	state->regs[RFLAGS] = below(1L << 31) & RFLAGS_ARITHMETIC;
 	state->regs[RIP] = (long)entry;
 }
 
@@ -123,7 +121,8 @@ static bool same_words(const char *name, const void *bare, const void *probed, s
 
 	for (size_t i = 0; i < size / sizeof(*seen); i++) {
 		if (expected[i] != seen[i]) {
-			fprintf(stderr, "# %s[%zu] is %#llx, not %#llx\n", name, i, seen[i], expected[i]);
+			fprintf(stderr, "# %s[%zu] is %#llx, not %#llx\n", name, i, seen[i],
+				expected[i]);
 			return false;
 		}
 	}
@@ -154,13 +153,25 @@ static bool same_once(const struct enclave_trial *trial, const __u8 *site)
 
 	choose_state(&start, site - trial->snippet.site);
 	run_from(&start, &bare, trial->undefined);
+	/* QEMU takes a branch to a wild address too late to be a reference. */
+	if (trial->may_be_refused && bare.regs[RIP] - (long)enclave.base >= enclave.size)
+		return true;
 	if (!ends_as_meant(trial, &bare) || !is("the site's status", 0, add_site(set, 0, site)))
 		return false;
 	run_from(&start, &probed, trial->undefined);
 
-	return is("the removal's status", trial->ends_site ? -ENOENT : 0, remove_site(set, 0, site)) &&
+	return is("the removal's status", trial->ends_site ? -ENOENT : 0,
+		  remove_site(set, 0, site)) &&
 	       SAME_FIELD(exception) && SAME_FIELD(regs) && SAME_FIELD(fpu) && SAME_FIELD(inside) &&
 	       SAME_FIELD(outside) && is("the count", 1, hits(set) - before);
+}
+
+static bool is_refused(const __u8 *site)
+{
+	int status = add_site(set, 0, site);
+
+	must(status ? status == -EOPNOTSUPP || status == -EILSEQ : !remove_site(set, 0, site));
+	return status;
 }
 
 bool same_in_enclave(struct enclave_trial trial)
@@ -177,11 +188,14 @@ bool same_in_enclave(struct enclave_trial trial)
 	memset(code, INVALID_OPCODE, sizeof(code));
 	put_code(code + MAX_SNIPPET - snippet->site, *snippet);
 	must(debug_write(site - MAX_SNIPPET, code, sizeof(code)));
+	if (trial.may_be_refused && is_refused(site))
+		return true;
 
 	failed = set_info(set).failed;
 	for (int i = 0; i < (trial.runs ?: 2) && same; i++) {
 		failed += trial.ends_site;
-		same = same_once(&trial, site) && is("sites that failed", failed, set_info(set).failed);
+		same = same_once(&trial, site) &&
+		       is("sites that failed", failed, set_info(set).failed);
 	}
 	if (!same) {
 		fprintf(stderr, "# in \"%s\":", snippet->text);

@@ -14,7 +14,10 @@
 #include "../lwfp/lib/compare.h"
 #include "probed.h"
 
-#define WINDOW	256
+#define WINDOW		256
+#define SITE_OFFSET	256
+/* From the site to where rbx points */
+#define WINDOW_DISTANCE	(2 * PAGE - WINDOW / 2 - SITE_OFFSET)
 
 struct enclave_trial {
 	struct snippet snippet;
@@ -23,6 +26,7 @@ struct enclave_trial {
 	/* The exception that the instruction must raise, if any. */
 	int vector;
 	bool may_fault;
+	bool may_be_refused;
 	/* Only the CPU can run it in this state, so its site must end, and say so. */
 	bool ends_site;
 	/* Flags that the architecture leaves open. */

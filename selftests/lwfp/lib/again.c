@@ -11,7 +11,8 @@ void run_again(const char *program)
 	abort();
 }
 
-static void __attribute__((__constructor__)) take_over_main(int argc, char **argv)
+[[gnu::constructor]]
+static void take_over_main(int argc, char **argv)
 {
 	if (strcmp(argv[0], AGAIN_NAME))
 		return;

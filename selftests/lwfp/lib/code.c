@@ -35,7 +35,7 @@ int code_file(struct snippet snippet)
 	int file = open("/tmp", O_TMPFILE | O_RDWR, 0700);
 
 	must(write(file, snippet.bytes, snippet.size) == snippet.size);
-	must(!ftruncate(file, PAGE));
+	must(!ftruncate(file, MAX(snippet.size, PAGE)));
 	return file;
 }
 

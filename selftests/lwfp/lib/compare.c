@@ -7,7 +7,6 @@
 #define MEMORY_SIZE	(2 * PAGE)
 #define ARENA_PAGES	5
 #define DEFAULT_RUNS	3
-#define MAX_RUNS	64
 #define TRAP_PAGE_FAULT	14
 /* Offsets in the standard XSAVE layout, and the bits of SSE and AVX state. */
 #define XSAVE_FEATURES	512
@@ -32,20 +31,6 @@ static __u8 noise[MEMORY_SIZE];
 static const greg_t *start_regs;
 static struct state *end_state;
 static sigjmp_buf caller;
-
-__u64 random_operand(void)
-{
-	__u64 bits = (__u64)mrand48() << 32 ^ (__u32)mrand48();
-
-	switch (lrand48() % 4) {
-	case 0:
-		return lrand48() % 5 - 2;
-	case 1:
-		return (1ULL << ((8 << lrand48() % 4) - 1)) - lrand48() % 2;
-	default:
-		return bits;
-	}
-}
 
 static void enter(int signal, siginfo_t *info, void *context)
 {
@@ -86,11 +71,10 @@ static void prepare_process(void)
 
 	must(!sigaltstack(&stack, NULL));
 	on_signal(SIGUSR1, enter, SA_ONSTACK);
-	for (size_t i = 0; i < sizeof(endings) / sizeof(*endings); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
 		on_signal(endings[i], leave, SA_ONSTACK | SA_NODEFER);
-	srand48(1);
 	for (size_t i = 0; i < sizeof(noise); i++)
-		noise[i] = lrand48();
+		noise[i] = below(256);
 }
 
 static void choose_regs(greg_t *regs, __u8 *arena, __u8 *entry, int flag_bits)
@@ -106,7 +90,7 @@ static void choose_regs(greg_t *regs, __u8 *arena, __u8 *entry, int flag_bits)
 	regs[REG_RSP] = data + PAGE + PAGE / 2;
 	regs[REG_RIP] = (long)entry;
 	regs[REG_EFL] = 0;
-	for (size_t i = 0; i < sizeof(flags) / sizeof(*flags); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
 		regs[REG_EFL] |= flag_bits >> i & 1 ? flags[i] : 0;
 }
 
@@ -163,14 +147,14 @@ static bool ends_as_meant(const struct trial *trial, const __u8 *arena, const st
 
 bool same_with_probe(struct trial trial)
 {
-	static struct state bare[MAX_RUNS], probed;
-	static gregset_t starts[MAX_RUNS];
+	static struct state bare[ALL_FLAGS], probed;
+	static gregset_t starts[ALL_FLAGS];
 	static int set;
 	int runs = trial.runs ?: DEFAULT_RUNS;
 	__u8 *arena, *site, *entry;
 	bool same = true;
 	long before;
-	int flags;
+	int flags, status;
 
 	if (!set) {
 		prepare_process();
@@ -185,14 +169,20 @@ bool same_with_probe(struct trial trial)
 	must(!mprotect(arena, CODE_SIZE, PROT_READ | PROT_EXEC));
 	must(!mprotect(arena + CODE_SIZE + MEMORY_SIZE, PAGE, PROT_NONE));
 
-	flags = lrand48() % MAX_RUNS;
+	flags = below(ALL_FLAGS);
 	for (int i = 0; i < runs && same; i++) {
 		choose_regs(starts[i], arena, entry, flags + 27 * i);
 		run(arena, starts[i], &bare[i]);
 		same = ends_as_meant(&trial, arena, &bare[i]);
 	}
 	before = hits(set);
-	same = same && same_value("the site's status", 0, add_site(set, 0, site));
+	status = add_site(set, 0, site);
+	if (status == -EILSEQ && trial.refusals) {
+		*trial.refusals += bare->signal != SIGILL;
+		runs = 0;
+	} else {
+		same = same && same_value("the site's status", 0, status);
+	}
 	for (int i = 0; i < runs && same; i++) {
 		run(arena, starts[i], &probed);
 		same = same_state(&bare[i], &probed);

@@ -23,22 +23,32 @@
 #define FLAG_ZF	0x040
 #define FLAG_SF	0x080
 #define FLAG_OF	0x800
+/* Their combinations */
+#define ALL_FLAGS	64
 
 struct trial {
 	struct snippet snippet;
 	/* The site's offset in the arena; the middle of the first page if zero. */
 	long offset;
-	/* Runs, each from another state; a few if zero. 64 cover all arithmetic flags. */
+	/* Runs, each from another state; a few if zero. At most ALL_FLAGS, which cover those. */
 	int runs;
 	/* The signal that the instruction must raise, if any. */
 	int signal;
 	/* The instruction may fault or not, as the state has it. */
 	bool may_fault;
+	/* If set, the kernel may call it invalid; this counts those that the CPU does not. */
+	long *refusals;
 };
 
 /* Logs the first difference, if there is one. */
 bool same_with_probe(struct trial trial);
-/* Seeded, and partial to the values at which flags change. */
-__u64 random_operand(void);
+
+/*
+ * Any instruction whose result depends only on the state above, valid or not. Its
+ * memory operand is within 64 bytes of rbx, rsi or rsp, or of @data_distance bytes
+ * past its start, and a branch goes at most 200 bytes. See forms.c.
+ */
+#define MAX_FORM	16
+struct snippet random_form(__u8 *bytes, long data_distance);
 
 #endif /* LWFP_COMPARE_H */

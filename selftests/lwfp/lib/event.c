@@ -153,11 +153,22 @@ struct lwfp_info set_info(int set)
 	return info;
 }
 
-int set_filter(int set, const struct lwfp_filter_insn *insns, int nr)
+static int load_program(int set, unsigned long command, const struct lwfp_filter_insn *insns,
+			int nr)
 {
 	struct lwfp_filter filter = { .size = sizeof(filter), .nr = nr, .insns = (long)insns };
 
-	return request(set, LWFP_IOC_SET_FILTER, &filter);
+	return request(set, command, &filter);
+}
+
+int set_filter(int set, const struct lwfp_filter_insn *insns, int nr)
+{
+	return load_program(set, LWFP_IOC_SET_FILTER, insns, nr);
+}
+
+int add_program(int set, const struct lwfp_filter_insn *insns, int nr)
+{
+	return load_program(set, LWFP_IOC_ADD_PROGRAM, insns, nr);
 }
 
 int read_original(int set, pid_t pid, const void *code, void *buffer, int len)

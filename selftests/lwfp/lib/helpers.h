@@ -19,9 +19,12 @@
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+
+#include <kselftest.h>
 
 #include "asm/perf_regs.h"
 
@@ -39,8 +42,12 @@ void check_or_abort(bool holds, const char *text, const char *file, int line);
 long or_errno(long result);
 /* The text of a file, which the caller frees. */
 char *read_text(const char *format, ...);
+/* The sum of the numbers that follow @key. */
+long sum_of(const char *text, const char *key);
 long read_number(const char *path);
 void write_number(const char *path, long value);
+int open_memory(pid_t pid);
+long now_ns(void);
 void on_signal(int signal, void (*handler)(int, siginfo_t *, void *), int flags);
 greg_t *context_regs(void *context);
 /* SIGALRM at this interval, or never again if it is zero. */
@@ -50,6 +57,41 @@ void *join_thread(pthread_t thread);
 void stay_on_this_cpu(void);
 /* The bytes in the caller's mappings named [lwfp]. */
 long copy_area_size(void);
+
+/* chance.c */
+
+/* @count times LWFP_SCALE, and at least one. */
+long scaled(long count);
+/* A small scale means a slow kernel, which needs longer between signals to get anywhere. */
+long scaled_interval(long interval);
+/* Each thread has a stream of LWFP_SEED, which is number zero unless it says otherwise. */
+void seed_random(long stream);
+long below(long limit);
+bool one_in(long chances);
+/* Partial to the values at which flags change. */
+__u64 random_operand(void);
+
+/* failslab.c */
+
+#define FAILSLAB_KNOBS	5
+
+struct failslab {
+	char values[FAILSLAB_KNOBS][24];
+};
+
+/* Lets threads ask for failures. Returns false if the kernel cannot inject them. */
+bool start_failslab(struct failslab *saved);
+void stop_failslab(const struct failslab *saved);
+/* A few in a hundred, in this thread and those that it starts. */
+void fail_my_allocations(bool failing);
+
+/* leaks.c */
+
+/* The objects that LWFP holds, or -1 if the kernel does not say. */
+long lwfp_objects(void);
+/* The same once the last has been freed, or should have been; those left are logged. */
+long leaked_objects(void);
+long pinned_pages(void);
 
 /* child.c */
 
@@ -79,7 +121,7 @@ void await_sleep(pid_t tid);
  */
 #define AGAIN_CALLS	25
 #define THIS_PROGRAM	"/proc/self/exe"
-void run_again(const char *program) __attribute__((__noreturn__));
+_Noreturn void run_again(const char *program);
 extern const __u8 fixed_triple[];
 
 /* code.c */
@@ -113,7 +155,7 @@ void *map_shared(long size);
 /* These return the address of the snippet's site. map_code() takes a new RWX page. */
 __u8 *put_code(__u8 *at, struct snippet snippet);
 __u8 *map_code(struct snippet snippet);
-/* A file of one page that starts with the snippet. */
+/* A file of at least a page that starts with the snippet. */
 int code_file(struct snippet snippet);
 long call(const void *code, long argument);
 
@@ -159,6 +201,7 @@ struct lwfp_info set_info(int set);
 #define CONST(value)	OP(CONST, value)
 #define REG(name)	OP(REG, PERF_REG_X86_##name)
 int set_filter(int set, const struct lwfp_filter_insn *insns, int nr);
+int add_program(int set, const struct lwfp_filter_insn *insns, int nr);
 int read_original(int set, pid_t pid, const void *code, void *buffer, int len);
 int open_watch(int set, pid_t pid, __u32 notices, __u32 flags, __u32 timeout_ms);
 

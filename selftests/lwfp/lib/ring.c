@@ -18,7 +18,8 @@ struct perf_event_attr sampling_attr(__u64 period)
 struct ring map_ring(int event, long pages)
 {
 	struct ring ring = {
-		.page = mmap(NULL, (pages + 1) * PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, event, 0),
+		.page = mmap(NULL, (pages + 1) * PAGE, PROT_READ | PROT_WRITE, MAP_SHARED,
+			     event, 0),
 	};
 
 	must(ring.page != MAP_FAILED);

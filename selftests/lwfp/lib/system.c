@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <sched.h>
 #include <stdarg.h>
+#include <time.h>
 #include <sys/time.h>
 
 #include "helpers.h"
@@ -35,6 +36,15 @@ char *read_text(const char *format, ...)
 	return text;
 }
 
+long sum_of(const char *text, const char *key)
+{
+	long sum = 0;
+
+	while ((text = strstr(text, key)))
+		sum += strtol(text += strlen(key), NULL, 10);
+	return sum;
+}
+
 long read_number(const char *path)
 {
 	char *text = read_text("%s", path);
@@ -50,6 +60,25 @@ void write_number(const char *path, long value)
 
 	must(dprintf(fd, "%ld\n", value) > 0);
 	close(fd);
+}
+
+int open_memory(pid_t pid)
+{
+	char path[32];
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/%d/mem", pid);
+	fd = open(path, O_RDWR | O_CLOEXEC);
+	must(fd >= 0);
+	return fd;
+}
+
+long now_ns(void)
+{
+	struct timespec time;
+
+	must(!clock_gettime(CLOCK_MONOTONIC, &time));
+	return time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
 void on_signal(int signal, void (*handler)(int, siginfo_t *, void *), int flags)

@@ -21,7 +21,7 @@ long count_traps(void (*batch)(const void *, long), const void *argument, long t
 		open_tracepoint("exceptions/page_fault_user"),
 		open_tracepoint("raw_syscalls/sys_enter"),
 	};
-	const int nr = sizeof(counters) / sizeof(*counters);
+	const int nr = ARRAY_SIZE(counters);
 	long totals[3];
 
 	/* The first pass faults everything in, and the second finds what reading costs. */

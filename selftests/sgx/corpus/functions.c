@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define OPAQUE	__attribute__((__weak__))
+#define OPAQUE	__attribute((__weak__))
 
 #define BINARY(type, name, result)						\
 	type name##_##type(type a, type b) { return result; }			\
