@@ -5,17 +5,24 @@
 
 #include "helpers.h"
 
-#define COUNT_OF(array) ((int)(sizeof(array) / sizeof(*(array))))
-
 /* Instructions for one of @times operations, which @batch performs. */
 double measure(void (*batch)(const void *, long), const void *argument, long times);
 /* Notes a target for the summary; the text says what was measured. */
-void report_target(bool met, const char *format, ...) __attribute__((format(printf, 2, 3)));
+__printf(2, 3) void report_target(bool met, const char *format, ...);
+
+/* The kernel's memory, in bytes. */
+struct memory {
+	long slab, vmalloc, total;
+};
+
+struct memory memory_in_use(void);
 
 void bench_counting(void);
 void bench_sampling(void);
 void bench_many_sites(void);
 void bench_memory(void);
 void bench_bystander(void);
+void bench_arming(void);
+void bench_threads(void);
 
 #endif /* BENCH_H */

@@ -4,7 +4,7 @@
 
 #define TARGET_GROWTH	1.01
 
-static volatile long signals;
+static _Atomic long signals;
 
 static void system_calls(const void *unused, long times)
 {
@@ -55,13 +55,13 @@ static const struct operation {
 
 static void measure_operations(double *costs)
 {
-	for (int i = 0; i < COUNT_OF(operations); i++)
+	for (int i = 0; i < ARRAY_SIZE(operations); i++)
 		costs[i] = measure(operations[i].batch, NULL, operations[i].times);
 }
 
 void bench_bystander(void)
 {
-	double alone[COUNT_OF(operations)], beside[COUNT_OF(operations)], worst = 0;
+	double alone[ARRAY_SIZE(operations)], beside[ARRAY_SIZE(operations)], worst = 0;
 	struct child other;
 
 	if (start_child(&other)) {
@@ -79,7 +79,7 @@ void bench_bystander(void)
 
 	printf("%-30s %12s %14s %6s\n", "A process with no probes", "none probed", "another probed",
 	       "ratio");
-	for (int i = 0; i < COUNT_OF(operations); i++) {
+	for (int i = 0; i < ARRAY_SIZE(operations); i++) {
 		printf("  %-28s %12.0f %14.0f %6.3f\n", operations[i].name, alone[i], beside[i],
 		       beside[i] / alone[i]);
 		if (beside[i] / alone[i] > worst)

@@ -94,7 +94,7 @@ static int attach(const struct row *row, struct perf_event_attr attr, int file, 
 	set = open_lwfp(attr, 0, -1);
 	must(!(row->instruction == MARKER ? add_marker : add_site)(set, 0, code));
 	if (row->mechanism == LWFP_FILTERED)
-		must(!set_filter(set, filter, COUNT_OF(filter)));
+		must(!set_filter(set, filter, ARRAY_SIZE(filter)));
 	return set;
 }
 
@@ -151,10 +151,10 @@ static void print_table(const char *title, struct perf_event_attr attr, struct c
 {
 	printf("%-30s %12s %6s %12s %12s\n", title, "instructions", "traps", "/ uprobe nop",
 	       "/ breakpoint");
-	for (int i = 0; i < COUNT_OF(rows); i++)
+	for (int i = 0; i < ARRAY_SIZE(rows); i++)
 		if (!attr.sample_period || counts(&rows[i]))
 			costs[i] = cost_in_child(&rows[i], attr);
-	for (int i = 0; i < COUNT_OF(rows); i++)
+	for (int i = 0; i < ARRAY_SIZE(rows); i++)
 		if (!attr.sample_period || counts(&rows[i]))
 			printf("  %-28s %12.0f %6.2f %12.2f %12.2f\n", rows[i].name,
 			       costs[i].instructions, costs[i].traps,
@@ -164,12 +164,12 @@ static void print_table(const char *title, struct perf_event_attr attr, struct c
 
 void bench_counting(void)
 {
-	struct cost costs[COUNT_OF(rows)], worst = {};
+	struct cost costs[ARRAY_SIZE(rows)], worst = {};
 	double uprobe, breakpoint;
 	bool one_trap = true;
 
 	print_table("A counted hit", (struct perf_event_attr){}, costs);
-	for (int i = 0; i < COUNT_OF(rows); i++) {
+	for (int i = 0; i < ARRAY_SIZE(rows); i++) {
 		if (rows[i].mechanism != LWFP)
 			continue;
 		one_trap &= costs[i].traps == 1;
@@ -193,7 +193,7 @@ void bench_sampling(void)
 		.sample_period = 1,
 		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
 	};
-	struct cost costs[COUNT_OF(rows)];
+	struct cost costs[ARRAY_SIZE(rows)];
 
 	print_table("A sampled hit (ip, tid, time)", attr, costs);
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <float.h>
 #include <stdarg.h>
-#include <time.h>
 
 #include "bench.h"
 
@@ -19,18 +18,12 @@ static const struct section {
 	{ "count", bench_counting },
 	{ "sample", bench_sampling },
 	{ "sites", bench_many_sites },
+	{ "threads", bench_threads },
+	{ "arming", bench_arming },
 };
 
 static FILE *summary;
 static bool missed;
-
-static long now(void)
-{
-	struct timespec time;
-
-	must(!clock_gettime(CLOCK_MONOTONIC, &time));
-	return time.tv_sec * 1000000000 + time.tv_nsec;
-}
 
 /* The least of a few batches, since first use and a timer's tick only ever add. */
 double measure(void (*batch)(const void *, long), const void *argument, long times)
@@ -38,11 +31,11 @@ double measure(void (*batch)(const void *, long), const void *argument, long tim
 	double least = DBL_MAX;
 
 	for (int i = 0; i < BATCHES; i++) {
-		long start = now();
+		long start = now_ns();
 		double each;
 
 		batch(argument, times);
-		each = (double)(now() - start) / times;
+		each = (double)(now_ns() - start) / times;
 		if (each < least)
 			least = each;
 	}
@@ -81,11 +74,11 @@ static unsigned int choose_sections(char **names)
 	for (; *names; names++) {
 		int i = 0;
 
-		while (i < COUNT_OF(sections) && strcasecmp(*names, sections[i].name))
+		while (i < ARRAY_SIZE(sections) && strcasecmp(*names, sections[i].name))
 			i++;
-		if (i == COUNT_OF(sections)) {
+		if (i == ARRAY_SIZE(sections)) {
 			fprintf(stderr, "bench: no section is named '%s'; there are:", *names);
-			for (i = 0; i < COUNT_OF(sections); i++)
+			for (i = 0; i < ARRAY_SIZE(sections); i++)
 				fprintf(stderr, " %s", sections[i].name);
 			fputc('\n', stderr);
 			return 0;
@@ -111,7 +104,7 @@ int main(int argc, char **argv)
 	summary = open_memstream(&text, &size);
 	must(summary);
 	puts("All figures are emulated: instructions counted by QEMU, not time on a CPU.");
-	for (int i = 0; i < COUNT_OF(sections); i++) {
+	for (int i = 0; i < ARRAY_SIZE(sections); i++) {
 		if (!(chosen >> i & 1))
 			continue;
 		putchar('\n');

@@ -24,10 +24,10 @@ static struct lwfp_site *make_functions(const struct kind *kind, int nr)
 	__u8 *next = map_pages(nr * MAX_GAP * ALIGNMENT / PAGE + 1, RWX);
 	struct lwfp_site *sites = site_array(NULL, 0, nr);
 
-	srand48(1);
+	seed_random(0);
 	for (int i = 0; i < nr; i++) {
 		sites[i].addr = (long)put_code(next, kind->function());
-		next += ALIGNMENT * (1 + lrand48() % MAX_GAP);
+		next += ALIGNMENT * (1 + below(MAX_GAP));
 	}
 	return sites;
 }
@@ -68,7 +68,7 @@ void bench_many_sites(void)
 
 	printf("%-30s %12s %12s %6s\n", "The mean hit, in instructions", "one site", "10,000 sites",
 	       "ratio");
-	for (int i = 0; i < COUNT_OF(kinds); i++) {
+	for (int i = 0; i < ARRAY_SIZE(kinds); i++) {
 		double one = mean_hit(&kinds[i], 1), many = mean_hit(&kinds[i], SITES);
 
 		printf("  %-28s %12.0f %12.0f %6.2f\n", kinds[i].name, one, many, many / one);
@@ -80,21 +80,7 @@ void bench_many_sites(void)
 		      TARGET_GROWTH, worst);
 }
 
-struct memory {
-	long slab, vmalloc, total;
-};
-
-/* The sum of the numbers that follow @key. */
-static long sum_of(const char *text, const char *key)
-{
-	long sum = 0;
-
-	while ((text = strstr(text, key)))
-		sum += strtol(text += strlen(key), NULL, 10);
-	return sum;
-}
-
-static struct memory memory_in_use(void)
+struct memory memory_in_use(void)
 {
 	struct memory memory;
 	char *info, *zones;
@@ -138,13 +124,13 @@ static double print_bytes_a_site(const struct kind *kind)
 
 void bench_memory(void)
 {
-	double *bytes = map_shared(COUNT_OF(kinds) * sizeof(*bytes)), worst = 0;
-	struct child children[COUNT_OF(kinds)];
+	double *bytes = map_shared(ARRAY_SIZE(kinds) * sizeof(*bytes)), worst = 0;
+	struct child children[ARRAY_SIZE(kinds)];
 
 	printf("%-30s %8s %8s %12s %8s\n", "Kernel bytes a site, of 10,000", "slab", "vmalloc",
 	       "other pages", "total");
 	/* Each child keeps its sites, so that the next cannot reuse their memory. */
-	for (int i = 0; i < COUNT_OF(kinds); i++) {
+	for (int i = 0; i < ARRAY_SIZE(kinds); i++) {
 		if (start_child(&children[i])) {
 			bytes[i] = print_bytes_a_site(&kinds[i]);
 			pause_child();
@@ -154,7 +140,7 @@ void bench_memory(void)
 		if (bytes[i] > worst)
 			worst = bytes[i];
 	}
-	for (int i = 0; i < COUNT_OF(kinds); i++)
+	for (int i = 0; i < ARRAY_SIZE(kinds); i++)
 		must(!finish(&children[i]));
 	report_target(worst < TARGET_BYTES, "a site takes under %d bytes of kernel memory: %.0f",
 		      TARGET_BYTES, worst);
