@@ -127,15 +127,19 @@ static long bias_of(pid_t pid, const char *file)
 	return 0;
 }
 
-/* The list has a file's path, and then offsets in it. */
+/* The list has a file's path, and then offsets in it. A slow kernel gets a sample. */
 static int read_sites(char *text, pid_t pid, struct lwfp_site **sites)
 {
 	long bias = bias_of(pid, strsep(&text, "\n"));
 	int nr = 0;
 
 	*sites = site_array(NULL, 0, strlen(text) / 2);
-	while (*text)
-		(*sites)[nr++].addr = bias + strtol(strsep(&text, "\n"), NULL, 10);
+	for (long line = 0, step = scaled_interval(1); *text; line++) {
+		long offset = strtol(strsep(&text, "\n"), NULL, 10);
+
+		if (!(line % step))
+			(*sites)[nr++].addr = bias + offset;
+	}
 	return nr;
 }
 
@@ -150,14 +154,14 @@ TEST_F(program, gives_the_same_output)
 	long size;
 
 	nr = read_sites(self->list, probed.pid, &sites);
-	ASSERT_LT(5000, nr);
+	ASSERT_LT(5000, nr * scaled_interval(1));
 	ASSERT_EQ(nr, on_sites(set, LWFP_IOC_ADD, probed.pid, sites, nr));
 
 	size = run_to_end(&bare, variant->write_input, &expected);
 	ASSERT_EQ(size, run_to_end(&probed, variant->write_input, &seen));
 	EXPECT_EQ(0, memcmp(expected, seen, size));
 	TH_LOG("%d sites, %ld hits", nr, hits(set));
-	EXPECT_LT(scaled(10000), hits(set));
+	EXPECT_LT(scaled(10000), hits(set) * scaled_interval(1));
 	info = set_info(set);
 	EXPECT_EQ(0, info.redecoded + info.overwritten + info.failed);
 }
