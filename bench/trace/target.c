@@ -51,7 +51,9 @@ static void sleep_until(long time)
 {
 	struct timespec until = { time / SECOND, time % SECOND };
 
-	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+	/* Even a timer that is due is slow to set, and would keep a late caller late. */
+	if (now() < time)
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
 }
 
 static void stream(long calls, long rate)
