@@ -340,6 +340,19 @@ static int copy_sample(const struct perf_tool *tool, union perf_event *event,
 	return err;
 }
 
+/* perf would look for the file, to put it in its cache, in the process's mount namespace. */
+static void take_as_our_file(struct machine *machine, const struct perf_sample *sample, u64 address)
+{
+	struct thread *thread = machine__findnew_thread(machine, sample->pid, sample->tid);
+	struct addr_location location;
+
+	addr_location__init(&location);
+	if (thread && thread__find_map(thread, PERF_RECORD_MISC_USER, address, &location))
+		dso__set_nsinfo(map__dso(location.map), NULL);
+	addr_location__exit(&location);
+	thread__put(thread);
+}
+
 void nee_rewrite_add_mapping(struct nee_rewrite *rewrite, const struct nee_mapping *mapping,
 			     const void *build_id, size_t build_id_size)
 {
@@ -358,6 +371,8 @@ void nee_rewrite_add_mapping(struct nee_rewrite *rewrite, const struct nee_mappi
 						    mapping->path);
 	if (err)
 		rewrite->error = err;
+	else if (build_id_size)
+		take_as_our_file(&rewrite->session->machines.host, &sample, mapping->start);
 }
 
 static void init_tool(struct perf_tool *tool)

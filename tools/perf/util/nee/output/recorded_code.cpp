@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/output/recorded_code.h"
 
+#include <algorithm>
+
 #include "nee/env/enclave.h"
 #include "nee/text.h"
 
@@ -14,9 +16,43 @@ RecordedCode::RecordedCode(const CodeLog &log, nee_rewrite *rewrite, CodeStore &
 	for (const CodeRecord &record : log) {
 		const CodeSource *source = record.unit ? record.unit->source.get() : nullptr;
 
-		if (source && source->mapped_file)
-			files_[source->path] = {source->path, true, source->elf};
+		if (!source || !source->mapped_file || record.type != CodeRecord::Type::Load)
+			continue;
+		files_[source->path] = {source->path, true, source->elf};
+		loads_[{record.pid, base_name(source->path)}].push_back(&record);
 	}
+}
+
+// By its place, since one path can name different files, and chroot gives one file two paths.
+const CodeUnit *RecordedCode::unit_of(const nee_mapping &mapping) const
+{
+	const auto loads = loads_.find({mapping.pid, base_name(mapping.path)});
+	const CodeUnit *unit = nullptr;
+
+	if (!mapping.executable || loads == loads_.end())
+		return nullptr;
+	for (const CodeRecord *load : loads->second) {
+		if (!load->unit->overlaps({mapping.start, mapping.start + mapping.size}))
+			continue;
+		unit = load->unit.get();
+		if (load->time >= mapping.time)
+			break;
+	}
+	return unit;
+}
+
+bool RecordedCode::is_at_path(File &file)
+{
+	if (!file.at_path) {
+		const auto ours = ElfImage::open(file.path);
+		const ElfImage &theirs = *file.elf;
+
+		// A stripped file has the build id of the whole one.
+		file.at_path = ours && (*ours)->build_id() == theirs.build_id() &&
+			       (*ours)->bytes().size() == theirs.bytes().size() &&
+			       (!theirs.build_id().empty() || (*ours)->bytes() == theirs.bytes());
+	}
+	return *file.at_path;
 }
 
 RecordedCode::File *RecordedCode::file_named(const std::string &path)
@@ -35,10 +71,21 @@ void RecordedCode::on_mapping(const nee_mapping &mapping)
 {
 	Process &process = processes_[mapping.pid];
 	Range range = {mapping.start, mapping.start + mapping.size};
+	const CodeUnit *unit = unit_of(mapping);
+	File *file = nullptr;
 
-	process.mapped.assign(range, {mapping.executable ? file_named(mapping.path) : nullptr,
-				      mapping.start - mapping.offset, mapping.time,
-				      mapping.executable, is_enclave_device(mapping.path)});
+	if (unit) {
+		const std::shared_ptr<const ElfImage> &elf = unit->source->elf;
+
+		file = &logged_files_
+				.try_emplace({mapping.path, elf.get()},
+					     File{mapping.path, true, elf})
+				.first->second;
+	} else if (mapping.executable) {
+		file = file_named(mapping.path);
+	}
+	process.mapped.assign(range, {file, mapping.start - mapping.offset, mapping.time,
+				      mapping.executable, is_enclave_device(mapping.path), unit});
 	process.announced.erase(range);
 }
 
@@ -89,9 +136,13 @@ bool RecordedCode::announce(pid_t pid, const CodeUnit &unit, uint64_t address)
 		uint64_t start = segment.address + unit.bias;
 		Range range = {start, start + segment.file_size};
 
+		// Only part of a file may be mapped.
+		if (unit.source->mapped_file)
+			range = {std::max(range.start, unit.start), std::min(range.end, unit.end)};
 		if (!segment.executable() || !range.holds(address))
 			continue;
-		add_mapping(pid, range, segment.offset, store_.add_image(*unit.source->elf));
+		add_mapping(pid, range, segment.offset + range.start - start,
+			    store_.add_image(*unit.source->elf));
 		announced.assign(range, &unit);
 		return true;
 	}
@@ -109,9 +160,12 @@ const CodeUnit *RecordedCode::nested_code_at(pid_t pid, uint64_t address)
 	if (placed && mapped && mapped->value.file &&
 	    (!placed->unit->source->elf || mapped->value.time > placed->found))
 		placed = nullptr;
-	if (placed && ((announced && announced->value == placed->unit) ||
-		       announce(pid, *placed->unit, address)))
-		return placed->unit;
+	const CodeUnit *unit = placed ? placed->unit : nullptr;
+
+	if (!unit && mapped && mapped->value.unit && !is_at_path(*mapped->value.file))
+		unit = mapped->value.unit;
+	if (unit && ((announced && announced->value == unit) || announce(pid, *unit, address)))
+		return unit;
 	if (announced) {
 		add_mapping(pid, *announced, announced->start, {"//anon", ""});
 		process.announced.erase(*announced);

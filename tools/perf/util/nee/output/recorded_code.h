@@ -2,10 +2,12 @@
 #ifndef PERF_NEE_OUTPUT_RECORDED_CODE_H
 #define PERF_NEE_OUTPUT_RECORDED_CODE_H
 
+#include <map>
 #include <optional>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
+#include <vector>
 
 #include "nee/bridge/rewrite.h"
 #include "nee/image/unwind.h"
@@ -21,7 +23,8 @@ namespace nee {
 // It also tracks what a reader of the copy will believe, and adds an MMAP2 record
 // whenever an address is looked up for which that would be wrong. So the kernel's
 // records stay as they are, yet none hides nested code from a sample, and code
-// that no sample touches costs nothing.
+// that no sample touches costs nothing. The same goes for a mapped file that the
+// reader would not find at its path, such as a container's.
 class RecordedCode {
 public:
 	RecordedCode(const CodeLog &log, nee_rewrite *rewrite, CodeStore &store);
@@ -40,6 +43,7 @@ private:
 		std::string path;
 		bool opened = false;
 		std::shared_ptr<const ElfImage> elf;
+		std::optional<bool> at_path = std::nullopt; // for us, and so for the reader
 	};
 	struct Mapped {
 		File *file;	 // null for memory that no path leads to
@@ -47,6 +51,7 @@ private:
 		uint64_t time;
 		bool executable;
 		bool enclave;
+		const CodeUnit *unit; // the file's, if the log has it
 	};
 	struct Process {
 		AddressMap<Mapped> mapped;
@@ -54,6 +59,8 @@ private:
 		std::unordered_set<pid_t> threads;
 	};
 
+	const CodeUnit *unit_of(const nee_mapping &mapping) const;
+	static bool is_at_path(File &file);
 	File *file_named(const std::string &path);
 	static CodePlace place_in_file(const Mapped &mapped, uint64_t address);
 	const CodeUnit *nested_code_at(pid_t pid, uint64_t address);
@@ -65,6 +72,9 @@ private:
 	CodeTimeline timeline_;
 	std::unordered_map<pid_t, Process> processes_;
 	std::unordered_map<std::string, File> files_;
+	std::map<std::pair<std::string, const ElfImage *>, File> logged_files_;
+	// The log's mapped files, by pid and base name, in the order in which they were found.
+	std::map<std::pair<pid_t, std::string_view>, std::vector<const CodeRecord *>> loads_;
 };
 
 } // namespace nee
