@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD
+from recordings import samples
 
 EXAMPLE = BUILD / "examples/enclave/loader"
 EXAMPLE_ELF = BUILD / "examples/enclave/enclave.elf"
@@ -15,6 +16,13 @@ FIXTURES = BUILD / "selftests/enclaves"
 HOST = FIXTURES / "runtime_host"
 SUBJECT = FIXTURES / "subject.elf"
 CHECK_ACCOUNT = ("-e", "elwfp:check_account", "--image", EXAMPLE_ELF)
+ENTRY = ("enclave_main", "enclave_entry")
+# The vDSO's frame has a name only through the build-id cache, which record() leaves out.
+GATE = "[unknown]"
+EXAMPLE_HOST = (GATE, "enter", "enclave_call", "run_jobs", "main")
+SPLIT = {"stretch_70": ("stretch_70", "harden_secret", "derive_key", *ENTRY),
+         "expand_20": ("expand_20", "harden_secret", "derive_key", *ENTRY),
+         "finish_10": ("finish_10", "derive_key", *ENTRY)}
 
 needs_sgx = pytest.mark.skipif(
     not (Path("/dev/sgx_enclave").exists() and Path("/sys/bus/event_source/devices/lwfp").exists()),
@@ -29,3 +37,9 @@ def loader_counts(output):
 def hosting(**paths):
     """The options that run runtime_host.c on subject.elf."""
     return {"env": {**os.environ, "ENCLAVE": str(SUBJECT), **paths}}
+
+
+def plain_samples():
+    """Without inlined frames, or the suffixes of the compiler's clones."""
+    return [sample._replace(stack=tuple(name.split(".")[0] for name in sample.stack))
+            for sample in samples("--no-inline")]

@@ -6,27 +6,14 @@ from collections import Counter
 
 import pytest
 
-from enclaves import (CHECK_ACCOUNT, EXAMPLE, EXAMPLE_ELF, FIXTURES, HOST, hosting,
-                      needs_sgx)
+from enclaves import (CHECK_ACCOUNT, ENTRY, EXAMPLE, EXAMPLE_ELF, EXAMPLE_HOST, FIXTURES, GATE,
+                      HOST, SPLIT, hosting, needs_sgx, plain_samples)
 from harness import perf
-from recordings import DWARF, record, samples, stacks_to_main, stock
+from recordings import DWARF, record, stacks_to_main, stock
 
 pytestmark = needs_sgx
-ENTRY = ("enclave_main", "enclave_entry")
-# The vDSO's frame has a name only through the build-id cache, which record() leaves out.
-GATE = "[unknown]"
-EXAMPLE_HOST = (GATE, "enter", "enclave_call", "run_jobs", "main")
 AUDIT = ("check_account", "audit_batch", *ENTRY)
-SPLIT = {"stretch_70": ("stretch_70", "harden_secret", "derive_key", *ENTRY),
-         "expand_20": ("expand_20", "harden_secret", "derive_key", *ENTRY),
-         "finish_10": ("finish_10", "derive_key", *ENTRY)}
 SAMPLING = ("-e", "cpu-clock", "-F", 1000)
-
-
-def plain_samples():
-    """Without inlined frames, or the suffixes of the compiler's clones."""
-    return [sample._replace(stack=tuple(name.split(".")[0] for name in sample.stack))
-            for sample in samples("--no-inline")]
 
 
 def test_a_probes_stack_is_joined_to_the_hosts():

@@ -42,13 +42,14 @@ static int apply_extras(struct evsel *evsel)
 	attr->inherit_thread = wanted.threads_only;
 	/* Later kernels refuse a callchain that might show them to an ordinary user. */
 	attr->exclude_callchain_kernel = !perf_event_paranoid_check(1);
-	if (wanted.enclave_states) {
-		if (attr->type == wanted.probe_type && attr->config == STATE_CONFIG) {
-			attr->sample_type |= PERF_SAMPLE_RAW;
-			/* It is on before the others and off after them, so it misses no sample. */
-			evsel->immediate = true;
-			return 0;
-		}
+	if (wanted.enclave_states && attr->type == wanted.probe_type &&
+	    attr->config == STATE_CONFIG) {
+		attr->sample_type |= PERF_SAMPLE_RAW;
+		/* It is on before the others and off after them, so it misses no sample. */
+		evsel->immediate = true;
+		return 0;
+	}
+	if (wanted.exit_registers) {
 		attr->sample_type |= PERF_SAMPLE_REGS_USER;
 		attr->sample_regs_user = EXIT_REGS;
 	}

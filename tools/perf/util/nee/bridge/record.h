@@ -15,6 +15,7 @@ struct nee_record_extras {
 	bool dump_stack_top;	/* of events of @probe_type, beside their callchain */
 	bool arguments;		/* keep the raw data of those events */
 	bool enclave_states;	/* one of those is the enclave-state event */
+	bool exit_registers;	/* sample those that tell of an enclave */
 	uint32_t probe_type;
 };
 

@@ -126,9 +126,10 @@ Result<Outcome> measure(std::unique_ptr<Session> session, const RecordOptions &o
 Result<FinishedRecording> finish(const RecordOptions &options, const Outcome &outcome,
 				 PendingFile &raw, PendingFile &output)
 {
+	const std::optional<PendingFile> &stops = outcome.sampled.enclave_stops;
 	auto finished = finish_recording({raw.path(), output.path(), options.output + ".code",
 					  outcome.sampled.probes, !options.no_cache,
-					  outcome.sampled.enclave_states},
+					  outcome.sampled.enclave_states, stops ? stops->fd() : -1},
 					 outcome.log);
 	std::string kept = options.output + ".raw";
 

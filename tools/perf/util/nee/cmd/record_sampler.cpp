@@ -10,6 +10,7 @@
 
 #include "nee/bridge/enclave_states.h"
 #include "nee/bridge/record.h"
+#include "nee/cmd/record_enclaves.h"
 #include "nee/cmd/record_stock.h"
 #include "nee/output/perf_child.h"
 #include "nee/probe/enclave_events.h"
@@ -37,17 +38,6 @@ uint64_t default_ring(bool probes, bool dumps)
 	while (ring * sysconf(_SC_NPROCESSORS_ONLN) > budget)
 		ring /= 2;
 	return (probes || dumps) && ring >= MEGABYTE ? ring : 0;
-}
-
-// As much as of the host's stack if a size was given, and otherwise twice perf's default.
-uint64_t enclave_stack_bytes(std::string_view call_graph)
-{
-	constexpr uint64_t DEFAULT_BYTES = 16 << 10;
-	const auto given = consume(call_graph, "dwarf,") ? parse_number(call_graph) : std::nullopt;
-
-	return call_graph.empty()
-		       ? 0
-		       : std::min<uint64_t>(given.value_or(DEFAULT_BYTES), LWFP_MAX_ENCLAVE_STACK);
 }
 
 std::string stand_in_for(size_t event)
@@ -104,7 +94,7 @@ struct Invocation {
 		add("--event",
 		    format("lwfp/source=%d,value=%" PRIu64 ",period=1,call-graph=no,name=%s/u",
 			   LWFP_SOURCE_ENCLAVE_STATE, stack_bytes, NEE_STATE_EVENT));
-		extras.enclave_states = true;
+		extras.enclave_states = extras.exit_registers = true;
 		extras.probe_type = source.type;
 	}
 };
@@ -130,7 +120,9 @@ Invocation plan(const Session &session, const RunOptions &run, const SamplingOpt
 			record.add("--filter", run.events[i].filter);
 		}
 	}
-	if (auto source = enclave_source_for(run.target, LWFP_SOURCE_ENCLAVE_STATE)) {
+	if (stops_enclaves(run.target)) {
+		record.extras.exit_registers = true;
+	} else if (auto source = enclave_source_for(run.target, LWFP_SOURCE_ENCLAVE_STATE)) {
 		// perf adds its default only where there is no event at all.
 		record.add("--event", run.events.empty() ? "cycles:P" : "");
 		record.add_enclave_states(*source, enclave_stack_bytes(sampling.call_graph));
@@ -205,7 +197,9 @@ Result<Sampled> sample_session(Session &session, const RunOptions &run,
 			session.stop();
 		session.forget(control.get());
 	});
+	EnclaveRecording enclaves(session, run, sampling, path);
 	Status ran = session.run();
+	std::optional<PendingFile> stops = enclaves.finish();
 
 	session.forget(control.get());
 	record.terminate();
@@ -214,7 +208,7 @@ Result<Sampled> sample_session(Session &session, const RunOptions &run,
 		return ran.error();
 	NEE_CHECK(invocation.stock.finish(path));
 	return Sampled{probes_of(session, run.events), record.messages(),
-		       invocation.extras.enclave_states};
+		       invocation.extras.enclave_states, std::move(stops)};
 }
 
 } // namespace nee

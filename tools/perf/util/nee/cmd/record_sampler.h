@@ -2,10 +2,12 @@
 #ifndef PERF_NEE_CMD_RECORD_SAMPLER_H
 #define PERF_NEE_CMD_RECORD_SAMPLER_H
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "nee/cmd/options.h"
+#include "nee/output/pending_file.h"
 #include "nee/output/perf_data.h"
 #include "nee/probe/session.h"
 
@@ -24,6 +26,7 @@ struct Sampled {
 	std::vector<RecordedProbe> probes;
 	std::vector<std::string> warnings;
 	bool enclave_states;
+	std::optional<PendingFile> enclave_stops;
 };
 
 // Runs the session, with perf record writing to `path` from before the command

@@ -19,7 +19,7 @@ struct Enclave : Range {
 	};
 
 	Mode mode = Mode::Debug;
-	uint64_t threads = 0;
+	uint64_t threads = 0; // zero if unknown
 	bool initialized = true;
 
 	const char *mode_name() const;

@@ -5,6 +5,7 @@
 #include <cinttypes>
 #include <set>
 
+#include "nee/env/enclave_mappings.h"
 #include "nee/text.h"
 
 namespace nee {
@@ -89,14 +90,14 @@ private:
 		}
 	}
 
-	std::vector<Enclave> ask_kernel(const Process &process, Findings &findings) const
+	std::vector<Enclave> ask_kernel(const Process &process, Findings &findings)
 	{
+		if (!setup_->list)
+			return mappings_.survey(process);
 		if (!maps_enclave(process))
 			return {};
 
-		Result<EnclaveTable> table =
-			setup_->list ? setup_->list(process.live_thread())
-				     : fail("that needs a kernel built with CONFIG_LWFP");
+		Result<EnclaveTable> table = setup_->list(process.live_thread());
 		if (table)
 			return table->enclaves;
 		if (table.error().code != ESRCH)
@@ -106,15 +107,42 @@ private:
 		return {};
 	}
 
+	// What the mappings show of an enclave changes as its runtime maps more of it, or less.
+	std::optional<Held> take_earlier_view(const Enclave &enclave)
+	{
+		const auto earlier =
+			std::find_if(enclaves_.begin(), enclaves_.end(), [&](const auto &entry) {
+				return entry.second.sighting->overlaps(enclave);
+			});
+
+		if (setup_->list || earlier == enclaves_.end() ||
+		    (earlier->second.sighting->mode == Enclave::Mode::Debug &&
+		     enclave.mode == Enclave::Mode::Production))
+			return std::nullopt;
+		Held held = std::move(enclaves_.extract(earlier).mapped());
+
+		// Before it had its pages, it could not be told from a production enclave.
+		for (const PatternRef &pattern : wanted_) {
+			if (held.sighting->mode != enclave.mode)
+				pattern->obstacle.clear();
+		}
+		static_cast<Enclave &>(*held.sighting) = enclave;
+		return held;
+	}
+
 	void survey(const Process &process, const Range &fresh, Findings &findings)
 	{
 		std::map<uint64_t, Held> now;
 
 		for (const Enclave &enclave : ask_kernel(process, findings)) {
-			const auto known = enclaves_.find(enclave.start);
-
 			if (!enclave.initialized)
 				continue;
+			if (std::optional<Held> held = take_earlier_view(enclave)) {
+				now[enclave.start] = std::move(*held);
+				continue;
+			}
+			const auto known = enclaves_.find(enclave.start);
+
 			if (known != enclaves_.end() &&
 			    known->second.sighting->end == enclave.end &&
 			    known->second.sighting->mode == enclave.mode)
@@ -355,6 +383,7 @@ private:
 
 	std::shared_ptr<EnclaveSetup> setup_;
 	std::vector<PatternRef> wanted_;
+	EnclaveMappings mappings_;
 	uint64_t version_ = 0;
 	bool has_nested_code_ = false;
 	std::set<CodeRef> files_;
@@ -378,6 +407,20 @@ std::vector<std::string> EnclaveSetup::warnings() const
 					: "has no known image; pass its ELF file with --image";
 	}
 	return lines;
+}
+
+bool EnclaveSetup::has_debug_enclave(const Process &process) const
+{
+	const auto is_debug = [&](const Mapping &mapping) {
+		return is_enclave_device(mapping.path) &&
+		       std::any_of(sightings.begin(), sightings.end(), [&](const auto &enclave) {
+			       return enclave->mode == Enclave::Mode::Debug &&
+				      enclave->overlaps(mapping);
+		       });
+	};
+
+	return !sightings.empty() &&
+	       std::any_of(process.mappings().begin(), process.mappings().end(), is_debug);
 }
 
 std::unique_ptr<Environment> follow_enclaves(std::shared_ptr<EnclaveSetup> setup,

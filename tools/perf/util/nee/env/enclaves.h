@@ -19,13 +19,14 @@ struct EnclaveSetup {
 		bool has_image = false;
 	};
 
-	EnclaveLister list; // empty on a kernel without LWFP
+	EnclaveLister list; // without one, they are worked out from the mappings
 	bool names_wanted = true;
 	std::vector<std::shared_ptr<Sighting>> sightings;
 	std::map<std::shared_ptr<const ElfImage>, std::vector<ListHead>> list_heads;
 
 	// One for each enclave whose code has had no names.
 	std::vector<std::string> warnings() const;
+	bool has_debug_enclave(const Process &process) const;
 };
 
 // The ELF images in a process's enclaves: those of `images` that are there, and

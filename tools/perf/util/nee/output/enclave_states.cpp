@@ -8,19 +8,11 @@
 #include <cstring>
 #include <linux/lwfp.h>
 
+#include "nee/env/enclave_threads.h"
 #include "nee/text.h"
 
 namespace nee {
 namespace {
-
-constexpr uint64_t ERESUME = 3;
-
-bool is_at_exit(const uint64_t *regs)
-{
-	return regs && regs[PERF_REG_X86_AX] == ERESUME &&
-	       regs[PERF_REG_X86_CX] == regs[PERF_REG_X86_IP] &&
-	       regs[PERF_REG_X86_BX] % PAGE_BYTES == 0;
-}
 
 // A sample's raw data is not aligned.
 lwfp_enclave_state header_of(std::string_view bytes)
@@ -90,10 +82,27 @@ bool EnclaveStates::lost_within(uint64_t start, uint64_t end) const
 	return next != gaps_.end() && next->start < end;
 }
 
-std::vector<EnclaveFrame> EnclaveStates::frames_of(const nee_sample &sample)
+// The kernel's frames, or an event other than time, would have nothing to do with the stop's.
+std::vector<EnclaveFrame> EnclaveStates::frames_of_stop(nee_sample &sample)
 {
-	if (!indexed_ || !is_at_exit(sample.user_regs))
+	if (!sample.in_user_mode || !sample.measures_time)
 		return {};
+
+	std::vector<EnclaveFrame> frames;
+	for (std::string_view rest = stops_.substitute(sample); !rest.empty();) {
+		frames.push_back(frame_of(rest));
+		rest.remove_prefix(sizeof(lwfp_enclave_state) + frames.back().stack.bytes.size());
+	}
+	unjoined_ += frames.empty();
+	return frames;
+}
+
+std::vector<EnclaveFrame> EnclaveStates::frames_of(nee_sample &sample)
+{
+	if (!is_at_enclave_exit(sample.user_regs))
+		return {};
+	if (!indexed_)
+		return stops_.loaded() ? frames_of_stop(sample) : std::vector<EnclaveFrame>();
 
 	const std::vector<State> &states = threads_[sample.tid];
 	const auto is_last = [](const State &state) { return !header_of(state.bytes).frame; };

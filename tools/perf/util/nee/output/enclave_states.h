@@ -11,6 +11,7 @@
 #include "nee/bridge/enclave_states.h"
 #include "nee/bridge/rewrite.h"
 #include "nee/image/unwind.h"
+#include "nee/output/enclave_stops.h"
 
 namespace nee {
 
@@ -29,10 +30,12 @@ public:
 	// In the order of the file. A state's bytes must outlive this.
 	void note(const nee_ring_record &record);
 	void finish_index();
+	// Without LWFP, in place of those two.
+	Status load_stops(int file) { return stops_.load(file); }
 
 	// The frames of the sample's thread, innermost first; none if it was in no
-	// enclave, or they are unknown.
-	std::vector<EnclaveFrame> frames_of(const nee_sample &sample);
+	// enclave, or they are unknown. With a stop, the host's side is replaced too.
+	std::vector<EnclaveFrame> frames_of(nee_sample &sample);
 	std::vector<std::string> warnings() const;
 
 private:
@@ -49,7 +52,9 @@ private:
 	};
 
 	bool lost_within(uint64_t start, uint64_t end) const;
+	std::vector<EnclaveFrame> frames_of_stop(nee_sample &sample);
 
+	EnclaveStops stops_;
 	std::unordered_map<uint32_t, std::vector<State>> threads_;
 	std::unordered_map<uint32_t, Ring> rings_;
 	std::vector<Range> gaps_; // in time; once indexed, in order and apart

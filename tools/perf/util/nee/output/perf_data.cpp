@@ -209,6 +209,8 @@ Result<FinishedRecording> finish_recording(const FinishOptions &options, const C
 		NEE_CHECK(check(nee_rewrite_scan_states(rewrite.get(), note, &editor.states())));
 		editor.states().finish_index();
 	}
+	if (options.enclave_stops >= 0)
+		NEE_CHECK(editor.states().load_stops(options.enclave_stops));
 	NEE_CHECK(check(nee_rewrite_records(rewrite.get(), &EDITOR_OPS, &editor, &totals)));
 	editor.bpf_profile().set_programs(editor.bpf_code().programs());
 	FinishedRecording finished = {totals.samples, std::max(totals.lost, lost_elsewhere),

@@ -28,6 +28,7 @@ struct FinishOptions {
 	const std::vector<RecordedProbe> &probes;
 	bool fill_build_id_cache = true;
 	bool enclave_states = false; // the input has that event
+	int enclave_stops = -1;	     // or else the stopper's file, if any
 };
 
 struct FinishedRecording {

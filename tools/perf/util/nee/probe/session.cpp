@@ -253,6 +253,17 @@ EnclaveEvents *Session::enclave_events() const
 	return tracker_ ? tracker_->enclave_events() : nullptr;
 }
 
+std::vector<pid_t> Session::debug_enclave_hosts() const
+{
+	return tracker_ ? tracker_->debug_enclave_hosts() : std::vector<pid_t>();
+}
+
+void Session::stop_tracing()
+{
+	forget(tracker_->notice_fd());
+	tracker_->close_watch();
+}
+
 int Session::exit_status() const
 {
 	return command_ ? command_->exit_status() : 0;

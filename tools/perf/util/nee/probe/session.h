@@ -47,6 +47,11 @@ public:
 	// Null if no event is one of those.
 	EnclaveEvents *enclave_events() const;
 
+	// The processes that have a debug enclave just now, in ascending order.
+	std::vector<pid_t> debug_enclave_hosts() const;
+	// From now on the command is never held, and is followed as an attached process is.
+	void stop_tracing();
+
 	// `handler` runs in the loop whenever `fd` is readable or closed.
 	void on_readable(int fd, std::function<void()> handler);
 	void forget(int fd);

@@ -168,6 +168,16 @@ Status Tracker::check(size_t event) const
 	return probes_[event] ? probes_[event]->check({}) : Status();
 }
 
+std::vector<pid_t> Tracker::debug_enclave_hosts() const
+{
+	std::vector<pid_t> hosts;
+	for (const auto &[pid, program] : programs_) {
+		if (setup_.enclaves->has_debug_enclave(program.code.process()))
+			hosts.push_back(pid);
+	}
+	return hosts;
+}
+
 Status Tracker::check_enclave_events() const
 {
 	for (const EventSpec &event : events_) {

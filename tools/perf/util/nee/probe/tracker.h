@@ -33,6 +33,8 @@ public:
 	void poll();
 	// Takes a last look, and holds no thread from then on.
 	void finish();
+	// Holds no thread from now on, and only polls.
+	void close_watch();
 	// In a child of the tool: lets go of the watch, and of sites that are not LWFP's.
 	void leave_in_child();
 
@@ -40,6 +42,7 @@ public:
 	const Probe *probe(size_t event) const { return probes_[event].get(); }
 	// Null if no event is one of those.
 	EnclaveEvents *enclave_events() const { return enclave_events_.get(); }
+	std::vector<pid_t> debug_enclave_hosts() const;
 	Status check(size_t event) const;
 	std::vector<Error> errors() const;
 	std::vector<std::string> warnings() const;
@@ -60,7 +63,6 @@ private:
 	Tracker();
 	Status create_probes(const std::vector<EventSpec> &events);
 	Status open_watch(const Program &root, bool running);
-	void close_watch();
 	bool holds_maps(pid_t pid) const { return watch_ && watch_->holds_maps(pid); }
 	bool awaits_code() const;
 	Status check_room(size_t event) const;
