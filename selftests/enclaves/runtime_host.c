@@ -7,6 +7,7 @@
  *   oe, oe-module, sdk, gramine  which list; the offsets are the runtime's own
  *   simulate    run the image in ordinary memory
  *   loop, wild  the list's node points to itself, or to nowhere
+ *   endless     the SDK's list goes on with images that are not there
  *   offset      put the image further into the enclave, and leave its header out
  *   own-enclu   enter without the vDSO
  *   fault       each ecall takes an exception, which a second one deals with
@@ -28,6 +29,7 @@
 #include "subject.h"
 
 #define THREADS		3
+#define ENDLESS_NODES	100000
 #define SPIN_ROUNDS	1000003
 
 void *oe_debug_enclaves_list, *g_debug_enclave_info_list, *g_debug_map;
@@ -103,6 +105,13 @@ static void list_as_sdk(const char *path)
 	put(node, 24, (word("simulate") ? 3 : 2) | strlen(path) << 32);
 	put(node, 32, (uintptr_t)path);
 	g_debug_enclave_info_list = node;
+	for (long i = 1; word("endless") && i < ENDLESS_NODES; i++) {
+		char *next = memcpy(new_node(), node, 40);
+
+		put(next, 8, i * ENCLAVE_PAGE);
+		put(node, 0, (uintptr_t)next);
+		node = next;
+	}
 }
 
 /* Gramine lists the host's own files too. */

@@ -3,6 +3,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -96,6 +97,27 @@ def test_a_list_is_not_believed(workload, tmp_path, name, cause):
     [enclave], warnings = listed(workload(HOST, "sdk", **hosting(LISTED=name)))
     assert enclave["images"] == []
     assert cause in warnings and "--image" in warnings
+
+
+@pytest.mark.parametrize("target, cause", [
+    ("secret", "ELF"), (EXAMPLE_ELF, "is not the code in memory"), ("fifo", "not a regular file"),
+    ("/dev/zero", "not a regular file"), ("link", "Too many levels"),
+    ("/proc/self/exe", "cannot open")], ids=["text", "elf", "fifo", "device", "loop", "magic"])
+def test_a_listed_link_to_another_file_shows_nothing_of_it(workload, target, cause):
+    Path("secret").write_text("check_account\n" * 100)
+    os.mkfifo("fifo")
+    os.symlink(target, "link")
+    result = perf("nee", "list", "-p", workload(HOST, "sdk", **hosting(LISTED="link")).pid)
+    assert cause in result.stderr and "has no known image" in result.stderr
+    assert "check_account" not in result.stdout + result.stderr
+
+
+def test_an_endless_list_is_cut_short_and_costs_no_good_image(workload):
+    target = workload(HOST, "sdk", "endless", **hosting())
+    [enclave], warnings = listed(target)
+    assert enclave["images"] == [str(SUBJECT)]
+    assert "too long" in warnings and len(warnings.splitlines()) <= 10
+    assert count(*INNER, *target.drive("9")).counts == [9]
 
 
 def test_a_listed_path_is_opened_inside_the_targets_root(workload, tmp_path):

@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 #include <random>
+#include <unistd.h>
 
 #include "nee/probe/filter.h"
 
@@ -12,9 +13,9 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-std::vector<std::string> names_in(std::string_view text)
+std::vector<std::string> names_in(std::string_view text, const Scope *scope = nullptr)
 {
-	const Result<Operands> operands = compile_fetch(text, nullptr);
+	const Result<Operands> operands = compile_fetch(text, scope);
 	std::vector<std::string> names;
 	for (const Operand &operand : operands ? *operands : Operands())
 		names.push_back(operand.name);
@@ -67,6 +68,32 @@ TEST(Fetch, RefusesWhatIsPastItsLimits)
 	EXPECT_THAT(error_of(repeated("%di:string ", 9)), HasSubstr("too much for one hit"));
 	EXPECT_EQ(error_of(repeated("+0(", 16) + "%di" + repeated(")", 16)), "");
 	EXPECT_THAT(error_of(repeated("+0(", 1000)), HasSubstr("nested too deeply"));
+}
+
+TEST(Fetch, ParametersTakeNoNameTwice)
+{
+	const ProcessCode code(*Process::open(getpid()), {}, true);
+	SitePlan site;
+	site.operands = *compile_fetch("%di size=%si", nullptr);
+	const Scope scope{code, nullptr, site};
+
+	EXPECT_THAT(names_in("n=%dx $params", &scope), ElementsAre("n", "arg1", "size"));
+	EXPECT_THAT(names_in("size=%dx $params", &scope), ElementsAre("size", "arg1"));
+	EXPECT_THAT(names_in("$params $params", &scope), ElementsAre("arg1", "size"));
+}
+
+TEST(Filter, CountsTheStackThatNamesAndStringsNeed)
+{
+	const Operands names = *compile_fetch("plain=%di far=+8(%di)", nullptr);
+	const auto fits = [&](const std::string &innermost, int outer) {
+		const std::string text = repeated("1+(", outer) + innermost + repeated(")", outer);
+		return bool(compile_filter(text, names));
+	};
+	for (const auto &[text, depth] : std::vector<std::pair<std::string, int>>{
+		     {"plain", 1}, {"far", 2}, {"plain == \"over eight bytes\"", 3}}) {
+		EXPECT_TRUE(fits(text, LWFP_FILTER_MAX_DEPTH - depth)) << text;
+		EXPECT_FALSE(fits(text, LWFP_FILTER_MAX_DEPTH - depth + 1)) << text;
+	}
 }
 
 TEST(Fetch, AnyTextCompilesOrSaysWhereItIsWrong)

@@ -128,7 +128,10 @@ private:
 				    " bytes pass the limit of 256 MiB, or 1 GiB in all",
 				    entry.size);
 		budget_ -= entry.size;
-		std::string bytes = process.read({entry.object, entry.object + entry.size});
+		// A wrong size should cost no memory.
+		const Range object{entry.object, entry.object + entry.size};
+		std::string bytes =
+			value_at<char>(process, object.end - 1) ? process.read(object) : "";
 		if (bytes.size() < entry.size)
 			return fail("its object cannot be read");
 		return functions_in_object(std::move(bytes));

@@ -93,8 +93,7 @@ private:
 		const Scanner start = *this;
 		if (accept("$params") || accept("$vars")) {
 			if (scope_)
-				operands_.insert(operands_.end(), scope_->site.operands.begin(),
-						 scope_->site.operands.end());
+				add_parameters();
 			return {};
 		}
 
@@ -125,6 +124,15 @@ private:
 			      : start.error(format(
 					"too much for one hit, which holds %d values and %d bytes, %u for each string",
 					LWFP_MAX_VALUES, LWFP_MAX_HIT_SIZE, STRING_BYTES));
+	}
+
+	// A name that has been given already keeps its value, as it does in a filter.
+	void add_parameters()
+	{
+		for (const Operand &operand : scope_->site.operands) {
+			if (!find_operand(operands_, operand.name))
+				operands_.push_back(operand);
+		}
 	}
 
 	bool fits() const

@@ -54,6 +54,20 @@ bool may_point_to_string(const ValueType &type)
 		type.kind != ValueType::Kind::Bytes);
 }
 
+// The most values that it has on the kernel's stack at once.
+int depth_of(const Expression &code)
+{
+	int depth = 0, deepest = 0;
+	for (const lwfp_filter_insn &insn : code) {
+		if (insn.op == LWFP_OP_CONST || insn.op == LWFP_OP_REG ||
+		    insn.op == LWFP_OP_VECTOR || insn.op == LWFP_OP_SEGMENT)
+			deepest = std::max(deepest, ++depth);
+		else if (insn.op >= LWFP_OP_ADD && insn.op <= LWFP_OP_SGE)
+			depth--;
+	}
+	return deepest;
+}
+
 class Compiler : Scanner {
 public:
 	// Without `names`, any name is accepted.
@@ -74,6 +88,8 @@ public:
 		if (program_.size() > LWFP_FILTER_MAX_INSNS)
 			return fail("the filter has more than %d operands and operators",
 				    LWFP_FILTER_MAX_INSNS);
+		if (depth_of(program_) > LWFP_FILTER_MAX_DEPTH)
+			return error("nested too deeply");
 		return program_;
 	}
 
@@ -106,7 +122,6 @@ private:
 				op->if_unsigned == LWFP_OP_SHL || op->if_unsigned == LWFP_OP_SHR;
 			const Sign sign = shift ? left : std::max(left, right);
 			emit(sign == Sign::Signed ? op->if_signed : op->if_unsigned);
-			depth_--;
 			may_be_address_ =
 				op->if_unsigned == LWFP_OP_ADD || op->if_unsigned == LWFP_OP_SUB;
 			left = op->gives_truth ? Sign::Plain : sign;
@@ -116,7 +131,7 @@ private:
 
 	Result<Sign> operand()
 	{
-		if (++nesting_ > MAX_NESTING || depth_ == LWFP_FILTER_MAX_DEPTH)
+		if (++nesting_ > MAX_NESTING)
 			return error("nested too deeply");
 		Result<Sign> sign = unary();
 		nesting_--;
@@ -148,7 +163,6 @@ private:
 						     : "expected an operator or )");
 			return sign;
 		}
-		depth_++;
 		may_be_address_ = false;
 		if (starts_with(rest(), "'") || (!rest().empty() && isdigit(uint8_t(rest()[0]))))
 			return constant();
@@ -281,7 +295,6 @@ private:
 	bool used_names_ = false;
 	bool may_be_address_ = false; // of the latest operand
 	Expression program_;
-	int depth_ = 0; // of the kernel's stack
 	int nesting_ = 0;
 };
 
