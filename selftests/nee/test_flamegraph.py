@@ -56,9 +56,9 @@ def test_the_page_shows_whole_stacks():
 
 def test_names_stay_text():
     names = ["gen</script><script>document.title='taken'</script>", "gen<!--<script>",
-             "gen <img src=x> &amp; \"é\" \\ /** @options_json **/"]
+             "gen <img src=x> &amp; \"é\" \\ /** @options_json **/", 'gen=1+1 a,"b"']
     record_in_guest("-e", "elwfp:gen*", "--", NAMED_CODE, 1, *names)
     assert {stack[0] for _, stack in samples("-f", "-i", "run.data")} == set(names)
     page = render()
-    assert [drawn_frames(page).get(name) for name in names] == [100, 200, 300]
+    assert [drawn_frames(page).get(name) for name in names] == [100, 200, 300, 400]
     assert "<title>Flame Graph</title>" in page and "<img" not in page

@@ -116,7 +116,7 @@ private:
 			const std::string text = value_text(field, value);
 			row.extras.push_back({names_[index], value_json(field, value),
 					      !value.known ? ""
-					      : is_text	   ? printable(value.bytes)
+					      : is_text	   ? inert_text(value.bytes)
 							   : text});
 			if (group.key)
 				label += "  " + names_[index] + "=" + text;

@@ -41,8 +41,8 @@ void append_csv(std::string &lines, const std::string &path, const TypedValue &v
 		return;
 
 	const bool is_text = value.type.kind == ValueType::Kind::String;
-	lines += csv_field(is_text ? printable(value.text) : render(value, false), separator) +
-		 separator + separator + csv_field(printable(path), separator);
+	lines += csv_field(is_text ? inert_text(value.text) : render(value, false), separator) +
+		 separator + separator + csv_field(inert_text(path), separator);
 	// The times, the metric and its unit.
 	for (int column = 0; column < 4; column++)
 		lines += separator;

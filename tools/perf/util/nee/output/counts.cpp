@@ -36,7 +36,7 @@ struct Line {
 
 std::string csv_line(const Line &line, const std::string &separator)
 {
-	std::vector<std::string> fields = {line.value(), line.row.unit, line.row.event};
+	std::vector<std::string> fields = {line.value(), line.row.unit, inert_text(line.row.event)};
 	if (!line.time.empty())
 		fields.insert(fields.begin(), line.time);
 	if (line.repeated)
@@ -112,6 +112,12 @@ std::string csv_field(const std::string &text, const std::string &separator)
 	for (const char letter : text)
 		quoted.append(letter == '"' ? 2 : 1, letter);
 	return quoted + '"';
+}
+
+std::string inert_text(std::string_view text)
+{
+	const bool formula = trim(text).find_first_of("=+-@") == 0;
+	return (formula ? "'" : "") + printable(text);
 }
 
 void Average::add(double value)

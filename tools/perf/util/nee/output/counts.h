@@ -53,6 +53,8 @@ struct CountRow {
 
 // Quoted as in RFC 4180, if it needs to be.
 std::string csv_field(const std::string &text, const std::string &separator);
+// For a field that is no number: printable, and no formula to a spreadsheet.
+std::string inert_text(std::string_view text);
 
 // Lays out counts with the columns and keys of perf stat.
 struct CountFormat {
