@@ -6,8 +6,8 @@
 #include <cstdio>
 #include <set>
 
-#include "nee/image/exits.h"
-#include "nee/output/json.h"
+#include "nee/image/exits.hpp"
+#include "nee/output/json.hpp"
 
 using namespace nee;
 

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "fuzz.h"
+#include "fuzz.hpp"
 
 #include <climits>
 
-#include "nee/env/debugger_lists.h"
+#include "nee/env/debugger_lists.hpp"
 
 // The input is the target's memory, and starts with the head of each runtime's list.
 void nee::fuzz(std::string_view input)

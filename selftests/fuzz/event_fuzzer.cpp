@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "fuzz.h"
+#include "fuzz.hpp"
 
-#include "nee/probe/event_spec.h"
+#include "nee/probe/event_spec.hpp"
 
 void nee::fuzz(std::string_view input)
 {

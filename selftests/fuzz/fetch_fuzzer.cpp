@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "fuzz.h"
+#include "fuzz.hpp"
 
 #include <set>
 
-#include "nee/probe/fetch.h"
-#include "nee/probe/hit_layout.h"
+#include "nee/probe/fetch.hpp"
+#include "nee/probe/hit_layout.hpp"
 
 namespace nee {
 namespace {

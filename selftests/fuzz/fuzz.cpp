@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "fuzz.h"
+#include "fuzz.hpp"
 
 #include <asm/perf_regs.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "nee/image/usdt_arguments.h"
-#include "nee/text.h"
+#include "nee/image/usdt_arguments.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "fuzz.h"
+#include "fuzz.hpp"
 
 #include <set>
 
-#include "nee/env/gdb_jit_code.h"
+#include "nee/env/gdb_jit_code.hpp"
 
 // Only their symbols are used, which make this program pass for a runtime.
 // NOLINTBEGIN

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "fuzz.h"
+#include "fuzz.hpp"
 
 #include <tuple>
 
-#include "nee/image/jitdump.h"
+#include "nee/image/jitdump.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/event_spec.h"
+#include "nee/probe/event_spec.hpp"
 
 #include <gmock/gmock.h>
 

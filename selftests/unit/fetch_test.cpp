@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/fetch.h"
+#include "nee/probe/fetch.hpp"
 
 #include <gmock/gmock.h>
 #include <random>
 #include <unistd.h>
 
-#include "nee/probe/filter.h"
+#include "nee/probe/filter.hpp"
 
 namespace nee {
 namespace {

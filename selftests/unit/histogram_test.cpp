@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/histogram.h"
+#include "nee/output/histogram.hpp"
 
 #include <algorithm>
 #include <gtest/gtest.h>
 #include <random>
 
-#include "nee/output/latency.h"
+#include "nee/output/latency.hpp"
 
 namespace nee {
 namespace {

@@ -4,7 +4,7 @@
 #include <unistd.h>
 #include <vector>
 
-#include "nee/cmd/commands.h"
+#include "nee/cmd/commands.hpp"
 
 extern "C" {
 #include "builtin.h"

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/result.h"
+#include "nee/result.hpp"
 
 #include <cerrno>
 #include <cstring>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/system.h"
+#include "nee/system.hpp"
 
 #include <algorithm>
 #include <climits>
@@ -12,7 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 // perf builds with a short list of system calls that hides the C library's.
 #ifndef __NR_pidfd_open

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 #include <charconv>
 #include <cstdio>

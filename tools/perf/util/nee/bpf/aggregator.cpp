@@ -3,15 +3,15 @@
  * Tallies are per CPU, and the kernel does not nest these programs, so a hit needs
  * no atomic operation. A histogram's bucket is the last word of the key.
  */
-#include "nee/bpf/aggregator.h"
+#include "nee/bpf/aggregator.hpp"
 
 #include <algorithm>
 #include <bpf/bpf.h>
 #include <cstring>
 
-#include "nee/bpf/expression.h"
-#include "nee/bpf/hit_context.h"
-#include "nee/bpf/maps.h"
+#include "nee/bpf/expression.hpp"
+#include "nee/bpf/hit_context.hpp"
+#include "nee/bpf/maps.hpp"
 
 namespace nee {
 namespace {

@@ -8,8 +8,8 @@
 #include <memory>
 
 #include "nee/bridge/annotation.h"
-#include "nee/image/instructions.h"
-#include "nee/text.h"
+#include "nee/image/instructions.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

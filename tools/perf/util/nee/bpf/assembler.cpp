@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/bpf/assembler.h"
+#include "nee/bpf/assembler.hpp"
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <memory>
 
-#include "nee/bpf/object.h"
-#include "nee/text.h"
+#include "nee/bpf/object.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

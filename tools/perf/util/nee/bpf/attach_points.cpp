@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/bpf/attach_points.h"
+#include "nee/bpf/attach_points.hpp"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -10,8 +10,8 @@
 #include <net/if.h>
 #include <unistd.h>
 
-#include "nee/bpf/loaded_programs.h"
-#include "nee/text.h"
+#include "nee/bpf/loaded_programs.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/bpf/bench_method.h"
+#include "nee/bpf/bench_method.hpp"
 
 #include <algorithm>
 #include <cstring>
 #include <sys/mman.h>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/bpf/bench_workload.h"
+#include "nee/bpf/bench_workload.hpp"
 
 #include <arpa/inet.h>
 #include <bpf/bpf.h>
@@ -11,8 +11,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "nee/bpf/assembler.h"
-#include "nee/text.h"
+#include "nee/bpf/assembler.hpp"
+#include "nee/text.hpp"
 
 // perf builds with a short list of system calls that hides the C library's.
 #ifndef __NR_read

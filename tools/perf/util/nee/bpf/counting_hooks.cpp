@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/bpf/counting_hooks.h"
+#include "nee/bpf/counting_hooks.hpp"
 
 #include <bpf/libbpf.h>
 #include <linux/lwfp.h>
@@ -7,8 +7,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "nee/env/process.h"
-#include "nee/text.h"
+#include "nee/env/process.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

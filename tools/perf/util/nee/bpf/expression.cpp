@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/bpf/expression.h"
+#include "nee/bpf/expression.hpp"
 
 #include <map>
 

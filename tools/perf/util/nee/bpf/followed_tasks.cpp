@@ -3,7 +3,7 @@
  * Every process id has a mark, which a fork copies from the parent's. So the table
  * cannot fill up, and an id that is used again needs no clearing.
  */
-#include "nee/bpf/followed_tasks.h"
+#include "nee/bpf/followed_tasks.hpp"
 
 #include <bpf/bpf.h>
 #include <linux/perf_event.h>
@@ -11,8 +11,8 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "nee/bpf/expression.h"
-#include "nee/text.h"
+#include "nee/bpf/expression.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

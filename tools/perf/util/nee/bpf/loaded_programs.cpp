@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/bpf/loaded_programs.h"
+#include "nee/bpf/loaded_programs.hpp"
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
@@ -7,8 +7,8 @@
 #include <fnmatch.h>
 #include <memory>
 
-#include "nee/bpf/object.h"
-#include "nee/text.h"
+#include "nee/bpf/object.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/bpf/maps.h"
+#include "nee/bpf/maps.hpp"
 
 #include <algorithm>
 #include <bpf/bpf.h>
@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <unordered_set>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/bpf/object.h"
+#include "nee/bpf/object.hpp"
 
 #include <algorithm>
 #include <bpf/bpf.h>
@@ -10,9 +10,9 @@
 #include <net/if.h>
 #include <unistd.h>
 
-#include "nee/bpf/verifier_log.h"
-#include "nee/system.h"
-#include "nee/text.h"
+#include "nee/bpf/verifier_log.hpp"
+#include "nee/system.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/bpf/run_timer.h"
+#include "nee/bpf/run_timer.hpp"
 
 #include <algorithm>
 #include <bpf/bpf.h>
 #include <unistd.h>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/bpf/site_program.h"
+#include "nee/bpf/site_program.hpp"
 
 #include <asm/perf_regs.h>
 #include <bpf/bpf.h>
@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <sys/mman.h>
 
-#include "nee/image/statements.h"
+#include "nee/image/statements.hpp"
 
 namespace nee {
 namespace {

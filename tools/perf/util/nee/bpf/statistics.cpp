@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/bpf/statistics.h"
+#include "nee/bpf/statistics.hpp"
 
 #include <algorithm>
 #include <cmath>

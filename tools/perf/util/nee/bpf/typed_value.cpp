@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/bpf/typed_value.h"
+#include "nee/bpf/typed_value.hpp"
 
 #include <algorithm>
 #include <bpf/btf.h>

@@ -4,12 +4,12 @@
  * So the probe works out each argument, wherever it is, and the program is told
  * that it is in a "register" that lies past the real ones.
  */
-#include "nee/bpf/usdt_spec.h"
+#include "nee/bpf/usdt_spec.hpp"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
-#include "nee/bpf/hit_context.h"
+#include "nee/bpf/hit_context.hpp"
 
 namespace nee {
 namespace {

@@ -3,12 +3,12 @@
  * The log traces the path that failed: source lines ("; text @ file:line"),
  * instructions and states ("12: ..."), then the complaint, then statistics.
  */
-#include "nee/bpf/verifier_log.h"
+#include "nee/bpf/verifier_log.hpp"
 
 #include <algorithm>
 #include <vector>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/cmd/bench.h"
+#include "nee/cmd/bench.hpp"
 
 #include <algorithm>
 #include <set>
 #include <unistd.h>
 
-#include "nee/bpf/object.h"
-#include "nee/cmd/commands.h"
-#include "nee/probe/command.h"
-#include "nee/text.h"
+#include "nee/bpf/object.hpp"
+#include "nee/cmd/commands.hpp"
+#include "nee/probe/command.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -2,9 +2,9 @@
 #include <cinttypes>
 #include <cmath>
 
-#include "nee/cmd/bench.h"
-#include "nee/cmd/options.h"
-#include "nee/text.h"
+#include "nee/cmd/bench.hpp"
+#include "nee/cmd/options.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

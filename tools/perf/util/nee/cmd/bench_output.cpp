@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <cstdio>
 
-#include "nee/cmd/bench.h"
-#include "nee/cmd/commands.h"
-#include "nee/text.h"
+#include "nee/cmd/bench.hpp"
+#include "nee/cmd/commands.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/cmd/bpf_options.h"
+#include "nee/cmd/bpf_options.hpp"
 
 #include <algorithm>
 #include <cstdio>
 
-#include "nee/cmd/commands.h"
-#include "nee/output/bpf_maps.h"
-#include "nee/probe/backend.h"
-#include "nee/probe/bpf_probes.h"
-#include "nee/text.h"
+#include "nee/cmd/commands.hpp"
+#include "nee/output/bpf_maps.hpp"
+#include "nee/probe/backend.hpp"
+#include "nee/probe/bpf_probes.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

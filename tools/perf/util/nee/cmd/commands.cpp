@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/cmd/commands.h"
+#include "nee/cmd/commands.hpp"
 
 #include <cstdio>
 
-#include "nee/probe/session.h"
-#include "nee/text.h"
+#include "nee/probe/session.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 

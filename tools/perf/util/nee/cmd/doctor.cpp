@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <cstdio>
 
-#include "nee/cmd/commands.h"
-#include "nee/cmd/options.h"
-#include "nee/output/json.h"
-#include "nee/probe/abilities.h"
+#include "nee/cmd/commands.hpp"
+#include "nee/cmd/options.hpp"
+#include "nee/output/json.hpp"
+#include "nee/probe/abilities.hpp"
 
 namespace nee {
 namespace {

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/cmd/inspection.h"
+#include "nee/cmd/inspection.hpp"
 
 #include <algorithm>
 
-#include "nee/cmd/commands.h"
+#include "nee/cmd/commands.hpp"
 
 namespace nee {
 namespace {

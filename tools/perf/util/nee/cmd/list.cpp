@@ -3,17 +3,17 @@
 #include <cstdio>
 #include <map>
 
-#include "nee/bpf/attach_points.h"
-#include "nee/bpf/loaded_programs.h"
-#include "nee/cmd/commands.h"
-#include "nee/cmd/options.h"
-#include "nee/env/process_code.h"
-#include "nee/image/name_pattern.h"
-#include "nee/output/enclave_listing.h"
-#include "nee/output/listing.h"
-#include "nee/output/program_listing.h"
-#include "nee/probe/backend.h"
-#include "nee/text.h"
+#include "nee/bpf/attach_points.hpp"
+#include "nee/bpf/loaded_programs.hpp"
+#include "nee/cmd/commands.hpp"
+#include "nee/cmd/options.hpp"
+#include "nee/env/process_code.hpp"
+#include "nee/image/name_pattern.hpp"
+#include "nee/output/enclave_listing.hpp"
+#include "nee/output/listing.hpp"
+#include "nee/output/program_listing.hpp"
+#include "nee/probe/backend.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

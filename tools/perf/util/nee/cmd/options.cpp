@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/cmd/options.h"
+#include "nee/cmd/options.hpp"
 
 #include <algorithm>
 #include <cinttypes>
 
 #include "nee/bridge/options.h"
-#include "nee/cmd/bpf_options.h"
-#include "nee/probe/fetch.h"
-#include "nee/probe/filter.h"
-#include "nee/text.h"
+#include "nee/cmd/bpf_options.hpp"
+#include "nee/probe/fetch.hpp"
+#include "nee/probe/filter.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

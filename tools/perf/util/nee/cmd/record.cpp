@@ -4,16 +4,16 @@
 #include <optional>
 #include <unistd.h>
 
-#include "nee/cmd/bpf_options.h"
-#include "nee/cmd/commands.h"
-#include "nee/cmd/options.h"
-#include "nee/cmd/record_bpf.h"
-#include "nee/cmd/record_sampler.h"
-#include "nee/cmd/record_signals.h"
-#include "nee/output/flamegraph.h"
-#include "nee/output/pending_file.h"
-#include "nee/output/perf_data.h"
-#include "nee/text.h"
+#include "nee/cmd/bpf_options.hpp"
+#include "nee/cmd/commands.hpp"
+#include "nee/cmd/options.hpp"
+#include "nee/cmd/record_bpf.hpp"
+#include "nee/cmd/record_sampler.hpp"
+#include "nee/cmd/record_signals.hpp"
+#include "nee/output/flamegraph.hpp"
+#include "nee/output/pending_file.hpp"
+#include "nee/output/perf_data.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/cmd/record_bpf.h"
+#include "nee/cmd/record_bpf.hpp"
 
 #include <algorithm>
 #include <cstdio>
 #include <linux/bpf.h>
 #include <linux/perf_event.h>
 
-#include "nee/cmd/commands.h"
-#include "nee/text.h"
+#include "nee/cmd/commands.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

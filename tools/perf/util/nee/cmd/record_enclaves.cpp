@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/cmd/record_enclaves.h"
+#include "nee/cmd/record_enclaves.hpp"
 
 #include <algorithm>
 #include <cinttypes>
@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "nee/bridge/events.h"
-#include "nee/cmd/commands.h"
-#include "nee/probe/tracker.h"
-#include "nee/text.h"
+#include "nee/cmd/commands.hpp"
+#include "nee/probe/tracker.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/cmd/record_sampler.h"
+#include "nee/cmd/record_sampler.hpp"
 
 #include <algorithm>
 #include <cinttypes>
@@ -10,12 +10,12 @@
 
 #include "nee/bridge/enclave_states.h"
 #include "nee/bridge/record.h"
-#include "nee/cmd/record_enclaves.h"
-#include "nee/cmd/record_stock.h"
-#include "nee/output/perf_child.h"
-#include "nee/probe/enclave_events.h"
-#include "nee/probe/threads.h"
-#include "nee/text.h"
+#include "nee/cmd/record_enclaves.hpp"
+#include "nee/cmd/record_stock.hpp"
+#include "nee/output/perf_child.hpp"
+#include "nee/probe/enclave_events.hpp"
+#include "nee/probe/threads.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

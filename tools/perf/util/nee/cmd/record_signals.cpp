@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/cmd/record_signals.h"
+#include "nee/cmd/record_signals.hpp"
 
 #include <cerrno>
 #include <csignal>

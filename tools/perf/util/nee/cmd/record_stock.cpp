@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/cmd/record_stock.h"
+#include "nee/cmd/record_stock.hpp"
 
 #include <algorithm>
 #include <cstring>

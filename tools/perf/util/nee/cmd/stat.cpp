@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/cmd/stat.h"
+#include "nee/cmd/stat.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "nee/cmd/commands.h"
-#include "nee/probe/counters.h"
-#include "nee/probe/enclave_events.h"
-#include "nee/text.h"
+#include "nee/cmd/commands.hpp"
+#include "nee/probe/counters.hpp"
+#include "nee/probe/enclave_events.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/cmd/stat.h"
+#include "nee/cmd/stat.hpp"
 
 #include <algorithm>
 #include <cinttypes>
 
-#include "nee/cmd/commands.h"
-#include "nee/output/latency.h"
-#include "nee/output/values.h"
-#include "nee/probe/aggregation.h"
-#include "nee/probe/counters.h"
-#include "nee/text.h"
+#include "nee/cmd/commands.hpp"
+#include "nee/output/latency.hpp"
+#include "nee/output/values.hpp"
+#include "nee/probe/aggregation.hpp"
+#include "nee/probe/counters.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

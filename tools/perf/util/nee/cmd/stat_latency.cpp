@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/cmd/stat.h"
+#include "nee/cmd/stat.hpp"
 
 #include <algorithm>
 #include <cinttypes>
 
-#include "nee/cmd/commands.h"
-#include "nee/output/latency.h"
-#include "nee/probe/call_pairs.h"
-#include "nee/probe/counters.h"
-#include "nee/probe/hit_cost.h"
-#include "nee/probe/hit_stream.h"
-#include "nee/text.h"
+#include "nee/cmd/commands.hpp"
+#include "nee/output/latency.hpp"
+#include "nee/probe/call_pairs.hpp"
+#include "nee/probe/counters.hpp"
+#include "nee/probe/hit_cost.hpp"
+#include "nee/probe/hit_stream.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -6,14 +6,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "nee/cmd/bpf_options.h"
-#include "nee/cmd/commands.h"
-#include "nee/cmd/options.h"
-#include "nee/output/hit_lines.h"
-#include "nee/output/line_writer.h"
-#include "nee/output/tracepoints.h"
-#include "nee/probe/hit_stream.h"
-#include "nee/text.h"
+#include "nee/cmd/bpf_options.hpp"
+#include "nee/cmd/commands.hpp"
+#include "nee/cmd/options.hpp"
+#include "nee/output/hit_lines.hpp"
+#include "nee/output/line_writer.hpp"
+#include "nee/output/tracepoints.hpp"
+#include "nee/probe/hit_stream.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/debugger_lists.h"
+#include "nee/env/debugger_lists.hpp"
 
 #include <algorithm>
 #include <climits>

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/enclave.h"
+#include "nee/env/enclave.hpp"
 
 #include <algorithm>
 #include <unistd.h>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 

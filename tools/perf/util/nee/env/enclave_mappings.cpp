@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/enclave_mappings.h"
+#include "nee/env/enclave_mappings.hpp"
 
 #include <algorithm>
 #include <set>
 
-#include "nee/env/enclave_threads.h"
+#include "nee/env/enclave_threads.hpp"
 
 namespace nee {
 namespace {

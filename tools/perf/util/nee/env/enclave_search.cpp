@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/enclave_search.h"
+#include "nee/env/enclave_search.hpp"
 
 #include <climits>
 #include <set>
 #include <unistd.h>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/enclave_threads.h"
+#include "nee/env/enclave_threads.hpp"
 
 #include <algorithm>
 #include <asm/perf_regs.h>

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/enclaves.h"
+#include "nee/env/enclaves.hpp"
 
 #include <algorithm>
 #include <cinttypes>
 #include <set>
 
-#include "nee/env/enclave_mappings.h"
-#include "nee/text.h"
+#include "nee/env/enclave_mappings.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

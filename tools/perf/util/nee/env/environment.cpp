@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/environment.h"
+#include "nee/env/environment.hpp"
 
 #include <algorithm>
 #include <cstring>
 
-#include "nee/image/elf_sections.h"
+#include "nee/image/elf_sections.hpp"
 
 namespace nee {
 namespace {

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/gdb_jit_code.h"
+#include "nee/env/gdb_jit_code.hpp"
 
 #include <algorithm>
 #include <cinttypes>
 #include <unordered_map>
 #include <unordered_set>
 
-#include "nee/env/generated_code.h"
-#include "nee/image/jit_object.h"
-#include "nee/text.h"
+#include "nee/env/generated_code.hpp"
+#include "nee/image/jit_object.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

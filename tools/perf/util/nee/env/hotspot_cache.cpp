@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/hotspot_cache.h"
+#include "nee/env/hotspot_cache.hpp"
 
 #include <algorithm>
 
-#include "nee/env/generated_code.h"
-#include "nee/image/java_names.h"
+#include "nee/env/generated_code.hpp"
+#include "nee/image/java_names.hpp"
 
 namespace nee {
 namespace {

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/hotspot_code.h"
+#include "nee/env/hotspot_code.hpp"
 
 #include <algorithm>
 #include <asm/perf_regs.h>
 #include <cerrno>
 
-#include "nee/env/generated_code.h"
-#include "nee/env/hotspot_cache.h"
-#include "nee/image/usdt.h"
-#include "nee/text.h"
+#include "nee/env/generated_code.hpp"
+#include "nee/env/hotspot_cache.hpp"
+#include "nee/image/usdt.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/hotspot_layout.h"
+#include "nee/env/hotspot_layout.hpp"
 
 #include <cerrno>
 
-#include "nee/env/generated_code.h"
-#include "nee/text.h"
+#include "nee/env/generated_code.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

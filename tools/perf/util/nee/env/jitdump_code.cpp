@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/jitdump_code.h"
+#include "nee/env/jitdump_code.hpp"
 
 #include <cinttypes>
 #include <sys/stat.h>
 #include <unordered_map>
 
-#include "nee/env/generated_code.h"
-#include "nee/image/jitdump.h"
-#include "nee/text.h"
+#include "nee/env/generated_code.hpp"
+#include "nee/image/jitdump.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

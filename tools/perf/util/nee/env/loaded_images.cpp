@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/loaded_images.h"
+#include "nee/env/loaded_images.hpp"
 
 #include <cinttypes>
 #include <cstring>
@@ -7,8 +7,8 @@
 #include <set>
 #include <unistd.h>
 
-#include "nee/env/enclave.h"
-#include "nee/text.h"
+#include "nee/env/enclave.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

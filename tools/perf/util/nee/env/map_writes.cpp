@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/map_writes.h"
+#include "nee/env/map_writes.hpp"
 
 #include <algorithm>
 #include <asm/perf_regs.h>
 
-#include "nee/env/generated_code.h"
-#include "nee/image/perf_map.h"
-#include "nee/text.h"
+#include "nee/env/generated_code.hpp"
+#include "nee/image/perf_map.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

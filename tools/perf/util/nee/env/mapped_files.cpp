@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/mapped_files.h"
+#include "nee/env/mapped_files.hpp"
 
 #include <sys/stat.h>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/perf_map_code.h"
+#include "nee/env/perf_map_code.hpp"
 
 #include <ctime>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <unordered_set>
 
-#include "nee/env/generated_code.h"
-#include "nee/env/map_writes.h"
-#include "nee/image/perf_map.h"
-#include "nee/text.h"
+#include "nee/env/generated_code.hpp"
+#include "nee/env/map_writes.hpp"
+#include "nee/image/perf_map.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

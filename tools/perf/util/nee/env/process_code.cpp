@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/process_code.h"
+#include "nee/env/process_code.hpp"
 
 #include <algorithm>
 
-#include "nee/env/gdb_jit_code.h"
-#include "nee/env/hotspot_code.h"
-#include "nee/env/jitdump_code.h"
-#include "nee/env/perf_map_code.h"
+#include "nee/env/gdb_jit_code.hpp"
+#include "nee/env/hotspot_code.hpp"
+#include "nee/env/jitdump_code.hpp"
+#include "nee/env/perf_map_code.hpp"
 
 namespace nee {
 

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/runtime_flags.h"
+#include "nee/env/runtime_flags.hpp"
 
 #include <algorithm>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/callees.h"
+#include "nee/image/callees.hpp"
 
 #include <set>
 
-#include "nee/image/instructions.h"
-#include "nee/text.h"
+#include "nee/image/instructions.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/calling_convention.h"
+#include "nee/image/calling_convention.hpp"
 
 #include <algorithm>
 #include <utility>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/code_map.h"
+#include "nee/image/code_map.hpp"
 
 #include <algorithm>
 #include <cstring>
 #include <unordered_map>
 
-#include "nee/image/elf_sections.h"
-#include "nee/text.h"
+#include "nee/image/elf_sections.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

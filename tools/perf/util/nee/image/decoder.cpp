@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/decoder.h"
+#include "nee/image/decoder.hpp"
 
 #include <array>
 #include <asm/perf_regs.h>
 #include <capstone/capstone.h>
 #include <string>
 
-#include "nee/image/instructions.h"
-#include "nee/text.h"
+#include "nee/image/instructions.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/dwarf_location.h"
+#include "nee/image/dwarf_location.hpp"
 
 #include <algorithm>
 #include <asm/perf_regs.h>

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/dwarf_types.h"
+#include "nee/image/dwarf_types.hpp"
 
 #include <algorithm>
 #include <dwarf.h>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/elf.h"
+#include "nee/image/elf.hpp"
 
 #include <algorithm>
 #include <elfutils/libdwelf.h>
 #include <gelf.h>
 #include <zlib.h>
 
-#include "nee/image/elf_sections.h"
-#include "nee/text.h"
+#include "nee/image/elf_sections.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

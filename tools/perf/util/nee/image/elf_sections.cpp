@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/elf_sections.h"
+#include "nee/image/elf_sections.hpp"
 
 #include <map>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/elf_writer.h"
+#include "nee/image/elf_writer.hpp"
 
 #include <algorithm>
 #include <cstring>

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/enclu.h"
+#include "nee/image/enclu.hpp"
 
-#include "nee/image/instructions.h"
-#include "nee/text.h"
+#include "nee/image/instructions.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -6,7 +6,7 @@
 // was at the entry: data does not take down a frame by chance.
 //
 // The walk has found all exits if it leaves no bytes that could hide another.
-#include "nee/image/exits.h"
+#include "nee/image/exits.hpp"
 
 #include <algorithm>
 #include <asm/perf_regs.h>
@@ -14,13 +14,13 @@
 #include <cstring>
 #include <map>
 
-#include "nee/image/callees.h"
-#include "nee/image/function_body.h"
-#include "nee/image/instructions.h"
-#include "nee/image/jump_condition.h"
-#include "nee/image/known_registers.h"
-#include "nee/image/stub_frames.h"
-#include "nee/text.h"
+#include "nee/image/callees.hpp"
+#include "nee/image/function_body.hpp"
+#include "nee/image/instructions.hpp"
+#include "nee/image/jump_condition.hpp"
+#include "nee/image/known_registers.hpp"
+#include "nee/image/stub_frames.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/fingerprint.h"
+#include "nee/image/fingerprint.hpp"
 
 #include <algorithm>
 #include <bitset>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // libdw splits .eh_frame into entries and runs their rules. It does not give an
 // entry's range or its exception table, so those fields are read here.
-#include "nee/image/frame_table.h"
+#include "nee/image/frame_table.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -10,7 +10,7 @@
 #include <elfutils/libdw.h>
 #include <map>
 
-#include "nee/image/elf_sections.h"
+#include "nee/image/elf_sections.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/function_body.h"
+#include "nee/image/function_body.hpp"
 
 #include <algorithm>
 

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/instructions.h"
+#include "nee/image/instructions.hpp"
 
 #include <capstone/capstone.h>
 #include <cinttypes>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 

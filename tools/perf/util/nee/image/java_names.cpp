@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/java_names.h"
+#include "nee/image/java_names.hpp"
 
 #include <algorithm>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/jit_object.h"
+#include "nee/image/jit_object.hpp"
 
 #include <algorithm>
 #include <cstring>
 #include <memory>
 
-#include "nee/image/elf_sections.h"
+#include "nee/image/elf_sections.hpp"
 
 namespace nee {
 namespace {

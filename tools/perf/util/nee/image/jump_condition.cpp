@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/jump_condition.h"
+#include "nee/image/jump_condition.hpp"
 
 #include <asm/perf_regs.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/known_registers.h"
+#include "nee/image/known_registers.hpp"
 
 #include <asm/perf_regs.h>
 #include <utility>

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/name_pattern.h"
+#include "nee/image/name_pattern.hpp"
 
 #include <algorithm>
 #include <fnmatch.h>
 #include <numeric>
 
-#include "nee/image/plain_names.h"
-#include "nee/text.h"
+#include "nee/image/plain_names.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {
@@ -146,6 +146,14 @@ std::vector<std::string> NearNames::best() const
 	for (const auto &[rank, name] : ranked_)
 		names.push_back(name);
 	return names;
+}
+
+std::string did_you_mean(const std::vector<std::string> &names)
+{
+	std::string text;
+	for (const std::string &name : names)
+		text += (text.empty() ? "; did you mean '" : " or '") + name + "'";
+	return text + "?";
 }
 
 } // namespace nee

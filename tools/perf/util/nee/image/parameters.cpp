@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/parameters.h"
+#include "nee/image/parameters.hpp"
 
 #include <algorithm>
 #include <cstdlib>
 #include <dwarf.h>
 #include <set>
 
-#include "nee/image/calling_convention.h"
-#include "nee/text.h"
+#include "nee/image/calling_convention.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

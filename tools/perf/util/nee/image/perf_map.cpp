@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/perf_map.h"
+#include "nee/image/perf_map.hpp"
 
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "nee/system.h"
-#include "nee/text.h"
+#include "nee/system.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/plain_names.h"
+#include "nee/image/plain_names.hpp"
 
 #include <cstdlib>
 #include <cxxabi.h>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/statements.h"
+#include "nee/image/statements.hpp"
 
 #include <algorithm>
 #include <asm/perf_regs.h>

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/static_symbols.h"
+#include "nee/image/static_symbols.hpp"
 
 #include <elfutils/libdw.h>
 
-#include "nee/image/elf_sections.h"
-#include "nee/text.h"
+#include "nee/image/elf_sections.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/stub_frames.h"
+#include "nee/image/stub_frames.hpp"
 
 #include <asm/perf_regs.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/unwind.h"
+#include "nee/image/unwind.hpp"
 
 #include <asm/perf_regs.h>
 #include <cstring>

@@ -5,15 +5,15 @@
  * the arguments as strings. prelink moves a file without rewriting the notes, so the site
  * and the semaphore have both moved by as much as .stapsdt.base has.
  */
-#include "nee/image/usdt.h"
+#include "nee/image/usdt.hpp"
 
 #include <algorithm>
 #include <cinttypes>
 #include <cstring>
 
-#include "nee/image/elf_sections.h"
-#include "nee/image/usdt_arguments.h"
-#include "nee/text.h"
+#include "nee/image/elf_sections.hpp"
+#include "nee/image/usdt_arguments.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -11,12 +11,12 @@
  * A SUM adds up numbers and symbols. The assembler never saw it, since it is part of a
  * string, so no relocation says where a symbol is: it has to be found by its name.
  */
-#include "nee/image/usdt_arguments.h"
+#include "nee/image/usdt_arguments.hpp"
 
 #include <asm/perf_regs.h>
 #include <optional>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

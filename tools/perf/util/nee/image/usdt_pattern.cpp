@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/usdt_pattern.h"
+#include "nee/image/usdt_pattern.hpp"
 
 #include <fnmatch.h>
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // Stands in for instructions.cpp and decoder.cpp in a perf that is built without Capstone.
-#include "nee/image/decoder.h"
-#include "nee/image/instructions.h"
+#include "nee/image/decoder.hpp"
+#include "nee/image/instructions.hpp"
 
 namespace nee {
 

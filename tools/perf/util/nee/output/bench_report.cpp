@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/bench_report.h"
+#include "nee/output/bench_report.hpp"
 
 #include <cinttypes>
 
-#include "nee/output/json.h"
-#include "nee/text.h"
+#include "nee/output/json.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/bench_samples.h"
+#include "nee/output/bench_samples.hpp"
 
 #include <algorithm>
 #include <array>
 #include <sys/stat.h>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/bpf_code.h"
+#include "nee/output/bpf_code.hpp"
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/bpf_profile.h"
+#include "nee/output/bpf_profile.hpp"
 
 #include <algorithm>
 #include <cinttypes>
 #include <linux/perf_event.h>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/code_store.h"
+#include "nee/output/code_store.hpp"
 
 #include <cinttypes>
 #include <filesystem>
 #include <random>
 
 #include "nee/bridge/rewrite.h"
-#include "nee/output/pending_file.h"
-#include "nee/text.h"
+#include "nee/output/pending_file.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/code_timeline.h"
+#include "nee/output/code_timeline.hpp"
 
 #include <algorithm>
 

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/counts.h"
+#include "nee/output/counts.hpp"
 
 #include <cinttypes>
 #include <cmath>
 
-#include "nee/output/json.h"
-#include "nee/system.h"
-#include "nee/text.h"
+#include "nee/output/json.hpp"
+#include "nee/system.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

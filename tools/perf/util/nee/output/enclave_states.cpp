@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/enclave_states.h"
+#include "nee/output/enclave_states.hpp"
 
 #include <algorithm>
 #include <asm/perf_regs.h>
@@ -8,8 +8,8 @@
 #include <cstring>
 #include <linux/lwfp.h>
 
-#include "nee/env/enclave_threads.h"
-#include "nee/text.h"
+#include "nee/env/enclave_threads.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/enclave_stops.h"
+#include "nee/output/enclave_stops.hpp"
 
 #include <algorithm>
 #include <cstring>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "nee/system.h"
+#include "nee/system.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/flamegraph.h"
+#include "nee/output/flamegraph.hpp"
 
 #include <cstdio>
 #include <cstdlib>
@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "nee/bridge/record.h"
-#include "nee/output/json.h"
-#include "nee/output/perf_child.h"
-#include "nee/text.h"
+#include "nee/output/json.hpp"
+#include "nee/output/perf_child.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/histogram.h"
+#include "nee/output/histogram.hpp"
 
 #include <algorithm>
 #include <numeric>

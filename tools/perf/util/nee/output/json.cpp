@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/json.h"
+#include "nee/output/json.hpp"
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/latency.h"
+#include "nee/output/latency.hpp"
 
 #include <algorithm>
 #include <cinttypes>
 #include <numeric>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/line_writer.h"
+#include "nee/output/line_writer.hpp"
 
 #include <cerrno>
 #include <climits>

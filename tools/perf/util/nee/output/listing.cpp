@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/listing.h"
+#include "nee/output/listing.hpp"
 
 #include <cinttypes>
 
-#include "nee/image/plain_names.h"
-#include "nee/output/json.h"
-#include "nee/text.h"
+#include "nee/image/plain_names.hpp"
+#include "nee/output/json.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/pending_file.h"
+#include "nee/output/pending_file.hpp"
 
 #include <cstdio>
 #include <cstdlib>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/perf_child.h"
+#include "nee/output/perf_child.hpp"
 
 #include <cerrno>
 #include <csignal>
@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/perf_data.h"
+#include "nee/output/perf_data.hpp"
 
 #include <algorithm>
 #include <cerrno>
@@ -7,10 +7,10 @@
 #include <map>
 
 #include "nee/bridge/rewrite.h"
-#include "nee/image/unwind.h"
-#include "nee/output/enclave_states.h"
-#include "nee/output/recorded_arguments.h"
-#include "nee/output/recorded_code.h"
+#include "nee/image/unwind.hpp"
+#include "nee/output/enclave_states.hpp"
+#include "nee/output/recorded_arguments.hpp"
+#include "nee/output/recorded_code.hpp"
 
 namespace nee {
 namespace {

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/program_runs.h"
+#include "nee/output/program_runs.hpp"
 
 #include <algorithm>
 #include <cinttypes>
 #include <cmath>
 
-#include "nee/output/json.h"
-#include "nee/text.h"
+#include "nee/output/json.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/recorded_arguments.h"
+#include "nee/output/recorded_arguments.hpp"
 
 #include <cinttypes>
 
-#include "nee/output/json.h"
-#include "nee/output/values.h"
-#include "nee/text.h"
+#include "nee/output/json.hpp"
+#include "nee/output/values.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

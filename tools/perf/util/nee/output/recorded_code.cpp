@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/recorded_code.h"
+#include "nee/output/recorded_code.hpp"
 
 #include <algorithm>
 
-#include "nee/env/enclave.h"
-#include "nee/text.h"
+#include "nee/env/enclave.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/tracepoints.h"
+#include "nee/output/tracepoints.hpp"
 
 #include <cstring>
 
@@ -7,10 +7,10 @@ extern "C" {
 #include <traceevent/event-parse.h>
 }
 
-#include "nee/output/json.h"
-#include "nee/output/values.h"
-#include "nee/system.h"
-#include "nee/text.h"
+#include "nee/output/json.hpp"
+#include "nee/output/values.hpp"
+#include "nee/system.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

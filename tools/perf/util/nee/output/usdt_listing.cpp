@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/usdt_listing.h"
+#include "nee/output/usdt_listing.hpp"
 
 #include <cinttypes>
 
-#include "nee/image/usdt_arguments.h"
-#include "nee/output/json.h"
-#include "nee/text.h"
+#include "nee/image/usdt_arguments.hpp"
+#include "nee/output/json.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

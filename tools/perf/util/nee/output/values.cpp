@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/values.h"
+#include "nee/output/values.hpp"
 
 #include <charconv>
 #include <cmath>
 #include <cstring>
 
-#include "nee/output/json.h"
-#include "nee/text.h"
+#include "nee/output/json.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

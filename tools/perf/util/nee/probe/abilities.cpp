@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/abilities.h"
+#include "nee/probe/abilities.hpp"
 
 #include <cerrno>
 #include <cpuid.h>
@@ -14,9 +14,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "nee/probe/backend.h"
-#include "nee/system.h"
-#include "nee/text.h"
+#include "nee/probe/backend.hpp"
+#include "nee/system.hpp"
+#include "nee/text.hpp"
 
 // perf's own copy of the list of system calls lacks it.
 #ifndef __NR_bpf

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/aggregation.h"
+#include "nee/probe/aggregation.hpp"
 
 #include <algorithm>
 
-#include "nee/probe/filter.h"
-#include "nee/probe/scanner.h"
-#include "nee/text.h"
+#include "nee/probe/filter.hpp"
+#include "nee/probe/scanner.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/boundary.h"
+#include "nee/probe/boundary.hpp"
 
 #include <cinttypes>
 
-#include "nee/image/instructions.h"
+#include "nee/image/instructions.hpp"
 
 namespace nee {
 namespace {

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/bpf_probes.h"
+#include "nee/probe/bpf_probes.hpp"
 
 #include <algorithm>
 #include <sys/ioctl.h>
 #include <tuple>
 
-#include "nee/bpf/object.h"
-#include "nee/bpf/usdt_spec.h"
-#include "nee/probe/hit_layout.h"
-#include "nee/probe/scope.h"
+#include "nee/bpf/object.hpp"
+#include "nee/bpf/usdt_spec.hpp"
+#include "nee/probe/hit_layout.hpp"
+#include "nee/probe/scope.hpp"
 
 namespace nee {
 namespace {

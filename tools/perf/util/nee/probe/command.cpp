@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/command.h"
+#include "nee/probe/command.hpp"
 
 #include <cerrno>
 #include <csignal>

@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/counters.h"
+#include "nee/probe/counters.hpp"
 
 #include <cerrno>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "nee/bridge/events.h"
-#include "nee/probe/enclave_events.h"
-#include "nee/probe/stock_sites.h"
-#include "nee/probe/threads.h"
-#include "nee/text.h"
+#include "nee/probe/enclave_events.hpp"
+#include "nee/probe/stock_sites.hpp"
+#include "nee/probe/threads.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

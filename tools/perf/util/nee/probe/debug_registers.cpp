@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/debug_registers.h"
+#include "nee/probe/debug_registers.hpp"
 
 #include <cerrno>
 #include <functional>
 #include <linux/hw_breakpoint.h>
 #include <sys/ioctl.h>
 
-#include "nee/probe/threads.h"
+#include "nee/probe/threads.hpp"
 
 namespace nee {
 namespace {

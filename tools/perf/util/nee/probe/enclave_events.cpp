@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/enclave_events.h"
+#include "nee/probe/enclave_events.hpp"
 
 #include <cerrno>
 #include <cinttypes>
 #include <unistd.h>
 
-#include "nee/image/instructions.h"
-#include "nee/image/unwind.h"
-#include "nee/probe/filter.h"
-#include "nee/text.h"
+#include "nee/image/instructions.hpp"
+#include "nee/image/unwind.hpp"
+#include "nee/probe/filter.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

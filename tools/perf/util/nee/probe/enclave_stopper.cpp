@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/enclave_stopper.h"
+#include "nee/probe/enclave_stopper.hpp"
 
 #include <algorithm>
 #include <cerrno>
@@ -18,11 +18,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "nee/env/enclave_threads.h"
-#include "nee/env/process.h"
-#include "nee/probe/sample_ring.h"
-#include "nee/probe/threads.h"
-#include "nee/text.h"
+#include "nee/env/enclave_threads.hpp"
+#include "nee/env/process.hpp"
+#include "nee/probe/sample_ring.hpp"
+#include "nee/probe/threads.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

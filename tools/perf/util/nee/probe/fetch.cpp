@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/fetch.h"
+#include "nee/probe/fetch.hpp"
 
 #include <asm/perf_regs.h>
 
-#include "nee/probe/hit_layout.h"
-#include "nee/probe/scanner.h"
-#include "nee/text.h"
+#include "nee/probe/hit_layout.hpp"
+#include "nee/probe/scanner.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/filter.h"
+#include "nee/probe/filter.hpp"
 
 #include <algorithm>
 #include <cstring>
 
-#include "nee/probe/scanner.h"
-#include "nee/text.h"
+#include "nee/probe/scanner.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/group_key.h"
+#include "nee/probe/group_key.hpp"
 
 #include <algorithm>
 #include <cstring>
 
-#include "nee/probe/fetch.h"
-#include "nee/probe/scanner.h"
-#include "nee/text.h"
+#include "nee/probe/fetch.hpp"
+#include "nee/probe/scanner.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/hit_cost.h"
+#include "nee/probe/hit_cost.hpp"
 
 #include <algorithm>
 #include <array>
@@ -7,8 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "nee/probe/backend.h"
-#include "nee/probe/sample_ring.h"
+#include "nee/probe/backend.hpp"
+#include "nee/probe/sample_ring.hpp"
 
 namespace nee {
 namespace {

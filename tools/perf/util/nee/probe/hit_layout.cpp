@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/hit_layout.h"
+#include "nee/probe/hit_layout.hpp"
 
 #include <cstring>
 

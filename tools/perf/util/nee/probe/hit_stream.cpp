@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/hit_stream.h"
+#include "nee/probe/hit_stream.hpp"
 
 #include <algorithm>
 #include <cerrno>
@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "nee/bridge/events.h"
-#include "nee/probe/stock_sites.h"
-#include "nee/probe/threads.h"
+#include "nee/probe/stock_sites.hpp"
+#include "nee/probe/threads.hpp"
 
 namespace nee {
 namespace {

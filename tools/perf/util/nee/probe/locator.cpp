@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/locator.h"
+#include "nee/probe/locator.hpp"
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 

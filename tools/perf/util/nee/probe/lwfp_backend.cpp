@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/backend.h"
+#include "nee/probe/backend.hpp"
 
 #include <algorithm>
 #include <cerrno>
@@ -9,8 +9,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "nee/system.h"
-#include "nee/text.h"
+#include "nee/system.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

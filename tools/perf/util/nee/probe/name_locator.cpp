@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <map>
 
-#include "nee/image/exits.h"
-#include "nee/image/parameters.h"
-#include "nee/probe/boundary.h"
-#include "nee/probe/locator.h"
-#include "nee/text.h"
+#include "nee/image/exits.hpp"
+#include "nee/image/parameters.hpp"
+#include "nee/probe/boundary.hpp"
+#include "nee/probe/locator.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {
@@ -83,12 +83,8 @@ public:
 		std::string text = "no code has that name";
 		if (spec_.name.size() >= SHORTEST_BARE_ADDRESS && parse_hex(spec_.name))
 			return text + "; an address starts with 0x";
-		const std::vector<std::string> names = near.best();
-		for (const std::string &name : names)
-			text += (&name == &names.front() ? "; did you mean '" : " or '") + name +
-				"'";
-		if (!names.empty())
-			return text + "?";
+		if (const std::vector<std::string> names = near.best(); !names.empty())
+			return text + did_you_mean(names);
 		if (has_generated)
 			return text +
 			       "; see perf nee list, or use --wait with -p if it is yet to be compiled";

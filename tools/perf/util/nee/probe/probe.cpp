@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/probe.h"
+#include "nee/probe/probe.hpp"
 
 #include <algorithm>
 #include <asm/perf_regs.h>
 #include <cinttypes>
 
-#include "nee/probe/boundary.h"
-#include "nee/probe/bpf_probes.h"
-#include "nee/probe/fetch.h"
-#include "nee/probe/filter.h"
-#include "nee/text.h"
+#include "nee/probe/boundary.hpp"
+#include "nee/probe/bpf_probes.hpp"
+#include "nee/probe/fetch.hpp"
+#include "nee/probe/filter.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

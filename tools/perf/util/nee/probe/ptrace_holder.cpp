@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/ptrace_holder.h"
+#include "nee/probe/ptrace_holder.hpp"
 
 #include <algorithm>
 #include <cerrno>

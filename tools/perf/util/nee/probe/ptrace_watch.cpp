@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "nee/probe/ptrace_holder.h"
+#include "nee/probe/ptrace_holder.hpp"
 
 namespace nee {
 namespace {

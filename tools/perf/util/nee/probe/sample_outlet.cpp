@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/sample_outlet.h"
+#include "nee/probe/sample_outlet.hpp"
 
 #include <sys/ioctl.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/sample_ring.h"
+#include "nee/probe/sample_ring.hpp"
 
 #include <algorithm>
 #include <cerrno>

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/scanner.h"
+#include "nee/probe/scanner.hpp"
 
 #include <asm/perf_regs.h>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/scope.h"
+#include "nee/probe/scope.hpp"
 
 #include <cinttypes>
 
-#include "nee/image/elf_sections.h"
-#include "nee/image/name_pattern.h"
-#include "nee/text.h"
+#include "nee/image/elf_sections.hpp"
+#include "nee/image/name_pattern.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/session.h"
+#include "nee/probe/session.hpp"
 
 #include <algorithm>
 #include <poll.h>
@@ -7,9 +7,9 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "nee/probe/bpf_probes.h"
-#include "nee/probe/command.h"
-#include "nee/probe/tracker.h"
+#include "nee/probe/bpf_probes.hpp"
+#include "nee/probe/command.hpp"
+#include "nee/probe/tracker.hpp"
 
 namespace nee {
 namespace {

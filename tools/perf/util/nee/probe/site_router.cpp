@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/site_router.h"
+#include "nee/probe/site_router.hpp"
 
 #include <algorithm>
 #include <cerrno>
 #include <cinttypes>
 
-#include "nee/probe/ptrace_holder.h"
-#include "nee/text.h"
+#include "nee/probe/ptrace_holder.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/sites.h"
+#include "nee/probe/sites.hpp"
 
 #include <algorithm>
 #include <cinttypes>
 #include <unordered_set>
 
-#include "nee/env/generated_code.h"
-#include "nee/env/runtime_flags.h"
-#include "nee/image/instructions.h"
-#include "nee/probe/enclave_events.h"
-#include "nee/text.h"
+#include "nee/env/generated_code.hpp"
+#include "nee/env/runtime_flags.hpp"
+#include "nee/image/instructions.hpp"
+#include "nee/probe/enclave_events.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

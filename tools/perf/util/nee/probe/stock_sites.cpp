@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/stock_sites.h"
+#include "nee/probe/stock_sites.hpp"
 
 #include <algorithm>
 #include <cerrno>
 #include <cinttypes>
 
-#include "nee/image/statements.h"
-#include "nee/probe/debug_registers.h"
-#include "nee/probe/tool_hits.h"
-#include "nee/text.h"
+#include "nee/image/statements.hpp"
+#include "nee/probe/debug_registers.hpp"
+#include "nee/probe/tool_hits.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

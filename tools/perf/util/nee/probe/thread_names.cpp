@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/thread_names.h"
+#include "nee/probe/thread_names.hpp"
 
-#include "nee/system.h"
-#include "nee/text.h"
+#include "nee/system.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

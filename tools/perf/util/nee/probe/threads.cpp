@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/threads.h"
+#include "nee/probe/threads.hpp"
 
 #include <algorithm>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

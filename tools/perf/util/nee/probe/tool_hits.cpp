@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/tool_hits.h"
+#include "nee/probe/tool_hits.hpp"
 
 #include <algorithm>
 #include <asm/perf_regs.h>
 #include <cstring>
 #include <optional>
 
-#include "nee/image/statements.h"
+#include "nee/image/statements.hpp"
 
 namespace nee {
 namespace {

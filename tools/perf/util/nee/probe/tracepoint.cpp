@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/tracepoint.h"
+#include "nee/probe/tracepoint.hpp"
 
 #include <cerrno>
 
@@ -7,9 +7,9 @@ extern "C" {
 #include <traceevent/event-parse.h>
 }
 
-#include "nee/bpf/expression.h"
+#include "nee/bpf/expression.hpp"
 #include "nee/bridge/events.h"
-#include "nee/text.h"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/tracker.h"
+#include "nee/probe/tracker.hpp"
 
 #include <algorithm>
 
-#include "nee/env/runtime_flags.h"
-#include "nee/probe/site_router.h"
-#include "nee/text.h"
+#include "nee/env/runtime_flags.hpp"
+#include "nee/probe/site_router.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // A uprobe event cannot be inherited: the copy would look for its path in the target's
 // memory, and fail the clone. BPF on a uprobe runs in every thread, so BPF does the counting.
-#include "nee/probe/uprobes.h"
+#include "nee/probe/uprobes.hpp"
 
 #include <algorithm>
 #include <bpf/bpf.h>
@@ -11,10 +11,10 @@
 #include <thread>
 #include <unistd.h>
 
-#include "nee/env/mapped_files.h"
-#include "nee/image/instructions.h"
-#include "nee/image/statements.h"
-#include "nee/text.h"
+#include "nee/env/mapped_files.hpp"
+#include "nee/image/instructions.hpp"
+#include "nee/image/statements.hpp"
+#include "nee/text.hpp"
 
 // perf builds with a short list of system calls that hides the C library's.
 #ifndef __NR_bpf

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <map>
 
-#include "nee/image/usdt.h"
-#include "nee/image/usdt_pattern.h"
-#include "nee/probe/locator.h"
-#include "nee/text.h"
+#include "nee/image/usdt.hpp"
+#include "nee/image/usdt_pattern.hpp"
+#include "nee/probe/locator.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {
@@ -94,12 +94,8 @@ public:
 
 		std::string text =
 			has_probes ? "no USDT probe has that name" : "the code has no USDT probes";
-		const std::vector<std::string> names = near.best();
-		for (const std::string &name : names)
-			text += (&name == &names.front() ? "; did you mean '" : " or '") + name +
-				"'";
-		if (!names.empty())
-			return text + "?";
+		if (const std::vector<std::string> names = near.best(); !names.empty())
+			return text + did_you_mean(names);
 		return text + (has_probes ? "; see perf nee usdt" : "") +
 		       "; a loaded image needs --image, and with -p a library yet to be opened needs --wait";
 	}

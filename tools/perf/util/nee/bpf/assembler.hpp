@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The small programs that the tool writes itself, so that it needs no compiler. */
+#ifndef PERF_NEE_BPF_ASSEMBLER_HPP
+#define PERF_NEE_BPF_ASSEMBLER_HPP
+
+#include <linux/bpf.h>
+#include <vector>
+
+#include "nee/result.hpp"
+#include "nee/system.hpp"
+
+namespace nee {
+
+// The result of a libbpf call that returns a descriptor, or that it cannot do `action`.
+Result<Fd> bpf_descriptor(int result, const char *action);
+
+// What a program is to be attached to, as far as the verifier must know.
+struct ProgramKind {
+	bpf_prog_type type;
+	bpf_attach_type attach_type = {};
+	uint32_t function = 0; // for fentry and fexit: its BTF id
+	int program = 0;       // the BPF program that has that function, if the kernel does not
+	bool sleeps = false;
+};
+
+// Registers are BPF_REG_*, operations BPF_ADD and the like, conditions BPF_JEQ and the like.
+class Assembler {
+public:
+	using Label = size_t;
+
+	void emit(uint8_t code, uint8_t target, uint8_t source, int16_t offset, int32_t value);
+	void compute(uint8_t operation, uint8_t target, int32_t value);
+	void combine(uint8_t operation, uint8_t target, uint8_t source);
+	void load(uint8_t target, uint8_t base, int16_t offset, uint8_t size = BPF_DW);
+	void store(uint8_t base, int16_t offset, uint8_t source, uint8_t size = BPF_DW);
+	void load_map(uint8_t target, const Fd &map);
+	void call(bpf_func_id helper);
+	void return_value(int32_t value);
+
+	Label new_label();
+	void place(Label label);
+	void jump_if(uint8_t condition, uint8_t left, int32_t right, Label label);
+	void jump_if_register(uint8_t condition, uint8_t left, uint8_t right, Label label);
+
+	// Leaves in r0 the address of this CPU's value of a PerCpuValue.
+	void find_value(const Fd &map, Label otherwise);
+	// Adds `source` to the 64 bits at the address. Changes r1.
+	void add_to(uint8_t base, int16_t offset, uint8_t source);
+
+	// With `described`, it has the BTF that lets fentry attach to it.
+	Result<Fd> load_program(const char *name, const ProgramKind &kind,
+				bool described = false) const;
+
+private:
+	std::vector<bpf_insn> code_;
+	std::vector<size_t> labels_;
+	std::vector<std::pair<size_t, Label>> jumps_;
+};
+
+// The BTF id of the function in a program that was loaded as `described`.
+constexpr uint32_t DESCRIBED_FUNCTION = 3;
+
+// A map with one value of some 64-bit words for each CPU.
+class PerCpuValue {
+public:
+	static Result<PerCpuValue> create(const char *name, size_t words);
+
+	const Fd &map() const { return map_; }
+	// Each word, summed over the CPUs.
+	Result<std::vector<uint64_t>> sum() const;
+
+private:
+	Fd map_;
+	size_t words_ = 0;
+};
+
+// Attaches a raw tracepoint program to `name`, or without one, fentry or fexit.
+Result<Fd> attach_program(const Fd &program, const char *name = nullptr);
+
+} // namespace nee
+
+#endif

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_BPF_OBJECT_HPP
+#define PERF_NEE_BPF_OBJECT_HPP
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "nee/result.hpp"
+
+struct bpf_link;
+struct bpf_map;
+struct bpf_object;
+struct bpf_program;
+
+namespace nee {
+
+struct BpfSettings {
+	std::string interface;	     // for XDP programs whose section names none
+	bool usdt_by_libbpf = false; // usdt/FILE:PROVIDER:NAME is a uprobe, and not one of ours
+	bool verbose = false; // libbpf's warnings and the verifier's log go to standard error
+};
+
+struct BpfProgram {
+	enum class Hook {
+		Kernel, // wherever libbpf puts that section
+		Xdp,
+		Probe,	 // one of ours, which the caller arms
+		TailCall // none: it is in a program array
+	};
+
+	std::string name;
+	std::string section;
+	Hook hook = Hook::Kernel;
+	std::string target; // Xdp: the interface, if any. Probe: the event, as for -e.
+	bpf_program *handle = nullptr;
+	int fd = -1;	 // once loaded; the object's own
+	uint32_t id = 0; // once loaded
+};
+
+// The BTF ids are as declared. libbpf forgets those that the kernel will not take.
+struct BpfMap {
+	const bpf_map *handle;
+	uint32_t key_type;
+	uint32_t value_type;
+};
+
+struct BpfDeleter {
+	void operator()(bpf_link *link) const;
+	void operator()(bpf_object *object) const;
+};
+
+// Programs stay attached for as long as this lasts.
+using BpfLinks = std::vector<std::unique_ptr<bpf_link, BpfDeleter>>;
+
+// A compiled BPF object. Descriptors alone hold what it puts in the kernel, so
+// nothing outlives the process.
+class BpfObject {
+public:
+	// Reads the file, and does not touch the kernel.
+	static Result<BpfObject> open(const std::string &path, BpfSettings settings = {});
+	// A rejection gives the verifier's reason and the source line.
+	Status load();
+	// Attaches the Kernel and Xdp programs, all or none. May be repeated.
+	Result<BpfLinks> attach() const;
+	Result<BpfLinks> attach(const BpfProgram &program) const;
+
+	const std::string &path() const { return path_; }
+	const std::vector<BpfProgram> &programs() const { return programs_; }
+	const std::vector<BpfMap> &maps() const { return maps_; }
+	bpf_object *handle() const { return object_.get(); }
+
+private:
+	BpfObject() = default;
+	void find_tail_calls();
+
+	std::string path_;
+	BpfSettings settings_;
+	std::unique_ptr<bpf_object, BpfDeleter> object_;
+	std::vector<BpfProgram> programs_;
+	std::vector<BpfMap> maps_;
+};
+
+// What to say of an errno from bpf(2): its text, or what is lacking.
+std::string bpf_failure_text(int code);
+
+} // namespace nee
+
+#endif

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What LWFP does at a hit, as BPF for a uprobe or a debug register. */
+#ifndef PERF_NEE_BPF_SITE_PROGRAM_HPP
+#define PERF_NEE_BPF_SITE_PROGRAM_HPP
+
+#include <memory>
+#include <optional>
+
+#include "nee/bpf/assembler.hpp"
+#include "nee/image/operand.hpp"
+
+namespace nee {
+
+// The tool maps this, because a map's system calls make breakpoints on that CPU skip their BPF.
+struct SiteTable {
+	static constexpr uint32_t ROWS = 1 << 16;
+
+	// A hit counts only at its row's address, so clearing that ends a site at once.
+	struct Row {
+		uint64_t address;
+		uint64_t cookie;
+	};
+
+	uint64_t hits;
+	uint64_t unreadable; // hits with a condition that could not be evaluated
+	uint64_t crowded;    // hits that found no workspace free
+	uint64_t period;     // one hit in so many is sampled; none if zero
+	Row rows[ROWS];
+};
+
+struct SiteProgram {
+	ProgramKind kind;
+	Expression statements;	     // as for LWFP_IOC_ADD_PROGRAM; or none
+	std::optional<uint32_t> row; // or else it is the attach cookie
+	// It only faults in what the statements read, for a program that runs next and cannot.
+	bool pager = false;
+};
+
+// The maps that the programs of one probe share.
+class SitePrograms {
+public:
+	static Result<std::unique_ptr<SitePrograms>> create();
+	SitePrograms(const SitePrograms &) = delete;
+	SitePrograms &operator=(const SitePrograms &) = delete;
+	~SitePrograms();
+
+	volatile SiteTable &table() const { return *table_; }
+	Result<Fd> load(const SiteProgram &program);
+	// `event` is a PERF_COUNT_SW_BPF_OUTPUT on that CPU. Its raw data is a struct lwfp_hit.
+	Status send_samples(int cpu, const Fd &event);
+
+private:
+	SitePrograms() = default;
+
+	Fd table_map_, workspaces_, outputs_;
+	SiteTable *table_ = nullptr;
+};
+
+} // namespace nee
+
+#endif

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_CMD_BPF_OPTIONS_HPP
+#define PERF_NEE_CMD_BPF_OPTIONS_HPP
+
+#include <string>
+#include <vector>
+
+#include "nee/bpf/object.hpp"
+#include "nee/cmd/options.hpp"
+#include "nee/output/counts.hpp"
+
+namespace nee {
+
+// --bpf, and the options that go with it.
+class BpfOptions {
+public:
+	std::vector<Option> options();
+	// Loads the objects into the run's target.
+	Status load(RunOptions &run);
+
+private:
+	std::vector<std::string> paths_;
+	BpfSettings settings_;
+};
+
+// For record and trace: without -e, the events are the probes that the programs are on.
+Status default_to_program_probes(RunOptions &run);
+
+// What the target's objects hold now. It warns of maps that are full.
+Result<std::string> bpf_map_lines(const Target &target, const CountFormat &style);
+// The same, to standard error.
+Status print_bpf_maps(const Target &target, bool json);
+
+} // namespace nee
+
+#endif

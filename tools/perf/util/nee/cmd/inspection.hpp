@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_CMD_INSPECTION_HPP
+#define PERF_NEE_CMD_INSPECTION_HPP
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "nee/env/process_code.hpp"
+#include "nee/probe/backend.hpp"
+#include "nee/probe/target.hpp"
+
+namespace nee {
+
+// One look at a live process or a file, for the subcommands that list what it holds.
+struct Inspection {
+	// Takes -p PID [PATTERN], or FILE [PATTERN]. Prints the warnings that arise.
+	static Result<Inspection> open(const char *subcommand, const Target &target,
+				       const std::vector<std::string> &operands);
+
+	std::optional<std::string> pattern;
+	std::vector<CodeRef> units; // in address order
+	// These are for a process. It needs no LWFP, but for enclaves.
+	std::unique_ptr<Backend> backend;
+	EnvironmentSetup setup;
+	std::optional<ProcessCode> code;
+};
+
+} // namespace nee
+
+#endif

@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_ENV_ENVIRONMENT_HPP
+#define PERF_NEE_ENV_ENVIRONMENT_HPP
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "nee/env/hooks.hpp"
+#include "nee/env/process.hpp"
+#include "nee/image/elf.hpp"
+
+namespace nee {
+
+// Where names come from.
+struct CodeSource {
+	// "file", "image", "enclave", "perf-map", "jitdump", "gdb-jit" or "hotspot"
+	const char *kind;
+	std::string path;
+	std::shared_ptr<const ElfImage> elf;  // null if each unit is one function
+	bool mapped_file;		      // the kernel's MMAP records name this file already
+	bool comes_with_notice = mapped_file; // a watch holds the thread that brings it in
+	bool tells_of_deaths = false;	      // its functions are removed before they are freed
+};
+
+// Code that comes and goes as one: a copy of an ELF file, or a generated
+// function. For an image the range covers all its segments, and for a mapped
+// file its executable mappings. A perf map's "function" may prove to be data.
+struct CodeUnit : Range {
+	std::shared_ptr<const CodeSource> source;
+	uint64_t bias = 0; // ELF: the address in the process less the linked one
+
+	// The rest is for a function.
+	std::string name;
+	uint64_t born = 0;    // when it was made (CLOCK_MONOTONIC), if its runtime says
+	uint32_t entry = 0;   // where calls enter, from the start
+	bool callable = true; // or else it only names samples
+	bool held = false;    // its runtime waits for us before it runs it
+
+	// Moves one of the ELF's symbols to its address in the process. False if
+	// it is code that this copy does not hold.
+	bool place(Symbol &symbol) const;
+};
+
+using CodeRef = std::shared_ptr<const CodeUnit>;
+
+struct CodeChange {
+	bool added; // or else removed
+	CodeRef unit;
+};
+
+// What a look at a process found, in the order in which it happened.
+struct Findings {
+	std::vector<CodeChange> changes;
+	std::vector<std::string> warnings;
+	// When an environment that skips looks last saw none of this (CLOCK_MONOTONIC).
+	uint64_t unseen_since = UINT64_MAX;
+};
+
+// One kind of NEE in one program: what code it holds, and when that changes.
+class Environment {
+public:
+	using Visitor = std::function<void(const CodeRef &)>;
+
+	virtual ~Environment() = default;
+
+	// Reports what changed since the last call. It is called a hundred times a
+	// second, so it must be cheap when nothing did. `fresh` is memory that has
+	// just become executable, which must be examined now; it is usually empty.
+	virtual void refresh(Process &process, const Range &fresh, Findings &findings) = 0;
+	virtual void for_each(const Visitor &visit) const = 0;
+	// The same code, in a child that the process has just forked.
+	virtual std::unique_ptr<Environment> fork(const Process &child) const = 0;
+
+	// An ELF file has come or gone, which may be a runtime's.
+	virtual void follow_image(Process &, const CodeChange &, Findings &) {}
+	// A thread is held at a hook, which may be another environment's.
+	virtual void follow_hook(Process &, const HookHit &, Findings &) {}
+	// The next refresh must skip nothing: it is the last, or hooks were missed.
+	virtual void expire() {}
+	// Memory that it knows better than any list of functions does.
+	virtual Range territory() const { return {}; }
+};
+
+// Calls `visit` for each symbol in the unit, with its address in the process.
+void for_each_symbol(const CodeUnit &unit, const std::function<void(const Symbol &)> &visit);
+// Where an ELF's symbol is in the process.
+std::optional<uint64_t> address_of(const CodeUnit &image, std::string_view name);
+
+} // namespace nee
+
+#endif

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_ENV_HOOKS_HPP
+#define PERF_NEE_ENV_HOOKS_HPP
+
+#include "nee/env/process.hpp"
+#include "nee/image/operand.hpp"
+
+namespace nee {
+
+// An instruction that a runtime passes as it publishes code. The thread waits
+// there until that code has been armed.
+struct Hook {
+	// The system call that the hook stands before, for a watch that holds only at those.
+	enum class Call {
+		None,
+		OpenOfMap, // of a path that starts with PERF_MAP_PREFIX
+		Write	   // to `fd`, or any if that is negative; the values are its arguments
+	};
+	static constexpr std::string_view PERF_MAP_PREFIX = "/tmp/perf-";
+
+	uint64_t address;
+	uint64_t semaphore = 0;
+	Expression program = {}; // statements, as for LWFP_IOC_ADD_PROGRAM; or none
+	Call call = Call::None;
+	int fd = -1;
+};
+
+struct HookHit {
+	uint64_t address;
+	uint64_t values[3]; // what the program emitted; zero where unknown
+};
+
+// A forked child that is followed keeps its parent's.
+class Hooks {
+public:
+	virtual ~Hooks() = default;
+
+	// Succeeds if it is there already.
+	virtual Status add_hook(pid_t tid, const Hook &hook) = 0;
+	virtual void remove_hook(pid_t tid, uint64_t address) = 0;
+};
+
+// How generated code is followed, in all processes.
+struct RuntimeSetup {
+	bool wanted = true;
+	// Only a probe by name is worth the hooks that make counts exact.
+	bool names_probed = false;
+	Hooks *hooks = nullptr; // null if there is only polling
+
+	bool add_hook(const Process &process, const Hook &hook) const
+	{
+		return hooks && hooks->add_hook(process.live_thread(), hook);
+	}
+
+	void remove_hook(const Process &process, uint64_t address) const
+	{
+		if (hooks)
+			hooks->remove_hook(process.live_thread(), address);
+	}
+};
+
+} // namespace nee
+
+#endif

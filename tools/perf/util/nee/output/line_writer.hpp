@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_OUTPUT_LINE_WRITER_HPP
+#define PERF_NEE_OUTPUT_LINE_WRITER_HPP
+
+#include <condition_variable>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <thread>
+
+#include "nee/result.hpp"
+
+namespace nee {
+
+// Writes whole lines from a thread of its own, so that a slow reader holds up
+// neither the session's loop nor, through it, the target.
+class LineWriter {
+public:
+	explicit LineWriter(int fd);
+	LineWriter(const LineWriter &) = delete;
+	LineWriter &operator=(const LineWriter &) = delete;
+	~LineWriter() { (void)finish(); }
+
+	// Empties `lines`, and never waits.
+	void send(std::string &lines);
+	// Whether so much is unwritten that no more should be made for now.
+	bool full();
+	// The first failure so far; its code is EPIPE if the reader has gone.
+	Status status();
+	// Waits until all is written, or at most so long.
+	void wait(uint64_t ms);
+	// Waits until all is written, and returns status().
+	Status finish();
+
+private:
+	void run();
+	Status write_all(std::string_view lines) const;
+
+	const int fd_;
+	bool is_pipe_ = false;
+	std::mutex mutex_;
+	std::condition_variable changed_;
+	std::string queued_;
+	size_t unwritten_ = 0;
+	bool finished_ = false;
+	Status status_;
+	std::thread thread_;
+};
+
+// Whether it is a pipe or a FIFO.
+bool is_pipe(int fd);
+
+} // namespace nee
+
+#endif

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_OUTPUT_TRACEPOINTS_HPP
+#define PERF_NEE_OUTPUT_TRACEPOINTS_HPP
+
+#include <string>
+#include <string_view>
+
+struct tep_event;
+
+namespace nee {
+
+// Loads the kernel's symbols if the tracepoint prints one. That is slow, so do it before the run.
+void prepare_tracepoint(tep_event *event);
+
+// A record as the tracepoint's own format prints it, safe for a terminal.
+std::string tracepoint_text(tep_event *event, std::string_view raw);
+
+// Its fields, as the members of a JSON object.
+std::string tracepoint_json(tep_event *event, std::string_view raw);
+
+} // namespace nee
+
+#endif

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_PROBE_EVENT_SPEC_HPP
+#define PERF_NEE_PROBE_EVENT_SPEC_HPP
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "nee/image/operand.hpp"
+#include "nee/result.hpp"
+
+namespace nee {
+
+// NAME[@IMAGE][+OFFSET][%return], 0xADDR, or for USDT PROVIDER:NAME[@IMAGE].
+struct ProbeSpec {
+	std::string name;
+	bool literal = false; // it was quoted, and so is no glob
+	std::string image;
+	uint64_t offset = 0;
+	std::optional<uint64_t> address;
+	bool at_return = false;
+	bool usdt = false; // and the name is PROVIDER:NAME
+};
+
+// What a subcommand needs of a probe's hits.
+enum class Detail {
+	Count,
+	Values, // a struct lwfp_hit with the site's operands, or with what was fetched
+	Calls	// the same at a function's entry and at its exits, with no operands
+};
+
+// The enclave:NAME events.
+enum class EnclaveCount {
+	Ecalls,
+	Exits,
+	AsyncExits,
+	EpcFaults,
+	EpcEvictions
+};
+
+struct Scope;
+
+// A BPF program that runs at each hit of a probe, and drops it by returning zero.
+struct HitProgram {
+	int fd;
+	uint64_t cookie;
+};
+
+// One probe or enclave event, or a run of perf's own events that is left for perf to parse.
+struct EventSpec {
+	std::string text; // as typed
+	std::optional<ProbeSpec> probe;
+	std::string filter; // as typed; for a probe, known to compile
+	std::optional<EnclaveCount> enclave = std::nullopt;
+	bool by_default = false; // so it is left out if the target has no enclave
+	std::string fetch = {};
+	Detail detail = Detail::Count;
+	std::vector<HitProgram> programs = {};
+	// The values that a site's hits start with, for those programs. It may refuse the site.
+	std::function<Result<Operands>(const Scope &, const Operands &fetched)> program_values = {};
+	bool listed = true; // or else it is there only for its programs
+};
+
+// Splits the argument of one -e.
+Result<std::vector<EventSpec>> parse_event_list(std::string_view text);
+
+} // namespace nee
+
+#endif

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_PROBE_HIT_LAYOUT_HPP
+#define PERF_NEE_PROBE_HIT_LAYOUT_HPP
+
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "nee/image/operand.hpp"
+#include "nee/probe/locator.hpp"
+
+namespace nee {
+
+// A site, and the values that its hits carry.
+struct HitLayout {
+	std::string symbol; // empty for a probe by address
+	uint64_t symbol_address = 0;
+	uint64_t address = 0;
+	SiteRole role;
+	std::vector<Field> fields;
+	uint32_t first = 0; // the values before theirs are for BPF programs
+};
+
+// A site's cookie is its index plus one. Elements never move.
+using HitLayouts = std::deque<HitLayout>;
+
+struct Value {
+	bool known = false; // its field has no problem, and its memory could be read
+	uint64_t number = 0;
+	std::string_view bytes; // String and Bytes
+};
+
+struct DecodedHit {
+	const HitLayout *layout = nullptr;
+	std::vector<Value> values; // one for each field
+};
+
+// Appends the statements that put the operands in a struct lwfp_hit. One that
+// does not fit the kernel's limits is given a problem, and costs the others nothing.
+void emit_operands(Operands &operands, Expression &program);
+
+// `raw` is a struct lwfp_hit, which the values point into. False if it is malformed.
+bool decode_hit(const HitLayouts &layouts, std::string_view raw, DecodedHit &hit);
+
+} // namespace nee
+
+#endif

@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_PROBE_LOCATOR_HPP
+#define PERF_NEE_PROBE_LOCATOR_HPP
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "nee/env/process_code.hpp"
+#include "nee/image/exits.hpp"
+#include "nee/image/name_pattern.hpp"
+#include "nee/image/operand.hpp"
+#include "nee/probe/event_spec.hpp"
+
+namespace nee {
+
+// A function or USDT site that a probe's name fits, at its address in the process.
+struct Match {
+	Symbol symbol;
+	Fit fit;
+	size_t index = 0; // the locator's own
+};
+
+// Where a site stands in a call. The only instruction of a function is both ends.
+struct SiteRole {
+	bool entry = false;
+	bool exit = false;
+	bool tail_call = false; // an exit by a jump, so the result is still to come
+	bool loop = false;	// no exit, but a jump back to the entry
+	StackLevel level = StackLevel::Same;
+};
+
+struct SitePlan {
+	uint64_t address = 0;
+	SiteRole role;
+	uint64_t semaphore = 0;
+	Expression condition; // unless empty, a hit counts only if this is not zero
+	Operands operands;
+	Expression stack_position = {}; // as in Exits
+};
+
+struct Plan {
+	std::vector<SitePlan> sites;	 // no two at one address
+	std::vector<std::string> doubts; // why calls may be missed, for the user
+};
+
+// Turns one kind of event into sites.
+class Locator {
+public:
+	virtual ~Locator() = default;
+
+	// It is called for every unit that appears. The names last as long as the unit.
+	virtual std::vector<Match> matches(const CodeUnit &unit) = 0;
+	// For a match that is live code. Operands are needed only if `with_operands`.
+	virtual Result<Plan> plan(const ProcessCode &code, const CodeUnit &unit, const Match &match,
+				  bool with_operands) = 0;
+	// Explains that nothing matched. `searched` has the names that may have been meant.
+	virtual std::string why_unknown(const std::vector<const ProcessCode *> &searched) const = 0;
+};
+
+// Whether the source is one that @IMAGE names; any is, if there was none.
+class ImageChoice {
+public:
+	explicit ImageChoice(const std::string &image);
+
+	bool admits(const CodeSource &source) const;
+
+private:
+	std::string name_;
+	std::string path_;
+};
+
+// For elwfp:NAME.
+std::unique_ptr<Locator> locate_by_name(const EventSpec &event);
+// For usdt:PROVIDER:NAME.
+std::unique_ptr<Locator> locate_usdt(const EventSpec &event);
+
+} // namespace nee
+
+#endif

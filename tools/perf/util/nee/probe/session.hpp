@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_PROBE_SESSION_HPP
+#define PERF_NEE_PROBE_SESSION_HPP
+
+#include <csignal>
+#include <functional>
+#include <memory>
+#include <string>
+#include <sys/resource.h>
+#include <vector>
+
+#include "nee/probe/backend.hpp"
+#include "nee/probe/code_log.hpp"
+#include "nee/probe/event_spec.hpp"
+#include "nee/probe/hit_layout.hpp"
+#include "nee/probe/target.hpp"
+#include "nee/result.hpp"
+
+namespace nee {
+
+class Command;
+class EnclaveEvents;
+class Tracker;
+
+// One run over a target: open(), open events on pid(), run(), read the results.
+//
+// While it lives, SIGINT, SIGTERM and SIGHUP are blocked and go to its loop. With
+// a command, the first is passed on to it and the second ends the run; without
+// one, the first ends the run.
+class Session {
+public:
+	// Forks the command and holds it before exec. Makes a probe set for each
+	// event that is a probe, and arms a target that is running already. With no
+	// probes it needs no LWFP, and follows the code only if `keep_log` is set.
+	// The target's BPF programs are attached from now until run() returns.
+	static Result<std::unique_ptr<Session>>
+	open(const Target &target, const std::vector<EventSpec> &events, bool keep_log);
+	// A command that has not been started never is.
+	~Session();
+
+	// The process to measure; zero for the whole system.
+	pid_t pid() const { return pid_; }
+	// The set of events[index]; null if that is not a probe.
+	const ProbeSet *probe_set(size_t index) const;
+	// For decode_hit(), if events[index] is a probe. It grows as sites are armed.
+	const HitLayouts &layouts(size_t index) const;
+	// Null if no event is one of those.
+	EnclaveEvents *enclave_events() const;
+
+	// The processes that have a debug enclave just now, in ascending order.
+	std::vector<pid_t> debug_enclave_hosts() const;
+	// From now on the command is never held, and is followed as an attached process is.
+	void stop_tracing();
+
+	// `handler` runs in the loop whenever `fd` is readable or closed.
+	void on_readable(int fd, std::function<void()> handler);
+	void forget(int fd);
+	// `handler` runs every `period_ms`, counted from now.
+	void every(uint64_t period_ms, std::function<void()> handler);
+	// Makes run() return; for handlers.
+	void stop() { stopped_ = true; }
+
+	// Runs the loop, without starting the command, until `fd` is readable or
+	// closed. Call it for any long wait before run(): the target may be held.
+	// Fails if a signal ends the wait.
+	Status wait_readable(int fd);
+	// Starts the command and runs the loop until it ends or, if there is none,
+	// the target does; or until a signal or stop(). No thread is held afterwards.
+	Status run();
+
+	// In a child that was forked after open(): closes all but the probe sets,
+	// so that the child can hold nothing up, and unblocks the signals.
+	void leave_in_child();
+
+	// Whether events[index] has counts that mean something, and if not, why.
+	Status check_event(size_t index) const;
+
+	// The rest is for after run().
+	// The command's as a shell would give it; zero if there is none.
+	int exit_status() const;
+	bool interrupted() const { return signals_seen_ > 0; }
+	// Probes that were never armed, and images that were never found.
+	std::vector<Error> errors() const;
+	// Gaps before arming, sites refused or lost, and the like.
+	std::vector<std::string> warnings() const;
+	// Which back ends each probe used, unless that was LWFP alone.
+	std::vector<std::string> notes() const;
+	// Why the command could not be started, if it could not.
+	const Status &launch_status() const { return launch_status_; }
+	const CodeLog &log() const;
+
+private:
+	struct Reader {
+		int fd;
+		std::function<void()> handler;
+	};
+	struct Timer {
+		uint64_t period;
+		uint64_t due;
+		std::function<void()> handler;
+	};
+
+	Session();
+	Status block_signals();
+	void unblock_signals();
+	Status follow(const Target &target, const std::vector<EventSpec> &events, bool keep_log);
+	void start_command();
+	Status watch_for_end();
+	void take_signal();
+	Status turn();
+
+	pid_t pid_ = 0;
+	std::unique_ptr<Command> command_;
+	std::unique_ptr<Tracker> tracker_;
+	std::vector<BpfLinks> links_;
+	std::vector<Reader> readers_;
+	std::vector<Timer> timers_;
+	Fd signals_;
+	Fd end_; // readable once the command, or else the target, has ended
+	sigset_t callers_signals_;
+	rlimit callers_descriptors_;
+	Status launch_status_;
+	unsigned signals_seen_ = 0;
+	bool stopped_ = false;
+};
+
+} // namespace nee
+
+#endif
