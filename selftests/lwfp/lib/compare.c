@@ -67,7 +67,9 @@ static void leave(int signal, siginfo_t *info, void *context)
 static void prepare_process(void)
 {
 	static const int endings[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP };
-	stack_t stack = { .ss_sp = map_pages(16, PROT_READ | PROT_WRITE), .ss_size = 16 * PAGE };
+	/* With room below it, or "ret imm16" could leave the stack pointer inside. */
+	__u8 *room = map_pages(32, PROT_READ | PROT_WRITE);
+	stack_t stack = { .ss_sp = room + 16 * PAGE, .ss_size = 16 * PAGE };
 
 	must(!sigaltstack(&stack, NULL));
 	on_signal(SIGUSR1, enter, SA_ONSTACK);

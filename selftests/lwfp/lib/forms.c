@@ -31,6 +31,7 @@ static const __u8 favourites[] = { 0x50, 0x54, 0x55, 0x89, 0x89, 0x8b, 0x8b, 0x9
 
 enum map { ONE_BYTE, MAP_0F, MAP_0F38, MAP_0F3A };
 enum { REX_B = 1, REX_X = 2, REX_R = 4, REX_W = 8, REX = 0x40 };
+enum { VEX_66 = 1, VEX_L = 4 };
 enum { RBX = 3, RSP, RBP, RSI };
 
 struct form {
@@ -110,6 +111,24 @@ static struct form choose_form(void)
 	return form;
 }
 
+/* VEX's L and pp. QEMU 7.2 itself crashes on a few opcodes where either is not what they take. */
+static int vex_length_and_prefix(const struct form *form)
+{
+	static const __u16 narrow[] = {
+		0x1c4, 0x241, 0x2db, 0x30a, 0x30b, 0x320, 0x321, 0x322, 0x341,
+	};
+	static const __u16 wide[] = { 0x20c, 0x216, 0x236, 0x300, 0x301, 0x306, 0x346 };
+	int opcode = form->map << 8 | form->opcode;
+
+	for (size_t i = 0; i < ARRAY_SIZE(narrow); i++)
+		if (opcode == narrow[i])
+			return VEX_66;
+	for (size_t i = 0; i < ARRAY_SIZE(wide); i++)
+		if (opcode == wide[i])
+			return VEX_L | VEX_66;
+	return below(2) * VEX_L | (one_in(2) ? VEX_66 : below(4));
+}
+
 static __u8 *put_opcode(__u8 *at, const struct form *form)
 {
 	/* Bases are zero in these segments. */
@@ -119,7 +138,7 @@ static __u8 *put_opcode(__u8 *at, const struct form *form)
 		*at++ = 0xc4;
 		*at++ = (~form->rex & 7) << 5 | form->map;
 		*at++ = (form->rex & REX_W) << 4 | (one_in(2) ? 15 : below(16)) << 3 |
-			below(2) << 2 | (one_in(2) ? 1 : below(4));
+			vex_length_and_prefix(form);
 	} else {
 		if (!form->memory && !strchr(".a", form->operands) && one_in(12))
 			*at++ = 0x67;
