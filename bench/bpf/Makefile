@@ -6,7 +6,7 @@ include ../../examples/bpf/rules.mk
 
 all: $(BPF_OBJECTS) $(O)/loop
 
-$(O)/loop: loop.c
+$(O)/loop: loop.c ../calls.h
 	@mkdir -p $(@D)
 	$(CC) -O2 -g -Wall -Werror -fcf-protection=none -o $@ $<
 
