@@ -64,11 +64,12 @@ static bool is_branch(const struct form *form)
 	       (is(form, ONE_BYTE, 0xff) && (form->reg == 2 || form->reg == 4));
 }
 
-/* Opcodes that ModRM's reg field turns into something that is left out. */
+/* Opcodes that ModRM's reg field or a prefix turns into something that is left out. */
 static bool is_left_out(const struct form *form)
 {
+	/* vpermilps exists only with VEX, and crashes QEMU 7.2 without. */
 	if (form->map != ONE_BYTE)
-		return false;
+		return is(form, MAP_0F38, 0x0c) && !form->vex;
 	switch (form->opcode) {
 	case 0x8f:	/* XOP */
 	case 0xc6:	/* transactions */
@@ -111,21 +112,12 @@ static struct form choose_form(void)
 	return form;
 }
 
-/* VEX's L and pp. QEMU 7.2 itself crashes on a few opcodes where either is not what they take. */
+/* VEX's L and pp. QEMU 7.2 itself crashes on these opcodes if either is not what they take. */
 static int vex_length_and_prefix(const struct form *form)
 {
-	static const __u16 narrow[] = {
-		0x1c4, 0x241, 0x2db, 0x30a, 0x30b, 0x320, 0x321, 0x322, 0x341,
-	};
-	static const __u16 wide[] = { 0x20c, 0x216, 0x236, 0x300, 0x301, 0x306, 0x346 };
-	int opcode = form->map << 8 | form->opcode;
-
-	for (size_t i = 0; i < ARRAY_SIZE(narrow); i++)
-		if (opcode == narrow[i])
-			return VEX_66;
-	for (size_t i = 0; i < ARRAY_SIZE(wide); i++)
-		if (opcode == wide[i])
-			return VEX_L | VEX_66;
+	if (is(form, MAP_0F, 0xc4) || is(form, MAP_0F38, 0x0c) ||
+	    is(form, MAP_0F3A, 0x0a) || is(form, MAP_0F3A, 0x0b))
+		return VEX_66;
 	return below(2) * VEX_L | (one_in(2) ? VEX_66 : below(4));
 }
 
