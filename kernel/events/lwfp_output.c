@@ -55,6 +55,7 @@ static void output_plain(struct perf_event *event, struct perf_sample_data *data
 	struct perf_output_handle handle __uninitialized;
 	size_t size;
 
+	lwfp_enclave_sampled(event);
 	end = put_fields(words + 1, event, data, regs);
 	size = (end - words) * sizeof(*words);
 	if (event->attr.sample_type & PERF_SAMPLE_RAW) {
