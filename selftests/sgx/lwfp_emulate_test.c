@@ -166,7 +166,7 @@ static const struct form {
 	{ "n", "\xc6\xf6", MODRM | IMM8, 0x01 },
 	{ "n", "\xc7\xf7", MODRM | IMM32, 0x01 },
 	{ "nn", "\xf6\xf7", ATOMIC, 0x0c },
-	{ "nnnnnn", "\xf7", MODRM, 0x30, SCALED },
+	{ "nnnnnn", "\xf7", MODRM, 0x30 },
 	{ "nn", "\xfe\xff", ATOMIC, 0x03 },
 	{ "n", "\x0f\x40\x43\x44\x47\x48\x4a\x4d\x4f\x91\x92\x95\x96\x99\x9b\x9c\x9e", MODRM },
 	{ "n", "\x0f\xb6\xb7\xbe\xbf", MODRM },

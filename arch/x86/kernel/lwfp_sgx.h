@@ -114,6 +114,8 @@ bool lwfp_sgx_decode(struct lwfp_sgx_op *op, const struct lwfp_insn *insn);
 /* lwfp_sgx_alu.c */
 u64 lwfp_alu(enum lwfp_alu op, unsigned int size, u64 a, u64 b, unsigned long *flags);
 u64 lwfp_double_shift(bool left, unsigned int size, u64 a, u64 fill, u64 b, unsigned long *flags);
+u64 lwfp_wide_multiply(bool is_signed, unsigned int size, u64 low, u64 a, u64 *high,
+		       unsigned long *flags);
 struct lwfp_sse_op lwfp_sse_find(u32 key);
 void lwfp_sse_run(struct lwfp_sse_op op, struct lwfp_sse_regs *regs);
 u16 lwfp_x87_convert(enum lwfp_x87_load load, struct lwfp_x87_value *value);

@@ -7,23 +7,24 @@
 
 #include "lwfp_sgx.h"
 
-#define RUN(text)								\
+/* Further arguments are the instruction's implicit outputs. */
+#define RUN(text, ...)								\
 	asm("pushfq; andq %[others], (%%rsp); orq %[in], (%%rsp); popfq\n"	\
 	    text "\n"								\
 	    "pushfq; popq %[out]"						\
-	    : [a] "+r" (a), [out] "=r" (out)					\
+	    : [a] "+r" (a), [out] "=r" (out), ##__VA_ARGS__			\
 	    : [b] "c" (b), [fill] "r" (fill),					\
-	      [in] "r" (*flags & LWFP_ARITH_FLAGS),		\
+	      [in] "r" (*flags & LWFP_ARITH_FLAGS),				\
 	      [others] "i" (~LWFP_ARITH_FLAGS)					\
 	    : "cc")
 
-#define RUN_WIDE(name, b16, b32, b64) do {					\
+#define RUN_WIDE(name, b16, b32, b64, ...) do {					\
 	if (size == 2)								\
-		RUN(name "w " b16 "%w[a]");					\
+		RUN(name "w " b16 "%w[a]", ##__VA_ARGS__);			\
 	else if (size == 4)							\
-		RUN(name "l " b32 "%k[a]");					\
+		RUN(name "l " b32 "%k[a]", ##__VA_ARGS__);			\
 	else									\
-		RUN(name "q " b64 "%q[a]");					\
+		RUN(name "q " b64 "%q[a]", ##__VA_ARGS__);			\
 } while (0)
 
 #define RUN_SIZED(name, b8, b16, b32, b64) do {					\
@@ -142,6 +143,20 @@ u64 lwfp_double_shift(bool left, unsigned int size, u64 a, u64 fill, u64 b, unsi
 		RUN_WIDE("shrd", "%%cl, %w[fill], ", "%%cl, %k[fill], ", "%%cl, %q[fill], ");
 	*flags = (*flags & ~LWFP_ARITH_FLAGS) | (out & LWFP_ARITH_FLAGS);
 	return a;
+}
+
+/* The same for mul and imul of @low by @a, with the product's upper half in @high. */
+u64 lwfp_wide_multiply(bool is_signed, unsigned int size, u64 low, u64 a, u64 *high,
+		       unsigned long *flags)
+{
+	unsigned long out, b = 0, fill = 0;
+
+	if (is_signed)
+		RUN_WIDE("imul", "", "", "", "+a" (low), "=d" (*high));
+	else
+		RUN_WIDE("mul", "", "", "", "+a" (low), "=d" (*high));
+	*flags = (*flags & ~LWFP_ARITH_FLAGS) | (out & LWFP_ARITH_FLAGS);
+	return low;
 }
 
 /* If @op is this one, describe it; and run it if there are @regs, which takes the FPU. */

@@ -190,24 +190,13 @@ static void count_bits(struct step *s)
 
 static void wide_multiply(struct step *s)
 {
-	const unsigned long overflow = X86_EFLAGS_CF | X86_EFLAGS_OF;
-	unsigned long flags = lwfp_sgx_get(s->cpu, SGX_GPR_RFLAGS) & ~overflow;
+	unsigned long flags = lwfp_sgx_get(s->cpu, SGX_GPR_RFLAGS);
 	unsigned int size = s->op.dst.size;
-	u64 a = read(s, s->op.dst), b = read(s, s->op.src);
-	u128 product;
-	bool fits;
+	u64 a = read(s, s->op.dst), b = read(s, s->op.src), high;
 
-	if (s->op.sub) {
-		product = (s128)(s64)signed_value(a, size) * (s64)signed_value(b, size);
-		fits = (s128)product == (s64)signed_value(product, size);
-	} else {
-		product = (u128)a * b;
-		fits = product == truncate(product, size);
-	}
-	write(s, s->op.dst, product);
-	write(s, (struct lwfp_sgx_operand){ AT_GPR, SGX_GPR_RDX, size },
-	      size == 8 ? (u64)(product >> 64) : (u64)product >> size * BITS_PER_BYTE);
-	lwfp_sgx_set(s->cpu, SGX_GPR_RFLAGS, fits ? flags : flags | overflow);
+	write(s, s->op.dst, lwfp_wide_multiply(s->op.sub, size, a, b, &high, &flags));
+	write(s, (struct lwfp_sgx_operand){ AT_GPR, SGX_GPR_RDX, size }, high);
+	lwfp_sgx_set(s->cpu, SGX_GPR_RFLAGS, flags);
 }
 
 static void load_x87(struct step *s)
