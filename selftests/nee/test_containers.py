@@ -122,7 +122,7 @@ def test_trace_gives_our_pids(backend, jit):
 def test_a_recording_names_the_containers_code_after_it_has_gone(backend, jit):
     record(*backend, "-e", "elwfp:obey*", *MADE, *DWARF, *jit.drive("call 0 5"))
     jit.finish()
-    assert leaves() == {("obey", True): 1, ("made", False): 5}
+    assert leaves() == {("obey", True): 1, ("made", True): 5}
 
 
 @in_guest("lwfp", "uprobe")
