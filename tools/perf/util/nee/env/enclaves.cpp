@@ -323,15 +323,21 @@ private:
 		drop_if(findings, [&](uint64_t bias, const Image &image) {
 			return unlisted.count(bias) && !is_loaded_at(process, *image.pattern, bias);
 		});
+		size_t ignored = 0;
 		for (const ListedImage &image : list.images) {
 			if (!before.emplace(image.bias, image.path.start).second ||
 			    images_.count(image.bias))
 				continue;
-			if (const Status added = add_listed(process, image, findings); !added)
+			const Status added = add_listed(process, image, findings);
+
+			if (!added && ++ignored <= MAX_WARNINGS)
 				findings.warnings.push_back(
 					"ignoring an image that the enclave runtime lists: " +
 					added.error().message);
 		}
+		if (ignored > MAX_WARNINGS)
+			findings.warnings.push_back(
+				format("ignoring %zu more of its images", ignored - MAX_WARNINGS));
 	}
 
 	Status add_listed(const Process &process, const ListedImage &image, Findings &findings)
