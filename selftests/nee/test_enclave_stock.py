@@ -23,6 +23,8 @@ SAMPLING = (*STOCK, "-e", "cpu-clock:u", "-F", 1000)
 IMAGE = ("--image", EXAMPLE_ELF)
 # Before a test replaces $HOME, under which scripts/lab finds its cache.
 ENVIRONMENT = dict(os.environ)
+# Enough to outlast the stopper's start, which is slow in the guest.
+ECALLS = 1000
 SPLIT_FOREVER = (EXAMPLE, "-w", "-m", "split", "-n", 0)
 
 needs_sgx = pytest.mark.skipif(not Path("/dev/sgx_enclave").exists(),
@@ -61,8 +63,9 @@ def test_with_lwfp_off(marks):
 
 @needs_sgx
 def test_a_launched_enclaves_stacks_are_joined_to_the_hosts():
-    result = record(*SAMPLING, *DWARF, *IMAGE, "--", EXAMPLE, "-m", "split", "-n", 60, "-s", 3)
-    assert loader_counts(result.stdout)["ecalls"] == 60 and stops(result) > 10
+    result = record(*SAMPLING, *DWARF, *IMAGE, "--", EXAMPLE, "-m", "split", "-n", ECALLS,
+                    "-s", 3)
+    assert loader_counts(result.stdout)["ecalls"] == ECALLS and stops(result) > 10
     check_split()
     assert stock("evlist").split() == ["cpu-clock:u"]
     assert sorted(os.listdir()) == ["perf.data", "perf.data.code"]
@@ -71,7 +74,7 @@ def test_a_launched_enclaves_stacks_are_joined_to_the_hosts():
 @needs_sgx
 @slow
 def test_every_thread_of_a_running_process_is_sampled_under_g(workload):
-    target = workload(EXAMPLE, "-w", "-m", "split", "-n", 30, "-t", 3)
+    target = workload(EXAMPLE, "-w", "-m", "split", "-n", ECALLS // 2, "-t", 3)
     record(*SAMPLING, "-g", *IMAGE, *target.drive())
     check_split(EXAMPLE_HOST[:-1])
     lines = stock("script", "-G", "-F", "tid,ip,sym").splitlines()
@@ -82,7 +85,7 @@ def test_every_thread_of_a_running_process_is_sampled_under_g(workload):
 @slow
 def test_a_child_with_the_default_event_and_an_image_among_its_arguments():
     record(*STOCK, "-F", 1000, "--", "sh", "-c", '"$@"; true', "sh", EXAMPLE, "-m", "split",
-           "-n", 60, EXAMPLE_ELF)
+           "-n", ECALLS, EXAMPLE_ELF)
     report = stock("report", "--stdio", "--dsos", "enclave.elf", "--sort", "sym,srcline")
     assert re.search(r"stretch_70 +enclave\.c:\d+", report)
 
@@ -90,7 +93,7 @@ def test_a_child_with_the_default_event_and_an_image_among_its_arguments():
 @needs_sgx
 @slow
 def test_a_listed_image_entered_without_the_vdso():
-    record(*SAMPLING, *DWARF, "--", HOST, "spin", "gramine", "own-enclu", "offset", input="30\n",
+    record(*SAMPLING, *DWARF, "--", HOST, "spin", "gramine", "own-enclu", "offset", input="200\n",
            **hosting())
     stacks = [stack for _, stack in plain_samples() if stack[0] == "inner"]
     assert len(stacks) > 10
@@ -102,9 +105,17 @@ def test_a_listed_image_entered_without_the_vdso():
 @slow
 def test_a_probe_in_the_host_beside_samples_in_the_enclave():
     record(*SAMPLING, "-e", "elwfp:enclave_call", *DWARF, *IMAGE, "--", EXAMPLE, "-m", "split",
-           "-n", 60)
-    assert Counter(event for event, _ in plain_samples())["elwfp:enclave_call"] == 60
+           "-n", ECALLS)
+    assert Counter(event for event, _ in plain_samples())["elwfp:enclave_call"] == ECALLS
     check_split()
+
+
+@needs_sgx
+@slow
+def test_samples_that_outrun_the_stops_are_pointed_out(workload):
+    target = workload(EXAMPLE, "-w", "-m", "split", "-n", 100)
+    result = record(*STOCK, "-e", "cpu-clock/period=200000/u", "-F", 100, *IMAGE, *target.drive())
+    assert re.search(r"the \d+ samples in enclaves repeat the stacks of only", result.stderr)
 
 
 @needs_sgx
@@ -133,7 +144,7 @@ def test_the_target_runs_on_when_the_tool_is_killed(workload, spawn, victim):
 @needs_sgx
 @slow
 def test_a_production_enclave_is_refused_and_its_host_profiled():
-    result = record(*SAMPLING, *DWARF, "--", EXAMPLE, "-p", "-m", "split", "-n", 60)
+    result = record(*SAMPLING, *DWARF, "--", EXAMPLE, "-p", "-m", "split", "-n", ECALLS)
     assert "a production enclave" in result.stderr and "DEBUG attribute" in result.stderr
     assert "ptrace" not in result.stderr
     found = [sample for sample in plain_samples() if sample.stack[:2] == EXAMPLE_HOST[:2]]

@@ -133,11 +133,16 @@ std::vector<EnclaveFrame> EnclaveStates::frames_of(nee_sample &sample)
 
 std::vector<std::string> EnclaveStates::warnings() const
 {
-	if (!unjoined_)
-		return {};
-	return {format("%" PRIu64 " samples in an enclave have only the host's stack, because the "
-		       "enclave's side was lost or could not be read",
-		       unjoined_)};
+	std::vector<std::string> lines;
+
+	if (unjoined_)
+		lines.push_back(format("%" PRIu64
+				       " samples in an enclave have only the host's stack, because "
+				       "the enclave's side was lost or could not be read",
+				       unjoined_));
+	if (const auto sparse = stops_.warning())
+		lines.push_back(*sparse);
+	return lines;
 }
 
 } // namespace nee

@@ -7,11 +7,13 @@
 #include <unistd.h>
 
 #include "nee/system.hpp"
+#include "nee/text.hpp"
 
 namespace nee {
 namespace {
 
 constexpr uint64_t MAX_DISTANCE_NS = NS_PER_SECOND;
+constexpr size_t MAX_SAMPLES_A_STOP = 2;
 
 } // namespace
 
@@ -40,6 +42,7 @@ Status EnclaveStops::load(int file)
 			break;
 		bases_[{stop.pid, stop.host_regs[PERF_REG_X86_BX]}] = stop.base;
 		stops_[{stop.tid, stop.base}].push_back({stop.time, at});
+		stop_count_++;
 	}
 	return {};
 }
@@ -74,12 +77,22 @@ std::string_view EnclaveStops::substitute(nee_sample &sample)
 	memcpy(&current_, &bytes_[stop->offset], sizeof(current_));
 	const std::string_view rest = bytes_.substr(stop->offset + sizeof(current_));
 
+	sample_count_++;
 	sample.user_regs = current_.host_regs;
 	sample.stack = rest.data();
 	sample.stack_size = current_.stack_size;
 	sample.needs_unwinding = true;
 	sample.chain_size = 0;
 	return rest.substr(current_.stack_size, current_.frames_size);
+}
+
+std::optional<std::string> EnclaveStops::warning() const
+{
+	if (sample_count_ <= MAX_SAMPLES_A_STOP * stop_count_)
+		return std::nullopt;
+	return format("the %zu samples in enclaves repeat the stacks of only %zu stops; record for "
+		      "longer, or lower -F",
+		      sample_count_, stop_count_);
 }
 
 } // namespace nee

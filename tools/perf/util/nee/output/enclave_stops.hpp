@@ -3,6 +3,8 @@
 #define PERF_NEE_OUTPUT_ENCLAVE_STOPS_HPP
 
 #include <map>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -28,6 +30,8 @@ public:
 	// Gives a sample at an asynchronous exit the host's side of its stop, until the next
 	// call. Returns the enclave's, as SsaReader does; empty if there is no such stop.
 	std::string_view substitute(nee_sample &sample);
+	// If the samples so far repeat so few stops that they overstate what is known.
+	std::optional<std::string> warning() const;
 
 private:
 	struct Entry {
@@ -43,6 +47,7 @@ private:
 	std::map<Key, uint64_t> bases_;		  // by pid and TCS
 	std::map<Key, std::vector<Entry>> stops_; // by tid and base; in time
 	EnclaveStop current_ = {};
+	size_t stop_count_ = 0, sample_count_ = 0;
 };
 
 } // namespace nee
