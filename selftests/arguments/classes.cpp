@@ -47,6 +47,7 @@ PROBED Derived probed_trivial(Derived derived, Empty, int after)
 	return {derived.extra, after};
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): how a copy is passed is under test
 PROBED Owner probed_nontrivial(int before, Owner owner, int after)
 {
 	return {before + owner.held + after};

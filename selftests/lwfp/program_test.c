@@ -15,6 +15,8 @@
 
 #define COOKIE	0xc00c1e
 
+typedef long subject_t(const void *at, double real);
+
 static void attach(int set, const void *code, int program)
 {
 	must(program > 0);
@@ -93,7 +95,7 @@ TEST(registers_and_memory)
 {
 	const __u64 data = 0x1122334455667788;
 	struct tracer tracer = open_tracer();
-	long (*function)(const void *at, double real) = (void *)CODE("ret");
+	subject_t *function = (void *)CODE("ret");
 	const struct lwfp_hit *hit;
 	unsigned long fs_base;
 
@@ -164,7 +166,7 @@ TEST(a_bad_pointer_costs_no_other_value)
 /* The hit starts again where it can sleep, and must not count the other tracers twice. */
 TEST(memory_that_is_not_resident)
 {
-	long (*function)(const void *at, double real) = (void *)CODE("ret");
+	subject_t *function = (void *)CODE("ret");
 	struct tracer tracer = open_tracer();
 	int older = probe(function), newer;
 	const struct lwfp_hit *hit;

@@ -163,8 +163,8 @@ static char *place(const char *name)
 /* An order is VERB [WORD [COUNT]]. A place is hot, twin or a slot of the arena. */
 static void obey(char *order)
 {
-	const char *verb = strtok(order, " \n") ?: "";
-	const char *word = strtok(NULL, " \n") ?: "0";
+	const char *verb = strtok(order, "\n ") ?: "";
+	const char *word = strtok(NULL, "\n ") ?: "0";
 	const char *rest = strtok(NULL, "\n") ?: "0";
 	long count = strtol(rest, NULL, 0);
 

@@ -70,7 +70,8 @@ SEEDS = {
               b"a=text:ustring,slice.bytes,+u8(arg2):char,b=arg5", b"%di $params"],
     "usdt": [b"-4@%edi 8@-16(%rsp, %r9d,8) 1@%ah 4f@%xmm1 -2@$-5 %r10b",
              b"8@table+8(%rip) 4@%fs:count@tpoff 8@($sym) 8@QWORD PTR [rsp + 8] 8@OFFSET FLAT:x"],
-    "perf_map": [b"\xef\xbb\xbf0X1000\t0x8\tJS:*f a.js:1\r\n\r\nrest\nffffffffffffff00 10 \xc3\xa9"],
+    "perf_map": [b"\xef\xbb\xbf0X1000\t0x8\tJS:*f a.js:1\r\n\r\nrest\n"
+                 b"ffffffffffffff00 10 \xc3\xa9"],
     "jitdump": [jitdump()],
     "enclave_list": [enclave_lists()],
     "gdb_list": [gdb_list(1), gdb_list(2)],

@@ -18,7 +18,7 @@ def names(*arguments):
 
 def test_file_has_the_functions_that_nm_shows():
     image = IMAGES / "image-exec"
-    table = [line.split() for line in subprocess.check_output(["nm", image], text=True).splitlines()]
+    table = map(str.split, subprocess.check_output(["nm", image], text=True).splitlines())
     functions = {(int(address, 16), name) for address, kind, name in table if kind in "tT"}
     assert {(int(row["address"], 16), row["symbol"]) for row in names(image)} == functions
 

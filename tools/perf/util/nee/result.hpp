@@ -64,7 +64,7 @@ private:
 // Returns the error of a Status or a Result, if it has one.
 #define NEE_CHECK(expression)                                                                      \
 	do {                                                                                       \
-		if (auto checked = (expression); !checked)                                         \
+		if (const auto &checked = (expression); !checked)                                  \
 			return checked.error();                                                    \
 	} while (0)
 

@@ -62,6 +62,7 @@ void Assembler::store(uint8_t base, int16_t offset, uint8_t source, uint8_t size
 
 void Assembler::load_map(uint8_t target, const Fd &map)
 {
+	// NOLINTNEXTLINE(misc-redundant-expression): two of the three are zero
 	emit(BPF_LD | BPF_DW | BPF_IMM, target, BPF_PSEUDO_MAP_FD, 0, map.get());
 	emit(0, 0, 0, 0, 0);
 }

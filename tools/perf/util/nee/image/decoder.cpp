@@ -29,7 +29,7 @@ uint8_t number_of(unsigned name)
 			{X86_REG_RSP, X86_REG_ESP, X86_REG_SP, X86_REG_SPL}};
 		std::array<uint8_t, X86_REG_ENDING> numbers;
 		numbers.fill(NO_REGISTER);
-		for (uint8_t index = 0; index < std::size(FAMILIES); index++) {
+		for (size_t index = 0; index < std::size(FAMILIES); index++) {
 			for (const x86_reg part : FAMILIES[index])
 				numbers[part] = index;
 			for (const x86_reg r8 : {X86_REG_R8, X86_REG_R8D, X86_REG_R8W, X86_REG_R8B})
