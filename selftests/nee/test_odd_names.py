@@ -70,7 +70,8 @@ def test_stat_as_text_and_json(options):
 
 
 def test_trace():
-    lines = harmless(perf("nee", "trace", *EVENTS).stdout).splitlines()
+    perf("nee", "trace", "-o", "trace.txt", *EVENTS)
+    lines = harmless(Path("trace.txt").read_text()).splitlines()
     assert {line.split(": ", 1)[1] for line in lines} == {f"{event(n)}: {n}" for n in SHOWN}
     run = trace(*EVENTS)
     harmless(Path("trace.json").read_text())

@@ -53,7 +53,8 @@ std::vector<RecordedProbe> probes_of(const Session &session, const std::vector<E
 		const ProbeSet *set = session.probe_set(i);
 
 		if (set)
-			probes.push_back({stand_in_for(i), events[i].text, session.layouts(i)});
+			probes.push_back(
+				{stand_in_for(i), printable(events[i].text), session.layouts(i)});
 		if (set && set->stock()) {
 			probes.back().lost = set->stock()->totals().lost;
 			probes.back().entry_uprobes = set->stock()->entry_uprobes();
