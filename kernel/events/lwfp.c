@@ -39,7 +39,9 @@ static noinline void sample_host_side(struct perf_event *event, struct perf_samp
 {
 	struct pt_regs *host = task_pt_regs(current);
 
-	perf_sample_save_callchain(data, event, host);
+	/* The event keeps the callchain's buffers alive from here on. */
+	scoped_guard(rcu)
+		perf_sample_save_callchain(data, event, host);
 	data->regs_user = (struct perf_regs){ .abi = perf_reg_abi(current), .regs = host };
 	data->sample_flags |= PERF_SAMPLE_REGS_USER;
 	if (event->attr.sample_type & PERF_SAMPLE_REGS_USER)
