@@ -7,6 +7,7 @@
 #define MEMORY_SIZE	(2 * PAGE)
 #define ARENA_PAGES	5
 #define DEFAULT_RUNS	3
+#define DEFAULT_MXCSR	0x1f80
 #define TRAP_PAGE_FAULT	14
 /* Offsets in the standard XSAVE layout, and the bits of SSE and AVX state. */
 #define XSAVE_FEATURES	512
@@ -38,6 +39,8 @@ static void enter(int signal, siginfo_t *info, void *context)
 
 	memcpy(context_regs(context), start_regs, (REG_EFL + 1) * sizeof(greg_t));
 	memcpy(fpu->_xmm, noise, sizeof(fpu->_xmm));
+	/* The test's own arithmetic may have raised flags. */
+	fpu->mxcsr = DEFAULT_MXCSR;
 	if (__builtin_cpu_supports("avx")) {
 		memcpy((__u8 *)fpu + XSAVE_YMM_HIGH, noise + PAGE, sizeof(end_state->ymm_high));
 		((__u8 *)fpu)[XSAVE_FEATURES] |= FEATURE_SSE | FEATURE_AVX;

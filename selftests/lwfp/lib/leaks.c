@@ -23,6 +23,9 @@ static long count_in_cache(const char *path, bool log)
 			*end = 0;
 			if (!strstr(stack, " lwfp_") && !strstr(stack, " __lwfp_"))
 				continue;
+			/* What registers the PMU and the sysctls stays. */
+			if (strstr(stack, " do_one_initcall+"))
+				continue;
 			total += atol(stack);
 			if (log)
 				fprintf(stderr, "# left in %s:\n%s\n", path, stack);
