@@ -5,6 +5,7 @@
 #define ARENA_SIZE	512
 #define MAX_SNIPPET	48
 #define LEGACY_AREA	(XSAVE_XMM0 + 256)
+#define PF_PRESENT	1
 #define X87_AND_SSE	3
 #define MXCSR_DEFAULT	0x1f80
 #define MXCSR_ROUNDING	0x6000
@@ -27,6 +28,8 @@ static int set;
 /* Returns the window at the end of the first of three pages. */
 static __u8 *make_window(__u8 *pages)
 {
+	/* A branch into the window must not run its noise. */
+	must(!mprotect(pages, PAGE, PROT_READ | PROT_WRITE));
 	must(!mprotect(pages + PAGE, PAGE, PROT_READ));
 	must(!mprotect(pages + 2 * PAGE, PAGE, PROT_NONE));
 	return pages + PAGE - WINDOW;
@@ -108,6 +111,9 @@ static void run_from(const struct state *start, struct state *end, long undefine
 	} };
 	if (vector == VECTOR_PF || vector == VECTOR_GP)
 		must(debug_read(saved + EXINFO_MADDR, &end->exception[4], -EXINFO_MADDR));
+	/* The emulator does not tell whether a page of the kernel's is present. */
+	if (vector == VECTOR_PF && (long)end->exception[4] < 0)
+		end->exception[5] |= PF_PRESENT;
 	must(debug_read(saved, end->regs, sizeof(end->regs)));
 	end->regs[RFLAGS] &= ~undefined;
 	read_fpu(&end->fpu);
