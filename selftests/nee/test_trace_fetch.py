@@ -87,5 +87,6 @@ def test_an_enclave():
     ("--fetch a=%di,b=%si --filter c==1", "(there are a, b): <HERE>c==1")])
 def test_what_a_site_lacks_is_named(workload, options, cause):
     target = workload(CALLER)
-    assert cause in refusal("trace", "-e", "elwfp:step", *options.split(), "-p", target.pid)
+    # The C library has a step() too.
+    assert cause in refusal("trace", "-e", "elwfp:step@caller", *options.split(), "-p", target.pid)
     assert target.ask("steps 2") == "caller: 2 calls\n"
