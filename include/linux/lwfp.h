@@ -211,6 +211,11 @@ void lwfp_enclave_released(struct lwfp_enclave *enclave);
 void lwfp_count_epc_fault(void);
 void lwfp_count_eviction(struct mm_struct *mm);
 
+static inline bool lwfp_at_enclave_exit(struct pt_regs *regs)
+{
+	return sgx_looks_like_aex(regs);
+}
+
 /* As lwfp_trap(), for the #BP or #UD of a breakpoint in an enclave. */
 static inline bool lwfp_enclave_trap(struct pt_regs *regs, int trapnr)
 {
@@ -235,6 +240,7 @@ static inline void lwfp_enclave_initialized(unsigned long base, unsigned long si
 static inline void lwfp_enclave_released(struct lwfp_enclave *enclave) { }
 static inline void lwfp_count_epc_fault(void) { }
 static inline void lwfp_count_eviction(struct mm_struct *mm) { }
+static inline bool lwfp_at_enclave_exit(struct pt_regs *regs) { return false; }
 static inline bool lwfp_enclave_trap(struct pt_regs *regs, int trapnr) { return false; }
 static __always_inline void lwfp_irqentry(struct pt_regs *regs) { }
 static inline void lwfp_enclave_sampled(struct perf_event *event) { }

@@ -181,28 +181,45 @@ static __always_inline bool hit(struct lwfp_probe *probe, struct pt_regs *regs, 
 	return step_quickly(probe, regs);
 }
 
+/* Is there a probe at @addr by now, or no longer anything that traps? */
+static bool has_changed(struct lwfp_space *space, unsigned long addr)
+{
+	bool changed;
+	u8 byte;
+
+	lwfp_space_enter(space);
+	changed = lwfp_probe_at(space, addr) ||
+		  (!space->ops->read(space, addr, &byte, 1) && !arch_lwfp_ends_trap(byte));
+	lwfp_space_leave(space);
+	return changed;
+}
+
 static noinline bool trap_unknown(struct pt_regs *regs)
 {
 	struct lwfp_space *space = &current->mm->lwfp->space;
 	unsigned long addr = arch_lwfp_trap_addr(regs);
 	struct lwfp_probe *probe = rhashtable_lookup_fast(&space->table, &addr, lwfp_table_params);
+	bool has_uprobes, changed;
 
 	if (probe)
 		return hit(probe, regs, addr);
-	if (!READ_ONCE(space->nr_probes))
+	if (!READ_ONCE(space->nr_probes) || lwfp_at_enclave_exit(regs))
 		return false;
 
 	/* mremap moves the pages before their probes, so wait for it and look again. */
+	has_uprobes = IS_ENABLED(CONFIG_UPROBES) && test_bit(MMF_HAS_UPROBES, &current->mm->flags);
 	local_irq_enable();
-	lwfp_space_enter(space);
-	probe = lwfp_probe_at(space, addr);
-	lwfp_space_leave(space);
+	changed = has_changed(space, addr);
 	local_irq_disable();
 
-	if (!probe)
-		return false;
-	instruction_pointer_set(regs, addr);
-	return trap_slowly(regs, LWFP_ALL_CLAIMS);
+	if (changed) {
+		instruction_pointer_set(regs, addr);
+		return trap_slowly(regs, LWFP_ALL_CLAIMS);
+	}
+	/* Uprobes would have claimed it, but will not if its last one has gone since. */
+	if (has_uprobes)
+		set_thread_flag(TIF_UPROBE);
+	return has_uprobes;
 }
 
 /* Half the cost of rhashtable_lookup(), but it can miss while the table changes. */

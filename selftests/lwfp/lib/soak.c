@@ -3,6 +3,7 @@
 #include "soak.h"
 
 #define SECOND_CPU	"/sys/devices/system/cpu/cpu1/online"
+#define LOOK		(WEXITED | WNOHANG | WNOWAIT)
 #define POLL_US		20000
 /* How far one tally may run ahead of the slowest, as a part of its goal. */
 #define LEAD		0.05
@@ -96,7 +97,7 @@ static pid_t start_role(void (*run)(int), int number)
 void soak_run(void (*role)(void))
 {
 	pid_t roles[SOAK_LANES + 2];
-	siginfo_t ended = {};
+	siginfo_t ended = {}, target = {};
 
 	own_role = role;
 	for (int lane = 0; lane < SOAK_LANES; lane++)
@@ -106,10 +107,13 @@ void soak_run(void (*role)(void))
 
 	while (least_progress() < 1 && !ended.si_status) {
 		usleep(5 * POLL_US);
-		must(!waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT));
+		must(!waitid(P_ALL, 0, &ended, LOOK));
 	}
 	for_each_tally(each)
 		fprintf(stderr, "# %9ld %s\n", each->done, each->name);
+	/* A role fails when the target dies, and can be the first to be seen. */
+	if (ended.si_status && !waitid(P_PID, soak->target, &target, LOOK) && target.si_pid)
+		ended = target;
 	if (ended.si_status)
 		fprintf(stderr, "# %s ended with %d\n",
 			ended.si_pid == soak->target ? "the target" : "a role", ended.si_status);

@@ -125,6 +125,12 @@ static inline unsigned long arch_lwfp_trap_addr(struct pt_regs *regs)
 	return regs->ip - 1;
 }
 
+/* Can @byte be the last of an instruction that traps as ours does? "int $3" is one. */
+static inline bool arch_lwfp_ends_trap(u8 byte)
+{
+	return byte == LWFP_BREAKPOINT || byte == 3;
+}
+
 /* Instructions are decoded for this mode alone. */
 static inline bool arch_lwfp_native_mode(struct pt_regs *regs)
 {
