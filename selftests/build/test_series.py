@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """make series, and what Linux's own commands build from it."""
 import os
+import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -16,6 +18,9 @@ MAKE = ["make", f"-j{os.cpu_count()}"]
 SMALL_KERNEL = ["EXPERT", "64BIT", "SMP", "CPU_SUP_INTEL", "HYPERVISOR_GUEST", "X86_X2APIC",
                 "CRYPTO", "CRYPTO_SHA256", "PERF_EVENTS", "X86_INTEL_MEMORY_PROTECTION_KEYS",
                 "UNWINDER_FRAME_POINTER", "WERROR"]
+# checkpatch reads C++ as prose, in which "Kind kind" repeats a word.
+CXX_DECLARATION = re.compile(r"^\S+\.[ch]pp:\d+: WARNING:REPEATED_WORD: .*'([A-Z])(\w+)'\n"
+                             r"\+.*\b\1\2 (?!\1)(?i:\1)\2\b.*$", re.MULTILINE)
 OURS = {"LWFP", "LWFP_ENCLAVE", "X86_SGX", "X86_SGX_MODEL"}
 
 
@@ -56,8 +61,16 @@ def test_series_needs_an_identity(scripts_in):
 
 @pytest.mark.slow
 def test_checkpatch_misses_only_the_sign_off(linux, series):
-    run("scripts/checkpatch.pl", "--no-signoff", "--terse", "--no-summary", "--show-types",
-        *series[1:], cwd=linux)
+    def check(patch):
+        # In a repository it would run spdxcheck.py, which needs modules that we do not.
+        return subprocess.run(
+            ["scripts/checkpatch.pl", "--no-signoff", "--emacs", "--showfile", "--no-summary",
+             "--show-types", "--quiet", patch], cwd=linux, stdout=subprocess.PIPE, text=True,
+            stderr=subprocess.STDOUT, env=os.environ | {"GIT_DIR": "/nonexistent"}).stdout
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        report = "".join(pool.map(check, series[1:]))
+    assert not CXX_DECLARATION.sub("", report).strip()
 
 
 @pytest.mark.slow

@@ -184,7 +184,7 @@ Finding try_tracepoints()
 		return {format("%s is not yours to read", TRACEFS), "run as root"};
 	if (access(TRACEFS, F_OK))
 		return kernel_lacks("tracefs", "CONFIG_FTRACE");
-	return {"tracefs is not mounted", format("sudo mount -t tracefs tracefs %s", TRACEFS)};
+	return {"tracefs is not mounted", format("sudo mount -t tracefs nodev %s", TRACEFS)};
 }
 
 Finding try_bpf()
