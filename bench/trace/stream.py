@@ -37,9 +37,11 @@ def peak_of(pid: int) -> int:
 
 
 def trace(calls: int, rate: int = 0) -> Run:
+    # On one CPU: a move to another would bring that one's ring into use, at any moment.
     tool = subprocess.Popen(
         ["perf", "nee", "trace", "-e", "elwfp:on_nop@target", "--fetch", "a=%di:s64 b=%si:s64",
-         "--", TARGET, str(calls), str(rate)], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+         "--", "taskset", "--cpu-list", "0", TARGET, str(calls), str(rate)],
+        stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     assert tool.stdout and tool.stderr
     printed = early_peak = peak = 0
     while block := tool.stdout.read(1 << 20):
