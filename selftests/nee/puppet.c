@@ -22,6 +22,7 @@
 #define SLOT		64
 #define RWX		(PROT_READ | PROT_WRITE | PROT_EXEC)
 #define BREAKPOINT	0xcc
+#define PATIENCE_S	120
 
 /* mov $1, %eax; add %edi, %eax; ret */
 static const unsigned char body[] = { 0xb8, 1, 0, 0, 0, 0x01, 0xf8, 0xc3 };
@@ -185,9 +186,12 @@ static void obey(char *order)
 	} else if (!strcmp(verb, "overwrite")) {
 		memcpy(place(word), "\x90\x90\x90\x90\x90", 5);
 	} else if (!strcmp(verb, "until-armed") || !strcmp(verb, "until-clean")) {
+		/* A byte that never changes must fail its test, and not hang the suite. */
+		alarm(PATIENCE_S);
 		while ((__atomic_load_n(place(word), __ATOMIC_RELAXED) == (char)BREAKPOINT) !=
 		       !strcmp(verb, "until-armed"))
 			usleep(1000);
+		alarm(0);
 	} else if (!strcmp(verb, "start-relay")) {
 		pthread_detach(start_thread(relay, 0));
 	} else if (!strcmp(verb, "relay")) {

@@ -4,6 +4,7 @@
 #include "nee/probe/uprobes.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <bpf/bpf.h>
 #include <cerrno>
 #include <linux/perf_event.h>
@@ -46,6 +47,30 @@ struct LinkRequest {
 
 constexpr ProgramKind FOR_EVENT = {BPF_PROG_TYPE_KPROBE};
 constexpr ProgramKind FOR_LINK = {BPF_PROG_TYPE_KPROBE, UPROBE_MULTI};
+
+// Each close waits for grace periods, while the target may be waiting for us.
+class BackgroundCloser {
+public:
+	void close(std::vector<Fd> links)
+	{
+		closing_++;
+		std::thread([this, links = std::move(links)]() mutable {
+			links.clear();
+			closing_--;
+		}).detach();
+	}
+
+	// Our exit would kill a thread in mid-close, and Linux then leaves the breakpoint in.
+	~BackgroundCloser()
+	{
+		while (closing_ && getpid() == owner_)
+			std::this_thread::sleep_for(std::chrono::milliseconds(1));
+	}
+
+private:
+	std::atomic<int> closing_ = 0;
+	const pid_t owner_ = getpid(); // a forked child has none of the threads
+} closer;
 
 Error refused()
 {
@@ -227,11 +252,10 @@ Result<std::shared_ptr<Uprobes>> Uprobes::plant(const Process &process, const Pr
 	return planted;
 }
 
-// Each close waits for grace periods, while the target may be waiting for us.
 Uprobes::~Uprobes()
 {
 	if (!links_.empty())
-		std::thread([links = std::move(links_)] {}).detach();
+		closer.close(std::move(links_));
 }
 
 void ReplacedBytes::note(const Process &process, const ProbedFile &file, uint64_t address)
