@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 # These tests are about reading results, so the lab is only a way to run a command.
-LAB = '#!/bin/sh\nshift\n"$@"\nexit {}\n'
+LAB = '#!/bin/sh\nshift 2\n"$@"\nexit {}\n'
 
 
 def run_tests(folder, suite):
