@@ -15,6 +15,16 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
 
 
+@pytest.fixture(autouse=True, scope="session")
+def patient_perf(tmp_path_factory):
+    """perf gives addr2line a second, in which it may not even start in a busy guest."""
+    config = tmp_path_factory.mktemp("config") / "perfconfig"
+    config.write_text("[core]\naddr2line-timeout = 60000\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PERF_CONFIG", str(config))
+        yield
+
+
 @pytest.fixture
 def spawn():
     """Like subprocess.Popen, with text pipes; the process does not outlive the test."""

@@ -49,7 +49,8 @@ def test_csv_adds_columns_to_perfs(workload):
 
 def test_intervals_add_up():
     run = perf("nee", "stat", "--latency", "--json", "-I", 20, "-e", "elwfp:uneven", "--", TIMED)
-    rows = json_lines(run.stderr)
+    # An interval can end before the program has been loaded.
+    rows = [row for row in json_lines(run.stderr) if row["counter-value"] != "<not counted>"]
     assert len(rows) > 1 and sum(tally(row)["timed"] for row in rows) == 100
 
 
