@@ -47,6 +47,13 @@ def test_a_running_process_and_its_new_threads(backend, puppet):
     puppet.assert_unharmed()
 
 
+@pytest.mark.slow
+def test_the_tools_exit_never_overtakes_the_removal_of_a_uprobe(puppet):
+    for _ in range(50):
+        assert count("--backend", "uprobe", *HOT, *puppet.drive("threads 10")).counts == [40]
+        puppet.assert_unharmed()
+
+
 @on(*ALL)
 def test_threads_that_start_while_attaching(backend, puppet):
     puppet.ask("start-relay")
