@@ -83,6 +83,9 @@ static void output_state(struct lwfp_enclave_state *state, void *stack, size_t s
 
 		local64_inc(&event->count);
 		perf_sample_data_init(&data, 0, 1);
+		/* A signal or the vDSO's fixup may have moved the thread since. */
+		data.ip = READ_ONCE(current->lwfp->sampled_ip);
+		data.sample_flags |= PERF_SAMPLE_IP;
 		perf_sample_save_raw_data(&data, event, &raw);
 		perf_event_overflow_unthrottled(event, &data, task_pt_regs(current));
 	}
@@ -154,6 +157,7 @@ void __lwfp_enclave_sampled(struct perf_event *event)
 	    lwfp_event_source(event) == LWFP_SOURCE_ENCLAVE_STATE)
 		return;
 
+	WRITE_ONCE(task->sampled_ip, instruction_pointer(task_pt_regs(current)));
 	WRITE_ONCE(task->sampled_tcs, task_pt_regs(current)->bx);
 	if (xchg(&task->state_queued, 1))
 		return;

@@ -255,8 +255,8 @@ struct lwfp_task {
 
 	struct list_head armed_at_exec;	/* events, under lwfp_exec_lock */
 
-	/* The enclave thread whose state the last samples lack, or zero. */
-	unsigned long sampled_tcs;
+	/* The enclave thread whose state the last samples lack, or zero, and their ip. */
+	unsigned long sampled_tcs, sampled_ip;
 	unsigned int state_queued;
 	struct callback_head state_work;
 };

@@ -11,6 +11,7 @@
  *   offset      put the image further into the enclave, and leave its header out
  *   own-enclu   enter without the vDSO
  *   fault       each ecall takes an exception, which a second one deals with
+ *   null        the same, with a page fault
  *   spin        each ecall takes a while
  *   heap=PAGES  each ecall touches so many pages
  *
@@ -148,10 +149,19 @@ static bool handle_exception(struct enclave_thread *thread)
 	return !enclave_thread_init(&nested, &enclave, 0) && !enclave_call(&nested, 0, NULL, NULL);
 }
 
+static enum subject_ecall choose_ecall(const struct subject_job *job)
+{
+	if (word("fault"))
+		return SUBJECT_FAULT;
+	if (word("null"))
+		return SUBJECT_READ_NULL;
+	return job->heap_pages ? SUBJECT_TOUCH : SUBJECT_WORK;
+}
+
 static __attribute__((noipa)) long make_ecall(struct enclave_thread *thread, struct subject_job *job)
 {
 	long (*simulated)(long ecall, void *job, void *frame) = (void *)enclave.image + SUBJECT_MAIN;
-	long ecall = word("fault") ? SUBJECT_FAULT : job->heap_pages ? SUBJECT_TOUCH : SUBJECT_WORK;
+	long ecall = choose_ecall(job);
 	long result;
 
 	if (word("simulate"))

@@ -7,7 +7,7 @@
 
 #define VISIBLE		__attribute__((noipa))
 #define GPRSGX_RIP	17
-#define UD2_BYTES	2
+#define FAULT_BYTES	2
 
 asm(".text\n"
 	".type starts_with_x87, @function\n"
@@ -34,9 +34,15 @@ static VISIBLE long faulting(void)
 	return 1;
 }
 
+static VISIBLE long reading_null(void)
+{
+	asm volatile("cmpl (%0), %%eax" : : "a"(0L) : "cc");
+	return 1;
+}
+
 static VISIBLE long skip_fault(unsigned long *interrupted)
 {
-	interrupted[GPRSGX_RIP] += UD2_BYTES;
+	interrupted[GPRSGX_RIP] += FAULT_BYTES;
 	return 1;
 }
 
@@ -55,5 +61,7 @@ long enclave_main(long ecall, void *argument, unsigned long *interrupted)
 		return !!skip_fault(interrupted);
 	if (ecall == SUBJECT_FAULT)
 		return !!faulting();
+	if (ecall == SUBJECT_READ_NULL)
+		return !!reading_null();
 	return ecall == SUBJECT_TOUCH ? touch(job) : !!outer(job->rounds);
 }

@@ -5,6 +5,7 @@
 enum subject_ecall {
 	SUBJECT_WORK,
 	SUBJECT_FAULT,
+	SUBJECT_READ_NULL,
 	SUBJECT_TOUCH,
 };
 

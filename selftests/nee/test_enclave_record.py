@@ -52,12 +52,23 @@ def test_source_lines_and_annotation_with_the_default_event():
 
 def test_kernel_frames_stay_on_top(workload):
     target = workload(HOST, "sdk", "fault", **hosting())
-    record("-e", "cpu-clock:k", "-c", 200000, *DWARF, *target.drive("300"))
-    stacks = [stack for event, stack in plain_samples()
-              if event.startswith("cpu-clock") and "faulting" in stack]
-    assert stacks
-    for stack in stacks:
-        assert stack.index("faulting") > 0 and "main" in stack
+    record("-e", "cpu-clock:k", "-c", 200000, *DWARF, *target.drive("1000"))
+    stacks = [stack for _, stack in plain_samples() if "exc_invalid_op" in stack]
+    # The rest come after the kernel has passed the fault on to the host.
+    joined = [stack for stack in stacks if "faulting" in stack]
+    assert joined
+    for stack in joined:
+        assert stack.index("exc_invalid_op") < stack.index("faulting") < stack.index("main")
+
+
+def test_every_fault_that_goes_to_the_host_has_the_enclaves_frames(workload):
+    target = workload(HOST, "sdk", "null", **hosting())
+    record("-e", "exceptions:page_fault_user", "--filter", "address == 0", *DWARF,
+           *target.drive("20"))
+    found = plain_samples()
+    assert len(found) == 20
+    for _, stack in found:
+        assert stack.index("exc_page_fault") < stack.index("reading_null") < stack.index("main")
 
 
 def test_each_ssa_frame_is_unwound_in_turn(workload):

@@ -230,6 +230,49 @@ TEST(clock_samples_are_followed_by_the_state)
 	EXPECT_FALSE(opted_in(0));
 }
 
+struct fault_sample {
+	struct perf_event_header header;
+	__u64 ip, addr;
+};
+
+struct __attribute__((packed)) state_sample {
+	struct perf_event_header header;
+	__u64 ip;
+	__u32 raw_size;
+	struct lwfp_enclave_state state;
+};
+
+/* By the time that the state is read, the kernel has sent the thread to the vDSO's handler. */
+TEST(the_state_of_a_fault_has_the_ip_of_its_sample)
+{
+	const struct state_sample *record;
+	const struct fault_sample *fault;
+	__u64 sampled_at = 0, state_at = 0;
+	struct ring faults, states;
+	__u8 *load;
+
+	load_probed(OPTIONS());
+	load = INSTALL("", "mov rax, [rdi]", "");
+	states = map_ring(open_set(0, .config = SOURCE(ENCLAVE_STATE), .sample_period = 1,
+				   .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_RAW), RING_PAGES);
+	faults = map_ring(open_in_group((struct perf_event_attr){
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_PAGE_FAULTS,
+		.sample_period = 1,
+		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_ADDR,
+	}, -1), RING_PAGES);
+	ASSERT_EQ(VECTOR_PF, try_call(entry_of(load), 0));
+
+	while ((fault = (const struct fault_sample *)next_sample_record(&faults)))
+		if (!fault->addr)
+			sampled_at = fault->ip;
+	while ((record = (const struct state_sample *)next_sample_record(&states)))
+		if (record->state.regs[PERF_REG_X86_IP] == (long)load)
+			state_at = record->ip;
+	EXPECT_NE(0, sampled_at);
+	EXPECT_EQ(sampled_at, state_at);
+}
+
 TEST(a_production_enclave_shows_only_that_it_ran)
 {
 	const __u64 no_regs[PERF_REG_X86_64_MAX] = {};

@@ -456,6 +456,7 @@ struct lwfp_enclaves {
  * has an event of this source, the enclave's side of all such samples follows,
  * before the thread runs again. There is a sample for each SSA frame in use, up
  * to LWFP_MAX_ENCLAVE_FRAMES, from the one that was running down to frame zero.
+ * Their ip is the host's ip in the samples that they follow.
  *
  * The sample of a site in an enclave has the enclave's ip, addr and REGS_INTR. Its
  * REGS_USER, STACK_USER and CALLCHAIN are the host's, as in any other sample.
