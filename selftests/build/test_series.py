@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """make series, and what Linux's own commands build from it."""
 import os
-import re
 import shutil
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -18,9 +18,6 @@ MAKE = ["make", f"-j{os.cpu_count()}"]
 SMALL_KERNEL = ["EXPERT", "64BIT", "SMP", "CPU_SUP_INTEL", "HYPERVISOR_GUEST", "X86_X2APIC",
                 "CRYPTO", "CRYPTO_SHA256", "PERF_EVENTS", "X86_INTEL_MEMORY_PROTECTION_KEYS",
                 "UNWINDER_FRAME_POINTER", "WERROR"]
-# checkpatch reads C++ as prose, in which "Kind kind" repeats a word.
-CXX_DECLARATION = re.compile(r"^\S+\.[ch]pp:\d+: WARNING:REPEATED_WORD: .*'([A-Z])(\w+)'\n"
-                             r"\+.*\b\1\2 (?!\1)(?i:\1)\2\b.*$", re.MULTILINE)
 OURS = {"LWFP", "LWFP_ENCLAVE", "X86_SGX", "X86_SGX_MODEL"}
 
 
@@ -60,9 +57,9 @@ def test_series_needs_an_identity(scripts_in):
 
 
 @pytest.mark.slow
-def test_checkpatch_misses_only_the_sign_off(linux, series):
+def test_checkpatch_is_clean_but_for_the_sign_off(linux, series):
     def check(patch):
-        # In a repository it would run spdxcheck.py, which needs modules that we do not.
+        # In a repository it would start spdxcheck.py for each file; the next test does so once.
         return subprocess.run(
             ["scripts/checkpatch.pl", "--no-signoff", "--emacs", "--showfile", "--no-summary",
              "--show-types", "--quiet", patch], cwd=linux, stdout=subprocess.PIPE, text=True,
@@ -70,7 +67,17 @@ def test_checkpatch_misses_only_the_sign_off(linux, series):
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         report = "".join(pool.map(check, series[1:]))
-    assert not CXX_DECLARATION.sub("", report).strip()
+    assert not report.strip()
+
+
+@pytest.mark.slow
+def test_the_licence_tags_are_valid(linux, series):
+    added = subprocess.check_output(
+        ["git", "diff", "--name-only", "--diff-filter=A", f"HEAD~{len(series) - 1}"],
+        cwd=linux, text=True).split()
+    checked = subprocess.run([sys.executable, "scripts/spdxcheck.py", *added], cwd=linux,
+                             capture_output=True, text=True)
+    assert added and (checked.returncode, checked.stdout, checked.stderr) == (0, "", "")
 
 
 @pytest.mark.slow

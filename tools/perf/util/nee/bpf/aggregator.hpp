@@ -26,7 +26,7 @@ struct KeySource {
 		Hit	// two values of a probe's hit: a tag, which is odd for text, and the part
 	};
 
-	Kind kind;
+	Kind kind{};
 	Operand field = {};   // Record
 	bool at_exit = false; // Record: the field is in the record of a system call's exit
 	size_t tag_index = 0; // Hit

@@ -111,7 +111,7 @@ Result<std::unique_ptr<Bench>> Bench::open(const Method &method)
 		    !sigaction(number, &action, nullptr))
 			bench->callers_actions_.emplace_back(number, before);
 	}
-	Nothing nothing;
+	Nothing nothing{};
 	bench->floor_ns_ = percentiles_of({NEE_TRY(bench->time_round(nothing, 0))}).p50;
 	return bench;
 }
@@ -183,7 +183,7 @@ Result<Round> Bench::time_round(Workload &workload, uint64_t index)
 
 Result<Timings> Bench::alternate(Workload &workload, BenchHook &hook)
 {
-	Timings timings;
+	Timings timings{};
 	for (uint64_t index = 0; index < method_.rounds; index++) {
 		timings.detached.push_back(NEE_TRY(time_round(workload, index)));
 		NEE_CHECK(hook.attach());
@@ -196,7 +196,7 @@ Result<Timings> Bench::alternate(Workload &workload, BenchHook &hook)
 
 Result<Rounds> Bench::repeat(Workload &workload)
 {
-	Rounds rounds;
+	Rounds rounds{};
 	for (uint64_t index = 0; index < method_.rounds; index++)
 		rounds.push_back(NEE_TRY(time_round(workload, index)));
 	return rounds;

@@ -21,7 +21,7 @@ struct RunTotals {
 
 // The descriptor keeps it loaded, though not attached.
 struct LoadedProgram {
-	Fd fd;
+	Fd fd{};
 	uint32_t id = 0;
 	std::string name;	 // in full if it has BTF
 	std::string kernel_name; // cut to 15 bytes

@@ -224,10 +224,10 @@ Status BpfObject::load()
 		return {};
 	}
 
-	Error error = fail("cannot load %s: %s", path_.c_str(), warnings.cause(code).c_str());
+	auto error = fail("cannot load %s: %s", path_.c_str(), warnings.cause(code).c_str());
 	const char *log = "";
 	for (size_t index = 0; index < logs.size(); index++) {
-		const Rejection rejection = parse_verifier_log(logs[index].get());
+		const auto rejection = parse_verifier_log(logs[index].get());
 		if (rejection.reason.empty())
 			continue;
 		log = logs[index].get();

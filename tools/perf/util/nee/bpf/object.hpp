@@ -31,7 +31,7 @@ struct BpfProgram {
 
 	std::string name;
 	std::string section;
-	Hook hook = Hook::Kernel;
+	Hook hook{Hook::Kernel};
 	std::string target; // Xdp: the interface, if any. Probe: the event, as for -e.
 	bpf_program *handle = nullptr;
 	int fd = -1;	 // once loaded; the object's own

@@ -20,7 +20,7 @@ struct TypedValue {
 		Record
 	};
 
-	Shape shape = Shape::Scalar;
+	Shape shape{Shape::Scalar};
 	std::string name; // of a record's member
 	ValueType type;
 	uint64_t number = 0;

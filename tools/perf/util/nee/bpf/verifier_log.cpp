@@ -45,7 +45,7 @@ Rejection parse_verifier_log(std::string_view log)
 		}
 	}
 
-	Rejection rejection;
+	Rejection rejection{};
 	complaint.resize(std::min(complaint.size(), MAX_REASON_LINES));
 	for (const std::string_view line : complaint)
 		rejection.reason.append(rejection.reason.empty() ? "" : "; ").append(line);

@@ -202,7 +202,7 @@ private:
 
 	Status measure(Workload &workload, BenchHook &hook, BenchRow row, const char *label)
 	{
-		const Timings timings = NEE_TRY(bench_.alternate(workload, hook));
+		const auto timings = NEE_TRY(bench_.alternate(workload, hook));
 		row.compare(timings, true);
 		return output_.add(row, label, timings);
 	}
@@ -229,7 +229,7 @@ private:
 		for (const std::string &name : names) {
 			const auto workload = NEE_TRY(make_workload(name));
 			ObjectHook hook(object);
-			const Programs programs = NEE_TRY(programs_added_by(hook, *workload));
+			const auto programs = NEE_TRY(programs_added_by(hook, *workload));
 			if (checking_ && programs.empty())
 				continue;
 			NEE_CHECK(measure(*workload, hook,
@@ -273,7 +273,7 @@ private:
 	Status with_commands(Workload &workload)
 	{
 		CommandHook hook(options_);
-		const Programs programs = NEE_TRY(programs_added_by(hook, workload));
+		const auto programs = NEE_TRY(programs_added_by(hook, workload));
 		NEE_CHECK(check_fired(workload, programs));
 		return measure(workload, hook, row_for(workload, options_.attach_command, programs),
 			       "command");
@@ -283,11 +283,10 @@ private:
 	{
 		SavedBaseline saved = NEE_TRY(read_baseline(options_.baseline, options_.workload));
 		const auto workload = NEE_TRY(make_workload(saved.workload));
-		const Programs programs = NEE_TRY(programs_run_by(*workload));
+		const auto programs = NEE_TRY(programs_run_by(*workload));
 		NEE_CHECK(check_fired(*workload, programs));
 
-		const Timings timings = {std::move(saved.rounds),
-					 NEE_TRY(bench_.repeat(*workload))};
+		const Timings timings{std::move(saved.rounds), NEE_TRY(bench_.repeat(*workload))};
 		BenchRow row = row_for(*workload, "changes since " + options_.baseline, programs);
 		row.compare(timings, false);
 		return output_.add(row, "present", timings);

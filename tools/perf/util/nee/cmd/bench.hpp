@@ -17,7 +17,7 @@ struct OverheadLimit {
 
 struct BenchOptions {
 	std::string workload; // empty if none was named
-	Method method;
+	Method method{};
 	std::string object;
 	std::string attach_command;
 	std::string detach_command;

@@ -13,7 +13,7 @@ Status bench_hook_kinds(Bench &bench, const Method &method, BenchOutput &output)
 		const auto workload = kind.on_function ? function_workload() : getppid_workload();
 		const Result<std::unique_ptr<BenchHook>> hook = kind.prepare(counter);
 		BenchRow row = {workload->name(), kind.name};
-		Timings timings;
+		Timings timings{};
 
 		if (hook) {
 			timings = NEE_TRY(bench.alternate(*workload, **hook));

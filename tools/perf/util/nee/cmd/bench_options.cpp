@@ -64,8 +64,8 @@ Result<BenchOptions> parse_bench_options(int argc, const char **argv)
 		options.limit = NEE_TRY(OverheadLimit::parse(text));
 		return {};
 	};
-	const Usage usage = {"perf nee bench [openat|getppid|read|xdp] [<options>]",
-			     "perf nee bench --hooks [<options>]"};
+	const Usage usage{"perf nee bench [openat|getppid|read|xdp] [<options>]",
+			  "perf nee bench --hooks [<options>]"};
 	const std::vector<Option> table = {
 		text_option(0, "bpf", "file", "measure the programs of this BPF object",
 			    options.object),

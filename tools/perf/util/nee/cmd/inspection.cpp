@@ -56,7 +56,7 @@ Result<Inspection> Inspection::open(const char *subcommand, const Target &target
 	if (!target.pid && !target.images.empty())
 		return fail("--image needs -p; to list the file itself, name it without --image");
 
-	Inspection inspection;
+	Inspection inspection{};
 	if (operands.size() > files)
 		inspection.pattern = operands.back();
 	NEE_CHECK(target.pid ? inspect_process(inspection, target)

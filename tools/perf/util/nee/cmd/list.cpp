@@ -163,14 +163,14 @@ Result<int> list_bpf_programs(const std::string &which, bool json)
 
 Result<int> cmd_list(int argc, const char **argv)
 {
-	Target target;
+	Target target{};
 	bool json = false, bpf = false;
 	std::vector<Option> options = process_options(target);
 	options.push_back(flag_option('j', "json", "print one JSON object a line", json));
 	options.push_back(flag_option(0, "bpf-prog", "list the loaded BPF programs", bpf));
-	const Usage usage = {"perf nee list [<options>] -p <pid> [<pattern>]",
-			     "perf nee list [<options>] <file> [<pattern>]",
-			     "perf nee list [<options>] --bpf-prog [<id|name>]"};
+	const Usage usage{"perf nee list [<options>] -p <pid> [<pattern>]",
+			  "perf nee list [<options>] <file> [<pattern>]",
+			  "perf nee list [<options>] --bpf-prog [<id|name>]"};
 	const std::vector<std::string> operands =
 		NEE_TRY(parse_options(argc, argv, usage, options, false));
 

@@ -178,11 +178,11 @@ std::vector<Option> process_options(Target &target)
 	};
 }
 
-Result<std::vector<std::string>> parse_options(int argc, const char **argv, Usage usage,
+Result<std::vector<std::string>> parse_options(int argc, const char **argv, Usage forms,
 					       const std::vector<Option> &options,
 					       bool command_follows)
 {
-	Status status;
+	Status status{};
 	std::vector<Binding> bindings;
 	std::vector<nee_option> table;
 	bindings.reserve(options.size());
@@ -191,8 +191,8 @@ Result<std::vector<std::string>> parse_options(int argc, const char **argv, Usag
 		table.push_back({option.short_name, option.long_name, option.value_name,
 				 option.help, apply_option, &bindings.back()});
 	}
-	usage.push_back(nullptr);
-	argc = nee_parse_options(argc, argv, usage.data(), table.data(), table.size(),
+	forms.push_back(nullptr);
+	argc = nee_parse_options(argc, argv, forms.data(), table.data(), table.size(),
 				 command_follows);
 	if (argc < 0)
 		return fail("out of memory");
@@ -201,7 +201,7 @@ Result<std::vector<std::string>> parse_options(int argc, const char **argv, Usag
 	return std::vector<std::string>(argv, argv + argc);
 }
 
-Result<RunOptions> parse_run_options(int argc, const char **argv, Usage usage,
+Result<RunOptions> parse_run_options(int argc, const char **argv, Usage forms,
 				     std::vector<Option> own)
 {
 	RunOptions run;
@@ -221,7 +221,7 @@ Result<RunOptions> parse_run_options(int argc, const char **argv, Usage usage,
 	own.push_back({0, "backend", "lwfp|uprobe|breakpoint", "arm every probe in this one way",
 		       [&target](const char *text) { return choose_backend(text, target); }});
 
-	target.command = NEE_TRY(parse_options(argc, argv, std::move(usage), own, true));
+	target.command = NEE_TRY(parse_options(argc, argv, std::move(forms), own, true));
 	target.inherit = !no_inherit;
 	NEE_CHECK(check_run(run));
 	NEE_CHECK(bpf.load(run));

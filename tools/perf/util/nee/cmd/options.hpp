@@ -34,18 +34,18 @@ using Usage = std::vector<const char *>;
 
 // argv[0] is the subcommand's name. Returns the operands; with `command_follows`,
 // everything from the first one on.
-Result<std::vector<std::string>> parse_options(int argc, const char **argv, Usage usage,
+Result<std::vector<std::string>> parse_options(int argc, const char **argv, Usage forms,
 					       const std::vector<Option> &options,
 					       bool command_follows);
 
 // TARGET and EVENTS, which every subcommand that measures shares.
 struct RunOptions {
-	Target target;
+	Target target{};
 	std::vector<EventSpec> events; // in the order typed; may be empty
 };
 
 // Parses those and the subcommand's `own` options, and refuses what conflicts.
-Result<RunOptions> parse_run_options(int argc, const char **argv, Usage usage,
+Result<RunOptions> parse_run_options(int argc, const char **argv, Usage forms,
 				     std::vector<Option> own);
 
 } // namespace nee

@@ -36,7 +36,7 @@ struct Files {
 
 // All that is needed of a session once it has run.
 struct Outcome {
-	Sampled sampled;
+	Sampled sampled{};
 	CodeLog log;
 	int status;
 	bool started;
@@ -91,8 +91,8 @@ Result<RecordOptions> parse(int argc, const char **argv)
 
 Result<Files> create_files(const RecordOptions &options)
 {
-	Files files = {NEE_TRY(PendingFile::create(options.output)),
-		       NEE_TRY(PendingFile::create(options.output)), std::nullopt};
+	Files files{NEE_TRY(PendingFile::create(options.output)),
+		    NEE_TRY(PendingFile::create(options.output)), std::nullopt};
 
 	if (!options.flamegraph.empty())
 		files.graph.emplace(NEE_TRY(FlameGraph::prepare(options.flamegraph)));
@@ -112,7 +112,7 @@ Error blame_disk_or(const Error &error, PendingFile &output)
 Result<Outcome> measure(std::unique_ptr<Session> session, const RecordOptions &options,
 			const std::string &path)
 {
-	Sampled sampled = NEE_TRY(sample_session(*session, options.run, options.sampling, path));
+	auto sampled = NEE_TRY(sample_session(*session, options.run, options.sampling, path));
 
 	for (const std::string &warning : sampled.warnings)
 		print_warning(warning);

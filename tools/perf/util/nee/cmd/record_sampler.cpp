@@ -167,7 +167,7 @@ Status await_events(Session &session, const Target &target, const Fd &control, P
 Result<Sampled> sample_session(Session &session, const RunOptions &run,
 			       const SamplingOptions &sampling, const std::string &path)
 {
-	Invocation invocation = plan(session, run, sampling);
+	auto invocation = plan(session, run, sampling);
 	int ends[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))

@@ -19,8 +19,8 @@ constexpr uint64_t MAX_MAP_ENTRIES = 1 << 22;
 Result<StatOptions> parse_stat_options(int argc, const char **argv)
 {
 	StatOptions options;
-	const Usage usage = {"perf nee stat [<options>] -- <command>",
-			     "perf nee stat [<options>] {-p <pid> | -a} [-- <command>]"};
+	const Usage usage{"perf nee stat [<options>] -- <command>",
+			  "perf nee stat [<options>] {-p <pid> | -a} [-- <command>]"};
 	std::vector<Option> own = {
 		text_option('x', "field-separator", "separator", "print CSV with this separator",
 			    options.format.separator),
@@ -92,7 +92,7 @@ public:
 private:
 	Status measure(Session &session)
 	{
-		const Counters counters =
+		const auto counters =
 			NEE_TRY(Counters::open(session, options_.target, options_.events));
 		NEE_CHECK(output_.open());
 		previous_.assign(counters.list().size(), {});

@@ -20,7 +20,7 @@ using Buckets = std::map<size_t, Tally>;
 // The hits of one key in one run or interval.
 struct Group {
 	const Key *key = nullptr; // null if there was no hit, or no room
-	Tally tally = {};
+	Tally tally{};
 	Log2Counts buckets = {};
 };
 
@@ -47,7 +47,7 @@ std::vector<Group> groups_since(const Aggregate &now, const Aggregate &before)
 	std::vector<Group> groups;
 	for (const auto &[key, buckets] : now.tallies) {
 		const auto earlier = before.tallies.find(key);
-		Group group =
+		auto group =
 			group_since(key, buckets,
 				    earlier == before.tallies.end() ? Buckets() : earlier->second);
 		if (group.tally.count)
@@ -108,7 +108,7 @@ private:
 		if (!event.entry && !session_->check_event(event.probe))
 			row.state = CountRow::State::NotCounted;
 
-		const Key key = group.key ? *group.key : Key(names_.size());
+		const auto key = group.key ? *group.key : Key(names_.size());
 		std::string label = without_room ? "  (no room in the map)" : "";
 		for (size_t index = 0; index < names_.size(); index++) {
 			const auto [field, value] = event.key.decode(index, key[index]);

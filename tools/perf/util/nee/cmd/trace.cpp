@@ -31,9 +31,8 @@ struct TraceOptions : RunOptions {
 Result<TraceOptions> parse_trace_options(int argc, const char **argv)
 {
 	TraceOptions options;
-	const Usage usage = {
-		"perf nee trace -e <event> [<options>] -- <command>",
-		"perf nee trace -e <event> [<options>] {-p <pid> | -a} [-- <command>]"};
+	const Usage usage{"perf nee trace -e <event> [<options>] -- <command>",
+			  "perf nee trace -e <event> [<options>] {-p <pid> | -a} [-- <command>]"};
 	std::vector<Option> own = {
 		flag_option('j', "json", "print one JSON object a line", options.json),
 		text_option('o', "output", "file", "print to this file, not to standard output",

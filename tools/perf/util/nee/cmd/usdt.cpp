@@ -60,13 +60,13 @@ std::optional<uint16_t> read_semaphore(const Process &process, uint64_t address)
 
 Result<int> cmd_usdt(int argc, const char **argv)
 {
-	Target target;
+	Target target{};
 	bool json = false;
 	std::vector<Option> options = process_options(target);
 	options.push_back(flag_option('j', "json", "print one JSON object for each site", json));
-	const Usage usage = {"perf nee usdt [<options>] -p <pid> [<pattern>]",
-			     "perf nee usdt [<options>] <file> [<pattern>]"};
-	const Inspection inspection = NEE_TRY(Inspection::open(
+	const Usage usage{"perf nee usdt [<options>] -p <pid> [<pattern>]",
+			  "perf nee usdt [<options>] <file> [<pattern>]"};
+	const auto inspection = NEE_TRY(Inspection::open(
 		"usdt", target, NEE_TRY(parse_options(argc, argv, usage, options, false))));
 	const std::vector<UsdtPattern> patterns = patterns_of(inspection.pattern.value_or("*"));
 

@@ -21,7 +21,7 @@ enum class Runtime {
 
 // The variable that points to a list's first node.
 struct ListHead {
-	Runtime runtime;
+	Runtime runtime{};
 	uint64_t address;
 };
 

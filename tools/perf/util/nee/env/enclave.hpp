@@ -18,7 +18,7 @@ struct Enclave : Range {
 		Simulation
 	};
 
-	Mode mode = Mode::Debug;
+	Mode mode{Mode::Debug};
 	uint64_t threads = 0; // zero if unknown
 	bool initialized = true;
 

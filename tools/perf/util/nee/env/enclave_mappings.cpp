@@ -71,7 +71,7 @@ bool is_still_mapped(Process process, uint64_t address)
 
 EnclaveMappings::Contents EnclaveMappings::examine(const Process &process, const Mapping &mapping)
 {
-	Contents contents = {can_read(process, mapping.start), {}};
+	Contents contents{can_read(process, mapping.start), {}};
 	const bool small = mapping.size() <= MAX_PAGES_A_MAPPING * PAGE_BYTES;
 
 	if (!contents.readable || !mapping.writable)

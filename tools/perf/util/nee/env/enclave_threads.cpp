@@ -56,7 +56,7 @@ Range Tcs::fields_at(uint64_t address)
 
 std::optional<Tcs> Tcs::parse(std::string_view fields)
 {
-	Tcs tcs;
+	Tcs tcs{};
 
 	if (fields.size() != sizeof(tcs))
 		return std::nullopt;
@@ -129,7 +129,7 @@ std::vector<SsaReader::Saved> SsaReader::find_frames(const Tcs &tcs, const uint6
 	}
 	for (const uint64_t base : tcs.possible_bases(address)) {
 		for (uint64_t pages = 1; pages <= MAX_FRAME_PAGES; pages++) {
-			const Layout layout = {base, pages * PAGE_BYTES};
+			const Layout layout{base, pages * PAGE_BYTES};
 
 			if (auto frames = read_frames(tcs, layout, host_regs); !frames.empty()) {
 				layouts_[address] = layout;
@@ -152,7 +152,7 @@ std::optional<SsaReader::State> SsaReader::read_state(const uint64_t *host_regs,
 	if (frames.empty())
 		return std::nullopt;
 
-	State state = {layouts_[address].base, {}};
+	State state{layouts_[address].base, {}};
 	uint32_t number = frames.size();
 
 	for (const Saved &saved : frames) {

@@ -119,7 +119,7 @@ private:
 		    (earlier->second.sighting->mode == Enclave::Mode::Debug &&
 		     enclave.mode == Enclave::Mode::Production))
 			return std::nullopt;
-		Held held = std::move(enclaves_.extract(earlier).mapped());
+		auto held = std::move(enclaves_.extract(earlier).mapped());
 
 		// Before it had its pages, it could not be told from a production enclave.
 		for (const PatternRef &pattern : wanted_) {
@@ -380,7 +380,7 @@ private:
 			return;
 
 		const auto same = [&](const auto &seen) { return seen->start == image.bias; };
-		Enclave enclave = *image.simulation;
+		auto enclave = *image.simulation;
 
 		enclave.end = std::max(enclave.end, image.bias + pattern.source->elf->extent().end);
 		if (std::none_of(setup_->sightings.begin(), setup_->sightings.end(), same))

@@ -82,7 +82,7 @@ public:
 
 private:
 	struct Object {
-		Entry entry;
+		Entry entry{};
 		std::vector<CodeRef> functions;
 	};
 

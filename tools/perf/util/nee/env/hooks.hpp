@@ -21,7 +21,7 @@ struct Hook {
 	uint64_t address;
 	uint64_t semaphore = 0;
 	Expression program = {}; // statements, as for LWFP_IOC_ADD_PROGRAM; or none
-	Call call = Call::None;
+	Call call{Call::None};
 	int fd = -1;
 };
 

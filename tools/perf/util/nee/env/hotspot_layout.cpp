@@ -105,7 +105,7 @@ void HotspotTables::read_table(const Process &process, const std::string &kind, 
 
 Result<HotspotLayout> HotspotTables::read(const Process &process) const
 {
-	Facts facts;
+	Facts facts{};
 	read_table(process, "Type", facts);
 	if (!facts.count("CodeBlob"))
 		return Error{"it has not started", EAGAIN};

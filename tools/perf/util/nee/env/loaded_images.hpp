@@ -23,7 +23,7 @@ Result<ImageSpec> parse_image_spec(const std::string &text);
 struct ImagePattern {
 	std::shared_ptr<const CodeSource> source;
 	std::optional<uint64_t> address;
-	Fingerprint fingerprint;
+	Fingerprint fingerprint{};
 	bool found = false;
 	std::optional<uint64_t> mismatch; // where the last near miss differed
 	std::string obstacle;		  // where it could not be looked for, and why

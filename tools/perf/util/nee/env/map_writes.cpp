@@ -113,7 +113,7 @@ void MapWrites::search(const Process &process, const struct stat &map)
 void MapWrites::hook_write(const Process &process, int fd)
 {
 	setup_->remove_hook(process, write_);
-	const Hook hook = {write_, 0, at_write_to(fd), Hook::Call::Write, fd};
+	const Hook hook{write_, 0, at_write_to(fd), Hook::Call::Write, fd};
 	fd_ = fd != NO_FD && setup_->add_hook(process, hook) ? fd : NO_FD;
 	caught_up_ = false;
 	strays_ = 0;

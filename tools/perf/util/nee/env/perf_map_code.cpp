@@ -60,7 +60,7 @@ public:
 				       source_->path.c_str(), process.pid()));
 
 		const size_t before = findings.changes.size();
-		const Status status = read_lines(process, findings);
+		const auto status = read_lines(process, findings);
 		writes_.refresh(process, file_, findings.changes.size() > before);
 		if (!status && status.error().code != ENOENT && !std::exchange(warned_, true))
 			findings.warnings.push_back("ignoring the perf map: " +

@@ -32,7 +32,7 @@ std::pair<uint64_t, uint64_t> parse_hex_pair(std::string_view text, char separat
 
 Mapping parse_mapping(std::string_view line)
 {
-	Mapping mapping;
+	Mapping mapping{};
 	std::tie(mapping.start, mapping.end) = parse_hex_pair(take_word(line), '-');
 	const std::string_view permissions = take_word(line);
 	mapping.writable = contains(permissions, "w");
@@ -97,7 +97,7 @@ Result<Process> Process::open(pid_t id, MemoryReader reader)
 	if (!status)
 		return Error{format("there is no process %d", id), ESRCH};
 
-	Process process;
+	Process process{};
 	process.pid_ = process.live_thread_ = status_number(*status, "Tgid:");
 	const pid_t inner = status_number(*status, "NStgid:");
 	process.inner_pid_ = inner ? inner : process.pid_;

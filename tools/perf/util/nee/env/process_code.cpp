@@ -54,7 +54,7 @@ ProcessCode ProcessCode::fork(Process child) const
 
 Findings ProcessCode::refresh(const Range &fresh)
 {
-	Findings findings;
+	Findings findings{};
 	for (const auto &environment : environments_)
 		environment->refresh(process_, fresh, findings);
 
@@ -73,7 +73,7 @@ Findings ProcessCode::refresh(const Range &fresh)
 
 Findings ProcessCode::follow_hook(const HookHit &hit)
 {
-	Findings findings;
+	Findings findings{};
 	for (const auto &environment : environments_)
 		environment->follow_hook(process_, hit, findings);
 	return without_superseded(std::move(findings));

@@ -29,7 +29,7 @@ struct Passing {
 		Integer
 	};
 
-	Way way;
+	Way way{};
 	std::vector<Word> words = {};
 
 	size_t count(Word kind) const { return std::count(words.begin(), words.end(), kind); }
@@ -101,12 +101,12 @@ public:
 	// An object goes in registers whole, or not at all.
 	std::optional<Location> take(const Passing &passing)
 	{
-		Location location;
+		Location location{};
 
 		if (passing.count(Word::Integer) > integers_left() ||
 		    passing.count(Word::Vector) > vectors_ - next_vector_)
 			return std::nullopt;
-		for (const Word word : passing.words) {
+		for (const auto word : passing.words) {
 			if (word == Word::Padding)
 				location.push_back({{}, false, WORD});
 			else
@@ -172,11 +172,11 @@ std::vector<Location> argument_locations(Convention convention, const std::optio
 					 const std::vector<Shape> &parameters)
 {
 	std::vector<Location> locations;
-	Arguments arguments;
+	Arguments arguments{};
 
 	// However a word is returned, it is not through a hidden pointer in Rust.
 	if (result && (convention == Convention::SystemV || result->size > WORD)) {
-		const Way way = classify(convention, *result).way;
+		const auto way = classify(convention, *result).way;
 
 		if (way == Way::Unknown)
 			return {};
@@ -195,7 +195,7 @@ std::vector<Location> argument_locations(Convention convention, const std::optio
 
 Result<Location> result_location(Convention convention, const Shape &result)
 {
-	const Passing passing = classify(convention, result);
+	const auto passing = classify(convention, result);
 
 	switch (passing.way) {
 	case Way::Registers:

@@ -43,7 +43,7 @@ uint8_t number_of(unsigned name)
 
 Place place_of(const cs_insn &instruction, const cs_x86_op &operand)
 {
-	Place place;
+	Place place{};
 	place.size = operand.size;
 	if (operand.type == X86_OP_IMM) {
 		place.kind = Place::Kind::Constant;
@@ -197,7 +197,7 @@ size_t Decoder::size_by_form(std::string_view code)
 
 std::optional<Step> Decoder::decode(std::string_view code, uint64_t address)
 {
-	Step step;
+	Step step{};
 	step.address = address;
 	// Capstone 4 also gets the size of some EVEX instructions wrong.
 	if (code.empty() || code[0] == EVEX || !disassemble(code, address)) {

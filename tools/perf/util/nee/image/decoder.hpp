@@ -23,7 +23,7 @@ struct Place {
 		Memory // at base + index * scale + value; one relative to %rip has only a value
 	};
 
-	Kind kind = Kind::Other;
+	Kind kind{Kind::Other};
 	uint8_t size = 0;
 	uint8_t base = NO_REGISTER;
 	uint8_t index = NO_REGISTER;
@@ -64,7 +64,7 @@ struct Step {
 
 	uint64_t address = 0;
 	uint8_t size = 0;
-	Kind kind = Kind::Other;
+	Kind kind{Kind::Other};
 	uint8_t condition = NOT_ON_FLAGS;
 	uint32_t written = 0; // a bit for each register
 	Place first;	      // the destination, or where it jumps

@@ -318,7 +318,7 @@ private:
 
 std::optional<Shape> shape_of(Dwarf_Die typed)
 {
-	Shape shape;
+	Shape shape{};
 
 	if (!bare_type_of(typed))
 		return std::nullopt;

@@ -51,7 +51,7 @@ struct Symbol {
 	std::string_view version; // GLIBC_2.14, or empty
 	uint64_t address;
 	uint64_t size;
-	Kind kind;
+	Kind kind{};
 };
 
 // An x86-64 executable or shared object. Addresses are those it was linked at.

@@ -90,7 +90,7 @@ void split_version(Symbol &symbol)
 std::vector<Section> sections_of(Elf *elf)
 {
 	std::vector<Section> sections;
-	Section section;
+	Section section{};
 	while ((section.handle = elf_getscn(elf, sections.size())) &&
 	       gelf_getshdr(section.handle, &section))
 		sections.push_back(section);

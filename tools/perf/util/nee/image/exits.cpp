@@ -131,7 +131,7 @@ private:
 		else if (!adopt(start.address, FrameState::Standing))
 			doubt("its exception handler at ", start.address, " is in other code");
 		while (!trial_.paths.empty() && (lead == Lead::Entry || !trial_.implausible)) {
-			Path path = trial_.paths.back();
+			auto path = trial_.paths.back();
 			trial_.paths.pop_back();
 			while (advance(path))
 				;
@@ -506,7 +506,7 @@ Result<Exits> find_exits(const CodeMap &map, Range function)
 		return fail("exits are not sought in a function of more than %" PRIu64 " MiB",
 			    MAX_FUNCTION_BYTES >> 20);
 
-	Decoder decoder;
+	Decoder decoder{};
 	if (map.is_generated()) {
 		std::vector<Exit> exits = exits_through_stubs({map, decoder, function});
 		if (!exits.empty())
@@ -516,7 +516,7 @@ Result<Exits> find_exits(const CodeMap &map, Range function)
 		Walk walk(map, decoder, parts, false);
 		if (!walk.is_readable())
 			return fail("its code cannot be read to its end");
-		Exits exits = walk.run();
+		auto exits = walk.run();
 		if (map.is_go(function.start))
 			exits.stack_position = position_in_goroutine();
 		if (!walk.new_part())

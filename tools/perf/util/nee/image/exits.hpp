@@ -28,7 +28,7 @@ struct Exit {
 	};
 
 	uint64_t address = 0;
-	Kind kind = Kind::Return;
+	Kind kind{Kind::Return};
 	StackLevel level = StackLevel::Same;
 	Expression condition; // unless empty, it happens only if this is not zero
 };

@@ -93,7 +93,7 @@ struct Encodings {
 
 Encodings encodings_of(const Dwarf_CIE &common)
 {
-	Encodings encodings;
+	Encodings encodings{};
 	Fields fields({reinterpret_cast<const char *>(common.augmentation_data),
 		       common.augmentation_data ? common.augmentation_data_size : 0},
 		      0);

@@ -52,7 +52,7 @@ bool read_at(int fd, uint64_t offset, T &value)
 template <typename Fields>
 Result<Fields> take_fields(std::string_view &body)
 {
-	Fields fields;
+	Fields fields{};
 	if (body.size() < sizeof(fields))
 		return fail("it is too short for its fields");
 	memcpy(&fields, body.data(), sizeof(fields));

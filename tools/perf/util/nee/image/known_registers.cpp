@@ -144,7 +144,7 @@ std::optional<int64_t> KnownRegisters::depth() const
 
 std::optional<JumpTable> KnownRegisters::table_of(const Place &target) const
 {
-	const Value value = value_of(target);
+	const auto value = value_of(target);
 	if (value.kind != Value::Kind::Entry)
 		return std::nullopt;
 	return JumpTable{value.table, value.number, value.entries, value.width};

@@ -42,7 +42,7 @@ private:
 			Entry  // of the table at `table`, plus `number`
 		};
 
-		Kind kind = Kind::Unknown;
+		Kind kind{Kind::Unknown};
 		uint8_t width = 0;
 		uint32_t entries = 0;
 		uint64_t number = 0;

@@ -24,7 +24,7 @@ struct ValueType {
 		Bytes
 	};
 
-	Kind kind = Kind::Hex;
+	Kind kind{Kind::Hex};
 	uint32_t size = 8; // in bytes; for String and Bytes, the most to read
 	std::string name;  // as the source declares it; may be empty
 };

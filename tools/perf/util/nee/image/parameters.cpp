@@ -155,7 +155,7 @@ bool is_clone(const Symbol &function)
 
 struct Parameter {
 	Dwarf_Die die;
-	Shape shape;
+	Shape shape{};
 	Result<Location> location;
 
 	bool is_constant() const
@@ -265,7 +265,7 @@ Operands read_opaque(const std::string &name, const Shape &shape, const Location
 
 Operands read_object(const std::string &name, const Shape &shape, const Location &location)
 {
-	Operands operands;
+	Operands operands{};
 
 	// Like a reference, as its members mean little without its methods.
 	if (shape.by_reference || (!shape.known && !shape.size)) {
@@ -287,7 +287,7 @@ Operands read_object(const std::string &name, const Shape &shape, const Location
 // An object that cannot be had keeps its names, so that a filter is told why.
 Operands operands_of(const std::string &name, const Shape &shape, const Result<Location> &location)
 {
-	Operands operands = read_object(name, shape, location ? *location : Location());
+	auto operands = read_object(name, shape, location ? *location : Location());
 
 	for (Operand &operand : operands) {
 		if (!location)
@@ -394,7 +394,7 @@ Operands Parameters::at(const std::shared_ptr<const ElfImage> &elf, uint64_t bia
 		apply_convention(*die, parameters);
 
 	std::multiset<std::string> names;
-	Operands operands;
+	Operands operands{};
 
 	for (const Parameter &parameter : parameters)
 		names.insert(die_name(parameter.die));

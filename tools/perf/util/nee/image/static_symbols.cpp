@@ -37,7 +37,7 @@ void StaticSymbols::read_symbols(Elf *elf)
 			}
 			const bool is_static = GELF_ST_BIND(entry.st_info) == STB_LOCAL &&
 					       GELF_ST_VISIBILITY(entry.st_other) == STV_DEFAULT;
-			const Source source = is_static ? current : GLOBAL;
+			const auto source = is_static ? current : GLOBAL;
 			if (entry.st_shndx != SHN_UNDEF)
 				values_[{source, name}] = entry.st_value;
 			if (source != GLOBAL && GELF_ST_TYPE(entry.st_info) == STT_FUNC)
@@ -71,7 +71,7 @@ std::optional<uint64_t> StaticSymbols::seen_from(uint64_t address, std::string_v
 		auto code = ranges->upper_bound(address);
 		if (code == ranges->begin() || address >= (--code)->second.end)
 			continue;
-		for (const Source source : {code->second.source, GLOBAL}) {
+		for (const auto source : {code->second.source, GLOBAL}) {
 			if (const auto value = values_.find({source, name}); value != values_.end())
 				return value->second;
 		}

@@ -27,7 +27,7 @@ private:
 
 	struct Code {
 		uint64_t end;
-		Source source;
+		Source source{};
 	};
 
 	void read_symbols(Elf *elf);

@@ -55,7 +55,7 @@ Frame Frame::from_perf_registers(const uint64_t *registers)
 		PERF_REG_X86_R12, PERF_REG_X86_R13, PERF_REG_X86_R14, PERF_REG_X86_R15,
 		PERF_REG_X86_IP,
 	};
-	Frame frame;
+	Frame frame{};
 
 	for (size_t i = 0; i < REGISTER_COUNT; i++)
 		frame.registers[i] = registers[PERF_NUMBERS[i]];

@@ -284,7 +284,7 @@ std::vector<std::string_view> split_usdt_arguments(std::string_view text)
 
 Operands compile_usdt_arguments(std::string_view text, const SymbolResolver &resolve)
 {
-	Operands operands;
+	Operands operands{};
 	for (const std::string_view argument : split_usdt_arguments(text)) {
 		Operand &operand = operands.emplace_back();
 		operand.name = format("arg%zu", operands.size());

@@ -44,11 +44,11 @@ public:
 	}
 
 	template <typename Predicate>
-	void erase_if(const Range range, Predicate matches)
+	void erase_if(const Range within, Predicate matches)
 	{
-		auto next = pieces_.upper_bound(range.start);
+		auto next = pieces_.upper_bound(within.start);
 
-		while (next != pieces_.end() && next->second.start < range.end) {
+		while (next != pieces_.end() && next->second.start < within.end) {
 			if (!matches(next->second.value)) {
 				++next;
 				continue;
@@ -56,8 +56,8 @@ public:
 			Piece old = std::move(next->second);
 
 			next = pieces_.erase(next);
-			put({{old.start, range.start}, old.value});
-			put({{range.end, old.end}, old.value});
+			put({{old.start, within.start}, old.value});
+			put({{within.end, old.end}, old.value});
 		}
 	}
 

@@ -29,7 +29,7 @@ private:
 
 struct SavedBaseline {
 	std::string workload;
-	Rounds rounds;
+	Rounds rounds{};
 };
 
 // The detached samples of `workload`; if that is empty, of the first in the text.

@@ -40,7 +40,7 @@ struct CountRow {
 	std::string event;
 	std::string unit;
 	bool fractional = false;
-	State state = State::Counted;
+	State state{State::Counted};
 	Average value;
 	Average enabled; // nanoseconds
 	Average running;

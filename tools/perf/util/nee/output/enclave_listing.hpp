@@ -11,7 +11,7 @@ namespace nee {
 
 // An enclave, as perf nee list shows it.
 struct EnclaveListing {
-	Enclave enclave;
+	Enclave enclave{};
 	std::vector<std::string> images;
 
 	std::string text() const;

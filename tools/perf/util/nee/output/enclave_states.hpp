@@ -17,7 +17,7 @@ namespace nee {
 
 // A thread's place in one SSA frame.
 struct EnclaveFrame {
-	Frame frame;
+	Frame frame{};
 	StackDump stack;
 };
 

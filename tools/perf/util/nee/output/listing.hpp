@@ -12,7 +12,7 @@ namespace nee {
 // One source of names, as perf nee list shows it.
 struct Listing {
 	const CodeSource *source;
-	Range range;
+	Range range{};
 	std::vector<Symbol> symbols;
 
 	std::string text() const;

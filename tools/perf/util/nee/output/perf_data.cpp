@@ -82,7 +82,7 @@ private:
 	void append_user_part(const nee_sample &sample)
 	{
 		if (sample.user_regs) {
-			Frame frame = Frame::from_perf_registers(sample.user_regs);
+			auto frame = Frame::from_perf_registers(sample.user_regs);
 
 			chain_.push_back(PERF_CONTEXT_USER);
 			unwinder_.unwind(
@@ -137,7 +137,7 @@ private:
 	// caller's, and the kernel's walk goes straight to the caller's caller.
 	std::optional<uint64_t> skipped_caller(const nee_sample &sample)
 	{
-		Frame frame = Frame::from_perf_registers(sample.user_regs);
+		auto frame = Frame::from_perf_registers(sample.user_regs);
 		auto place = code_.locate(sample.pid, frame.address());
 		auto caller = unwinder_.caller_of(frame, stack_of(sample, frame),
 						  place.value_or(CodePlace()));

@@ -70,7 +70,7 @@ RecordedCode::File *RecordedCode::file_named(const std::string &path)
 void RecordedCode::on_mapping(const nee_mapping &mapping)
 {
 	Process &process = processes_[mapping.pid];
-	Range range = {mapping.start, mapping.start + mapping.size};
+	Range range{mapping.start, mapping.start + mapping.size};
 	const CodeUnit *unit = unit_of(mapping);
 	File *file = nullptr;
 
@@ -134,7 +134,7 @@ bool RecordedCode::announce(pid_t pid, const CodeUnit &unit, uint64_t address)
 	}
 	for (const Segment &segment : unit.source->elf->segments()) {
 		uint64_t start = segment.address + unit.bias;
-		Range range = {start, start + segment.file_size};
+		Range range{start, start + segment.file_size};
 
 		// Only part of a file may be mapped.
 		if (unit.source->mapped_file)

@@ -14,7 +14,7 @@ namespace nee {
 struct UsdtListing {
 	const CodeUnit &unit;
 	const UsdtNote &note;
-	Operands operands;
+	Operands operands{};
 	std::optional<uint16_t> semaphore_count; // in a live process
 
 	// The line that goes before the first site of a file.

@@ -79,7 +79,7 @@ std::string value_text(const Field &field, const Value &value)
 
 std::string value_json(const Field &field, const Value &value)
 {
-	const Kind kind = field.type.kind;
+	const auto kind = field.type.kind;
 	if (!value.known)
 		return "null";
 	if (kind == Kind::String || kind == Kind::Bytes)

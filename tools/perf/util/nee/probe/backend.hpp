@@ -75,12 +75,12 @@ struct Notice {
 		Hook
 	};
 
-	Type type;
+	Type type{};
 	uint64_t id;
 	pid_t pid;
-	pid_t parent; // Fork
-	Range range;  // Map
-	HookHit hit;  // Hook
+	pid_t parent;  // Fork
+	Range range{}; // Map
+	HookHit hit;   // Hook
 };
 
 // Holds a thread wherever its process's code changes, and at its hooks, until it is released.

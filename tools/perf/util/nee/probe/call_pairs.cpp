@@ -76,7 +76,7 @@ std::optional<uint64_t> CallPairs::leave(const CallHit &hit)
 		pass(hit.tid, hit.stack_pointer);
 		return std::nullopt;
 	}
-	const Call call = found->second;
+	const auto call = found->second;
 	pass(hit.tid, found->first.second);
 	calls_.erase(found);
 	if (!call.chosen)

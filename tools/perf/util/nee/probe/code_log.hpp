@@ -22,7 +22,7 @@ struct CodeRecord {
 		Exit, // or the run ended
 	};
 
-	Type type;
+	Type type{};
 	pid_t pid;
 	uint64_t earliest;
 	uint64_t time;

@@ -163,7 +163,7 @@ Status Counters::open_counter(Counter &counter, pid_t thread, int cpu)
 		counter.fds.size() < leaders.size() ? leaders[counter.fds.size()].get() : -1;
 	// A tracepoint must not count before it has its filter.
 	const bool enable_later = !counter.filter.empty() && !counter.attr.disabled;
-	Fd fd;
+	Fd fd{};
 	do {
 		perf_event_attr attr = counter.attr;
 		attr.disabled |= enable_later;

@@ -207,7 +207,7 @@ private:
 		for (SampleRing &ring : rings_)
 			ring.take(records);
 		for (std::string_view rest = records; !rest.empty();) {
-			Tick tick = {};
+			Tick tick{};
 
 			memcpy(&tick, rest.data(), std::min(sizeof(tick), rest.size()));
 			rest.remove_prefix(tick.header.size);

@@ -56,7 +56,7 @@ struct EventSpec {
 	std::optional<EnclaveCount> enclave = std::nullopt;
 	bool by_default = false; // so it is left out if the target has no enclave
 	std::string fetch = {};
-	Detail detail = Detail::Count;
+	Detail detail{Detail::Count};
 	std::vector<HitProgram> programs = {};
 	// The values that a site's hits start with, for those programs. It may refuse the site.
 	std::function<Result<Operands>(const Scope &, const Operands &fetched)> program_values = {};

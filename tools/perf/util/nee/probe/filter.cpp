@@ -120,7 +120,7 @@ private:
 			const Sign right = NEE_TRY(expression(op->precedence + 1));
 			const bool shift =
 				op->if_unsigned == LWFP_OP_SHL || op->if_unsigned == LWFP_OP_SHR;
-			const Sign sign = shift ? left : std::max(left, right);
+			const auto sign = shift ? left : std::max(left, right);
 			emit(sign == Sign::Signed ? op->if_signed : op->if_unsigned);
 			may_be_address_ =
 				op->if_unsigned == LWFP_OP_ADD || op->if_unsigned == LWFP_OP_SUB;
@@ -145,18 +145,18 @@ private:
 		for (const auto &[spelling, op] : PREFIXES) {
 			if (!accept(spelling))
 				continue;
-			const Sign sign = NEE_TRY(operand());
+			const auto sign = NEE_TRY(operand());
 			emit(op);
 			return op == LWFP_OP_LNOT ? Sign::Plain : sign;
 		}
-		const Sign sign = NEE_TRY(primary());
+		const auto sign = NEE_TRY(primary());
 		return accept(":") ? type() : sign;
 	}
 
 	Result<Sign> primary()
 	{
 		if (accept("(")) {
-			const Sign sign = NEE_TRY(expression(1));
+			const auto sign = NEE_TRY(expression(1));
 			if (!accept(")"))
 				return error(starts_with(rest(), "=")
 						     ? "expected =="

@@ -97,7 +97,7 @@ void sample_every_hit(perf_event_attr &attr, const Target &target)
 
 Result<std::unique_ptr<HitStream>> HitStream::open(Session &session, const Target &target,
 						   const std::vector<EventSpec> &events,
-						   Handlers handlers, bool probes_only)
+						   Handlers consumer, bool probes_only)
 {
 	std::unique_ptr<HitStream> stream(new HitStream);
 	HitStream &self = *stream;
@@ -129,7 +129,7 @@ Result<std::unique_ptr<HitStream>> HitStream::open(Session &session, const Targe
 	self.start_ = monotonic_ns();
 	self.own_pid_ = getpid();
 	self.names_.read(session.pid());
-	self.handlers_ = std::move(handlers);
+	self.handlers_ = std::move(consumer);
 
 	const auto drain = [&self] {
 		if (!self.handlers_.ready || self.handlers_.ready())
@@ -195,7 +195,7 @@ Status HitStream::open_on(const std::vector<pid_t> &threads)
 Status HitStream::open_source(HitSource &source, pid_t thread, const SampleRing &ring)
 {
 	const char *name = source.name.c_str();
-	Fd fd = open_perf_event(source.attr, thread, ring.cpu());
+	auto fd = open_perf_event(source.attr, thread, ring.cpu());
 	if (!fd && errno == ESRCH)
 		return {};
 	if (!fd && (errno == EACCES || errno == EPERM))

@@ -60,7 +60,7 @@ public:
 	// `probes_only`, other events are passed over.
 	static Result<std::unique_ptr<HitStream>> open(Session &session, const Target &target,
 						       const std::vector<EventSpec> &events,
-						       Handlers handlers, bool probes_only = false);
+						       Handlers consumer, bool probes_only = false);
 
 	// Stops the events, delivers what is left and reads how much was lost.
 	Status finish();

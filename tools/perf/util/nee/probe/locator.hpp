@@ -16,8 +16,8 @@ namespace nee {
 
 // A function or USDT site that a probe's name fits, at its address in the process.
 struct Match {
-	Symbol symbol;
-	Fit fit;
+	Symbol symbol{};
+	Fit fit{};
 	size_t index = 0; // the locator's own
 };
 
@@ -35,7 +35,7 @@ struct SitePlan {
 	SiteRole role;
 	uint64_t semaphore = 0;
 	Expression condition; // unless empty, a hit counts only if this is not zero
-	Operands operands;
+	Operands operands{};
 	Expression stack_position = {}; // as in Exits
 };
 

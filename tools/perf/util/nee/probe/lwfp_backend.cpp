@@ -67,7 +67,7 @@ Error request_failed(pid_t tid)
 template <typename Request>
 Request sized_request()
 {
-	Request request = {};
+	Request request{};
 	request.size = sizeof(request);
 	return request;
 }

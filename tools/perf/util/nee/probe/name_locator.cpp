@@ -30,7 +30,7 @@ public:
 		const auto &elf = unit.source->elf;
 		if (!elf) {
 			for_each_symbol(unit, [&](const Symbol &symbol) {
-				if (const Fit fit = pattern_.fit(symbol, true); fit != Fit::None)
+				if (const auto fit = pattern_.fit(symbol, true); fit != Fit::None)
 					found.push_back({symbol, fit});
 			});
 			return found;
@@ -40,7 +40,7 @@ public:
 		const auto [linked, is_new] = linked_matches_.try_emplace(elf);
 		for (size_t index = 0; is_new && index < elf->symbols().size(); index++) {
 			const Symbol &symbol = elf->symbols()[index];
-			if (const Fit fit = pattern_.fit(symbol, false); fit != Fit::None)
+			if (const auto fit = pattern_.fit(symbol, false); fit != Fit::None)
 				linked->second.push_back({symbol, fit});
 		}
 		for (Match match : linked->second) {
@@ -53,7 +53,7 @@ public:
 	Result<Plan> plan(const ProcessCode &code, const CodeUnit &unit, const Match &match,
 			  bool with_operands) override
 	{
-		Plan plan = NEE_TRY(spec_.at_return || both_ends_
+		auto plan = NEE_TRY(spec_.at_return || both_ends_
 					    ? plan_exits(code.process(), unit, match)
 					    : plan_offset(code.process(), unit, match));
 		if (!with_operands || !unit.source->elf)
@@ -144,9 +144,9 @@ private:
 				"it is a cold part, whose exits are probed with its function's");
 		}
 		uint64_t bias = 0;
-		const Exits exits = NEE_TRY(exits_of(process, unit, symbol, bias));
+		const auto exits = NEE_TRY(exits_of(process, unit, symbol, bias));
 
-		Plan plan;
+		Plan plan{};
 		bool ends = false;
 		for (const Exit &exit : exits.list) {
 			const bool loop = exit.kind == Exit::Kind::Loop;

@@ -30,7 +30,7 @@ void require(const Expression &condition, Expression &program)
 // The stack pointer tells which call a hit belongs to.
 Operands call_operands(const SitePlan &site, const Expression &filter)
 {
-	Operands operands = {{{"sp", {}, {}}, {{LWFP_OP_REG, 0, PERF_REG_X86_SP}}}};
+	Operands operands{{{"sp", {}, {}}, {{LWFP_OP_REG, 0, PERF_REG_X86_SP}}}};
 	if (!site.stack_position.empty())
 		operands.front().code = site.stack_position;
 	if (!filter.empty())
@@ -74,7 +74,7 @@ Result<std::vector<SiteRequest>> Probe::requests(const ProcessCode &code, const 
 {
 	const bool with_operands =
 		filter_by_site_ || event_.detail == Detail::Values || event_.program_values;
-	Plan plan = NEE_TRY(locator_->plan(code, unit, match, with_operands));
+	auto plan = NEE_TRY(locator_->plan(code, unit, match, with_operands));
 	std::vector<SiteRequest> sites;
 	std::optional<Error> left_out;
 	for (const SitePlan &site : plan.sites) {

@@ -15,7 +15,7 @@ namespace nee {
 
 // To the tool. The notice's id is the thread that is held, or zero.
 struct HolderMessage {
-	Notice notice;
+	Notice notice{};
 	bool maps_unheld; // no notice: from now on, its `pid` brings in code without any
 };
 
@@ -27,7 +27,7 @@ struct HolderRequest {
 		RemoveHook
 	};
 
-	Type type;
+	Type type{};
 	pid_t tid;
 	uint64_t address = 0;
 	Hook::Call call = Hook::Call::None;

@@ -40,7 +40,7 @@ Result<std::optional<Symbol>> find_in(const CodeUnit &unit, std::string_view nam
 		return found;
 
 	for (const Symbol &symbol : image->symbols()) {
-		const Fit fit = pattern.fit(symbol, false);
+		const auto fit = pattern.fit(symbol, false);
 		if (fit > closest) {
 			closest = fit;
 			found = symbol;

@@ -186,7 +186,7 @@ Status Session::wait_readable(int fd)
 {
 	bool ready = false;
 	on_readable(fd, [&] { ready = true; });
-	Status status;
+	Status status{};
 	while (status && !ready && !interrupted())
 		status = turn();
 	forget(fd);
@@ -209,7 +209,7 @@ Status Session::run()
 {
 	if (command_ && !stopped_)
 		start_command();
-	Status status;
+	Status status{};
 	while (status && !stopped_)
 		status = turn();
 	links_.clear();

@@ -42,7 +42,7 @@ private:
 
 	struct Candidate : Match {
 		CodeRef unit;
-		State state = State::Waiting;
+		State state{State::Waiting};
 		// Generated code is freed without notice. These tell if it is still there.
 		std::string first_bytes;
 		std::vector<SiteRequest> requests; // once planned; only those armed, once Armed

@@ -158,9 +158,9 @@ std::string evaluate_hit(const Expression &statements, uint64_t cookie, std::str
 		} else if (insn.op == LWFP_OP_REQUIRE) {
 			stack.clear();
 		} else {
-			const Value value = insn.op == LWFP_OP_EMIT
-						    ? pop(stack)
-						    : append_bytes(insn, stack, thread, hit);
+			const auto value = insn.op == LWFP_OP_EMIT
+						   ? pop(stack)
+						   : append_bytes(insn, stack, thread, hit);
 			const uint64_t word = value.value_or(0);
 			memcpy(&hit[sizeof(header) + header.nr * sizeof(word)], &word,
 			       sizeof(word));

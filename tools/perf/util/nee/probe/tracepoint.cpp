@@ -30,7 +30,7 @@ void correct_argument(std::string_view declared, ValueType &type)
 
 std::optional<Operand> operand_of(const tep_format_field &field, bool system_call)
 {
-	Operand operand;
+	Operand operand{};
 	operand.name = field.name;
 	const auto then = [&](lwfp_op op, uint64_t immediate = 0) {
 		operand.code.push_back({op, 0, immediate});

@@ -33,15 +33,15 @@ bool may_name_listed_code(const ProbeSpec &spec)
 }
 
 // Adds the flag that the runtime lacks, where that may be why nothing matched.
-Error with_advice(Probe &probe, Error error, const std::vector<const ProcessCode *> &searched)
+Error with_advice(Probe &probe, Error cause, const std::vector<const ProcessCode *> &searched)
 {
 	if (probe.hopeless() || !may_name_listed_code(probe.spec()))
-		return error;
+		return cause;
 	for (const ProcessCode *code : searched) {
 		if (const std::string advice = how_to_publish(*code); !advice.empty())
-			return {error.message + "; " + advice, error.code};
+			return {cause.message + "; " + advice, cause.code};
 	}
-	return error;
+	return cause;
 }
 
 } // namespace
@@ -189,7 +189,7 @@ Status Tracker::check_enclave_events() const
 
 Result<Tracker::Program> Tracker::open_program(pid_t pid, bool newborn)
 {
-	Process process = NEE_TRY(Process::open(pid, reader_of(backend_.get())));
+	auto process = NEE_TRY(Process::open(pid, reader_of(backend_.get())));
 	const uint64_t start_stack = start_stack_of(process);
 	Program program{{std::move(process), setup_, newborn}, {}, start_stack, last_poll_};
 	for (const auto &probe : probes_) {
@@ -205,13 +205,13 @@ Tracker::Program *Tracker::find(pid_t pid)
 	return found == programs_.end() ? nullptr : &found->second;
 }
 
-void Tracker::look(Program &program, Occasion occasion, const Range &fresh)
+void Tracker::look(Program &program, Occasion cause, const Range &fresh)
 {
 	const uint64_t start = monotonic_ns();
-	const Findings findings = program.code.refresh(fresh);
-	occasion.since = std::exchange(program.last_look, start);
+	const auto findings = program.code.refresh(fresh);
+	cause.since = std::exchange(program.last_look, start);
 	backend_->follow(program.code.process());
-	apply(program, findings, occasion);
+	apply(program, findings, cause);
 	if (enclave_events_ && !program.before_exec)
 		enclave_events_->update(program.code);
 }

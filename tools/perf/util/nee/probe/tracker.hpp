@@ -70,7 +70,7 @@ private:
 	Status attach(const Target &target);
 	Result<Program> open_program(pid_t pid, bool newborn);
 	Program *find(pid_t pid);
-	void look(Program &program, Occasion occasion, const Range &fresh = {});
+	void look(Program &program, Occasion cause, const Range &fresh = {});
 	void apply(Program &program, const Findings &findings, Occasion occasion);
 	void handle(const Notice &notice);
 	void follow_exec(pid_t pid, bool held);

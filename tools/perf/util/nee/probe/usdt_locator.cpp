@@ -51,7 +51,7 @@ public:
 		for (size_t index = 0; index < notes.size(); index++) {
 			const UsdtNote &note = notes[index];
 			Symbol site{note.full_name, {}, note.address, 1, Symbol::Kind::Code};
-			if (const Fit fit = pattern_.fit(note.full_name);
+			if (const auto fit = pattern_.fit(note.full_name);
 			    fit != Fit::None && unit.place(site))
 				found.push_back({site, fit, index});
 		}
@@ -63,7 +63,7 @@ public:
 	{
 		const UsdtProbes &probes = files_.at(unit.source->elf);
 		const UsdtNote &note = probes.notes()[match.index];
-		Plan plan;
+		Plan plan{};
 		plan.doubts = probes.problems();
 		SitePlan &site = plan.sites.emplace_back();
 		site.address = match.symbol.address;
