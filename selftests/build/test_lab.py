@@ -14,11 +14,16 @@ import pytest
 
 ARGUMENTS = [b"", b"two words", b"line\nbreak", b"'\"$HOME`*\\,", b"\xff\xfe", b"--debug", b"--"]
 INPUT = random.Random(1).randbytes(1 << 20)
+# Pushes a frame for its last instruction, a ret, and goes there by iretq.
+CALL_IRET = ("import ctypes as c, mmap; code = mmap.mmap(-1, 4096, prot=7); "
+             "code.write(bytes.fromhex('4889e06a2b509c6a33488d05030000005048cfc3')); "
+             "c.CFUNCTYPE(None)(c.addressof(c.c_char.from_buffer(code)))()")
 # Each succeeds in the guest. $HOST_FILE is in the host's /tmp, beside the current folder.
 CHECKS = {
     "root": 'test "$(id -u)" = 0',
     "two_cpus": 'test "$(nproc)" = 2',
     "cpu_features": "grep -qw ospke /proc/cpuinfo && grep -qw avx /proc/cpuinfo",
+    "user_mode_iret": f'/usr/bin/python3 -IS -c "{CALL_IRET}"',
     "kernel_arguments": "grep -q 'sgx_model=on.* lab.test=1' /proc/cmdline",
     "host_is_read_only": 'touch "$TOP/new" 2>&1 | grep -q Read-only',
     "own_tmp": 'test ! -e "$HOST_FILE" && echo guest >"$HOST_FILE"',
