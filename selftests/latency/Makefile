@@ -5,8 +5,7 @@ O ?= $(abspath ../../build/selftests/latency)
 FLAGS := -g -Wall -Werror
 BUILDS := $(addprefix $(O)/exits-,gcc-O0 gcc-O2 gcc-exec clang-O2 clang-Os)
 
-all: $(BUILDS) $(O)/timed $(O)/calls.js $(O)/Calls.class \
-	$(if $(shell command -v go),$(O)/grows)
+all: $(BUILDS) $(O)/timed $(O)/calls.js $(O)/Calls.class $(O)/grows
 
 $(O)/exits-gcc-O0: COMPILE := g++ -O0
 $(O)/exits-gcc-O2: COMPILE := g++ -O2
@@ -27,7 +26,7 @@ $(O)/Calls.class: Calls.java | $(O)
 	javac -d $(O) $<
 
 $(O)/grows: grows.go | $(O)
-	GOCACHE=$(O)/go-cache go build -o $@ $<
+	GOCACHE=$(O)/go-cache go build -buildvcs=false -o $@ $<
 
 $(O):
 	mkdir -p $@

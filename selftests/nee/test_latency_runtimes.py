@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """Calls are timed in real runtimes, which have their own ways to leave a function."""
 
+import os
+
 import pytest
 
-from harness import NODE, own_count
+from harness import NODE, count, own_count
 from latencies import FIXTURES, assert_agrees, events, latency, own_calls, tally
 
 pytestmark = pytest.mark.slow
@@ -45,9 +47,19 @@ def test_java_recurses_and_throws(workload):
 
 
 def test_go_moves_its_stacks_and_recovers():
-    if not (FIXTURES / "grows").exists():
-        pytest.skip("there is no go")
-    run = latency(*events(["main.descend", "main.recovers"]), "--", FIXTURES / "grows")
+    run = latency(*events(["main.descend", "main.recovers"]), "--", FIXTURES / "grows",
+                  env={**os.environ, "GODEBUG": "asyncpreemptoff=1"})
     assert_agrees(run.rows["main.descend"], own_calls(run.stdout, "main.descend"))
     assert tally(run.rows["main.recovers"]) == {"timed": 10}
     assert not run.stderr
+
+
+def test_go_has_each_call_timed_once_though_signals_preempt_it():
+    run = latency(*events(["main.descend"]), "--", FIXTURES / "grows")
+    assert tally(run.rows["main.descend"])["timed"] == len(own_calls(run.stdout, "main.descend"))
+
+
+def test_a_count_of_entries_in_go_comes_with_a_warning():
+    run = count(*events(["main.descend"]), "--", FIXTURES / "grows")
+    assert run.counts[0] > len(own_calls(run.stdout, "main.descend")) == 200
+    assert "--latency counts each call once" in run.stderr

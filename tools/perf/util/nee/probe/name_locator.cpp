@@ -12,6 +12,8 @@ namespace nee {
 namespace {
 
 constexpr size_t SHORTEST_BARE_ADDRESS = 5;
+constexpr const char *GO_RESTARTS =
+	"Go starts a function again after it grows its stack or yields there, and that is another hit; stat --latency counts each call once";
 
 class NameLocator final : public Locator {
 public:
@@ -106,13 +108,29 @@ private:
 		return result;
 	}
 
-	Result<Plan> plan_offset(const Process &process, const CodeUnit &unit,
-				 const Match &match) const
+	// C that is linked into a Go program has no package.
+	bool is_go(const CodeUnit &unit, const Symbol &function)
+	{
+		const auto &elf = unit.source->elf;
+		if (!elf || !contains(function.name, "."))
+			return false;
+		const auto [known, is_new] = go_programs_.try_emplace(elf);
+		if (is_new)
+			known->second = std::any_of(elf->symbols().begin(), elf->symbols().end(),
+						    [](const Symbol &symbol) {
+							    return symbol.name == "runtime.etext";
+						    });
+		return known->second;
+	}
+
+	Result<Plan> plan_offset(const Process &process, const CodeUnit &unit, const Match &match)
 	{
 		NEE_CHECK(check_offset(process, unit, match.symbol, spec_.offset));
 		SitePlan site;
 		site.address = match.symbol.address + spec_.offset;
 		site.role.entry = !spec_.offset;
+		if (site.role.entry && is_go(unit, match.symbol))
+			return Plan{{site}, {GO_RESTARTS}};
 		return Plan{{site}, {}};
 	}
 
@@ -193,6 +211,7 @@ private:
 	Parameters parameters_;
 	std::map<std::shared_ptr<const ElfImage>, std::unique_ptr<CodeMap>> maps_;
 	std::map<std::shared_ptr<const ElfImage>, std::vector<Match>> linked_matches_;
+	std::map<std::shared_ptr<const ElfImage>, bool> go_programs_;
 };
 
 } // namespace
