@@ -126,6 +126,28 @@ Names java_names(std::string_view name)
 		std::string(method.substr(type))};
 }
 
+// "Dictionary+Enumerator" for "Dictionary`2+Enumerator[System.Char,System.Int32]".
+std::string without_type_arguments(std::string_view generic)
+{
+	std::string type(generic.substr(0, generic.find('[')));
+	for (size_t at; (at = type.find('`')) != NOWHERE;)
+		type.erase(at, type.find('+', at) - at);
+	return type;
+}
+
+// From "instance void [Shop] Shop.Box`1[System.Int32]::Put(!0)[OptimizedTier1]".
+Names dotnet_names(std::string_view name)
+{
+	const size_t colons = name.find("::"), start = name.rfind("] ", colons) + 2;
+	const std::string type = without_type_arguments(name.substr(start, colons - start));
+	const std::string method(name.substr(colons + 2, name.find('(', colons) - colons - 2));
+
+	Names names{std::string(name.substr(start, name.rfind('[') - start))};
+	for (const std::string &owner : {type, type.substr(type.rfind('.') + 1)})
+		names.insert(names.end(), {owner + "::" + method, owner + "." + method});
+	return names;
+}
+
 Names runtime_names(std::string_view name)
 {
 	if (consume(name, "JS:") || consume(name, "LazyCompile:") || consume(name, "Function:"))
@@ -134,6 +156,9 @@ Names runtime_names(std::string_view name)
 		return {std::string(name)};
 	if (consume(name, "py::") || starts_with(name, "TRACE_"))
 		return {std::string(name.substr(0, name.find(':')))};
+	if (ends_with(name, "]") && contains(name, ")[") && contains(name, "::") &&
+	    name.find("] ") < name.find("::"))
+		return dotnet_names(name);
 	const size_t parameters = name.find('(');
 	if (ends_with(name, ")") && parameters != NOWHERE && name.find(' ') < parameters)
 		return java_names(name);
