@@ -61,10 +61,10 @@ class Workload:
         self.ready = process.stdout.readline().split()
         assert self.ready[:1] == ["READY"], self.ready
 
-    def drive(self, line=""):
-        """The "-p PID -- CMD" that sends it a line, and ends on printing its answer."""
+    def drive(self, line="", first=""):
+        """The "-p PID -- CMD" that runs `first`, sends it a line and prints its answer."""
         script = 'exec </proc/$1/fd/1; echo "$2" >/proc/$1/fd/0; read -r answer && echo "$answer"'
-        return ["-p", self.pid, "--", "sh", "-c", script, "sh", self.pid, line]
+        return ["-p", self.pid, "--", "sh", "-c", first + script, "sh", self.pid, line]
 
     def ask(self, line=""):
         """Sends it a line and returns its answer."""

@@ -53,7 +53,7 @@ def test_the_policy_refuses_and_its_time_is_in_probe_reads():
         path.parent.mkdir(parents=True)
         path.write_text("text\n")
     run = record("-g", "-e", "cpu-clock:k", "-F", 2000, *example("file_policy"), "--",
-                 "sh", "-c", f"cat {private} {deep}; exec {CALLER} {deep} 5000")
+                 "sh", "-c", f"cat {private} {deep}; exec {CALLER} {deep} 10000")
     assert "Operation not permitted" in run.stderr and run.stdout.count("text") == 1
     assert " refused = 1\n" in run.stderr and private.read_text() == "text\n"
 

@@ -103,9 +103,12 @@ def test_names_lines_and_inlined_frames(image, probed, inlined, caller, source):
     assert re.search(rf"{inlined}\b.*\n +{source}:\d+ \(inlined\)", script), script
 
 
-def test_lost_records_cost_frames_but_never_give_wrong_ones():
+def test_lost_records_cost_frames_but_never_give_wrong_ones(workload):
+    target = workload(EXAMPLE, "-w", "-n", 5)
+    # However fast the tool is, it misses some while it is stopped.
+    stall = "kill -STOP $PPID; { sleep 0.1; kill -CONT $PPID; } &"
     result = record(*CHECK_ACCOUNT, "-e", "elwfp:audit_batch", "--call-graph", "dwarf,8192",
-                    "-m", 4, "--", EXAMPLE, "-n", 5)
+                    "-m", 4, "--image", EXAMPLE_ELF, *target.drive(first=stall))
     found = plain_samples()
     lost = int(re.search(r"lost (\d+) samples", result.stderr)[1])
     assert len(found) + lost >= 505 > len(found)
