@@ -235,11 +235,11 @@ struct fault_sample {
 	__u64 ip, addr;
 };
 
-struct __attribute__((packed)) state_sample {
+struct state_sample {
 	struct perf_event_header header;
 	__u64 ip;
 	__u32 raw_size;
-	struct lwfp_enclave_state state;
+	__u8 raw[];
 };
 
 /* By the time that the state is read, the kernel has sent the thread to the vDSO's handler. */
@@ -248,6 +248,7 @@ TEST(the_state_of_a_fault_has_the_ip_of_its_sample)
 	const struct state_sample *record;
 	const struct fault_sample *fault;
 	__u64 sampled_at = 0, state_at = 0;
+	struct lwfp_enclave_state state;
 	struct ring faults, states;
 	__u8 *load;
 
@@ -266,9 +267,11 @@ TEST(the_state_of_a_fault_has_the_ip_of_its_sample)
 	while ((fault = (const struct fault_sample *)next_sample_record(&faults)))
 		if (!fault->addr)
 			sampled_at = fault->ip;
-	while ((record = (const struct state_sample *)next_sample_record(&states)))
-		if (record->state.regs[PERF_REG_X86_IP] == (long)load)
+	while ((record = (const struct state_sample *)next_sample_record(&states))) {
+		memcpy(&state, record->raw, sizeof(state));
+		if (state.regs[PERF_REG_X86_IP] == (long)load)
 			state_at = record->ip;
+	}
 	EXPECT_NE(0, sampled_at);
 	EXPECT_EQ(sampled_at, state_at);
 }
