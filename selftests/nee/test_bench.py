@@ -84,7 +84,8 @@ def test_a_saved_baseline_measures_the_hook_of_another(workload):
     assert "never fired" in refusal("bench", *SHORT, "--baseline", "before.csv")
 
     text = Path("before.csv").read_text()
-    Path("before.csv").write_bytes(("\ufeff" + text.upper() + "\n").replace("\n", "\r\n").encode())
+    saved = ("\ufeff" + text.upper() + "\n").replace("\n", "\r", 100).replace("\n", "\r\n")
+    Path("before.csv").write_bytes(saved.encode())
     workload(HOLDER, DELAY)
     [row] = rows("--baseline", "before.csv")
     assert_is_the_delay(row)

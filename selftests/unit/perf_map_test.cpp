@@ -39,6 +39,7 @@ TEST_F(PerfMap, ReadsEverySpellingAsTheCleanOne)
 	for (const char *text : {
 		     "7fa0 1b JS:*f a.js\n7fc0 8 größe\n",
 		     "\ufeff7fa0 1b JS:*f a.js\r\n7fc0 8 größe\r\n",
+		     "7fa0 1b JS:*f a.js\r7fc0 8 größe\r",
 		     "\n \t\r\n7fa0 1b JS:*f a.js\n\n\n7fc0 8 größe\n\n",
 		     "0x7fa0 0x1b JS:*f a.js\n0X7FC0 0X8 größe\n",
 		     "0000000000007FA0 0000001B JS:*f a.js\n0x00007fc0 08 größe\n",
@@ -59,8 +60,8 @@ TEST_F(PerfMap, WaitsForTheRestOfATornLine)
 {
 	EXPECT_THAT(append("10 8 f\r\n20 1"), ElementsAre("10 8 f"));
 	EXPECT_THAT(append("0 gr\xc3"), IsEmpty());
-	EXPECT_THAT(append("\xb6sse\r"), IsEmpty());
-	EXPECT_THAT(append("\n30 8", true), ElementsAre("20 10 grösse"));
+	EXPECT_THAT(append("\xb6sse\r"), ElementsAre("20 10 grösse"));
+	EXPECT_THAT(append("\n30 8", true), IsEmpty());
 	EXPECT_THAT(append(" last", true), ElementsAre("30 8 last"));
 }
 

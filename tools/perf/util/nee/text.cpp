@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/text.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <cstdio>
 #include <cstdlib>
@@ -87,6 +88,17 @@ std::string_view take_line(std::string_view &text)
 {
 	const std::string_view line = text.substr(0, text.find('\n'));
 	text.remove_prefix(std::min(line.size() + 1, text.size()));
+	return line;
+}
+
+std::string_view take_saved_line(std::string_view &text)
+{
+	const auto ends_line = [](char letter) { return letter == '\n' || letter == '\r'; };
+	const std::string_view line =
+		text.substr(0, std::find_if(text.begin(), text.end(), ends_line) - text.begin());
+	text.remove_prefix(line.size());
+	consume(text, "\r");
+	consume(text, "\n");
 	return line;
 }
 

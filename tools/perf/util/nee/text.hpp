@@ -10,6 +10,8 @@
 
 namespace nee {
 
+constexpr std::string_view BYTE_ORDER_MARK = "\xef\xbb\xbf";
+
 std::string format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 std::string vformat(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));
 
@@ -23,6 +25,8 @@ std::string_view trim(std::string_view text);
 std::string_view take_word(std::string_view &text);
 // Removes the first line, and returns it without its newline.
 std::string_view take_line(std::string_view &text);
+// The same for a file that an editor may have saved: a line ends in LF, CR LF or CR.
+std::string_view take_saved_line(std::string_view &text);
 std::string_view base_name(std::string_view path);
 std::string lower_case(std::string_view text);
 

@@ -81,8 +81,10 @@ public:
 			refresh(process, {}, findings);
 		// Anything but one whole line has waited in a buffer while its code ran.
 		const std::string text = writes_.take(process, hit, file_);
-		const auto line = parse_perf_map_line(text);
-		if (!line || text.find('\n') != text.size() - 1 || foreseen_.size() > MAX_FORESEEN)
+		std::string_view rest = text;
+		const auto line = parse_perf_map_line(take_saved_line(rest));
+		if (!line || !rest.empty() || text.back() != '\n' ||
+		    foreseen_.size() > MAX_FORESEEN)
 			return;
 		foreseen_.insert(hash_of(*line));
 		add(process, *line, true, findings);

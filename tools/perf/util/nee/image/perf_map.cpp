@@ -11,7 +11,6 @@ namespace nee {
 namespace {
 
 constexpr uint64_t TAIL_BYTES = 256;
-constexpr std::string_view BYTE_ORDER_MARK = "\xef\xbb\xbf";
 
 uint64_t modified_ns(const struct stat &status)
 {
@@ -94,7 +93,7 @@ void PerfMapReader::split(std::string_view text, const Visitor &visit)
 {
 	while (!text.empty()) {
 		const size_t before = text.size();
-		const std::string_view piece = take_line(text);
+		const std::string_view piece = take_saved_line(text);
 		if (line_.size() <= MAX_LINE_BYTES)
 			line_ += piece;
 		if (piece.size() < before) {

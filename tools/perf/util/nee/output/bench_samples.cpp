@@ -12,7 +12,6 @@ namespace {
 
 constexpr off_t MAX_FILE_BYTES = 1 << 30;
 constexpr const char *HEADING = "workload,hook,state,round,ns";
-constexpr const char *BYTE_ORDER_MARK = "\xef\xbb\xbf";
 
 enum Column {
 	WORKLOAD,
@@ -67,7 +66,7 @@ Result<SavedBaseline> parse_baseline(std::string_view text, const std::string &w
 
 	consume(text, BYTE_ORDER_MARK);
 	for (size_t number = 1; !text.empty(); number++) {
-		const std::string line = lower_case(trim(take_line(text)));
+		const std::string line = lower_case(trim(take_saved_line(text)));
 		const auto fields = fields_of(line);
 		if (line.empty() || fields[WORKLOAD] == "workload")
 			continue;
