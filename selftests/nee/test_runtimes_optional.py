@@ -80,4 +80,4 @@ def test_dotnets_shared_code_takes_debug_registers(dotnet):
 
 def test_dotnet_is_told_how_to_publish(dotnet):
     run = count_in_dotnet(dotnet, ["Probed.Hot"], status=TOOL_FAILED)
-    assert "DOTNET_PerfMapEnabled" in run.stderr
+    assert "DOTNET_PerfMapEnabled=3" in run.stderr

@@ -28,7 +28,7 @@ constexpr struct {
 	{"libluajit", LUAJIT},
 	{"libjvm", "this JVM names its code only when you run jcmd PID Compiler.perfmap"},
 	{"wasmtime", "wasmtime names its code only with --profile=perfmap"},
-	{"libcoreclr", ".NET names its code only with DOTNET_PerfMapEnabled=1"},
+	{"libcoreclr", ".NET names its code only with DOTNET_PerfMapEnabled=3"},
 };
 
 // The file's name may go on with a version or an extension.
