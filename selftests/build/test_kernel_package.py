@@ -34,6 +34,8 @@ def test_packaged_kernel_boots_with_lwfp(top, scripts_in, tmp_path):
     (checkout / "build/kernel").mkdir(parents=True)
     [image] = tmp_path.glob("unpacked/boot/vmlinuz-*-lwfp")
     shutil.copy(image, checkout / "build/kernel/bzImage")
-    output = run(checkout / "scripts/lab", "--", "sh", "-c", 'uname -r && "$0"',
-                 top / "build/selftests/lwfp/count_test", cwd=checkout)
+    # The guest has a /tmp of its own, which hides any other checkout there.
+    shutil.copy(top / "build/selftests/lwfp/count_test", checkout)
+    output = run(checkout / "scripts/lab", "--", "sh", "-c", "uname -r && ./count_test",
+                 cwd=checkout)
     assert output.split()[0].endswith("-lwfp") and "\nok " in output
