@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """Fixtures for the end-to-end tests, which drive the perf on PATH."""
 
+import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
-from harness import PUPPET, Puppet, Workload
+from harness import NOBODY, PUPPET, Puppet, Workload
 
 
 @pytest.fixture(autouse=True)
@@ -23,6 +26,15 @@ def patient_perf(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PERF_CONFIG", str(config))
         yield
+
+
+@pytest.fixture
+def as_nobody():
+    """Options that run perf as another user: a copy, since the checkout may be closed to them."""
+    with tempfile.TemporaryDirectory() as public:
+        Path(public).chmod(0o755)
+        copy = shutil.copy(shutil.which("perf"), public)
+        yield {"executable": copy, "cwd": public, "env": {}, **NOBODY}
 
 
 @pytest.fixture

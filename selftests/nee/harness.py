@@ -16,6 +16,7 @@ LOADER = IMAGES / "loader"
 NODE = BUILD / "examples/node/run"
 TIMEOUT = 300
 TOOL_FAILED = 125
+NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
 
 def perf(*arguments, status=0, **options):

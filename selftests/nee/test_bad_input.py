@@ -3,14 +3,11 @@
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from harness import PUPPET, TOOL_FAILED, perf, refusal
-
-NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
 
 @pytest.mark.parametrize("event, cause", [
@@ -79,18 +76,13 @@ def test_process_that_is_gone(spawn):
     assert "no process" in refusal("stat", "-e", "elwfp:main", "-p", process.pid)
 
 
-def test_user_can_probe_their_own_process_and_no_other(puppet):
-    public = Path("/dev/shm", f"nee-{os.getpid()}")
-    public.mkdir(mode=0o755)
-    for program in (shutil.which("perf"), PUPPET):
-        shutil.copy(program, public)
+def test_user_can_probe_their_own_process_and_no_other(puppet, as_nobody):
+    shutil.copy(PUPPET, as_nobody["cwd"])
 
     def stat(*target):
-        return subprocess.run(["./perf", "nee", "stat", "-x,", "-e", "elwfp:hot", *target],
-                              cwd=public, env={}, capture_output=True, text=True, **NOBODY)
+        return perf("nee", "stat", "-x,", "-e", "elwfp:hot", *target, status=None, **as_nobody)
 
-    own, other = stat("--", "./puppet", "call hot 5"), stat("-p", str(puppet.pid))
-    shutil.rmtree(public)
+    own, other = stat("--", "./puppet", "call hot 5"), stat("-p", puppet.pid)
     assert own.stderr.startswith("5,,elwfp:hot,")
     assert other.returncode == TOOL_FAILED and "not yours" in other.stderr
     assert len(other.stderr.splitlines()) == 1

@@ -133,8 +133,8 @@ def test_a_kind_that_is_lacking_is_marked():
 
 
 @pytest.mark.slow
-def test_what_a_user_may_not_do_is_said():
-    result = bench("getppid", user=65534)
+def test_what_a_user_may_not_do_is_said(as_nobody):
+    result = bench("getppid", **as_nobody)
     assert "SCHED_FIFO is not permitted" in result.stderr and "no SCHED_FIFO" in result.stdout
 
 

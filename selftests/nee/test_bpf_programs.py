@@ -132,6 +132,6 @@ def test_a_program_that_is_not_there_is_an_error():
 
 
 @pytest.mark.slow
-def test_a_user_is_told_what_is_needed():
-    result = perf("nee", "list", "--bpf-prog", user=65534, status=TOOL_FAILED)
+def test_a_user_is_told_what_is_needed(as_nobody):
+    result = perf("nee", "list", "--bpf-prog", status=TOOL_FAILED, **as_nobody)
     assert "needs root" in result.stderr

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """perf nee doctor: what it finds, and that its remedies work."""
 
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,21 +8,11 @@ import pytest
 
 from harness import json_lines, perf, refusal
 
-NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
-
-def missing(program="perf", **options):
+def missing(**options):
     """The fix for each thing that cannot be done."""
-    output = subprocess.check_output([program, "nee", "doctor", "--json"], text=True, **options)
+    output = subprocess.check_output(["perf", "nee", "doctor", "--json"], text=True, **options)
     return {row["name"]: row["fix"] for row in json_lines(output) if not row["available"]}
-
-
-@pytest.fixture
-def missing_for_nobody():
-    """The checkout may be closed to other users, so they run a copy."""
-    copy = Path(shutil.copy(shutil.which("perf"), "/tmp/perf-for-nobody"))
-    yield lambda: missing(copy, cwd="/", env={}, **NOBODY)
-    copy.unlink()
 
 
 @pytest.fixture
@@ -44,14 +33,14 @@ def test_root_in_the_guest_lacks_at_most_a_pmu():
     assert set(missing()) <= {"pmu"}
 
 
-def test_sysctls_that_it_names_unlock_what_it_says(missing_for_nobody, sysctl):
+def test_sysctls_that_it_names_unlock_what_it_says(as_nobody, sysctl):
     sysctl("kernel.perf_event_paranoid", 2)
     sysctl("kernel.yama.ptrace_scope", 1)
-    fixes = missing_for_nobody()
+    fixes = missing(**as_nobody)
     assert "lwfp" not in fixes and fixes["bpf"] == fixes["uprobes"] == "run as root"
     for name in ["attach", "kernel", "system-wide"]:
         sysctl(*fixes[name].removeprefix("sudo sysctl ").split("="))
-        assert name not in missing_for_nobody()
+        assert name not in missing(**as_nobody)
 
 
 def test_hidden_kernel_names(sysctl):
