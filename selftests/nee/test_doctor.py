@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """perf nee doctor: what it finds, and that its remedies work."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,7 @@ from harness import json_lines, perf, refusal
 
 def missing(**options):
     """The fix for each thing that cannot be done."""
-    output = subprocess.check_output(["perf", "nee", "doctor", "--json"], text=True, **options)
+    output = perf("nee", "doctor", "--json", **options).stdout
     return {row["name"]: row["fix"] for row in json_lines(output) if not row["available"]}
 
 

@@ -11,11 +11,10 @@ from pathlib import Path
 import pytest
 
 from enclaves import EXAMPLE, needs_sgx
-from harness import LOADER, TIMEOUT, count
+from harness import LOADER, NOBODY, TIMEOUT, count
 from usdt import FIXTURES, GUARDED, JAVA, POSTGRES, PYTHON, listed, trace
 
 BUILDS = ["gcc", "gcc-O0", "gcc-no-pie", "gcc-pic", "gcc-library", "clang", "clang-registers"]
-NOBODY = 65534
 
 
 @pytest.mark.parametrize("build", [
@@ -90,7 +89,7 @@ class Postgres:
     """A server that runs as nobody, and listens only on a socket in its own folder."""
 
     def __init__(self, spawn, folder):
-        user = {"user": NOBODY, "group": NOBODY, "extra_groups": [], "cwd": folder}
+        user = {**NOBODY, "cwd": folder}
         subprocess.run([POSTGRES / "initdb", "--no-sync", "--no-locale", "-A", "trust",
                         "-U", "test", "data"], check=True, stdout=subprocess.DEVNULL,
                        timeout=3 * TIMEOUT, **user)
@@ -112,7 +111,7 @@ class Postgres:
 @pytest.fixture
 def postgres(spawn):
     with tempfile.TemporaryDirectory() as folder:
-        shutil.chown(folder, NOBODY, NOBODY)
+        shutil.chown(folder, NOBODY["user"], NOBODY["group"])
         server = Postgres(spawn, folder)
         yield server
         server.process.terminate()
