@@ -157,6 +157,8 @@ static double total(const struct cost *cost)
 void bench_arming(void)
 {
 	struct cost *costs = map_shared(ARRAY_SIZE(rows) * sizeof(*costs));
+	/* Otherwise a row that opens perf's only event waits for the scheduler's hooks. */
+	int first = open_set(0);
 	double speedup, growth;
 
 	must(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 4096, 4096 }));
@@ -173,6 +175,7 @@ void bench_arming(void)
 		printf("  %-28s %8d %10.0f %12.0f %8.0f\n", rows[i].name, rows[i].nr, costs[i].arm,
 		       costs[i].remove, costs[i].bytes);
 	}
+	close(first);
 
 	speedup = total(&costs[EVENTS_1K]) / total(&costs[LWFP_1K]);
 	report_target(speedup >= TARGET_SPEEDUP,

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* How the cost of a hit, and the kernel's memory, grow with the number of sites. */
-#include <linux/membarrier.h>
-
 #include "bench.h"
 
 #define SITES		10000
@@ -78,27 +76,6 @@ void bench_many_sites(void)
 	report_target(worst <= TARGET_GROWTH,
 		      "with 10,000 sites a hit is at most %.2f of that with one: %.3f",
 		      TARGET_GROWTH, worst);
-}
-
-struct memory memory_in_use(void)
-{
-	struct memory memory;
-	char *info, *zones;
-
-	/* Each waits for a grace period, after which what was freed is really gone. */
-	for (int i = 0; i < 3; i++)
-		must(!syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0));
-	write_number("/proc/sys/vm/stat_refresh", 1);
-	info = read_text("/proc/meminfo");
-	zones = read_text("/proc/zoneinfo");
-	memory.slab = sum_of(info, "\nSlab:") * 1024;
-	memory.vmalloc = sum_of(info, "\nVmallocUsed:") * 1024;
-	/* Free pages on a CPU's own list are not part of MemFree. */
-	memory.total = (sum_of(info, "MemTotal:") - sum_of(info, "\nMemFree:")) * 1024 -
-		       sum_of(zones, " count:") * PAGE;
-	free(info);
-	free(zones);
-	return memory;
 }
 
 static double print_bytes_a_site(const struct kind *kind)
