@@ -316,6 +316,9 @@ static void keep_changing(void)
 		soak_count(CHANGES, 1);
 	}
 	close(set);
+	/* This thread goes on to clear what is left, and to report to its parent. */
+	if (soak->short_of_memory)
+		fail_my_allocations(false);
 }
 
 static void be_target(void)
