@@ -14,6 +14,7 @@
 /* Uprobes takes the first few forms. */
 #define UPROBE_FORMS	3
 #define WORKER_NICE	5
+#define UNREADABLE_US	200000
 
 enum { CHANGES = SOAK_FIRST_TALLY, UPROBES, BREAKPOINTS, HEIR_CALLS, SIGNALS, CLASHES };
 
@@ -222,6 +223,19 @@ static void *one_lap(void *unused)
 	return NULL;
 }
 
+/*
+ * Not writable, since uprobes would pass over such a mapping. And not for long,
+ * since until it can be read again they keep restarting the debugger's int3.
+ */
+static void be_unreadable_for_a_while(void)
+{
+	DESPITE_FAILURES(!mprotect(functions, PAGE, PROT_EXEC));
+	counted_lap();
+	lap(FICKLE);
+	usleep(below(UNREADABLE_US));
+	DESPITE_FAILURES(!mprotect(functions, PAGE, PROT_READ | PROT_EXEC));
+}
+
 enum change {
 	FORK, VFORK, FORK_AND_EXEC, VFORK_AND_EXEC, THREAD, PROTECT, ADVISE,
 	/* These are to the page that moves. */
@@ -239,8 +253,7 @@ static void change_process(enum change change)
 		join_thread(thread);
 		return;
 	case PROTECT:
-		/* Uprobes would pass over a mapping that can be written. */
-		DESPITE_FAILURES(!mprotect(functions, PAGE, PROT_EXEC | PROT_READ * !one_in(4)));
+		be_unreadable_for_a_while();
 		return;
 	case ADVISE:
 		DESPITE_FAILURES(!madvise(functions, PAGE, one_in(2) ? MADV_COLD : MADV_PAGEOUT));
