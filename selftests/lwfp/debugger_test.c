@@ -229,4 +229,50 @@ TEST_F(uprobes, a_uprobe_on_a_site)
 	EXPECT_NE(INT3, *self->code);
 }
 
+#define NOP_UPROBES	8
+#define NOP_SITES	200
+
+static _Atomic bool uprobes_passed;
+
+static void *pass_uprobes(void *code)
+{
+	call_triple(code, 1);
+	uprobes_passed = true;
+	return NULL;
+}
+
+static void plant_and_restore_meanwhile(__u8 *code)
+{
+	struct lwfp_site *sites = site_array(code + PAGE / 2, 2, NOP_SITES);
+	int set = open_set(0);
+	pthread_t passing = start_thread(pass_uprobes, code);
+
+	do {
+		must(on_sites(set, LWFP_IOC_ADD, 0, sites, NOP_SITES) == NOP_SITES);
+		must(on_sites(set, LWFP_IOC_REMOVE, 0, sites, NOP_SITES) == NOP_SITES);
+	} while (!uprobes_passed);
+	join_thread(passing);
+	must(!set_info(set).overwritten && !memchr(code, INT3, PAGE));
+}
+
+/* A child takes its parent's uprobes out as it meets them, each by replacing the page. */
+TEST(uprobes_that_remove_themselves_lose_no_write_to_their_page)
+{
+	int file = code_file(ASM(".rept 8; nop; .endr; lea rax, [rdi + 2 * rdi]; ret; nop;"
+				 ".rept 2000; xchg ax, ax; .endr"));
+	__u8 *code = mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0);
+
+	for (int i = 0; i < NOP_UPROBES; i++)
+		ASSERT_LE(0, open_uprobe((struct perf_event_attr){}, file, i));
+	for (long round = scaled(50); round; round--) {
+		struct child child;
+
+		if (start_child(&child)) {
+			plant_and_restore_meanwhile(code);
+			_exit(0);
+		}
+		ASSERT_EQ(0, finish(&child));
+	}
+}
+
 TEST_HARNESS_MAIN
