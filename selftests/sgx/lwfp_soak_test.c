@@ -186,7 +186,20 @@ TEST_F_TIMEOUT(soak, nothing_goes_wrong, SOAK_TIMEOUT)
 	EXPECT_EQ(0, finish(&target));
 }
 
-TEST(nothing_is_left)
+/* A plain TEST() would run before any fixture's, and so before the soak. */
+FIXTURE(afterwards)
+{
+};
+
+FIXTURE_SETUP(afterwards)
+{
+}
+
+FIXTURE_TEARDOWN(afterwards)
+{
+}
+
+TEST_F(afterwards, nothing_is_left)
 {
 	long leaked = leaked_objects();
 
