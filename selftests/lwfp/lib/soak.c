@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The roles of a soak, and their pace. */
+#include <time.h>
+
 #include "soak.h"
 
 #define SECOND_CPU	"/sys/devices/system/cpu/cpu1/online"
 #define LOOK		(WEXITED | WNOHANG | WNOWAIT)
 #define POLL_US		20000
+#define REPORT_S	60
 /* How far one tally may run ahead of the slowest, as a part of its goal. */
 #define LEAD		0.05
 
@@ -98,6 +101,7 @@ void soak_run(void (*role)(void))
 {
 	pid_t roles[SOAK_LANES + 2];
 	siginfo_t ended = {}, target = {};
+	time_t reported = time(NULL);
 
 	own_role = role;
 	for (int lane = 0; lane < SOAK_LANES; lane++)
@@ -108,6 +112,11 @@ void soak_run(void (*role)(void))
 	while (least_progress() < 1 && !ended.si_status) {
 		usleep(5 * POLL_US);
 		must(!waitid(P_ALL, 0, &ended, LOOK));
+		/* A long soak that said nothing could not be told from a hung one. */
+		if (time(NULL) >= reported + REPORT_S) {
+			fprintf(stderr, "# %.1f%% done\n", 100 * least_progress());
+			reported = time(NULL);
+		}
 	}
 	for_each_tally(each)
 		fprintf(stderr, "# %9ld %s\n", each->done, each->name);
