@@ -79,9 +79,6 @@ Result<Counters> Counters::open(const Session &session, const Target &target,
 			session.pid(), [&](const auto &threads) { return all.open_on(threads); }));
 	else
 		NEE_CHECK(all.open_on({target.system_wide ? ALL_THREADS : session.pid()}));
-	for (Counter &counter : all.counters_)
-		counter.stock_before = counter.stock ? counter.stock->totals().count : 0;
-	all.start_ = monotonic_ns();
 	return all;
 }
 
@@ -153,6 +150,9 @@ Status Counters::open_on(const std::vector<pid_t> &threads)
 			}
 		}
 	}
+	for (Counter &counter : counters_)
+		counter.stock_before = counter.stock ? counter.stock->totals().count : 0;
+	start_ = monotonic_ns();
 	return {};
 }
 

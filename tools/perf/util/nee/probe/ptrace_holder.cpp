@@ -15,6 +15,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "nee/probe/system_calls.hpp"
+
 namespace nee {
 namespace {
 
@@ -23,19 +25,6 @@ namespace {
 constexpr unsigned QUIET_CALLS = 256;
 // ...unless a probe still waits for its code; and after this many in any case.
 constexpr unsigned MOST_CALLS = 20000;
-
-// x86-64's numbers; perf builds with a short list that hides the C library's.
-enum SystemCall : uint64_t {
-	WRITE = 1,
-	OPEN = 2,
-	MMAP = 9,
-	MPROTECT = 10,
-	CLONE = 56,
-	VFORK = 58,
-	OPENAT = 257,
-	PKEY_MPROTECT = 329,
-	CLONE3 = 435
-};
 
 constexpr int SYSCALL_STOP = SIGTRAP | 0x80;
 constexpr int EVENT_SHIFT = 8;

@@ -2,30 +2,113 @@
 #include "nee/probe/threads.hpp"
 
 #include <algorithm>
+#include <linux/perf_event.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "nee/probe/system_calls.hpp"
 #include "nee/text.hpp"
 
 namespace nee {
 namespace {
 
 constexpr int ATTEMPTS = 32;
+// Far more CPU time than clone() takes to make a thread.
+constexpr uint64_t CLONE_CPU_NS = 5 * NS_PER_MS;
+// A thread that is starved of CPU time must not hold the run up.
+constexpr uint64_t MOST_WAIT_NS = 250 * NS_PER_MS;
+constexpr useconds_t LOOK_US = 200;
+
+std::string task_folder(pid_t pid)
+{
+	return format("/proc/%d/task", pid);
+}
 
 std::vector<pid_t> threads_of(pid_t pid)
 {
-	return list_ids(format("/proc/%d/task", pid));
+	return list_ids(task_folder(pid));
+}
+
+// A listing can miss threads when one exits under it, but the link count cannot.
+bool has_only(pid_t pid, const std::vector<pid_t> &known)
+{
+	constexpr nlink_t OWN_LINKS = 2;
+
+	for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+		struct stat folder;
+		if (stat(task_folder(pid).c_str(), &folder))
+			return true;
+		const std::vector<pid_t> listed = threads_of(pid);
+		if (!std::includes(known.begin(), known.end(), listed.begin(), listed.end()))
+			return false;
+		if (listed.size() + OWN_LINKS >= folder.st_nlink)
+			return true;
+	}
+	return false;
+}
+
+// Only a thread that is blocked says which system call it is in.
+bool may_be_cloning(pid_t pid, pid_t tid)
+{
+	const std::string folder = format("%s/%d/", task_folder(pid).c_str(), tid);
+	const Result<std::string> stat = read_file(folder + "stat");
+	if (!stat)
+		return false;
+	std::string_view fields = std::string_view(*stat).substr(stat->rfind(')') + 1);
+	if (const std::string_view state = take_word(fields); state != "D")
+		return state == "R";
+
+	const Result<std::string> call = read_file(folder + "syscall");
+	return call && (starts_with(*call, "running") || starts_with(*call, format("%d ", int(CLONE))) ||
+			starts_with(*call, format("%d ", int(CLONE3))));
+}
+
+// clone() decides what a thread inherits, and whether it is traced, before it lists it.
+void await_clones(pid_t pid, const std::vector<pid_t> &threads)
+{
+	perf_event_attr cpu_time = {};
+	cpu_time.size = sizeof(cpu_time);
+	cpu_time.type = PERF_TYPE_SOFTWARE;
+	cpu_time.config = PERF_COUNT_SW_TASK_CLOCK;
+	cpu_time.exclude_kernel = 1; // needs no privilege, and a clock counts that time anyway
+
+	std::vector<std::pair<pid_t, Fd>> clocks;
+	for (const pid_t tid : threads) {
+		if (may_be_cloning(pid, tid))
+			clocks.emplace_back(tid, open_perf_event(cpu_time, tid));
+	}
+	const uint64_t deadline = monotonic_ns() + MOST_WAIT_NS;
+	for (const auto &[tid, clock] : clocks) {
+		uint64_t ran = 0;
+		while (read(clock.get(), &ran, sizeof(ran)) > 0 && ran < CLONE_CPU_NS &&
+		       may_be_cloning(pid, tid) && monotonic_ns() < deadline)
+			usleep(LOOK_US);
+	}
+}
+
+// Whether the process has no other thread, and none that was begun before this call.
+bool are_all_threads(pid_t pid, const std::vector<pid_t> &known)
+{
+	if (!has_only(pid, known))
+		return false;
+	await_clones(pid, known);
+	return has_only(pid, known);
 }
 
 // Seizing stops nobody. A seized thread stops once it has cloned, and so does the clone.
 void seize_threads(pid_t pid)
 {
-	for (bool seized = true; seized;) {
-		seized = false;
-		for (const pid_t tid : threads_of(pid))
+	const uint64_t deadline = monotonic_ns() + MOST_WAIT_NS;
+	std::vector<pid_t> threads;
+	bool seized = false;
+
+	do {
+		threads = threads_of(pid);
+		for (const pid_t tid : threads)
 			seized |= !ptrace(PTRACE_SEIZE, tid, nullptr, PTRACE_O_TRACECLONE);
-	}
+	} while (seized && !are_all_threads(pid, threads) && monotonic_ns() < deadline);
 }
 
 void wait_for_byte_or_close(int socket)
@@ -67,8 +150,7 @@ Status attach_to_threads(pid_t pid, const std::function<Status(const std::vector
 		if (before.empty())
 			return fail("process %d has exited", pid);
 		NEE_CHECK(open(before));
-		const std::vector<pid_t> after = threads_of(pid);
-		if (std::includes(before.begin(), before.end(), after.begin(), after.end()))
+		if (are_all_threads(pid, before))
 			return {};
 		if (!gate)
 			gate.emplace(pid);
