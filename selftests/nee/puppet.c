@@ -99,14 +99,16 @@ static pthread_t start_thread(void *(*body)(void *), long argument)
 }
 
 /* Each runner starts the next, so a wrong inheritance lasts for ever. */
-static void *relay(void *unused)
+static void *relay(void *pause_us)
 {
+	if (pause_us)
+		usleep((long)pause_us);
 	if (relay_left) {
 		call(hot, 1);
 		if (!--relay_left)
 			sem_post(&relay_done);
 	}
-	pthread_detach(start_thread(relay, 0));
+	pthread_detach(start_thread(relay, (long)pause_us));
 	return NULL;
 }
 
@@ -193,7 +195,7 @@ static void obey(char *order)
 			usleep(1000);
 		alarm(0);
 	} else if (!strcmp(verb, "start-relay")) {
-		pthread_detach(start_thread(relay, 0));
+		pthread_detach(start_thread(relay, strtol(word, NULL, 0)));
 	} else if (!strcmp(verb, "relay")) {
 		relay_left = strtol(word, NULL, 0);
 		sem_wait(&relay_done);

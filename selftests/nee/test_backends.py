@@ -61,6 +61,15 @@ def test_threads_that_start_while_attaching(backend, puppet):
     assert run.counts == [own_count(run.stdout)] == [200]
 
 
+@pytest.mark.host
+def test_no_attachment_misses_a_thread_that_is_being_started(puppet):
+    """Only about one attachment in fifty meets a thread as it starts or ends."""
+    backend = option("breakpoint")
+    puppet.ask("start-relay")
+    for _ in range(250):
+        assert count(*backend, *HOT, *puppet.drive("relay 5")).counts == [5]
+
+
 @on(*ALL)
 def test_an_address_is_one_mapping_of_its_file(backend, puppet):
     run = count(*backend, "-e", f"elwfp:{puppet.hot:#x}",

@@ -53,6 +53,14 @@ def test_no_inherit_covers_threads_but_not_children():
     assert samples() == []
 
 
+def test_threads_that_start_during_set_up_are_recorded_or_reported(puppet):
+    puppet.ask("start-relay 40000")
+    for _ in range(3):
+        result = record("-e", "elwfp:hot", *puppet.drive("relay 5"))
+        assert len(samples()) == 5 or "may be missing" in result.stderr
+        assert "Ignored" not in result.stderr
+
+
 def test_the_whole_system():
     record("-a", "-e", "cpu-clock:u", "--", LOADER, "--calls", 200, "--work", 5000, IMAGE)
     assert len(samples("--comms", "loader")) > 10

@@ -148,7 +148,9 @@ Invocation plan(const Session &session, const RunOptions &run, const SamplingOpt
 
 // The child waits for the first byte, so that the gate is shut before it lists the
 // threads. It answers the ping from its main loop, by when its events are enabled.
-Status await_events(Session &session, const Target &target, const Fd &control, PerfChild &record)
+// Returns how many threads may have started between its listing and its opening.
+Result<size_t> await_events(Session &session, const Target &target, const Fd &control,
+			    PerfChild &record)
 {
 	constexpr std::string_view GO_AND_PING = "\nping\n";
 	std::optional<CloneGate> gate;
@@ -158,8 +160,12 @@ Status await_events(Session &session, const Target &target, const Fd &control, P
 		gate.emplace(session.pid());
 	send(control.get(), GO_AND_PING.data(), GO_AND_PING.size(), MSG_NOSIGNAL);
 	NEE_CHECK(session.wait_readable(control.get()));
+	const size_t new_threads = gate ? gate->new_threads() : 0;
+
 	gate.reset();
-	return recv(control.get(), answer, sizeof(answer), 0) > 0 ? Status() : record.wait();
+	if (recv(control.get(), answer, sizeof(answer), 0) <= 0)
+		NEE_CHECK(record.wait());
+	return new_threads;
 }
 
 } // namespace
@@ -189,7 +195,8 @@ Result<Sampled> sample_session(Session &session, const RunOptions &run,
 		}));
 
 	remote.reset();
-	NEE_CHECK(await_events(session, run.target, control, record));
+	const size_t new_threads = NEE_TRY(await_events(session, run.target, control, record));
+
 	NEE_CHECK(invocation.stock.connect(record.pid()));
 
 	// It ends by itself when the target does, which need not end the run.
@@ -208,7 +215,14 @@ Result<Sampled> sample_session(Session &session, const RunOptions &run,
 	if (!ran)
 		return ran.error();
 	NEE_CHECK(invocation.stock.finish(path));
-	return Sampled{probes_of(session, run.events), record.messages(),
+
+	std::vector<std::string> messages = record.messages();
+
+	if (new_threads)
+		messages.push_back(format(
+			"%zu of the target's threads started as the recording was set up, and may be missing from it",
+			new_threads));
+	return Sampled{probes_of(session, run.events), std::move(messages),
 		       invocation.extras.enclave_states, std::move(stops)};
 }
 

@@ -61,8 +61,9 @@ bool may_be_cloning(pid_t pid, pid_t tid)
 		return state == "R";
 
 	const Result<std::string> call = read_file(folder + "syscall");
-	return call && (starts_with(*call, "running") || starts_with(*call, format("%d ", int(CLONE))) ||
-			starts_with(*call, format("%d ", int(CLONE3))));
+	std::string_view words = call ? std::string_view(*call) : "";
+	const std::string_view first = take_word(words);
+	return first == "running" || parse_number(first) == CLONE || parse_number(first) == CLONE3;
 }
 
 // clone() decides what a thread inherits, and whether it is traced, before it lists it.
@@ -120,7 +121,7 @@ void wait_for_byte_or_close(int socket)
 } // namespace
 
 // The tracer is a thread because its exit lets all go; PTRACE_DETACH would have to stop them.
-CloneGate::CloneGate(pid_t pid)
+CloneGate::CloneGate(pid_t pid) : pid_(pid)
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
@@ -132,6 +133,7 @@ CloneGate::CloneGate(pid_t pid)
 		wait_for_byte_or_close(owner.get());
 	});
 	wait_for_byte_or_close(open_.get());
+	old_threads_ = threads_of(pid);
 }
 
 CloneGate::~CloneGate()
@@ -140,6 +142,14 @@ CloneGate::~CloneGate()
 		return;
 	shutdown(open_.get(), SHUT_WR);
 	tracer_.join();
+}
+
+size_t CloneGate::new_threads() const
+{
+	const std::vector<pid_t> threads = threads_of(pid_);
+	return std::count_if(threads.begin(), threads.end(), [&](pid_t tid) {
+		return !std::binary_search(old_threads_.begin(), old_threads_.end(), tid);
+	});
 }
 
 Status attach_to_threads(pid_t pid, const std::function<Status(const std::vector<pid_t> &)> &open)

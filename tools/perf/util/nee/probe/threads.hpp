@@ -12,9 +12,9 @@
 
 namespace nee {
 
-// While it lives, a thread of the process that starts another waits, and so the
-// list of threads stands still. The others run on. It has no effect on a thread
-// that is being debugged. It is itself a thread, so do not fork meanwhile.
+// While it lives, a thread of the process that has started another waits, as does
+// the new one. The others run on. It has no effect on a thread that is being
+// debugged. It is itself a thread, so do not fork meanwhile.
 class CloneGate {
 public:
 	explicit CloneGate(pid_t pid);
@@ -22,7 +22,12 @@ public:
 	CloneGate &operator=(const CloneGate &) = delete;
 	~CloneGate();
 
+	// How many of the process's threads have started since it was shut.
+	size_t new_threads() const;
+
 private:
+	pid_t pid_;
+	std::vector<pid_t> old_threads_;
 	Fd open_; // shut down to end the thread
 	std::thread tracer_;
 };
