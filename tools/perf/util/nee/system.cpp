@@ -88,6 +88,20 @@ std::vector<pid_t> list_ids(const std::string &folder)
 	return ids;
 }
 
+std::vector<pid_t> threads_of(pid_t pid)
+{
+	return list_ids(format("/proc/%d/task", pid));
+}
+
+char thread_state(pid_t pid, pid_t tid)
+{
+	const Result<std::string> stat = read_file(format("/proc/%d/task/%d/stat", pid, tid));
+	if (!stat)
+		return 0;
+	const std::string_view fields = trim(std::string_view(*stat).substr(stat->rfind(')') + 1));
+	return fields.empty() ? '\0' : fields.front();
+}
+
 std::string real_path(const std::string &path)
 {
 	char resolved[PATH_MAX];

@@ -48,6 +48,10 @@ Result<std::string> read_file(const std::string &path);
 Result<Fd> open_regular(const std::string &path, int root = -1, bool follow_link = true);
 // The entries of a folder of /proc that are numbers, in ascending order.
 std::vector<pid_t> list_ids(const std::string &folder);
+// In ascending order.
+std::vector<pid_t> threads_of(pid_t pid);
+// The letter that ps shows, such as R or D; 0 if the thread has gone.
+char thread_state(pid_t pid, pid_t tid);
 // Absolute and without links; or as it is, if there is no such file.
 std::string real_path(const std::string &path);
 

@@ -126,7 +126,7 @@ Result<std::string> Process::read_maps()
 	Result<std::string> text = read_file(proc_path("maps"));
 	if (text && !text->empty())
 		return text;
-	for (const pid_t thread : list_ids(format("/proc/%d/task", pid_))) {
+	for (const pid_t thread : threads_of(pid_)) {
 		live_thread_ = thread;
 		text = read_file(proc_path("maps"));
 		if (!text ? text.error().code == EACCES : !text->empty())

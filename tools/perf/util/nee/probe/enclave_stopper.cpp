@@ -83,9 +83,7 @@ EnclaveStop stop_at(pid_t pid, pid_t tid, const user_regs_struct &r)
 // One that has gone to sleep since its tick is in a system call, which a stop would disturb.
 bool is_running(pid_t pid, pid_t tid)
 {
-	const Result<std::string> stat = read_file(format("/proc/%d/task/%d/stat", pid, tid));
-
-	return stat && starts_with(std::string_view(*stat).substr(stat->rfind(')') + 1), " R");
+	return thread_state(pid, tid) == 'R';
 }
 
 // Some calls, such as epoll_wait, fail at any stop. A signal's handler still makes them.

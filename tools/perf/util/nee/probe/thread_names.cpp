@@ -15,7 +15,7 @@ constexpr size_t EXITED_THREADS_KEPT = 1024;
 void ThreadNames::read(pid_t pid)
 {
 	for (const pid_t process : pid ? std::vector{pid} : list_ids("/proc")) {
-		for (const pid_t tid : list_ids(format("/proc/%d/task", process)))
+		for (const pid_t tid : threads_of(process))
 			of(tid);
 	}
 }

@@ -21,16 +21,6 @@ constexpr uint64_t CLONE_CPU_NS = 5 * NS_PER_MS;
 constexpr uint64_t MOST_WAIT_NS = 250 * NS_PER_MS;
 constexpr useconds_t LOOK_US = 200;
 
-std::string task_folder(pid_t pid)
-{
-	return format("/proc/%d/task", pid);
-}
-
-std::vector<pid_t> threads_of(pid_t pid)
-{
-	return list_ids(task_folder(pid));
-}
-
 // A listing can miss threads when one exits under it, but the link count cannot.
 bool has_only(pid_t pid, const std::vector<pid_t> &known)
 {
@@ -38,7 +28,7 @@ bool has_only(pid_t pid, const std::vector<pid_t> &known)
 
 	for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
 		struct stat folder;
-		if (stat(task_folder(pid).c_str(), &folder))
+		if (stat(format("/proc/%d/task", pid).c_str(), &folder))
 			return true;
 		const std::vector<pid_t> listed = threads_of(pid);
 		if (!std::includes(known.begin(), known.end(), listed.begin(), listed.end()))
@@ -52,15 +42,10 @@ bool has_only(pid_t pid, const std::vector<pid_t> &known)
 // Only a thread that is blocked says which system call it is in.
 bool may_be_cloning(pid_t pid, pid_t tid)
 {
-	const std::string folder = format("%s/%d/", task_folder(pid).c_str(), tid);
-	const Result<std::string> stat = read_file(folder + "stat");
-	if (!stat)
-		return false;
-	std::string_view fields = std::string_view(*stat).substr(stat->rfind(')') + 1);
-	if (const std::string_view state = take_word(fields); state != "D")
-		return state == "R";
+	if (const char state = thread_state(pid, tid); state != 'D')
+		return state == 'R';
 
-	const Result<std::string> call = read_file(folder + "syscall");
+	const Result<std::string> call = read_file(format("/proc/%d/task/%d/syscall", pid, tid));
 	std::string_view words = call ? std::string_view(*call) : "";
 	const std::string_view first = take_word(words);
 	return first == "running" || parse_number(first) == CLONE || parse_number(first) == CLONE3;
