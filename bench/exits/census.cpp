@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <set>
 
-#include "nee/image/exits.hpp"
+#include "nee/image/flow/exits.hpp"
 #include "nee/output/json.hpp"
 
 using namespace nee;

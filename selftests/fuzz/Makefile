@@ -4,9 +4,9 @@ O ?= $(abspath ../../build/selftests/fuzz)
 TOOL := ../../tools/perf/util/nee
 
 # These get the sanitizers. The rest of the tool is linked as perf's build made it.
-PARSERS := text probe/event_spec probe/scanner probe/filter probe/fetch probe/hit_layout \
+PARSERS := base/text probe/event_spec expr/scanner expr/filter probe/fetch probe/hit_layout \
 	image/usdt_arguments image/perf_map image/jitdump image/jit_object \
-	env/debugger_lists env/gdb_jit_code env/generated_code
+	env/sgx/debugger_lists env/runtimes/gdb_jit_code env/runtimes/generated_code
 SANITIZE := -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 CXXFLAGS := -std=gnu++17 -gline-tables-only -fno-exceptions -fno-rtti -fno-sanitize=vptr \
 	-D_GLIBCXX_ASSERTIONS -Wall -Wextra -Werror -MMD -I$(TOOL)/.. -I../../include/uapi
@@ -17,7 +17,7 @@ all: $(FUZZERS)
 
 # With many bits of ASLR, a PIE can land on the sanitizer's own memory.
 $(FUZZERS): %: %.o $(O)/parsers.a $(O)/../unit/libnee.a
-	clang++ $(SANITIZE) -fuse-ld=lld -no-pie -o $@ $^ -ldw -lelf -lcapstone -lz
+	clang++ $(SANITIZE) -fuse-ld=lld -no-pie -o $@ $^ -ldw -lelf -lcapstone -llzma -ldebuginfod -lz
 
 $(O)/parsers.a: $(OBJECTS)
 	$(RM) $@

@@ -3,7 +3,7 @@
 
 #include <climits>
 
-#include "nee/env/debugger_lists.hpp"
+#include "nee/env/sgx/debugger_lists.hpp"
 
 // The input is the target's memory, and starts with the head of each runtime's list.
 void nee::fuzz(std::string_view input)

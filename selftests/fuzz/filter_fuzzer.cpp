@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "fuzz.hpp"
 
-#include "nee/probe/filter.hpp"
+#include "nee/expr/filter.hpp"
 
 void nee::fuzz(std::string_view input)
 {

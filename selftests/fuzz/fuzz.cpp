@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "nee/base/text.hpp"
 #include "nee/image/usdt_arguments.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -5,8 +5,8 @@
 #include <cassert>
 #include <string_view>
 
-#include "nee/env/process.hpp"
-#include "nee/image/operand.hpp"
+#include "nee/expr/operand.hpp"
+#include "nee/target/process.hpp"
 
 namespace nee {
 

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "nee/env/gdb_jit_code.hpp"
+#include "nee/env/runtimes/gdb_jit_code.hpp"
 
 // Only their symbols are used, which make this program pass for a runtime.
 // NOLINTBEGIN

@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 #include <random>
 
-#include "nee/bpf/statistics.hpp"
+#include "nee/hookcost/statistics.hpp"
 
 namespace nee {
 namespace {

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/bpf_profile.hpp"
+#include "nee/record/bpf_profile.hpp"
 
 #include <gmock/gmock.h>
 #include <linux/perf_event.h>
 
-#include "nee/text.hpp"
+#include "nee/base/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/call_pairs.hpp"
+#include "nee/measure/call_pairs.hpp"
 
 #include <gtest/gtest.h>
 #include <random>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/exits.hpp"
+#include "nee/image/flow/exits.hpp"
 
 #include <gmock/gmock.h>
 #include <random>

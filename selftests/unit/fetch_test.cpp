@@ -5,7 +5,7 @@
 #include <random>
 #include <unistd.h>
 
-#include "nee/probe/filter.hpp"
+#include "nee/expr/filter.hpp"
 
 namespace nee {
 namespace {

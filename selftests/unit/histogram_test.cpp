@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/histogram.hpp"
+#include "nee/base/histogram.hpp"
 
 #include <algorithm>
 #include <gtest/gtest.h>

@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "nee/system.hpp"
-#include "nee/text.hpp"
+#include "nee/base/system.hpp"
+#include "nee/base/text.hpp"
 
 namespace nee {
 namespace {

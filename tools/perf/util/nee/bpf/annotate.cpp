@@ -7,9 +7,9 @@
 #include <map>
 #include <memory>
 
+#include "nee/arch/x86_64/instructions.hpp"
+#include "nee/base/text.hpp"
 #include "nee/bridge/annotation.h"
-#include "nee/image/instructions.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

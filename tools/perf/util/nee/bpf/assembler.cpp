@@ -6,8 +6,8 @@
 #include <bpf/libbpf.h>
 #include <memory>
 
+#include "nee/base/text.hpp"
 #include "nee/bpf/object.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

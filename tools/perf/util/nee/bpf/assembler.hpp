@@ -6,8 +6,8 @@
 #include <linux/bpf.h>
 #include <vector>
 
-#include "nee/result.hpp"
-#include "nee/system.hpp"
+#include "nee/base/result.hpp"
+#include "nee/base/system.hpp"
 
 namespace nee {
 

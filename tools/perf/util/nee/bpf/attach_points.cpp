@@ -10,8 +10,8 @@
 #include <net/if.h>
 #include <unistd.h>
 
-#include "nee/bpf/loaded_programs.hpp"
-#include "nee/text.hpp"
+#include "nee/base/text.hpp"
+#include "nee/hookcost/loaded_programs.hpp"
 
 namespace nee {
 namespace {

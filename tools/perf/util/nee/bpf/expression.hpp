@@ -4,7 +4,7 @@
 #define PERF_NEE_BPF_EXPRESSION_HPP
 
 #include "nee/bpf/assembler.hpp"
-#include "nee/image/operand.hpp"
+#include "nee/expr/operand.hpp"
 
 namespace nee {
 

@@ -11,8 +11,8 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "nee/base/text.hpp"
 #include "nee/bpf/expression.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

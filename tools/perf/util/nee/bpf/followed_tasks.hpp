@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "nee/bpf/assembler.hpp"
-#include "nee/image/operand.hpp"
+#include "nee/expr/operand.hpp"
 
 namespace nee {
 

@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <unordered_set>
 
-#include "nee/text.hpp"
+#include "nee/base/text.hpp"
 
 namespace nee {
 namespace {

@@ -10,9 +10,9 @@
 #include <net/if.h>
 #include <unistd.h>
 
+#include "nee/base/system.hpp"
+#include "nee/base/text.hpp"
 #include "nee/bpf/verifier_log.hpp"
-#include "nee/system.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

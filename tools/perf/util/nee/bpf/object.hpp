@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "nee/result.hpp"
+#include "nee/base/result.hpp"
 
 struct bpf_link;
 struct bpf_map;

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <sys/mman.h>
 
-#include "nee/image/statements.hpp"
+#include "nee/expr/statements.hpp"
 
 namespace nee {
 namespace {

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "nee/bpf/assembler.hpp"
-#include "nee/image/operand.hpp"
+#include "nee/expr/operand.hpp"
 
 namespace nee {
 

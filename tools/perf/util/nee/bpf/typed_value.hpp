@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "nee/image/operand.hpp"
+#include "nee/expr/operand.hpp"
 
 struct btf;
 

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "nee/text.hpp"
+#include "nee/base/text.hpp"
 
 namespace nee {
 namespace {

@@ -5,10 +5,10 @@
 #include <set>
 #include <unistd.h>
 
+#include "nee/base/text.hpp"
 #include "nee/bpf/object.hpp"
 #include "nee/cmd/commands.hpp"
-#include "nee/probe/command.hpp"
-#include "nee/text.hpp"
+#include "nee/target/command.hpp"
 
 namespace nee {
 namespace {

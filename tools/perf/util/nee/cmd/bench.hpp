@@ -2,8 +2,8 @@
 #ifndef PERF_NEE_CMD_BENCH_HPP
 #define PERF_NEE_CMD_BENCH_HPP
 
+#include "nee/hookcost/bench_samples.hpp"
 #include "nee/output/bench_report.hpp"
-#include "nee/output/bench_samples.hpp"
 
 namespace nee {
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <cinttypes>
 
-#include "nee/bpf/counting_hooks.hpp"
 #include "nee/cmd/bench.hpp"
+#include "nee/hookcost/counting_hooks.hpp"
 
 namespace nee {
 

@@ -2,9 +2,9 @@
 #include <cinttypes>
 #include <cmath>
 
+#include "nee/base/text.hpp"
 #include "nee/cmd/bench.hpp"
 #include "nee/cmd/options.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

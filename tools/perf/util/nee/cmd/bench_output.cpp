@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <cstdio>
 
+#include "nee/base/text.hpp"
 #include "nee/cmd/bench.hpp"
 #include "nee/cmd/commands.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 

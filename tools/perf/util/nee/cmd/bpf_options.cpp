@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "nee/backend/backend.hpp"
+#include "nee/base/text.hpp"
 #include "nee/cmd/commands.hpp"
 #include "nee/output/bpf_maps.hpp"
-#include "nee/probe/backend.hpp"
 #include "nee/probe/bpf_probes.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <cstdio>
 
+#include "nee/base/text.hpp"
 #include "nee/probe/session.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 

@@ -4,8 +4,8 @@
 
 #include <string>
 
+#include "nee/base/result.hpp"
 #include "nee/bridge/options.h"
-#include "nee/result.hpp"
 
 namespace nee {
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "nee/backend/backend.hpp"
 #include "nee/env/process_code.hpp"
-#include "nee/probe/backend.hpp"
 #include "nee/probe/target.hpp"
 
 namespace nee {

@@ -3,17 +3,17 @@
 #include <cstdio>
 #include <map>
 
+#include "nee/backend/backend.hpp"
+#include "nee/base/text.hpp"
 #include "nee/bpf/attach_points.hpp"
-#include "nee/bpf/loaded_programs.hpp"
 #include "nee/cmd/commands.hpp"
 #include "nee/cmd/options.hpp"
 #include "nee/env/process_code.hpp"
+#include "nee/hookcost/loaded_programs.hpp"
 #include "nee/image/name_pattern.hpp"
 #include "nee/output/enclave_listing.hpp"
 #include "nee/output/listing.hpp"
 #include "nee/output/program_listing.hpp"
-#include "nee/probe/backend.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

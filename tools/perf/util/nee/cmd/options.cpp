@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <cinttypes>
 
+#include "nee/base/text.hpp"
 #include "nee/bridge/options.h"
 #include "nee/cmd/bpf_options.hpp"
+#include "nee/expr/filter.hpp"
 #include "nee/probe/fetch.hpp"
-#include "nee/probe/filter.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

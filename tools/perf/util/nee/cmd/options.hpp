@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "nee/base/result.hpp"
 #include "nee/probe/event_spec.hpp"
 #include "nee/probe/target.hpp"
-#include "nee/result.hpp"
 
 namespace nee {
 

@@ -4,16 +4,16 @@
 #include <optional>
 #include <unistd.h>
 
+#include "nee/base/pending_file.hpp"
+#include "nee/base/text.hpp"
 #include "nee/cmd/bpf_options.hpp"
 #include "nee/cmd/commands.hpp"
 #include "nee/cmd/options.hpp"
 #include "nee/cmd/record_bpf.hpp"
-#include "nee/cmd/record_sampler.hpp"
-#include "nee/cmd/record_signals.hpp"
 #include "nee/output/flamegraph.hpp"
-#include "nee/output/pending_file.hpp"
-#include "nee/output/perf_data.hpp"
-#include "nee/text.hpp"
+#include "nee/record/perf_data.hpp"
+#include "nee/record/sampler.hpp"
+#include "nee/record/signals.hpp"
 
 namespace nee {
 namespace {

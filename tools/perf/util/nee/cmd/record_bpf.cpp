@@ -6,8 +6,8 @@
 #include <linux/bpf.h>
 #include <linux/perf_event.h>
 
+#include "nee/base/text.hpp"
 #include "nee/cmd/commands.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -2,9 +2,9 @@
 #ifndef PERF_NEE_CMD_RECORD_BPF_HPP
 #define PERF_NEE_CMD_RECORD_BPF_HPP
 
-#include "nee/bpf/loaded_programs.hpp"
-#include "nee/cmd/record_sampler.hpp"
-#include "nee/output/bpf_profile.hpp"
+#include "nee/hookcost/loaded_programs.hpp"
+#include "nee/record/bpf_profile.hpp"
+#include "nee/record/sampler.hpp"
 
 namespace nee {
 

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "nee/base/text.hpp"
 #include "nee/cmd/commands.hpp"
-#include "nee/probe/counters.hpp"
+#include "nee/measure/counters.hpp"
 #include "nee/probe/enclave_events.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <string>
 
+#include "nee/base/system.hpp"
 #include "nee/cmd/options.hpp"
 #include "nee/output/counts.hpp"
-#include "nee/system.hpp"
 
 namespace nee {
 

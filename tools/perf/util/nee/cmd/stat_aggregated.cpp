@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <cinttypes>
 
+#include "nee/base/text.hpp"
 #include "nee/cmd/commands.hpp"
+#include "nee/measure/aggregation.hpp"
+#include "nee/measure/counters.hpp"
 #include "nee/output/latency.hpp"
 #include "nee/output/values.hpp"
-#include "nee/probe/aggregation.hpp"
-#include "nee/probe/counters.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <deque>
 
+#include "nee/base/text.hpp"
 #include "nee/bpf/attach_points.hpp"
 #include "nee/cmd/commands.hpp"
 #include "nee/cmd/stat.hpp"
 #include "nee/output/program_runs.hpp"
 #include "nee/probe/session.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <cinttypes>
 
+#include "nee/base/text.hpp"
 #include "nee/cmd/commands.hpp"
+#include "nee/measure/call_pairs.hpp"
+#include "nee/measure/counters.hpp"
+#include "nee/measure/hit_cost.hpp"
+#include "nee/measure/hit_stream.hpp"
 #include "nee/output/latency.hpp"
-#include "nee/probe/call_pairs.hpp"
-#include "nee/probe/counters.hpp"
-#include "nee/probe/hit_cost.hpp"
-#include "nee/probe/hit_stream.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

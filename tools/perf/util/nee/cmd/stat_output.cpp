@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "nee/base/text.hpp"
 #include "nee/cmd/bpf_options.hpp"
 #include "nee/cmd/stat.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 

@@ -6,14 +6,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "nee/base/text.hpp"
 #include "nee/cmd/bpf_options.hpp"
 #include "nee/cmd/commands.hpp"
 #include "nee/cmd/options.hpp"
+#include "nee/measure/hit_stream.hpp"
 #include "nee/output/hit_lines.hpp"
 #include "nee/output/line_writer.hpp"
 #include "nee/output/tracepoints.hpp"
-#include "nee/probe/hit_stream.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -3,12 +3,12 @@
 #include <cstdio>
 #include <cstring>
 
+#include "nee/base/text.hpp"
 #include "nee/cmd/commands.hpp"
 #include "nee/cmd/inspection.hpp"
 #include "nee/cmd/options.hpp"
 #include "nee/image/usdt_pattern.hpp"
 #include "nee/output/usdt_listing.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "nee/env/hooks.hpp"
-#include "nee/env/process.hpp"
 #include "nee/image/elf.hpp"
+#include "nee/target/process.hpp"
 
 namespace nee {
 

@@ -2,8 +2,8 @@
 #ifndef PERF_NEE_ENV_HOOKS_HPP
 #define PERF_NEE_ENV_HOOKS_HPP
 
-#include "nee/env/process.hpp"
-#include "nee/image/operand.hpp"
+#include "nee/expr/operand.hpp"
+#include "nee/target/process.hpp"
 
 namespace nee {
 

@@ -7,8 +7,8 @@
 #include <set>
 #include <unistd.h>
 
-#include "nee/env/enclave.hpp"
-#include "nee/text.hpp"
+#include "nee/base/text.hpp"
+#include "nee/env/sgx/enclave.hpp"
 
 namespace nee {
 namespace {

@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
-#include "nee/env/gdb_jit_code.hpp"
-#include "nee/env/hotspot_code.hpp"
-#include "nee/env/jitdump_code.hpp"
-#include "nee/env/perf_map_code.hpp"
+#include "nee/env/runtimes/gdb_jit_code.hpp"
+#include "nee/env/runtimes/hotspot_code.hpp"
+#include "nee/env/runtimes/jitdump_code.hpp"
+#include "nee/env/runtimes/perf_map_code.hpp"
 
 namespace nee {
 

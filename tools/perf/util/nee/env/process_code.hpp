@@ -5,10 +5,10 @@
 #include <memory>
 #include <vector>
 
-#include "nee/env/enclaves.hpp"
 #include "nee/env/environment.hpp"
 #include "nee/env/loaded_images.hpp"
 #include "nee/env/mapped_files.hpp"
+#include "nee/env/sgx/enclaves.hpp"
 
 namespace nee {
 

@@ -6,8 +6,8 @@
 #include <gelf.h>
 #include <zlib.h>
 
+#include "nee/base/text.hpp"
 #include "nee/image/elf_sections.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -10,22 +10,13 @@
 #include <string_view>
 #include <vector>
 
-#include "nee/result.hpp"
-#include "nee/system.hpp"
+#include "nee/base/range.hpp"
+#include "nee/base/result.hpp"
+#include "nee/base/system.hpp"
 
 struct Elf;
 
 namespace nee {
-
-// The addresses from start up to, and not including, end.
-struct Range {
-	uint64_t start = 0;
-	uint64_t end = 0;
-
-	uint64_t size() const { return end - start; }
-	bool holds(uint64_t address) const { return address >= start && address < end; }
-	bool overlaps(const Range &other) const { return start < other.end && other.start < end; }
-};
 
 // A PT_LOAD. Its bytes are within the file.
 struct Segment {

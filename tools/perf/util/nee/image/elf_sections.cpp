@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "nee/text.hpp"
+#include "nee/base/text.hpp"
 
 namespace nee {
 namespace {

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "nee/text.hpp"
+#include "nee/base/text.hpp"
 
 namespace nee {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "nee/base/text.hpp"
 #include "nee/image/elf_sections.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

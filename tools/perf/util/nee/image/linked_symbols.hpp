@@ -6,8 +6,8 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "nee/image/dwarf/static_symbols.hpp"
 #include "nee/image/elf.hpp"
-#include "nee/image/static_symbols.hpp"
 
 namespace nee {
 

@@ -5,8 +5,8 @@
 #include <fnmatch.h>
 #include <numeric>
 
+#include "nee/base/text.hpp"
 #include "nee/image/plain_names.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

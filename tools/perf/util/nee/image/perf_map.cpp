@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "nee/system.hpp"
-#include "nee/text.hpp"
+#include "nee/base/system.hpp"
+#include "nee/base/text.hpp"
 
 namespace nee {
 namespace {

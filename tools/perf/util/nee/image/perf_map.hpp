@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "nee/result.hpp"
+#include "nee/base/result.hpp"
 
 namespace nee {
 

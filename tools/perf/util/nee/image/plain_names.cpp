@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <cxxabi.h>
 
-#include "nee/text.hpp"
+#include "nee/base/text.hpp"
 
 namespace nee {
 namespace {

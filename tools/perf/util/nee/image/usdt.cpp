@@ -11,9 +11,9 @@
 #include <cinttypes>
 #include <cstring>
 
+#include "nee/base/text.hpp"
 #include "nee/image/elf_sections.hpp"
 #include "nee/image/usdt_arguments.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
+#include "nee/expr/operand.hpp"
 #include "nee/image/elf.hpp"
 #include "nee/image/linked_symbols.hpp"
-#include "nee/image/operand.hpp"
 
 namespace nee {
 

@@ -16,7 +16,7 @@
 #include <asm/perf_regs.h>
 #include <optional>
 
-#include "nee/text.hpp"
+#include "nee/base/text.hpp"
 
 namespace nee {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <cinttypes>
 
+#include "nee/base/text.hpp"
 #include "nee/output/json.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

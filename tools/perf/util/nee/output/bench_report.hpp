@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "nee/bpf/bench_method.hpp"
+#include "nee/hookcost/bench_method.hpp"
 
 namespace nee {
 

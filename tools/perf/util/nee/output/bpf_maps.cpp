@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/output/bpf_maps.hpp"
 
+#include "nee/base/text.hpp"
 #include "nee/output/json.hpp"
 #include "nee/output/values.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

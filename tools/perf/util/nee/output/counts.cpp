@@ -4,9 +4,9 @@
 #include <cinttypes>
 #include <cmath>
 
+#include "nee/base/system.hpp"
+#include "nee/base/text.hpp"
 #include "nee/output/json.hpp"
-#include "nee/system.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

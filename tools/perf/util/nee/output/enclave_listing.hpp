@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "nee/env/enclave.hpp"
+#include "nee/env/sgx/enclave.hpp"
 
 namespace nee {
 

@@ -8,10 +8,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "nee/base/text.hpp"
 #include "nee/bridge/record.h"
 #include "nee/output/json.hpp"
-#include "nee/output/perf_child.hpp"
-#include "nee/text.hpp"
+#include "nee/record/perf_child.hpp"
 
 namespace nee {
 namespace {

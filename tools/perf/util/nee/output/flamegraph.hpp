@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "nee/output/pending_file.hpp"
+#include "nee/base/pending_file.hpp"
 
 namespace nee {
 

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/output/hit_lines.hpp"
 
+#include "nee/base/text.hpp"
 #include "nee/image/plain_names.hpp"
 #include "nee/output/json.hpp"
 #include "nee/output/tracepoints.hpp"
 #include "nee/output/values.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

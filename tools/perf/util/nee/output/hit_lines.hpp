@@ -4,8 +4,8 @@
 
 #include <string>
 
+#include "nee/measure/hit_stream.hpp"
 #include "nee/probe/hit_layout.hpp"
-#include "nee/probe/hit_stream.hpp"
 
 namespace nee {
 

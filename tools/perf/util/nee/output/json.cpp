@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/output/json.hpp"
 
-#include "nee/text.hpp"
+#include "nee/base/text.hpp"
 
 namespace nee {
 

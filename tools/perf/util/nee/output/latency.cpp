@@ -5,7 +5,7 @@
 #include <cinttypes>
 #include <numeric>
 
-#include "nee/text.hpp"
+#include "nee/base/text.hpp"
 
 namespace nee {
 namespace {

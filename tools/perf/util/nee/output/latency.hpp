@@ -4,8 +4,8 @@
 
 #include <string>
 
+#include "nee/base/histogram.hpp"
 #include "nee/output/counts.hpp"
-#include "nee/output/histogram.hpp"
 
 namespace nee {
 

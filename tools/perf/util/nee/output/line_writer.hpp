@@ -8,7 +8,7 @@
 #include <string_view>
 #include <thread>
 
-#include "nee/result.hpp"
+#include "nee/base/result.hpp"
 
 namespace nee {
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/output/program_listing.hpp"
 
+#include "nee/base/text.hpp"
 #include "nee/output/json.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 

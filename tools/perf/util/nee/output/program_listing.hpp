@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "nee/bpf/loaded_programs.hpp"
+#include "nee/hookcost/loaded_programs.hpp"
 
 namespace nee {
 

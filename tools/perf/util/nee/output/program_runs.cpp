@@ -5,8 +5,8 @@
 #include <cinttypes>
 #include <cmath>
 
+#include "nee/base/text.hpp"
 #include "nee/output/json.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

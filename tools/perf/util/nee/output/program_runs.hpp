@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "nee/bpf/run_timer.hpp"
+#include "nee/hookcost/run_timer.hpp"
 #include "nee/output/counts.hpp"
 
 namespace nee {

@@ -7,10 +7,10 @@ extern "C" {
 #include <traceevent/event-parse.h>
 }
 
+#include "nee/base/system.hpp"
+#include "nee/base/text.hpp"
 #include "nee/output/json.hpp"
 #include "nee/output/values.hpp"
-#include "nee/system.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <cinttypes>
 
+#include "nee/base/text.hpp"
 #include "nee/image/usdt_arguments.hpp"
 #include "nee/output/json.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -14,9 +14,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "nee/probe/backend.hpp"
-#include "nee/system.hpp"
-#include "nee/text.hpp"
+#include "nee/backend/backend.hpp"
+#include "nee/base/system.hpp"
+#include "nee/base/text.hpp"
 
 // perf's own copy of the list of system calls lacks it.
 #ifndef __NR_bpf

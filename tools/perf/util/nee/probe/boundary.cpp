@@ -3,7 +3,7 @@
 
 #include <cinttypes>
 
-#include "nee/image/instructions.hpp"
+#include "nee/arch/x86_64/instructions.hpp"
 
 namespace nee {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "nee/probe/backend.hpp"
+#include "nee/backend/backend.hpp"
 #include "nee/probe/event_spec.hpp"
 #include "nee/probe/target.hpp"
 

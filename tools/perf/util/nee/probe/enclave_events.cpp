@@ -5,10 +5,10 @@
 #include <cinttypes>
 #include <unistd.h>
 
-#include "nee/image/instructions.hpp"
-#include "nee/image/unwind.hpp"
-#include "nee/probe/filter.hpp"
-#include "nee/text.hpp"
+#include "nee/arch/x86_64/instructions.hpp"
+#include "nee/base/text.hpp"
+#include "nee/expr/filter.hpp"
+#include "nee/image/dwarf/unwind.hpp"
 
 namespace nee {
 namespace {

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "nee/backend/backend.hpp"
 #include "nee/env/process_code.hpp"
-#include "nee/image/enclu.hpp"
-#include "nee/probe/backend.hpp"
+#include "nee/env/sgx/enclu.hpp"
 #include "nee/probe/event_spec.hpp"
 #include "nee/probe/target.hpp"
 

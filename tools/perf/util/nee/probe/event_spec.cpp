@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/probe/event_spec.hpp"
 
-#include "nee/text.hpp"
+#include "nee/base/text.hpp"
 
 namespace nee {
 namespace {

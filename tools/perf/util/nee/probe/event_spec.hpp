@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "nee/image/operand.hpp"
-#include "nee/result.hpp"
+#include "nee/base/result.hpp"
+#include "nee/expr/operand.hpp"
 
 namespace nee {
 

@@ -3,9 +3,9 @@
 
 #include <asm/perf_regs.h>
 
+#include "nee/base/text.hpp"
+#include "nee/expr/scanner.hpp"
 #include "nee/probe/hit_layout.hpp"
-#include "nee/probe/scanner.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

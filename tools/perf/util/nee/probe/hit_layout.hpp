@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "nee/image/operand.hpp"
+#include "nee/expr/operand.hpp"
 #include "nee/probe/locator.hpp"
 
 namespace nee {

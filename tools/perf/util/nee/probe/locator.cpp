@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/probe/locator.hpp"
 
-#include "nee/text.hpp"
+#include "nee/base/text.hpp"
 
 namespace nee {
 

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "nee/env/process_code.hpp"
-#include "nee/image/exits.hpp"
+#include "nee/expr/operand.hpp"
+#include "nee/image/flow/exits.hpp"
 #include "nee/image/name_pattern.hpp"
-#include "nee/image/operand.hpp"
 #include "nee/probe/event_spec.hpp"
 
 namespace nee {
@@ -40,8 +40,9 @@ struct SitePlan {
 };
 
 struct Plan {
-	std::vector<SitePlan> sites;	 // no two at one address
-	std::vector<std::string> doubts; // why calls may be missed, for the user
+	std::vector<SitePlan> sites;	       // no two at one address
+	std::vector<std::string> doubts;       // why calls may be missed, for the user
+	std::vector<std::string> inexact = {}; // why these sites cannot give the number of calls
 };
 
 // Turns one kind of event into sites.

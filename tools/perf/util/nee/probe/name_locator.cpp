@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <map>
 
-#include "nee/image/exits.hpp"
-#include "nee/image/parameters.hpp"
+#include "nee/base/text.hpp"
+#include "nee/image/dwarf/parameters.hpp"
+#include "nee/image/flow/exits.hpp"
 #include "nee/probe/boundary.hpp"
 #include "nee/probe/locator.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -5,11 +5,11 @@
 #include <asm/perf_regs.h>
 #include <cinttypes>
 
+#include "nee/base/text.hpp"
+#include "nee/expr/filter.hpp"
 #include "nee/probe/boundary.hpp"
 #include "nee/probe/bpf_probes.hpp"
 #include "nee/probe/fetch.hpp"
-#include "nee/probe/filter.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {
@@ -91,6 +91,8 @@ Result<std::vector<SiteRequest>> Probe::requests(const ProcessCode &code, const 
 		plan.doubts.push_back(std::string(match.symbol.name) +
 				      "'s tail calls are left out: " + left_out->message);
 
+	for (const std::string &cause : plan.inexact)
+		mark_inexact(cause);
 	std::vector<std::string> &doubts = outcome_.doubts;
 	for (const std::string &doubt : plan.doubts) {
 		if (std::find(doubts.begin(), doubts.end(), doubt) == doubts.end() &&
@@ -146,6 +148,21 @@ Result<SiteRequest> Probe::request(const Scope &scope, const Symbol &symbol)
 			    first});
 	request.cookie = layouts_.size();
 	return request;
+}
+
+void Probe::mark_inexact(const std::string &cause)
+{
+	if (inexact_.size() < MAX_DOUBTS &&
+	    std::find(inexact_.begin(), inexact_.end(), cause) == inexact_.end())
+		inexact_.push_back(cause);
+}
+
+std::string Probe::inexact() const
+{
+	std::string causes;
+	for (const std::string &cause : inexact_)
+		causes += (causes.empty() ? "" : "; ") + cause;
+	return causes;
 }
 
 bool Probe::hopeless() const

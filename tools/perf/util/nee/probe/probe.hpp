@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "nee/backend/backend.hpp"
 #include "nee/env/process_code.hpp"
-#include "nee/probe/backend.hpp"
 #include "nee/probe/event_spec.hpp"
 #include "nee/probe/hit_layout.hpp"
 #include "nee/probe/locator.hpp"
@@ -60,6 +60,10 @@ public:
 	Status check(const std::vector<const ProcessCode *> &searched) const;
 	std::vector<std::string> warnings() const;
 
+	void mark_inexact(const std::string &cause);
+	// Why its count may not be the number of calls; empty if it is exact.
+	std::string inexact() const;
+
 private:
 	explicit Probe(const EventSpec &event);
 	Result<SiteRequest> request(const Scope &scope, const Symbol &symbol);
@@ -72,6 +76,7 @@ private:
 	std::unique_ptr<ProbeSet> set_;
 	HitLayouts layouts_;
 	Outcome outcome_;
+	std::vector<std::string> inexact_;
 };
 
 } // namespace nee

@@ -3,9 +3,9 @@
 
 #include <cinttypes>
 
+#include "nee/base/text.hpp"
 #include "nee/image/elf_sections.hpp"
 #include "nee/image/name_pattern.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

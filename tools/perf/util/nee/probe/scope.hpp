@@ -3,7 +3,7 @@
 #define PERF_NEE_PROBE_SCOPE_HPP
 
 #include "nee/env/process_code.hpp"
-#include "nee/image/operand.hpp"
+#include "nee/expr/operand.hpp"
 #include "nee/probe/locator.hpp"
 
 namespace nee {

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "nee/probe/bpf_probes.hpp"
-#include "nee/probe/command.hpp"
 #include "nee/probe/tracker.hpp"
+#include "nee/target/command.hpp"
 
 namespace nee {
 namespace {
@@ -246,6 +246,12 @@ const HitLayouts &Session::layouts(size_t index) const
 Status Session::check_event(size_t index) const
 {
 	return tracker_ ? tracker_->check(index) : Status();
+}
+
+std::string Session::inexact(size_t index) const
+{
+	const Probe *probe = tracker_ ? tracker_->probe(index) : nullptr;
+	return probe ? probe->inexact() : std::string();
 }
 
 EnclaveEvents *Session::enclave_events() const

@@ -9,12 +9,12 @@
 #include <sys/resource.h>
 #include <vector>
 
-#include "nee/probe/backend.hpp"
+#include "nee/backend/backend.hpp"
+#include "nee/base/result.hpp"
 #include "nee/probe/code_log.hpp"
 #include "nee/probe/event_spec.hpp"
 #include "nee/probe/hit_layout.hpp"
 #include "nee/probe/target.hpp"
-#include "nee/result.hpp"
 
 namespace nee {
 
@@ -74,6 +74,8 @@ public:
 
 	// Whether events[index] has counts that mean something, and if not, why.
 	Status check_event(size_t index) const;
+	// Why the figures of events[index] so far may be wrong; empty if they are exact.
+	std::string inexact(size_t index) const;
 
 	// The rest is for after run().
 	// The command's as a shell would give it; zero if there is none.

@@ -5,11 +5,11 @@
 #include <cinttypes>
 #include <unordered_set>
 
-#include "nee/env/generated_code.hpp"
-#include "nee/env/runtime_flags.hpp"
-#include "nee/image/instructions.hpp"
+#include "nee/arch/x86_64/instructions.hpp"
+#include "nee/base/text.hpp"
+#include "nee/env/runtimes/generated_code.hpp"
+#include "nee/env/runtimes/runtime_flags.hpp"
 #include "nee/probe/enclave_events.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "nee/env/runtime_flags.hpp"
-#include "nee/probe/site_router.hpp"
-#include "nee/text.hpp"
+#include "nee/backend/router.hpp"
+#include "nee/base/text.hpp"
+#include "nee/env/runtimes/runtime_flags.hpp"
 
 namespace nee {
 namespace {

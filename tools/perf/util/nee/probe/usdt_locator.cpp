@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <map>
 
+#include "nee/base/text.hpp"
 #include "nee/image/usdt.hpp"
 #include "nee/image/usdt_pattern.hpp"
 #include "nee/probe/locator.hpp"
-#include "nee/text.hpp"
 
 namespace nee {
 namespace {

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_ENV_RUNTIMES_GENERATED_CODE_HPP
+#define PERF_NEE_ENV_RUNTIMES_GENERATED_CODE_HPP
+
+#include <cstring>
+#include <map>
+
+#include "nee/env/environment.hpp"
+
+namespace nee {
+
+// The live functions of one source. Each change is added to the findings.
+class GeneratedCode {
+public:
+	static constexpr size_t MAX_FUNCTIONS = 4000000;
+
+	// Ends the life of every function that it overlaps. False past the limit.
+	bool add(const CodeRef &function, Findings &findings);
+	// Does nothing if it has gone already.
+	void remove(const CodeRef &function, Findings &findings);
+	// Call it after adding. It reloads the mappings if they may be older than the code.
+	void drop_unmapped(Process &process, Findings &findings);
+
+	// Null if none starts there.
+	CodeRef at(uint64_t address) const;
+	void for_each(const Environment::Visitor &visit) const;
+
+private:
+	// A tree's node for each function would take a fifth of all memory.
+	using Bucket = std::vector<CodeRef>;
+
+	const CodeUnit *first_from(uint64_t address) const;
+	const CodeUnit *last_before(uint64_t address) const;
+	void drop(const Range &starts, Findings &findings);
+	std::vector<Range> holes_with_code(const Process &process) const;
+
+	// By address, and none is empty. No two functions overlap.
+	std::map<uint64_t, Bucket> buckets_;
+	size_t count_ = 0;
+	uint64_t mappings_version_ = 0;
+	bool grown_ = false;
+	bool overflowed_ = false;
+};
+
+// Whether two readings of a function's first bytes differ by no more than relocation.
+bool is_same_code(std::string_view before, std::string_view now);
+// Whether a function's first bytes are what an allocator leaves: zeros or a pointer.
+bool looks_freed(const Process &process, std::string_view bytes);
+
+// Nothing if the bytes are too few.
+template <typename T>
+std::optional<T> value_in(std::string_view bytes, uint64_t offset = 0)
+{
+	T value;
+	if (offset > bytes.size() || bytes.size() - offset < sizeof(T))
+		return std::nullopt;
+	memcpy(&value, bytes.data() + offset, sizeof(T));
+	return value;
+}
+
+template <typename T>
+std::optional<T> value_at(const Process &process, uint64_t address)
+{
+	return value_in<T>(process.read({address, address + sizeof(T)}));
+}
+
+// Zero if it cannot be read.
+uint64_t word_at(const Process &process, uint64_t address);
+// The start of a C string; empty if it cannot be read.
+std::string string_at(const Process &process, uint64_t address);
+
+} // namespace nee
+
+#endif

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/env/runtimes/hotspot_cache.hpp"
+
+#include <algorithm>
+
+#include "nee/env/runtimes/generated_code.hpp"
+#include "nee/env/runtimes/java_names.hpp"
+
+namespace nee {
+namespace {
+
+constexpr uint32_t MAX_HEAPS = 8;
+constexpr unsigned MAX_SEGMENT_SHIFT = 16;
+constexpr unsigned MAX_BLOCKS = 1000000;
+constexpr unsigned MAX_HOPS = 1 << 16;
+constexpr size_t MAX_LABELS = 1 << 16;
+constexpr uint64_t WINDOW_BYTES = 16 << 10;
+
+// HotSpot's own values.
+constexpr uint8_t UNUSED_SEGMENT = 0xff;
+constexpr int32_t WHOLE_METHOD = -1; // or else it is entered in a loop
+constexpr int8_t IN_USE = 0, NOT_ENTRANT = 2;
+
+} // namespace
+
+void HotspotCache::reload(const Process &process)
+{
+	const uint64_t array = word_at(process, layout_.heaps);
+	const uint64_t data = word_at(process, array + layout_.array_data);
+	const uint32_t count = word_at(process, array + layout_.array_length);
+
+	heaps_.clear();
+	for (uint32_t index = 0; index < std::min(count, MAX_HEAPS); index++) {
+		const uint64_t heap = word_at(process, data + index * sizeof(uint64_t));
+		const uint64_t memory = heap + layout_.heap_memory;
+		const Range committed{word_at(process, memory + layout_.space_low),
+				      word_at(process, memory + layout_.space_high)};
+		const uint32_t shift = word_at(process, heap + layout_.heap_segment_shift);
+		if (!committed.start || !shift || shift > MAX_SEGMENT_SHIFT)
+			continue;
+		heaps_.push_back(
+			{committed,
+			 word_at(process, heap + layout_.heap_segment_map + layout_.space_low),
+			 shift});
+		extent_ = {extent_.start ? std::min(extent_.start, committed.start)
+					 : committed.start,
+			   std::max(extent_.end, word_at(process, memory + layout_.space_limit))};
+	}
+}
+
+const std::string &HotspotCache::label_at(const Process &process, uint64_t address)
+{
+	if (labels_.size() == MAX_LABELS)
+		labels_.clear();
+	const auto [label, is_new] = labels_.try_emplace(address);
+	if (is_new)
+		label->second = string_at(process, address);
+	return label->second;
+}
+
+std::optional<HotspotBlob> HotspotCache::parse(const Process &process, uint64_t block,
+					       std::string_view header)
+{
+	const auto field = [&](uint64_t offset) {
+		return value_in<uint64_t>(header, layout_.block_header_bytes + offset).value_or(0);
+	};
+	const Range code{field(layout_.blob_code_start), field(layout_.blob_code_end)};
+	if (!value_in<uint8_t>(header, layout_.block_used).value_or(0) || code.start <= block ||
+	    code.end <= code.start || code.end > extent_.end)
+		return std::nullopt;
+
+	const std::string &label = label_at(process, field(layout_.blob_name));
+	if (label.empty())
+		return std::nullopt;
+	if (label != "nmethod" && label != "native nmethod")
+		return HotspotBlob{code, block, field(layout_.blob_name), 0, 0};
+
+	const auto state = int8_t(field(layout_.nmethod_state));
+	const uint64_t method = field(layout_.nmethod_method);
+	const uint64_t entry = field(layout_.nmethod_verified_entry);
+	if (state < IN_USE || state > NOT_ENTRANT || !method || !code.holds(entry))
+		return std::nullopt;
+	const bool callable =
+		state == IN_USE && int32_t(field(layout_.nmethod_bytecode_index)) == WHOLE_METHOD;
+	return HotspotBlob{code, block, uint32_t(field(layout_.nmethod_id)), method,
+			   callable ? entry : 0};
+}
+
+std::vector<HotspotBlob> HotspotCache::blobs(const Process &process)
+{
+	std::vector<HotspotBlob> found;
+	unsigned blocks = 0;
+	for (const Heap &heap : heaps_) {
+		std::string window;
+		uint64_t window_start = 0;
+		for (uint64_t block = heap.start; block < heap.end && blocks++ < MAX_BLOCKS;) {
+			if (block - window_start + header_bytes() > window.size()) {
+				window = process.read({block, block + WINDOW_BYTES});
+				window_start = block;
+			}
+			const auto header = std::string_view(window).substr(block - window_start);
+			const uint64_t segments =
+				value_in<uint32_t>(header, layout_.block_segments).value_or(0);
+			if (!segments || segments > (heap.end - block) >> heap.segment_shift)
+				break;
+			if (const auto blob = parse(process, block, header))
+				found.push_back(*blob);
+			block += segments << heap.segment_shift;
+		}
+	}
+	return found;
+}
+
+std::optional<HotspotBlob> HotspotCache::blob_in(const Process &process, uint64_t block)
+{
+	return parse(process, block, process.read({block, block + header_bytes()}));
+}
+
+// A heap has a byte for each segment, which says how far to step back towards its block's first.
+std::optional<HotspotBlob> HotspotCache::blob_holding(const Process &process, uint64_t address)
+{
+	const auto heap = std::find_if(heaps_.begin(), heaps_.end(),
+				       [&](const Heap &each) { return each.holds(address); });
+	if (heap == heaps_.end())
+		return std::nullopt;
+	uint64_t segment = (address - heap->start) >> heap->segment_shift;
+	for (unsigned hops = 0; hops < MAX_HOPS; hops++) {
+		const uint8_t step = value_at<uint8_t>(process, heap->segment_map + segment)
+					     .value_or(UNUSED_SEGMENT);
+		if (step == UNUSED_SEGMENT || step > segment)
+			break;
+		if (!step)
+			return blob_in(process, heap->start + (segment << heap->segment_shift));
+		segment -= step;
+	}
+	return std::nullopt;
+}
+
+std::string HotspotCache::symbol_at(const Process &process, uint64_t pointer) const
+{
+	const uint64_t symbol = word_at(process, pointer);
+	const uint64_t length =
+		value_at<uint16_t>(process, symbol + layout_.symbol_length).value_or(0);
+	const uint64_t text = symbol + layout_.symbol_text;
+	return process.read({text, text + length});
+}
+
+std::string HotspotCache::name_of(const Process &process, const HotspotBlob &blob)
+{
+	if (!blob.method)
+		return label_at(process, blob.id);
+	const uint64_t method = word_at(process, blob.method + layout_.method_constant_part);
+	const uint64_t pool = word_at(process, method + layout_.method_pool);
+	const auto constant = [&](uint64_t index_offset) {
+		const uint64_t index =
+			value_at<uint16_t>(process, method + index_offset).value_or(0);
+		return symbol_at(process,
+				 pool + layout_.pool_header_bytes + index * sizeof(uint64_t));
+	};
+	const uint64_t holder = word_at(process, pool + layout_.pool_holder);
+	return java_method_name(symbol_at(process, holder + layout_.class_name),
+				constant(layout_.method_name_index),
+				constant(layout_.method_descriptor_index));
+}
+
+} // namespace nee

@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/env/runtimes/hotspot_code.hpp"
+
+#include <algorithm>
+#include <asm/perf_regs.h>
+#include <cerrno>
+
+#include "nee/base/text.hpp"
+#include "nee/env/runtimes/generated_code.hpp"
+#include "nee/env/runtimes/hotspot_cache.hpp"
+#include "nee/image/usdt.hpp"
+
+namespace nee {
+namespace {
+
+constexpr std::string_view LOAD_PROBE = "hotspot:compiled__method__load";
+constexpr size_t CODE_ARGUMENT = 6;
+// The probe fires when other threads can call the method already. This, which
+// only an unstripped libjvm names, is what lets them.
+constexpr std::string_view SET_CODE = "_ZN6Method8set_codeERK12methodHandleP14CompiledMethod";
+
+// Walks of the cache rest this many times as long as they take.
+constexpr uint64_t REST_FACTOR = 5, HOOKED_REST_FACTOR = 100;
+constexpr uint64_t MIN_HOOKED_REST = NS_PER_SECOND;
+
+// Each hands over an address within the new method.
+std::vector<Hook> load_hooks(const CodeUnit &image)
+{
+	std::vector<Hook> hooks;
+	const UsdtProbes probes(image.source->elf);
+	for (const UsdtNote &note : probes.notes()) {
+		if (note.full_name != LOAD_PROBE)
+			continue;
+		Operands arguments = probes.operands(note, image.bias);
+		if (arguments.size() <= CODE_ARGUMENT || arguments[CODE_ARGUMENT].code.empty())
+			return {};
+		Expression &program = arguments[CODE_ARGUMENT].code;
+		program.push_back({LWFP_OP_EMIT, 0, 0});
+		hooks.push_back({note.address + image.bias,
+				 note.semaphore ? note.semaphore + image.bias : 0, program});
+	}
+	return hooks;
+}
+
+class HotspotCode final : public Environment {
+public:
+	explicit HotspotCode(std::shared_ptr<const RuntimeSetup> setup) : setup_(std::move(setup))
+	{
+	}
+
+	void refresh(Process &process, const Range &, Findings &findings) override
+	{
+		if (!open_cache(process, findings))
+			return;
+		const bool due = missed_ || ((active_ || !hooked_) && monotonic_ns() >= next_walk_);
+		if (due && !process.gone())
+			walk(process, findings);
+	}
+
+	void follow_image(Process &process, const CodeChange &image, Findings &findings) override
+	{
+		if (image.unit == image_)
+			close(process, findings);
+		if (!image.added || image_ || !(tables_ = HotspotTables::find(*image.unit)))
+			return;
+		image_ = image.unit;
+		source_ = std::make_shared<CodeSource>(
+			CodeSource{"hotspot", image_->source->path, nullptr, false, false, true});
+		hook(process);
+		missed_ = open_cache(process, findings);
+		if (missed_)
+			walk(process, findings);
+		last_walk_ = monotonic_ns();
+	}
+
+	void follow_hook(Process &process, const HookHit &hit, Findings &findings) override
+	{
+		if (std::find(hooks_.begin(), hooks_.end(), hit.address) == hooks_.end() ||
+		    !open_cache(process, findings))
+			return;
+		active_ = true;
+		auto blob = cache_->blob_holding(process, hit.values[0]);
+		if (!blob) {
+			cache_->reload(process);
+			blob = cache_->blob_holding(process, hit.values[0]);
+		}
+		if (blob)
+			note(process, *blob, hit.address == set_code_, findings);
+	}
+
+	void expire() override { missed_ = true; }
+
+	Range territory() const override { return cache_ ? cache_->extent() : Range(); }
+
+	void for_each(const Visitor &visit) const override { functions_.for_each(visit); }
+
+	// The child has none of the JVM's threads, so its code stays as it is.
+	std::unique_ptr<Environment> fork(const Process &) const override
+	{
+		auto copy = std::make_unique<HotspotCode>(setup_);
+		copy->functions_ = functions_;
+		return copy;
+	}
+
+private:
+	struct Known {
+		uint64_t id;
+		CodeRef unit;
+		uint64_t walk; // the last that saw it
+	};
+
+	void hook(const Process &process)
+	{
+		std::vector<Hook> hooks = setup_->hooks ? load_hooks(*image_) : std::vector<Hook>();
+		hooked_ = !hooks.empty();
+		set_code_ = hooked_ && setup_->names_probed
+				    ? address_of(*image_, SET_CODE).value_or(0)
+				    : 0;
+		if (set_code_)
+			hooks.push_back(
+				{set_code_,
+				 0,
+				 {{LWFP_OP_REG, 0, PERF_REG_X86_SI}, {LWFP_OP_EMIT, 0, 0}}});
+		for (const Hook &hook : hooks) {
+			hooks_.push_back(hook.address);
+			hooked_ &= setup_->add_hook(process, hook);
+		}
+	}
+
+	void close(const Process &process, Findings &findings)
+	{
+		for (const uint64_t address : hooks_)
+			setup_->remove_hook(process, address);
+		for (const auto &[block, known] : known_)
+			functions_.remove(known.unit, findings);
+		*this = HotspotCode(setup_);
+	}
+
+	bool open_cache(const Process &process, Findings &findings)
+	{
+		if (cache_ || !tables_)
+			return cache_.has_value();
+		const Result<HotspotLayout> layout = tables_->read(process);
+		if (layout) {
+			cache_.emplace(*layout);
+		} else if (layout.error().code != EAGAIN) {
+			findings.warnings.push_back(format(
+				"cannot read the code cache of %s, as %s; run jcmd PID Compiler.perfmap to name its code",
+				source_->path.c_str(), layout.error().message.c_str()));
+			const CodeRef image = image_;
+			close(process, findings);
+			image_ = image;
+		}
+		return cache_.has_value();
+	}
+
+	// The hooks tell of new methods, but not of stubs, and not which method has died.
+	void walk(const Process &process, Findings &findings)
+	{
+		const uint64_t start = monotonic_ns();
+		const size_t before = findings.changes.size();
+		const bool with_methods = std::exchange(missed_, false) || !hooked_;
+		walks_++;
+		cache_->reload(process);
+		for (const HotspotBlob &blob : cache_->blobs(process)) {
+			if (with_methods || !blob.method || is_known(blob))
+				note(process, blob, false, findings);
+		}
+		for (auto next = known_.begin(); next != known_.end();) {
+			const auto known = next++;
+			if (known->second.walk == walks_)
+				continue;
+			if (const auto blob = cache_->blob_in(process, known->first);
+			    blob && is_known(*blob)) {
+				note(process, *blob, false, findings);
+			} else {
+				functions_.remove(known->second.unit, findings);
+				known_.erase(known);
+			}
+		}
+
+		if (findings.changes.size() > before)
+			findings.unseen_since = std::min(findings.unseen_since, last_walk_);
+		const uint64_t took = monotonic_ns() - start;
+		last_walk_ = start;
+		next_walk_ = start + (hooked_ ? std::max(took * HOOKED_REST_FACTOR, MIN_HOOKED_REST)
+					      : took * REST_FACTOR);
+		active_ = false;
+	}
+
+	bool is_known(const HotspotBlob &blob) const
+	{
+		const auto known = known_.find(blob.block);
+		return known != known_.end() && known->second.id == blob.id &&
+		       known->second.unit->start == blob.start;
+	}
+
+	// A method that is no longer entered keeps its name for the frames that remain in it.
+	void note(const Process &process, const HotspotBlob &blob, bool held, Findings &findings)
+	{
+		const bool same = is_known(blob);
+		Known &known = known_[blob.block];
+		known.walk = walks_;
+		if (same && known.unit->callable == bool(blob.entry))
+			return;
+
+		CodeUnit unit{blob, source_, 0,
+			      same ? known.unit->name : cache_->name_of(process, blob)};
+		unit.entry = blob.entry ? blob.entry - blob.start : 0;
+		unit.callable = blob.entry;
+		unit.held = held;
+		if (known.unit)
+			functions_.remove(known.unit, findings);
+		known.id = blob.id;
+		known.unit = std::make_shared<CodeUnit>(std::move(unit));
+		functions_.add(known.unit, findings);
+	}
+
+	std::shared_ptr<const RuntimeSetup> setup_;
+	CodeRef image_;
+	std::shared_ptr<const CodeSource> source_;
+	std::optional<HotspotTables> tables_;
+	std::optional<HotspotCache> cache_;
+	GeneratedCode functions_;
+	std::unordered_map<uint64_t, Known> known_; // by block
+	std::vector<uint64_t> hooks_;
+	uint64_t set_code_ = 0;
+	bool hooked_ = false;
+	bool missed_ = false; // methods may have come without a hook
+	bool active_ = true;  // it has compiled since the last walk
+	uint64_t walks_ = 0;
+	uint64_t last_walk_ = UINT64_MAX;
+	uint64_t next_walk_ = 0;
+};
+
+} // namespace
+
+std::unique_ptr<Environment> follow_hotspot(std::shared_ptr<const RuntimeSetup> setup)
+{
+	return std::make_unique<HotspotCode>(std::move(setup));
+}
+
+} // namespace nee

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/env/runtimes/hotspot_layout.hpp"
+
+#include <cerrno>
+
+#include "nee/base/text.hpp"
+#include "nee/env/runtimes/generated_code.hpp"
+
+namespace nee {
+namespace {
+
+constexpr std::string_view PREFIX = "gHotSpotVM";
+constexpr unsigned MAX_ENTRIES = 10000;
+constexpr uint64_t MAX_ENTRY_BYTES = 256;
+constexpr uint64_t MAX_TYPE_BYTES = 4096;
+
+using Layout = HotspotLayout;
+
+constexpr struct {
+	const char *name;
+	uint64_t Layout::*member;
+} WANTED[] = {
+	{"CodeCache::_heaps", &Layout::heaps},
+	{"GrowableArrayBase::_len", &Layout::array_length},
+	{"GrowableArray<int>::_data", &Layout::array_data},
+	{"CodeHeap::_memory", &Layout::heap_memory},
+	{"CodeHeap::_segmap", &Layout::heap_segment_map},
+	{"CodeHeap::_log2_segment_size", &Layout::heap_segment_shift},
+	{"VirtualSpace::_low", &Layout::space_low},
+	{"VirtualSpace::_high", &Layout::space_high},
+	{"VirtualSpace::_high_boundary", &Layout::space_limit},
+	{"HeapBlock::Header::_length", &Layout::block_segments},
+	{"HeapBlock::Header::_used", &Layout::block_used},
+	{"HeapBlock", &Layout::block_header_bytes},
+	{"CodeBlob::_name", &Layout::blob_name},
+	{"CodeBlob::_code_begin", &Layout::blob_code_start},
+	{"CodeBlob::_code_end", &Layout::blob_code_end},
+	{"CompiledMethod::_method", &Layout::nmethod_method},
+	{"nmethod::_state", &Layout::nmethod_state},
+	{"nmethod::_compile_id", &Layout::nmethod_id},
+	{"nmethod::_entry_bci", &Layout::nmethod_bytecode_index},
+	{"nmethod::_verified_entry_point", &Layout::nmethod_verified_entry},
+	{"nmethod", &Layout::nmethod_bytes},
+	{"Method::_constMethod", &Layout::method_constant_part},
+	{"ConstMethod::_constants", &Layout::method_pool},
+	{"ConstMethod::_name_index", &Layout::method_name_index},
+	{"ConstMethod::_signature_index", &Layout::method_descriptor_index},
+	{"ConstantPool::_pool_holder", &Layout::pool_holder},
+	{"ConstantPool", &Layout::pool_header_bytes},
+	{"Klass::_name", &Layout::class_name},
+	{"Symbol::_length", &Layout::symbol_length},
+	{"Symbol::_body", &Layout::symbol_text},
+};
+
+} // namespace
+
+std::optional<HotspotTables> HotspotTables::find(const CodeUnit &image)
+{
+	if (!address_of(image, "gHotSpotVMStructs"))
+		return std::nullopt;
+	HotspotTables tables;
+	for_each_symbol(image, [&](const Symbol &symbol) {
+		if (std::string_view name = symbol.name; consume(name, PREFIX))
+			tables.variables_.emplace(name, symbol.address);
+	});
+	return tables;
+}
+
+uint64_t HotspotTables::variable(const Process &process, const std::string &name) const
+{
+	const auto found = variables_.find(name);
+	return found == variables_.end() ? 0 : word_at(process, found->second);
+}
+
+// `kind` is "Struct", for fields, or "Type".
+void HotspotTables::read_table(const Process &process, const std::string &kind, Facts &facts) const
+{
+	const auto column = [&](const char *name) {
+		return variable(process, kind + "Entry" + name + "Offset");
+	};
+	// The stride is the last to be set.
+	const uint64_t stride = variable(process, kind + "EntryArrayStride");
+	if (!stride || stride > MAX_ENTRY_BYTES)
+		return;
+	const uint64_t type = column("TypeName"), size = column("Size"),
+		       field = column("FieldName"), is_static = column("IsStatic"),
+		       offset = column("Offset"), address = column("Address");
+
+	uint64_t next = variable(process, kind + "s");
+	for (unsigned count = 0; count < MAX_ENTRIES; count++, next += stride) {
+		const std::string entry = process.read({next, next + stride});
+		const auto word = [&](uint64_t at) {
+			return value_in<uint64_t>(entry, at).value_or(0);
+		};
+		const std::string name = string_at(process, word(type));
+		if (name.empty())
+			return;
+		if (kind == "Type")
+			facts[name] = word(size);
+		else
+			facts[name + "::" + string_at(process, word(field))] =
+				word(uint32_t(word(is_static)) ? address : offset);
+	}
+}
+
+Result<HotspotLayout> HotspotTables::read(const Process &process) const
+{
+	Facts facts{};
+	read_table(process, "Type", facts);
+	if (!facts.count("CodeBlob"))
+		return Error{"it has not started", EAGAIN};
+	read_table(process, "Struct", facts);
+
+	HotspotLayout layout;
+	for (const auto &[name, member] : WANTED) {
+		const auto fact = facts.find(name);
+		if (fact == facts.end() ||
+		    (member != &Layout::heaps && fact->second > MAX_TYPE_BYTES))
+			return fail("it has no %s", name);
+		layout.*member = fact->second;
+	}
+	return layout;
+}
+
+} // namespace nee

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/env/runtimes/perf_map_code.hpp"
+
+#include <ctime>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <unordered_set>
+
+#include "nee/base/text.hpp"
+#include "nee/env/runtimes/generated_code.hpp"
+#include "nee/env/runtimes/map_writes.hpp"
+#include "nee/image/perf_map.hpp"
+
+namespace nee {
+namespace {
+
+// Lines whose write() fails never reach the file.
+constexpr size_t MAX_FORESEEN = 1 << 16;
+
+// When the process started, on the clock of files, and early rather than late.
+time_t start_time(pid_t pid)
+{
+	constexpr time_t ROUNDING = 3;
+	const Result<ProcessStat> stat = read_process_stat(pid);
+	timespec uptime;
+	if (!stat || clock_gettime(CLOCK_BOOTTIME, &uptime))
+		return 0;
+	return time(nullptr) - uptime.tv_sec + stat->start_ticks / sysconf(_SC_CLK_TCK) - ROUNDING;
+}
+
+size_t hash_of(const PerfMapLine &line)
+{
+	return std::hash<std::string_view>()(line.name) ^ line.address ^ line.size << 48;
+}
+
+class PerfMapCode final : public Environment {
+public:
+	PerfMapCode(const Process &process, bool newborn, MapWrites writes)
+		: writes_(std::move(writes)),
+		  source_(std::make_shared<CodeSource>(
+			  CodeSource{"perf-map", format("/tmp/perf-%d.map", process.inner_pid()),
+				     nullptr, false})),
+		  first_look_(!newborn)
+	{
+		// An earlier program with this pid may have left a map behind.
+		const Result<Fd> file = process.open_file(source_->path, false);
+		struct stat status;
+		if (!file || fstat(file->get(), &status))
+			return;
+		stale_ = !newborn && status.st_mtime < start_time(process.pid());
+		if (newborn || stale_)
+			reader_.skip(file->get());
+	}
+
+	void refresh(Process &process, const Range &, Findings &findings) override
+	{
+		if (std::exchange(stale_, false))
+			findings.warnings.push_back(
+				format("ignoring what %s holds: it is older than process %d",
+				       source_->path.c_str(), process.pid()));
+
+		const size_t before = findings.changes.size();
+		const auto status = read_lines(process, findings);
+		writes_.refresh(process, file_, findings.changes.size() > before);
+		if (!status && status.error().code != ENOENT && !std::exchange(warned_, true))
+			findings.warnings.push_back("ignoring the perf map: " +
+						    status.error().message);
+		first_look_ = false;
+		functions_.drop_unmapped(process, findings);
+	}
+
+	void follow_image(Process &process, const CodeChange &image, Findings &) override
+	{
+		writes_.follow_image(process, image);
+		writes_.refresh(process, file_, false);
+	}
+
+	void follow_hook(Process &process, const HookHit &hit, Findings &findings) override
+	{
+		if (writes_.is_behind(hit))
+			refresh(process, {}, findings);
+		// Anything but one whole line has waited in a buffer while its code ran.
+		const std::string text = writes_.take(process, hit, file_);
+		std::string_view rest = text;
+		const auto line = parse_perf_map_line(take_saved_line(rest));
+		if (!line || !rest.empty() || text.back() != '\n' ||
+		    foreseen_.size() > MAX_FORESEEN)
+			return;
+		foreseen_.insert(hash_of(*line));
+		add(process, *line, true, findings);
+		functions_.drop_unmapped(process, findings);
+	}
+
+	void for_each(const Visitor &visit) const override { functions_.for_each(visit); }
+
+	std::unique_ptr<Environment> fork(const Process &child) const override
+	{
+		auto copy = std::make_unique<PerfMapCode>(child, true, writes_.fork());
+		copy->functions_ = functions_;
+		return copy;
+	}
+
+private:
+	Status read_lines(Process &process, Findings &findings)
+	{
+		file_.reset();
+		const Fd file = NEE_TRY(process.open_file(source_->path, false));
+		struct stat status;
+		if (fstat(file.get(), &status))
+			return fail_errno("%s", source_->path.c_str());
+		// Anyone can write to /tmp, and the map says where to put breakpoints.
+		if (status.st_uid && status.st_uid != process.owner())
+			return fail("%s belongs to another user than the process does",
+				    source_->path.c_str());
+		if (status.st_nlink > 1)
+			return fail("%s is a hard link to another file", source_->path.c_str());
+		file_ = status;
+
+		const auto visit = [&](const PerfMapLine &line) {
+			const auto seen =
+				foreseen_.empty() ? foreseen_.end() : foreseen_.find(hash_of(line));
+			if (seen != foreseen_.end())
+				foreseen_.erase(seen);
+			else
+				add(process, line, false, findings);
+		};
+		return reader_.read(file.get(), visit, first_look_ || process.gone());
+	}
+
+	void add(Process &process, const PerfMapLine &line, bool held, Findings &findings)
+	{
+		const Range range{line.address, line.address + std::max<uint64_t>(line.size, 1)};
+		auto unit = std::make_shared<CodeUnit>(
+			CodeUnit{range, source_, 0, std::string(line.name)});
+		// V8 lists WebAssembly's second tier only after it has put it to use.
+		wasm_tiers_ |= ends_with(line.name, "-liftoff");
+		unit->held = held && !(wasm_tiers_ && ends_with(line.name, "-turbofan"));
+		functions_.add(unit, findings);
+		add_twins(process, *unit, findings);
+	}
+
+	// V8 lists its builtins where node's file has them, and runs a second mapping too.
+	void add_twins(const Process &process, const CodeUnit &unit, Findings &findings)
+	{
+		const Mapping *home = process.mapping_at(unit.start);
+		if (!home || !home->inode || !home->executable || home->writable || home->shared)
+			return;
+		const uint64_t offset = unit.start - home->start + home->offset;
+		for (const Mapping &other : process.mappings()) {
+			if (&other == home || !other.executable || !other.same_file(*home) ||
+			    offset - other.offset >= other.size())
+				continue;
+			auto twin = std::make_shared<CodeUnit>(unit);
+			twin->start = other.start + offset - other.offset;
+			twin->end = twin->start + unit.size();
+			functions_.add(twin, findings);
+		}
+	}
+
+	MapWrites writes_;
+	std::shared_ptr<const CodeSource> source_;
+	PerfMapReader reader_;
+	GeneratedCode functions_;
+	std::optional<struct stat> file_; // if it can be trusted
+	bool first_look_;
+	bool stale_ = false;
+	bool warned_ = false;
+	bool wasm_tiers_ = false;
+	std::unordered_multiset<size_t> foreseen_; // lines that the file has yet to show
+};
+
+} // namespace
+
+std::unique_ptr<Environment> follow_perf_map(const Process &process, bool newborn,
+					     std::shared_ptr<const RuntimeSetup> setup)
+{
+	return std::make_unique<PerfMapCode>(process, newborn, MapWrites(std::move(setup)));
+}
+
+} // namespace nee

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/env/sgx/enclave_threads.hpp"
+
+#include <algorithm>
+#include <asm/perf_regs.h>
+#include <cstring>
+#include <unistd.h>
+
+namespace nee {
+namespace {
+
+constexpr uint64_t ERESUME = 3;
+constexpr uint64_t TCS_SSA_OFFSET = 16;
+constexpr uint64_t MAX_ENCLAVE_BYTES = 1ULL << 47;
+constexpr uint64_t MAX_FRAME_PAGES = 64;
+constexpr uint64_t FLAG_ALWAYS_SET = 2;
+
+// In the order of GPRSGX.
+constexpr int SAVED_REGISTERS[] = {
+	PERF_REG_X86_AX,  PERF_REG_X86_CX,    PERF_REG_X86_DX,	PERF_REG_X86_BX,  PERF_REG_X86_SP,
+	PERF_REG_X86_BP,  PERF_REG_X86_SI,    PERF_REG_X86_DI,	PERF_REG_X86_R8,  PERF_REG_X86_R9,
+	PERF_REG_X86_R10, PERF_REG_X86_R11,   PERF_REG_X86_R12, PERF_REG_X86_R13, PERF_REG_X86_R14,
+	PERF_REG_X86_R15, PERF_REG_X86_FLAGS, PERF_REG_X86_IP};
+
+} // namespace
+
+// GPRSGX, which ends an SSA frame.
+struct SsaReader::Saved {
+	uint64_t registers[std::size(SAVED_REGISTERS)];
+	uint64_t host_sp, host_bp;
+	uint64_t exit_info;
+	uint64_t fs_base, gs_base;
+
+	lwfp_enclave_state state() const
+	{
+		lwfp_enclave_state state = {};
+
+		state.size = sizeof(state);
+		for (size_t i = 0; i < std::size(registers); i++)
+			state.regs[SAVED_REGISTERS[i]] = registers[i];
+		return state;
+	}
+};
+
+bool is_at_enclave_exit(const uint64_t *regs)
+{
+	return regs && regs[PERF_REG_X86_AX] == ERESUME &&
+	       regs[PERF_REG_X86_CX] == regs[PERF_REG_X86_IP] &&
+	       regs[PERF_REG_X86_BX] % PAGE_BYTES == 0;
+}
+
+Range Tcs::fields_at(uint64_t address)
+{
+	return {address + TCS_SSA_OFFSET, address + TCS_SSA_OFFSET + sizeof(Tcs)};
+}
+
+std::optional<Tcs> Tcs::parse(std::string_view fields)
+{
+	Tcs tcs{};
+
+	if (fields.size() != sizeof(tcs))
+		return std::nullopt;
+	memcpy(&tcs, fields.data(), sizeof(tcs));
+	if (tcs.ssa_offset % PAGE_BYTES || !tcs.frames || tcs.frames_in_use > tcs.frames)
+		return std::nullopt;
+	return tcs;
+}
+
+std::vector<uint64_t> Tcs::possible_bases(uint64_t address) const
+{
+	std::vector<uint64_t> bases;
+
+	for (uint64_t size = 2 * PAGE_BYTES; size <= MAX_ENCLAVE_BYTES; size *= 2) {
+		if (size > std::max(ssa_offset, entry_offset) &&
+		    (bases.empty() || bases.back() != (address & -size)))
+			bases.push_back(address & -size);
+	}
+	return bases;
+}
+
+// A page at a time, since the driver drops all of a read that runs into a page that it refuses.
+std::string SsaReader::read(const Range &range) const
+{
+	std::string bytes(range.size(), '\0');
+	size_t done = 0;
+
+	while (done < bytes.size()) {
+		const uint64_t address = range.start + done;
+		const size_t part =
+			std::min(bytes.size() - done, PAGE_BYTES - address % PAGE_BYTES);
+
+		if (pread(memory_.get(), &bytes[done], part, address) != ssize_t(part))
+			break;
+		done += part;
+	}
+	bytes.resize(done);
+	return bytes;
+}
+
+// None if the layout is wrong: the exit took the host's sp and bp from the innermost frame.
+std::vector<SsaReader::Saved> SsaReader::read_frames(const Tcs &tcs, const Layout &layout,
+						     const uint64_t *host_regs) const
+{
+	std::vector<Saved> frames;
+
+	for (uint64_t count = tcs.frames_in_use; count; count--) {
+		const uint64_t end = layout.base + tcs.ssa_offset + count * layout.frame_size;
+		const std::string bytes = read({end - sizeof(Saved), end});
+
+		if (bytes.size() != sizeof(Saved))
+			return {};
+		memcpy(&frames.emplace_back(), bytes.data(), bytes.size());
+		if (frames[0].host_sp != host_regs[PERF_REG_X86_SP] ||
+		    frames[0].host_bp != host_regs[PERF_REG_X86_BP] || !frames.back().host_sp ||
+		    !(frames.back().state().regs[PERF_REG_X86_FLAGS] & FLAG_ALWAYS_SET))
+			return {};
+	}
+	return frames;
+}
+
+// Neither the base nor the size of a frame can be read back, so each is tried in turn.
+std::vector<SsaReader::Saved> SsaReader::find_frames(const Tcs &tcs, const uint64_t *host_regs)
+{
+	const uint64_t address = host_regs[PERF_REG_X86_BX];
+
+	if (const auto known = layouts_.find(address); known != layouts_.end()) {
+		if (auto frames = read_frames(tcs, known->second, host_regs); !frames.empty())
+			return frames;
+	}
+	for (const uint64_t base : tcs.possible_bases(address)) {
+		for (uint64_t pages = 1; pages <= MAX_FRAME_PAGES; pages++) {
+			const Layout layout{base, pages * PAGE_BYTES};
+
+			if (auto frames = read_frames(tcs, layout, host_regs); !frames.empty()) {
+				layouts_[address] = layout;
+				return frames;
+			}
+		}
+	}
+	return {};
+}
+
+std::optional<SsaReader::State> SsaReader::read_state(const uint64_t *host_regs,
+						      uint64_t most_stack)
+{
+	const uint64_t address = host_regs[PERF_REG_X86_BX];
+	const std::optional<Tcs> tcs = Tcs::parse(read(Tcs::fields_at(address)));
+
+	if (!tcs || !tcs->frames_in_use || tcs->frames_in_use > LWFP_MAX_ENCLAVE_FRAMES)
+		return std::nullopt;
+	const std::vector<Saved> frames = find_frames(*tcs, host_regs);
+	if (frames.empty())
+		return std::nullopt;
+
+	State state{layouts_[address].base, {}};
+	uint32_t number = frames.size();
+
+	for (const Saved &saved : frames) {
+		lwfp_enclave_state frame = saved.state();
+		const uint64_t sp = frame.regs[PERF_REG_X86_SP];
+		// Nothing records a stack's top, but runtimes put one of these there, or a page
+		// that cannot be read. One below sp gives a difference too large to matter.
+		const uint64_t size =
+			std::min({most_stack, frames[0].fs_base - sp, frames[0].gs_base - sp,
+				  state.base + tcs->ssa_offset - sp});
+		const std::string stack = read({sp, sp + size});
+
+		frame.base = state.base;
+		frame.frame = --number;
+		frame.stack_len = stack.size();
+		state.frames.append(reinterpret_cast<const char *>(&frame), sizeof(frame));
+		state.frames += stack;
+	}
+	return state;
+}
+
+} // namespace nee

@@ -1,0 +1,315 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/expr/filter.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "nee/base/text.hpp"
+#include "nee/expr/scanner.hpp"
+
+namespace nee {
+namespace {
+
+constexpr int MAX_NESTING = 64;
+constexpr int EQUALITY = 6; // its precedence
+
+struct Operator {
+	std::string_view spelling;
+	int precedence;
+	lwfp_op if_unsigned;
+	lwfp_op if_signed;
+	bool gives_truth;
+};
+
+// Two-character spellings come before their first characters.
+constexpr Operator OPERATORS[] = {
+	{"||", 1, LWFP_OP_LOR, LWFP_OP_LOR, true},  {"&&", 2, LWFP_OP_LAND, LWFP_OP_LAND, true},
+	{"==", 6, LWFP_OP_EQ, LWFP_OP_EQ, true},    {"!=", 6, LWFP_OP_NE, LWFP_OP_NE, true},
+	{"<=", 7, LWFP_OP_LE, LWFP_OP_SLE, true},   {">=", 7, LWFP_OP_GE, LWFP_OP_SGE, true},
+	{"<<", 8, LWFP_OP_SHL, LWFP_OP_SHL, false}, {">>", 8, LWFP_OP_SHR, LWFP_OP_SAR, false},
+	{"|", 3, LWFP_OP_OR, LWFP_OP_OR, false},    {"^", 4, LWFP_OP_XOR, LWFP_OP_XOR, false},
+	{"&", 5, LWFP_OP_AND, LWFP_OP_AND, false},  {"<", 7, LWFP_OP_LT, LWFP_OP_SLT, true},
+	{">", 7, LWFP_OP_GT, LWFP_OP_SGT, true},    {"+", 9, LWFP_OP_ADD, LWFP_OP_ADD, false},
+	{"-", 9, LWFP_OP_SUB, LWFP_OP_SUB, false},  {"*", 10, LWFP_OP_MUL, LWFP_OP_MUL, false},
+};
+
+// A Plain value (a constant, a truth, a narrow unsigned) takes the sign of what it meets.
+// Otherwise as in C: a 64-bit unsigned operand makes the operation unsigned.
+enum class Sign {
+	Plain,
+	Signed,
+	Unsigned
+};
+
+// Parameters are often called so, and then it is they that are meant.
+bool may_be_parameter(std::string_view name)
+{
+	return name == "flags" || name == "ip" || name == "sp" || name == "bp";
+}
+
+bool may_point_to_string(const ValueType &type)
+{
+	return type.kind == ValueType::Kind::String ||
+	       (type.size == sizeof(uint64_t) && type.kind != ValueType::Kind::Float &&
+		type.kind != ValueType::Kind::Bytes);
+}
+
+// The most values that it has on the kernel's stack at once.
+int depth_of(const Expression &code)
+{
+	int depth = 0, deepest = 0;
+	for (const lwfp_filter_insn &insn : code) {
+		if (insn.op == LWFP_OP_CONST || insn.op == LWFP_OP_REG ||
+		    insn.op == LWFP_OP_VECTOR || insn.op == LWFP_OP_SEGMENT)
+			deepest = std::max(deepest, ++depth);
+		else if (insn.op >= LWFP_OP_ADD && insn.op <= LWFP_OP_SGE)
+			depth--;
+	}
+	return deepest;
+}
+
+class Compiler : Scanner {
+public:
+	// Without `names`, any name is accepted.
+	Compiler(std::string_view text, const Operands *names)
+		: Scanner("filter", text), names_(names)
+	{
+	}
+
+	bool used_names() const { return used_names_; }
+
+	Result<Expression> compile()
+	{
+		NEE_CHECK(expression(1));
+		if (starts_with(rest(), "="))
+			return error("expected ==");
+		if (!rest().empty())
+			return error("expected an operator");
+		if (program_.size() > LWFP_FILTER_MAX_INSNS)
+			return fail("the filter has more than %d operands and operators",
+				    LWFP_FILTER_MAX_INSNS);
+		if (depth_of(program_) > LWFP_FILTER_MAX_DEPTH)
+			return error("nested too deeply");
+		return program_;
+	}
+
+private:
+	void emit(lwfp_op op, uint64_t immediate = 0) { program_.push_back({op, 0, immediate}); }
+
+	const Operator *next_operator() const
+	{
+		for (const Operator &candidate : OPERATORS) {
+			if (starts_with(rest(), candidate.spelling))
+				return &candidate;
+		}
+		return nullptr;
+	}
+
+	Result<Sign> expression(int least_precedence)
+	{
+		const size_t start = program_.size();
+		Sign left = NEE_TRY(operand());
+		for (const Operator *op;
+		     (op = next_operator()) && op->precedence >= least_precedence;) {
+			accept(op->spelling);
+			if (op->precedence == EQUALITY && starts_with(rest(), "\"")) {
+				NEE_CHECK(compare_with_string(start, op->if_unsigned));
+				left = Sign::Plain;
+				continue;
+			}
+			const Sign right = NEE_TRY(expression(op->precedence + 1));
+			const bool shift =
+				op->if_unsigned == LWFP_OP_SHL || op->if_unsigned == LWFP_OP_SHR;
+			const auto sign = shift ? left : std::max(left, right);
+			emit(sign == Sign::Signed ? op->if_signed : op->if_unsigned);
+			may_be_address_ =
+				op->if_unsigned == LWFP_OP_ADD || op->if_unsigned == LWFP_OP_SUB;
+			left = op->gives_truth ? Sign::Plain : sign;
+		}
+		return left;
+	}
+
+	Result<Sign> operand()
+	{
+		if (++nesting_ > MAX_NESTING)
+			return error("nested too deeply");
+		Result<Sign> sign = unary();
+		nesting_--;
+		return sign;
+	}
+
+	Result<Sign> unary()
+	{
+		static constexpr std::pair<std::string_view, lwfp_op> PREFIXES[] = {
+			{"-", LWFP_OP_NEG}, {"~", LWFP_OP_NOT}, {"!", LWFP_OP_LNOT}};
+		for (const auto &[spelling, op] : PREFIXES) {
+			if (!accept(spelling))
+				continue;
+			const auto sign = NEE_TRY(operand());
+			emit(op);
+			return op == LWFP_OP_LNOT ? Sign::Plain : sign;
+		}
+		const auto sign = NEE_TRY(primary());
+		return accept(":") ? type() : sign;
+	}
+
+	Result<Sign> primary()
+	{
+		if (accept("(")) {
+			const auto sign = NEE_TRY(expression(1));
+			if (!accept(")"))
+				return error(starts_with(rest(), "=")
+						     ? "expected =="
+						     : "expected an operator or )");
+			return sign;
+		}
+		may_be_address_ = false;
+		if (starts_with(rest(), "'") || (!rest().empty() && isdigit(uint8_t(rest()[0]))))
+			return constant();
+		if (accept("$"))
+			return named_value();
+
+		const bool must_be_register = accept("%");
+		const auto found = next_register();
+		if (!must_be_register && may_be_parameter(word())) {
+			used_names_ = true;
+			if (names_ && find_operand(*names_, word()))
+				return named_value();
+		}
+		if (!found && !must_be_register && !word().empty())
+			return named_value();
+		if (!found)
+			return error(
+				format("expected a number, a name or a register (%s)", REGISTERS));
+		accept(word());
+		emit(LWFP_OP_REG, found->number);
+		may_be_address_ = found->bits == 64;
+		if (found->bits == 64)
+			return Sign::Unsigned;
+		emit(LWFP_OP_ZEXT, found->bits);
+		return Sign::Plain;
+	}
+
+	Result<Sign> named_value()
+	{
+		static const Operand ANY = {{}, {{LWFP_OP_CONST, 0, 0}}};
+		if (word().empty())
+			return error("expected a name");
+		used_names_ = true;
+		const Operand *named = names_ ? NEE_TRY(next_operand(*names_)) : &ANY;
+		if (!named->problem.empty())
+			return error(named->name + " cannot be read here (" + named->problem + ")");
+		if (named->type.kind == ValueType::Kind::Float ||
+		    named->type.kind == ValueType::Kind::Bytes)
+			return error("only integers, pointers and C strings can be compared");
+		accept(operand_name());
+		program_.insert(program_.end(), named->code.begin(), named->code.end());
+		may_be_address_ = may_point_to_string(named->type);
+		if (named->type.kind == ValueType::Kind::Signed)
+			return Sign::Signed;
+		return named->type.size < 8 ? Sign::Plain : Sign::Unsigned;
+	}
+
+	Result<Sign> constant()
+	{
+		if (!starts_with(rest(), "'")) {
+			emit(LWFP_OP_CONST, NEE_TRY(number()));
+			return Sign::Plain;
+		}
+		const std::string letters = NEE_TRY(quoted());
+		if (letters.size() != 1)
+			return error("expected one character; a string takes double quotes");
+		emit(LWFP_OP_CONST, uint8_t(letters[0]));
+		return Sign::Plain;
+	}
+
+	Result<std::string> quoted()
+	{
+		constexpr std::string_view ESCAPES = "nrt0\\'\"";
+		constexpr char MEANINGS[] = {'\n', '\r', '\t', '\0', '\\', '\'', '"'};
+		const std::string_view text = rest();
+		std::string letters;
+		for (size_t at = 1; at < text.size(); at++) {
+			if (text[at] == text[0]) {
+				accept(text.substr(0, at + 1));
+				return letters;
+			}
+			if (text[at] != '\\' || at + 1 == text.size())
+				letters += text[at];
+			else if (const size_t known = ESCAPES.find(text[++at]);
+				 known < ESCAPES.size())
+				letters += MEANINGS[known];
+			else
+				return error(R"(the only escapes are \n \r \t \0 \\ \' and \")");
+		}
+		return error("the quote is not closed");
+	}
+
+	// The program from `start` on leaves an address. No load goes past the length of
+	// the string, and each matters only if those before it were equal.
+	Status compare_with_string(size_t start, lwfp_op comparison)
+	{
+		if (!std::exchange(may_be_address_, false))
+			return error("only a pointer can be compared with a string");
+		const std::string bytes = NEE_TRY(quoted()) + '\0';
+		const Expression address(program_.begin() + std::ptrdiff_t(start), program_.end());
+		program_.resize(start);
+		used_names_ = true; // only a site's own program can load
+
+		for (size_t at = 0, size = sizeof(uint64_t);
+		     at < bytes.size() && program_.size() <= LWFP_FILTER_MAX_INSNS; at += size) {
+			uint64_t part = 0;
+			while (at + size > bytes.size())
+				size /= 2;
+			memcpy(&part, &bytes[at], size);
+			program_.insert(program_.end(), address.begin(), address.end());
+			emit(LWFP_OP_CONST, at);
+			emit(LWFP_OP_ADD);
+			emit(LWFP_OP_LOAD, size);
+			emit(LWFP_OP_CONST, part);
+			emit(LWFP_OP_EQ);
+			if (at)
+				emit(LWFP_OP_LAND);
+		}
+		if (comparison == LWFP_OP_NE)
+			emit(LWFP_OP_LNOT);
+		return {};
+	}
+
+	Result<Sign> type()
+	{
+		const std::string name = lower_case(word());
+		const bool is_signed = starts_with(name, "s");
+		const uint64_t bits = is_signed || starts_with(name, "u")
+					      ? parse_number(name.substr(1)).value_or(0)
+					      : 0;
+		if (bits != 8 && bits != 16 && bits != 32 && bits != 64)
+			return error("expected a type (u8 u16 u32 u64 s8 s16 s32 s64)");
+		accept(word());
+		if (bits < 64)
+			emit(is_signed ? LWFP_OP_SEXT : LWFP_OP_ZEXT, bits);
+		return is_signed ? Sign::Signed : bits < 64 ? Sign::Plain : Sign::Unsigned;
+	}
+
+	const Operands *names_;
+	bool used_names_ = false;
+	bool may_be_address_ = false; // of the latest operand
+	Expression program_;
+	int nesting_ = 0;
+};
+
+} // namespace
+
+Result<Expression> compile_filter(std::string_view text, const Operands &names)
+{
+	return Compiler(text, &names).compile();
+}
+
+Result<bool> filter_needs_names(std::string_view text)
+{
+	Compiler compiler(text, nullptr);
+	NEE_CHECK(compiler.compile());
+	return compiler.used_names();
+}
+
+} // namespace nee

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_EXPR_SCANNER_HPP
+#define PERF_NEE_EXPR_SCANNER_HPP
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "nee/base/result.hpp"
+#include "nee/expr/operand.hpp"
+
+namespace nee {
+
+// The words that --filter and --fetch have in common. Blanks are skipped after each.
+class Scanner {
+public:
+	static constexpr const char *REGISTERS = "ax bx cx dx si di bp sp ip flags r8-r15";
+
+	struct Register {
+		uint64_t number; // as in asm/perf_regs.h
+		unsigned bits;
+	};
+
+	// `what` names the text in errors.
+	Scanner(const char *what, std::string_view text);
+
+	std::string_view rest() const { return rest_; }
+	// The letters, digits, underscores and `others` that come next.
+	std::string_view word(std::string_view others = {}) const;
+	// The same, with the dots of a struct's member.
+	std::string_view operand_name() const { return word("."); }
+	bool accept(std::string_view token);
+	// Whether blanks came after the last token.
+	bool after_blank() const;
+	// Shows the place that has been reached.
+	Error error(const std::string &problem) const;
+
+	Result<uint64_t> number();
+	// The register that the next word names. The word is not taken.
+	std::optional<Register> next_register() const;
+	// The same for one of `operands`. The error lists their names.
+	Result<const Operand *> next_operand(const Operands &operands) const;
+
+private:
+	const char *what_;
+	std::string_view text_;
+	std::string_view rest_;
+};
+
+// Null if none has that name.
+const Operand *find_operand(const Operands &operands, std::string_view name);
+
+} // namespace nee
+
+#endif

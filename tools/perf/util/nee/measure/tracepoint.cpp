@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/measure/tracepoint.hpp"
+
+#include <cerrno>
+
+extern "C" {
+#include <traceevent/event-parse.h>
+}
+
+#include "nee/base/text.hpp"
+#include "nee/bpf/expression.hpp"
+#include "nee/bridge/events.h"
+
+namespace nee {
+namespace {
+
+using Kind = ValueType::Kind;
+
+// A system call's arguments all claim to be unsigned words.
+void correct_argument(std::string_view declared, ValueType &type)
+{
+	consume(declared, "const ");
+	if (declared == "int" || declared == "pid_t")
+		type = {Kind::Signed, sizeof(int), {}};
+	else if (declared == "unsigned int" || declared == "unsigned")
+		type = {Kind::Unsigned, sizeof(int), {}};
+	else if (declared == "long" || declared == "off_t" || declared == "loff_t")
+		type.kind = Kind::Signed;
+}
+
+std::optional<Operand> operand_of(const tep_format_field &field, bool system_call)
+{
+	Operand operand{};
+	operand.name = field.name;
+	const auto then = [&](lwfp_op op, uint64_t immediate = 0) {
+		operand.code.push_back({op, 0, immediate});
+	};
+	operand.code = {RECORD_ADDRESS};
+	then(LWFP_OP_CONST, field.offset);
+	then(LWFP_OP_ADD);
+
+	if (field.flags & TEP_FIELD_IS_ARRAY) {
+		if (!(field.flags & TEP_FIELD_IS_STRING) || !contains(field.type, "char") ||
+		    contains(field.type, "unsigned") || contains(field.type, "__rel_loc"))
+			return std::nullopt;
+		operand.type = {Kind::String, uint32_t(field.size), {}};
+		if (field.flags & TEP_FIELD_IS_DYNAMIC) {
+			then(LWFP_OP_LOAD, sizeof(uint16_t));
+			operand.code.insert(operand.code.begin(), RECORD_ADDRESS);
+			then(LWFP_OP_ADD);
+			operand.type.size = UINT16_MAX;
+		}
+		return operand;
+	}
+	if (field.size > 8 || __builtin_popcount(field.size) != 1)
+		return std::nullopt;
+
+	ValueType &type = operand.type;
+	type = {field.flags & TEP_FIELD_IS_POINTER  ? Kind::Hex
+		: field.flags & TEP_FIELD_IS_SIGNED ? Kind::Signed
+						    : Kind::Unsigned,
+		uint32_t(field.size),
+		{}};
+	if (system_call)
+		correct_argument(field.type, type);
+	then(LWFP_OP_LOAD, type.size);
+	if (type.kind == Kind::Signed && type.size < 8)
+		then(LWFP_OP_SEXT, type.size * 8UL);
+	if (std::string_view(field.type) == "const char *")
+		type = {Kind::String, UINT16_MAX, {}};
+	return operand;
+}
+
+void append_event(void *context, const nee_event *parsed)
+{
+	PerfEvent &event = static_cast<std::vector<PerfEvent> *>(context)->emplace_back();
+	event.name = parsed->name;
+	const tep_event *layout = parsed->format;
+	if (!layout)
+		return;
+
+	event.tracepoint = {
+		format("%s:%s", layout->system, layout->name), parsed->attr->config, {}};
+	for (const tep_format_field *field = layout->format.fields; field; field = field->next) {
+		if (auto operand = operand_of(*field, starts_with(layout->name, "sys_enter_")))
+			event.tracepoint->fields.push_back(std::move(*operand));
+	}
+}
+
+} // namespace
+
+Result<std::vector<PerfEvent>> expand_perf_events(const std::string &text)
+{
+	std::vector<PerfEvent> events;
+	if (const int error = nee_parse_events(text.c_str(), append_event, &events))
+		return fail(
+			error == -EACCES
+				? "%s: tracepoints cannot be read from tracefs"
+				: "%s: no such event; see perf list, or write elwfp:NAME for a probe",
+			text.c_str());
+	return events;
+}
+
+Result<Tracepoint> find_tracepoint(const std::string &name)
+{
+	const Result<std::vector<PerfEvent>> events = expand_perf_events(name);
+	if (!events || !events->front().tracepoint)
+		return fail("this kernel lacks the tracepoint %s", name.c_str());
+	return *events->front().tracepoint;
+}
+
+} // namespace nee

@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/record/enclave_recording.hpp"
+
+#include <algorithm>
+#include <cinttypes>
+#include <csignal>
+#include <linux/lwfp.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "nee/base/text.hpp"
+#include "nee/bridge/events.h"
+#include "nee/cmd/commands.hpp"
+#include "nee/probe/tracker.hpp"
+
+namespace nee {
+namespace {
+
+constexpr uint64_t DEFAULT_RATE = 1000;
+constexpr uint64_t MAX_RATE = 10000;
+constexpr uint64_t DEFAULT_DUMP_BYTES = 8 << 10; // perf's
+
+uint64_t stack_bytes(std::string_view call_graph, uint64_t usual)
+{
+	if (call_graph.empty())
+		return 0;
+	const auto given = consume(call_graph, "dwarf,") ? parse_number(call_graph) : std::nullopt;
+
+	return std::min<uint64_t>(given.value_or(usual), LWFP_MAX_ENCLAVE_STACK);
+}
+
+bool measures_time(const perf_event_attr &attr)
+{
+	if (attr.type == PERF_TYPE_SOFTWARE)
+		return attr.config == PERF_COUNT_SW_CPU_CLOCK ||
+		       attr.config == PERF_COUNT_SW_TASK_CLOCK;
+	return attr.type == PERF_TYPE_HARDWARE &&
+	       (attr.config & PERF_HW_EVENT_MASK) == PERF_COUNT_HW_CPU_CYCLES;
+}
+
+// A stop shows where a thread spends its time, and not where anything else befalls it.
+bool check_events(const std::vector<EventSpec> &events)
+{
+	const auto visit = [](void *timed, const nee_event *event) {
+		if (measures_time(*event->attr))
+			*static_cast<bool *>(timed) = true;
+		else
+			print_warning(
+				format("%s: only LWFP can follow it into an enclave; without, "
+				       "sample cpu-clock or cycles",
+				       event->name));
+	};
+	bool timed = events.empty();
+
+	for (const EventSpec &event : events) {
+		if (!event.probe)
+			nee_parse_events(event.text.c_str(), visit, &timed);
+	}
+	return timed;
+}
+
+[[noreturn]] void become_stopper(StopperSetup setup)
+{
+	// Ctrl-Z must not find it holding a thread.
+	sigset_t all;
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, nullptr);
+	prctl(PR_SET_NAME, "perf-nee-stop");
+	// Its copies would keep probes and pipes open. It ends when the socket closes.
+	setup.socket = dup2(setup.socket, 0);
+	setup.file = dup2(setup.file, 1);
+	closefrom(2);
+	run_stopper(setup);
+	_exit(0);
+}
+
+} // namespace
+
+uint64_t enclave_stack_bytes(std::string_view call_graph)
+{
+	return stack_bytes(call_graph, 2 * DEFAULT_DUMP_BYTES);
+}
+
+bool stops_enclaves(const Target &target)
+{
+	const bool lwfp_allowed =
+		target.backend == BackendChoice::Any || target.backend == BackendChoice::Lwfp;
+
+	return !target.system_wide && machine_has_sgx() && !(lwfp_allowed && open_lwfp_backend());
+}
+
+EnclaveRecording::EnclaveRecording(Session &session, const RunOptions &run,
+				   const SamplingOptions &sampling, std::string output)
+	: session_(session),
+	  run_(run), setup_{std::clamp<uint64_t>(
+				    parse_number(sampling.frequency).value_or(DEFAULT_RATE), 1,
+				    MAX_RATE),
+			    enclave_stack_bytes(sampling.call_graph),
+			    stack_bytes(sampling.call_graph, DEFAULT_DUMP_BYTES), -1, -1},
+	  output_(std::move(output))
+{
+	if (!stops_enclaves(run.target))
+		return;
+	follow_hosts();
+	session.every(Tracker::POLL_MS, [this] { follow_hosts(); });
+}
+
+EnclaveRecording::~EnclaveRecording()
+{
+	if (stopper_ > 0 && !kill(stopper_, SIGKILL))
+		TEMP_FAILURE_RETRY(waitpid(stopper_, nullptr, 0));
+}
+
+Status EnclaveRecording::start_stopper()
+{
+	int ends[2];
+
+	file_.emplace(NEE_TRY(PendingFile::create(output_)));
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+		return fail_errno("socketpair");
+	Fd ours(ends[0]);
+	const Fd theirs(ends[1]);
+
+	// A thread can have only one tracer.
+	session_.stop_tracing();
+	setup_.file = file_->fd();
+	setup_.socket = theirs.get();
+	stopper_ = fork();
+	if (stopper_ < 0)
+		return fail_errno("fork");
+	if (!stopper_)
+		become_stopper(setup_);
+	socket_ = std::move(ours);
+	return {};
+}
+
+void EnclaveRecording::follow_hosts()
+{
+	const std::vector<pid_t> before = std::exchange(hosts_, session_.debug_enclave_hosts());
+
+	if (!hosts_.empty() && !std::exchange(enclave_seen_, true) && check_events(run_.events))
+		started_ = start_stopper();
+
+	const auto tell = [&](const std::vector<pid_t> &these, const std::vector<pid_t> &but,
+			      int sign) {
+		for (const pid_t pid : these) {
+			const pid_t order = sign * pid;
+
+			if (socket_ && !std::binary_search(but.begin(), but.end(), pid))
+				send(socket_.get(), &order, sizeof(order), MSG_NOSIGNAL);
+		}
+	};
+	tell(before, hosts_, -1);
+	tell(hosts_, before, 1);
+}
+
+std::optional<PendingFile> EnclaveRecording::finish()
+{
+	StopperTotals totals = {};
+
+	if (socket_) {
+		shutdown(socket_.get(), SHUT_WR);
+		if (TEMP_FAILURE_RETRY(recv(socket_.get(), &totals, sizeof(totals), 0)) <= 0)
+			started_ = fail("perf-nee-stop has died");
+		else if (*totals.trouble)
+			started_ = Error{totals.trouble};
+	}
+	if (!started_)
+		print_warning("an enclave was not sampled in full: " + started_.error().message);
+	if (totals.stops)
+		print_error(fail("enclaves: used ptrace, for %" PRIu64 " stops of %" PRIu64
+				 " us each",
+				 totals.stops, totals.held_ns / totals.stops / 1000));
+	return std::move(file_);
+}
+
+} // namespace nee

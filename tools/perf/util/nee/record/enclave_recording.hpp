@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_RECORD_ENCLAVE_RECORDING_HPP
+#define PERF_NEE_RECORD_ENCLAVE_RECORDING_HPP
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "nee/base/pending_file.hpp"
+#include "nee/record/enclave_stopper.hpp"
+#include "nee/record/sampler.hpp"
+
+namespace nee {
+
+// The bytes of an enclave's stack that --call-graph asks for: as much as of the
+// host's if a size was given, and otherwise twice perf's default.
+uint64_t enclave_stack_bytes(std::string_view call_graph);
+// Whether enclaves would have to be sampled by stopping their threads.
+bool stops_enclaves(const Target &target);
+
+// Where they would, runs the stopper from when the target has a debug enclave.
+class EnclaveRecording {
+public:
+	// Just before the session runs. Its file goes beside `output`.
+	EnclaveRecording(Session &session, const RunOptions &run, const SamplingOptions &sampling,
+			 std::string output);
+	EnclaveRecording(const EnclaveRecording &) = delete;
+	EnclaveRecording &operator=(const EnclaveRecording &) = delete;
+	~EnclaveRecording();
+
+	// Once the session has run. Says what it did, and returns the stops, if there was an
+	// enclave.
+	std::optional<PendingFile> finish();
+
+private:
+	void follow_hosts();
+	Status start_stopper();
+
+	Session &session_;
+	const RunOptions &run_;
+	StopperSetup setup_;
+	std::string output_;
+	bool enclave_seen_ = false;
+	Status started_;
+	std::vector<pid_t> hosts_;
+	std::optional<PendingFile> file_;
+	Fd socket_;
+	pid_t stopper_ = 0;
+};
+
+} // namespace nee
+
+#endif

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/record/enclave_states.hpp"
+
+#include <algorithm>
+#include <asm/perf_regs.h>
+#include <cerrno>
+#include <cinttypes>
+#include <cstring>
+#include <linux/lwfp.h>
+
+#include "nee/base/text.hpp"
+#include "nee/env/sgx/enclave_threads.hpp"
+
+namespace nee {
+namespace {
+
+// A sample's raw data is not aligned.
+lwfp_enclave_state header_of(std::string_view bytes)
+{
+	lwfp_enclave_state state;
+
+	memcpy(&state, bytes.data(), sizeof(state));
+	return state;
+}
+
+EnclaveFrame frame_of(std::string_view bytes)
+{
+	const lwfp_enclave_state state = header_of(bytes);
+	uint64_t regs[std::size(state.regs)];
+
+	std::copy_n(state.regs, std::size(regs), regs);
+	bytes.remove_prefix(std::min<size_t>(state.size, bytes.size()));
+	return {Frame::from_perf_registers(regs),
+		{regs[PERF_REG_X86_SP], bytes.substr(0, state.stack_len)}};
+}
+
+} // namespace
+
+void EnclaveStates::note(const nee_ring_record &record)
+{
+	Ring &ring = rings_[record.ring];
+
+	if (record.kind == NEE_RING_TOTAL_LOSS) {
+		ring.losses_in_all += record.lost;
+		return;
+	}
+	if (record.kind == NEE_RING_LOSS) {
+		ring.losses_told += record.lost;
+		gaps_.push_back({ring.last_time, record.time});
+	} else if (record.kind == NEE_RING_STATE && record.size >= sizeof(lwfp_enclave_state)) {
+		threads_[record.tid].push_back(
+			{record.time, record.ip, {record.bytes, record.size}});
+	}
+	ring.last_time = record.time;
+}
+
+void EnclaveStates::finish_index()
+{
+	indexed_ = true;
+	for (auto &[tid, states] : threads_)
+		std::stable_sort(states.begin(), states.end(),
+				 [](const State &a, const State &b) { return a.time < b.time; });
+	// A ring tells of a loss with its next record, so it may never have done.
+	for (const auto &[index, ring] : rings_) {
+		if (ring.losses_in_all > ring.losses_told)
+			gaps_.push_back({ring.last_time, UINT64_MAX});
+	}
+	std::sort(gaps_.begin(), gaps_.end(),
+		  [](const Range &a, const Range &b) { return a.start < b.start; });
+	for (const Range &gap : std::exchange(gaps_, {})) {
+		if (gaps_.empty() || gap.start > gaps_.back().end)
+			gaps_.push_back(gap);
+		gaps_.back().end = std::max(gaps_.back().end, gap.end);
+	}
+}
+
+bool EnclaveStates::lost_within(uint64_t start, uint64_t end) const
+{
+	const auto next = std::partition_point(gaps_.begin(), gaps_.end(),
+					       [&](const Range &gap) { return gap.end <= start; });
+
+	return next != gaps_.end() && next->start < end;
+}
+
+// The kernel's frames, or an event other than time, would have nothing to do with the stop's.
+std::vector<EnclaveFrame> EnclaveStates::frames_of_stop(nee_sample &sample)
+{
+	if (!sample.in_user_mode || !sample.measures_time)
+		return {};
+
+	std::vector<EnclaveFrame> frames;
+	for (std::string_view rest = stops_.substitute(sample); !rest.empty();) {
+		frames.push_back(frame_of(rest));
+		rest.remove_prefix(sizeof(lwfp_enclave_state) + frames.back().stack.bytes.size());
+	}
+	unjoined_ += frames.empty();
+	return frames;
+}
+
+std::vector<EnclaveFrame> EnclaveStates::frames_of(nee_sample &sample)
+{
+	if (!is_at_enclave_exit(sample.user_regs))
+		return {};
+	if (!indexed_)
+		return stops_.loaded() ? frames_of_stop(sample) : std::vector<EnclaveFrame>();
+
+	const std::vector<State> &states = threads_[sample.tid];
+	const auto is_last = [](const State &state) { return !header_of(state.bytes).frame; };
+	// A sample can also fall among the frames, while the kernel reads them.
+	auto first = std::partition_point(states.begin(), states.end(), [&](const State &state) {
+		return state.time < sample.time;
+	});
+	const auto last = std::find_if(first, states.end(), is_last);
+
+	while (first != states.begin() && !is_last(first[-1]))
+		--first;
+	if (last == states.end() || last->exit_pointer != sample.user_regs[PERF_REG_X86_IP] ||
+	    lost_within(std::min(sample.time, first->time), last->time)) {
+		// In the kernel, a system call that returns 3 can look the same.
+		unjoined_ += sample.in_user_mode;
+		return {};
+	}
+	if (const int status = header_of(last->bytes).status) {
+		unjoined_ += status != -EPERM && status != -ENOENT;
+		return {};
+	}
+
+	std::vector<EnclaveFrame> frames;
+	for (; first <= last; ++first)
+		frames.push_back(frame_of(first->bytes));
+	return frames;
+}
+
+std::vector<std::string> EnclaveStates::warnings() const
+{
+	std::vector<std::string> lines;
+
+	if (unjoined_)
+		lines.push_back(format("%" PRIu64
+				       " samples in an enclave have only the host's stack, because "
+				       "the enclave's side was lost or could not be read",
+				       unjoined_));
+	if (const auto sparse = stops_.warning())
+		lines.push_back(*sparse);
+	return lines;
+}
+
+} // namespace nee

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_RECORD_PERF_DATA_HPP
+#define PERF_NEE_RECORD_PERF_DATA_HPP
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "nee/base/result.hpp"
+#include "nee/probe/code_log.hpp"
+#include "nee/probe/hit_layout.hpp"
+#include "nee/record/bpf_profile.hpp"
+
+namespace nee {
+
+struct RecordedProbe {
+	std::string stand_in; // its name in the input, since perf cannot parse the real one
+	std::string name;
+	HitLayouts layouts;
+	uint64_t lost = 0; // by events that were not perf record's; the input may not tell of all
+	std::set<uint64_t> entry_uprobes = {}; // where the kernel may have found the caller itself
+};
+
+struct FinishOptions {
+	std::string input;
+	std::string output;
+	std::string code_folder;
+	const std::vector<RecordedProbe> &probes;
+	bool fill_build_id_cache = true;
+	bool enclave_states = false; // the input has that event
+	int enclave_stops = -1;	     // or else the stopper's file, if any
+};
+
+struct FinishedRecording {
+	uint64_t samples;
+	uint64_t lost;
+	std::vector<std::string> warnings;
+	BpfProfile bpf;
+};
+
+// Turns what perf record wrote into a file that names the log's nested code, and
+// has plain callchains in place of stack dumps, and arguments by name in place of hits.
+Result<FinishedRecording> finish_recording(const FinishOptions &options, const CodeLog &log);
+
+} // namespace nee
+
+#endif

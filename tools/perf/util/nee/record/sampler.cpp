@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/record/sampler.hpp"
+
+#include <algorithm>
+#include <cinttypes>
+#include <optional>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "nee/base/text.hpp"
+#include "nee/bridge/enclave_states.h"
+#include "nee/bridge/record.h"
+#include "nee/probe/enclave_events.hpp"
+#include "nee/record/enclave_recording.hpp"
+#include "nee/record/perf_child.hpp"
+#include "nee/record/stock_recording.hpp"
+#include "nee/target/threads.hpp"
+
+namespace nee {
+namespace {
+
+constexpr uint64_t MEGABYTE = 1 << 20;
+// perf's own default holds 60 stack dumps, which a probe delivers in under a millisecond.
+constexpr uint64_t RING_FOR_PROBES_WITH_DUMPS = 64 * MEGABYTE;
+constexpr uint64_t RING_FOR_PROBES_OR_DUMPS = 8 * MEGABYTE;
+constexpr uint64_t RAM_PER_RING_BYTE = 8;
+
+// Bytes for each CPU; zero to leave it to perf.
+uint64_t default_ring(bool probes, bool dumps)
+{
+	uint64_t budget = sysconf(_SC_PHYS_PAGES) * PAGE_BYTES / RAM_PER_RING_BYTE;
+	uint64_t ring = probes && dumps ? RING_FOR_PROBES_WITH_DUMPS : RING_FOR_PROBES_OR_DUMPS;
+	rlimit locked;
+
+	if (!nee_may_lock_memory() && !getrlimit(RLIMIT_MEMLOCK, &locked))
+		budget = std::min<uint64_t>(budget, locked.rlim_cur);
+	while (ring * sysconf(_SC_NPROCESSORS_ONLN) > budget)
+		ring /= 2;
+	return (probes || dumps) && ring >= MEGABYTE ? ring : 0;
+}
+
+std::string stand_in_for(size_t event)
+{
+	return format("elwfp_%zu", event);
+}
+
+std::vector<RecordedProbe> probes_of(const Session &session, const std::vector<EventSpec> &events)
+{
+	std::vector<RecordedProbe> probes;
+
+	for (size_t i = 0; i < events.size(); i++) {
+		const ProbeSet *set = session.probe_set(i);
+
+		if (set)
+			probes.push_back(
+				{stand_in_for(i), printable(events[i].text), session.layouts(i)});
+		if (set && set->stock()) {
+			probes.back().lost = set->stock()->totals().lost;
+			probes.back().entry_uprobes = set->stock()->entry_uprobes();
+		}
+	}
+	return probes;
+}
+
+// perf record's command line.
+struct Invocation {
+	std::vector<std::string> arguments;
+	nee_record_extras extras = {};
+	size_t probes = 0;
+	StockRecording stock;
+
+	void add(const char *option, const std::string &value)
+	{
+		if (!value.empty())
+			arguments.insert(arguments.end(), {option, value});
+	}
+
+	void add_probe(const std::string &name, const ProbeSet &set, uint64_t period)
+	{
+		const std::string terms =
+			format("period=%" PRIu64 ",name=%s", period, name.c_str());
+
+		add("--event", set.fd() < 0
+				       ? "emulation-faults/" + terms + "/u"
+				       : format("lwfp/share=1,fd=%d,%s/", set.fd(), terms.c_str()));
+		if (set.stock())
+			stock.add(name, *set.stock());
+		probes++;
+		extras.probe_type = set.counting_event().type;
+	}
+
+	void add_enclave_states(const perf_event_attr &source, uint64_t stack_bytes)
+	{
+		add("--event",
+		    format("lwfp/source=%d,value=%" PRIu64 ",period=1,call-graph=no,name=%s/u",
+			   LWFP_SOURCE_ENCLAVE_STATE, stack_bytes, NEE_STATE_EVENT));
+		extras.enclave_states = extras.exit_registers = true;
+		extras.probe_type = source.type;
+	}
+};
+
+Invocation plan(const Session &session, const RunOptions &run, const SamplingOptions &sampling)
+{
+	Invocation record;
+
+	// Build ids are gathered once nested code is in the file. The clock is the log's.
+	record.arguments = {"record", "--no-buildid", "--timestamp", "--clockid=monotonic"};
+	record.arguments.push_back(session.pid() ? format("--pid=%d", session.pid())
+						 : "--all-cpus");
+	record.extras.threads_only = session.pid() && !run.target.inherit;
+
+	for (size_t i = 0; i < run.events.size(); i++) {
+		if (const ProbeSet *set = session.probe_set(i)) {
+			record.add_probe(stand_in_for(i), *set,
+					 std::max<uint64_t>(sampling.period, 1));
+			record.extras.arguments |= run.events[i].detail == Detail::Values &&
+						   (set->fd() >= 0 || set->stock()->has_bpf());
+		} else {
+			record.add("--event", run.events[i].text);
+			record.add("--filter", run.events[i].filter);
+		}
+	}
+	if (stops_enclaves(run.target)) {
+		record.extras.exit_registers = true;
+	} else if (auto source = enclave_source_for(run.target, LWFP_SOURCE_ENCLAVE_STATE)) {
+		// perf adds its default only where there is no event at all.
+		record.add("--event", run.events.empty() ? "cycles:P" : "");
+		record.add_enclave_states(*source, enclave_stack_bytes(sampling.call_graph));
+	}
+
+	bool probes = record.probes > 0;
+	uint64_t ring = default_ring(probes, starts_with(sampling.call_graph, "dwarf"));
+
+	// Only kernel samples can land in BPF code, and the thread that follows it is slow to stop.
+	if (probes && record.probes == run.events.size())
+		record.arguments.emplace_back("--no-bpf-event");
+	if (!record.stock.empty())
+		record.arguments.emplace_back("--sample-identifier");
+	record.extras.dump_stack_top = probes && !sampling.call_graph.empty();
+	record.add("--call-graph", sampling.call_graph);
+	record.add("--freq", sampling.frequency);
+	record.add("--count", sampling.period ? std::to_string(sampling.period) : "");
+	record.add("--mmap-pages", sampling.ring.empty() && ring ? std::to_string(ring / PAGE_BYTES)
+								 : sampling.ring);
+	return record;
+}
+
+// The child waits for the first byte, so that the gate is shut before it lists the
+// threads. It answers the ping from its main loop, by when its events are enabled.
+// Returns how many threads may have started between its listing and its opening.
+Result<size_t> await_events(Session &session, const Target &target, const Fd &control,
+			    PerfChild &record)
+{
+	constexpr std::string_view GO_AND_PING = "\nping\n";
+	std::optional<CloneGate> gate;
+	char answer[16];
+
+	if (target.pid)
+		gate.emplace(session.pid());
+	send(control.get(), GO_AND_PING.data(), GO_AND_PING.size(), MSG_NOSIGNAL);
+	NEE_CHECK(session.wait_readable(control.get()));
+	const size_t new_threads = gate ? gate->new_threads() : 0;
+
+	gate.reset();
+	if (recv(control.get(), answer, sizeof(answer), 0) <= 0)
+		NEE_CHECK(record.wait());
+	return new_threads;
+}
+
+} // namespace
+
+Result<Sampled> sample_session(Session &session, const RunOptions &run,
+			       const SamplingOptions &sampling, const std::string &path)
+{
+	auto invocation = plan(session, run, sampling);
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+		return fail_errno("cannot start perf record");
+	Fd control(ends[0]), remote(ends[1]);
+
+	NEE_CHECK(invocation.stock.prepare());
+	invocation.add("--output", path);
+	invocation.add("--control", format("fd:%d,%d", remote.get(), remote.get()));
+	PerfChild record =
+		NEE_TRY(PerfChild::start(invocation.arguments, [&](int argc, const char **argv) {
+			char go;
+
+			session.leave_in_child();
+			invocation.stock.enter_recorder();
+			if (read(remote.get(), &go, 1) != 1)
+				return -1;
+			return nee_record(argc, argv, &invocation.extras);
+		}));
+
+	remote.reset();
+	const size_t new_threads = NEE_TRY(await_events(session, run.target, control, record));
+
+	NEE_CHECK(invocation.stock.connect(record.pid()));
+
+	// It ends by itself when the target does, which need not end the run.
+	session.on_readable(control.get(), [&] {
+		if (!record.wait())
+			session.stop();
+		session.forget(control.get());
+	});
+	EnclaveRecording enclaves(session, run, sampling, path);
+	Status ran = session.run();
+	std::optional<PendingFile> stops = enclaves.finish();
+
+	session.forget(control.get());
+	record.terminate();
+	NEE_CHECK(record.wait());
+	if (!ran)
+		return ran.error();
+	NEE_CHECK(invocation.stock.finish(path));
+
+	std::vector<std::string> messages = record.messages();
+
+	if (new_threads)
+		messages.push_back(format(
+			"%zu of the target's threads started as the recording was set up, and may be missing from it",
+			new_threads));
+	return Sampled{probes_of(session, run.events), std::move(messages),
+		       invocation.extras.enclave_states, std::move(stops)};
+}
+
+} // namespace nee

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_RECORD_SAMPLER_HPP
+#define PERF_NEE_RECORD_SAMPLER_HPP
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "nee/base/pending_file.hpp"
+#include "nee/cmd/options.hpp"
+#include "nee/probe/session.hpp"
+#include "nee/record/perf_data.hpp"
+
+namespace nee {
+
+// The options that go to perf record. Empty or zero if not given.
+struct SamplingOptions {
+	std::string call_graph;
+	std::string frequency;
+	uint64_t period = 0;
+	std::string ring;
+};
+
+// What a run of perf record leaves, besides its file.
+struct Sampled {
+	std::vector<RecordedProbe> probes;
+	std::vector<std::string> warnings;
+	bool enclave_states;
+	std::optional<PendingFile> enclave_stops;
+};
+
+// Runs the session, with perf record writing to `path` from before the command
+// starts until it has ended.
+Result<Sampled> sample_session(Session &session, const RunOptions &run,
+			       const SamplingOptions &sampling, const std::string &path);
+
+} // namespace nee
+
+#endif
