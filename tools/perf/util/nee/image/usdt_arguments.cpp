@@ -13,56 +13,24 @@
  */
 #include "nee/image/usdt_arguments.hpp"
 
-#include <asm/perf_regs.h>
 #include <optional>
 
+#include "nee/arch/x86_64/registers.hpp"
 #include "nee/base/text.hpp"
 
 namespace nee {
 namespace {
 
 constexpr size_t NOWHERE = std::string_view::npos;
-constexpr uint64_t VECTOR_REGISTERS = 16;
 constexpr const char *INTEL_SYNTAX = "it is in Intel syntax; build without -masm=intel";
 
-struct Register {
-	uint64_t number; // as in asm/perf_regs.h
-	uint32_t size;
-	bool high_byte = false;
-};
-
-std::optional<Register> find_register(std::string_view name)
-{
-	// In the order of asm/perf_regs.h.
-	constexpr std::string_view WORDS[] = {"ax", "bx", "cx", "dx", "si", "di", "bp", "sp"};
-	for (uint64_t number = 0; number < std::size(WORDS); number++) {
-		const std::string word(WORDS[number]);
-		const bool has_halves = word[1] == 'x';
-		if (name == "r" + word)
-			return Register{number, 8};
-		if (name == "e" + word)
-			return Register{number, 4};
-		if (name == word)
-			return Register{number, 2};
-		if (name == (has_halves ? word.substr(0, 1) : word) + "l")
-			return Register{number, 1};
-		if (has_halves && name == word.substr(0, 1) + "h")
-			return Register{number, 1, true};
-	}
-	if (!consume(name, "r"))
-		return std::nullopt;
-	const size_t suffix = name.empty() ? NOWHERE : std::string_view("bwd").find(name.back());
-	const auto number = parse_number(name.substr(0, name.size() - (suffix != NOWHERE)));
-	if (!number || *number < 8 || *number > 15)
-		return std::nullopt;
-	return Register{PERF_REG_X86_R8 + *number - 8, suffix == NOWHERE ? 8 : 1U << suffix};
-}
+using Register = arch::RegisterPart;
 
 Result<Register> parse_register(std::string_view text)
 {
 	std::string_view name = trim(text);
 	if (consume(name, "%")) {
-		if (const auto found = find_register(lower_case(name)))
+		if (const auto found = arch::register_in_assembly(lower_case(name)))
 			return *found;
 	}
 	return Error{"'" + std::string(trim(text)) + "' is not a general or XMM register"};
@@ -137,7 +105,7 @@ private:
 	{
 		if (std::string_view digits = text; consume(digits, "%xmm")) {
 			if (const auto number = parse_number(digits);
-			    number && *number < VECTOR_REGISTERS) {
+			    number && *number < arch::VECTOR_REGISTER_COUNT) {
 				add(LWFP_OP_VECTOR, *number);
 				return {};
 			}
@@ -239,7 +207,7 @@ private:
 			return Error{"'" + std::string(word) + "' is not a number or a symbol"};
 		has_symbol_ = true;
 		Result<uint64_t> value = resolve_(word);
-		if (!value && find_register(word))
+		if (!value && arch::register_in_assembly(word))
 			return fail("%s", INTEL_SYNTAX);
 		return value;
 	}
