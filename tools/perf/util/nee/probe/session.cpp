@@ -10,6 +10,7 @@
 #include "nee/probe/bpf_probes.hpp"
 #include "nee/probe/tracker.hpp"
 #include "nee/target/command.hpp"
+#include "nee/target/process_tree.hpp"
 
 namespace nee {
 namespace {
@@ -47,6 +48,10 @@ Result<std::unique_ptr<Session>> Session::open(const Target &target,
 	std::unique_ptr<Session> session(new Session);
 	if (target.pid)
 		session->pid_ = NEE_TRY(Process::open(target.pid)).pid();
+	if (session->pid_ == getpid())
+		return fail("process %d is perf nee itself", target.pid);
+	session->attached_ = target.pid;
+	session->inherit_ = target.inherit;
 	if (!target.command.empty())
 		session->command_ = NEE_TRY(Command::fork(target.command));
 	if (target.launched())
@@ -59,6 +64,26 @@ Result<std::unique_ptr<Session>> Session::open(const Target &target,
 		session->links_.push_back(NEE_TRY(object->attach()));
 	NEE_CHECK(session->block_signals());
 	return session;
+}
+
+std::vector<pid_t> Session::processes() const
+{
+	if (!pid_)
+		return {};
+	if (!attached_ || !inherit_)
+		return {pid_};
+	std::vector<pid_t> tree = process_tree(pid_);
+	tree.erase(std::remove_if(tree.begin() + 1, tree.end(), std::not_fn(may_inspect)),
+		   tree.end());
+	return tree;
+}
+
+Status Session::open_on_threads(const ThreadOpener &open) const
+{
+	constexpr pid_t ALL_THREADS = -1;
+	if (!attached_)
+		return open({pid_ ? pid_ : ALL_THREADS});
+	return attach_to_threads([this] { return processes(); }, open);
 }
 
 Status Session::block_signals()

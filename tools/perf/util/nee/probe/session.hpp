@@ -15,6 +15,7 @@
 #include "nee/probe/event_spec.hpp"
 #include "nee/probe/hit_layout.hpp"
 #include "nee/probe/target.hpp"
+#include "nee/target/threads.hpp"
 
 namespace nee {
 
@@ -40,6 +41,12 @@ public:
 
 	// The process to measure; zero for the whole system.
 	pid_t pid() const { return pid_; }
+	// The processes on which events must be opened, as they are now: pid() first and then,
+	// if it is running already, its descendants. Never the tool, nor what the tool started.
+	std::vector<pid_t> processes() const;
+	// Has `open` put inherited events on each thread of processes(), as attach_to_threads()
+	// does. A launched command is one thread, and the whole system is thread -1.
+	Status open_on_threads(const ThreadOpener &open) const;
 	// The set of events[index]; null if that is not a probe.
 	const ProbeSet *probe_set(size_t index) const;
 	// For decode_hit(), if events[index] is a probe. It grows as sites are armed.
@@ -112,6 +119,8 @@ private:
 	Status turn();
 
 	pid_t pid_ = 0;
+	bool attached_ = false;
+	bool inherit_ = true;
 	std::unique_ptr<Command> command_;
 	std::unique_ptr<Tracker> tracker_;
 	std::vector<BpfLinks> links_;

@@ -21,6 +21,17 @@ constexpr uint64_t CLONE_CPU_NS = 5 * NS_PER_MS;
 constexpr uint64_t MOST_WAIT_NS = 250 * NS_PER_MS;
 constexpr useconds_t LOOK_US = 200;
 
+std::vector<pid_t> threads_of_all(const std::vector<pid_t> &processes)
+{
+	std::vector<pid_t> all;
+	for (const pid_t pid : processes) {
+		const std::vector<pid_t> threads = threads_of(pid);
+		all.insert(all.end(), threads.begin(), threads.end());
+	}
+	std::sort(all.begin(), all.end());
+	return all;
+}
+
 // A listing can miss threads when one exits under it, but the link count cannot.
 bool has_only(pid_t pid, const std::vector<pid_t> &known)
 {
@@ -40,19 +51,20 @@ bool has_only(pid_t pid, const std::vector<pid_t> &known)
 }
 
 // Only a thread that is blocked says which system call it is in.
-bool may_be_cloning(pid_t pid, pid_t tid)
+bool may_be_cloning(pid_t tid)
 {
-	if (const char state = thread_state(pid, tid); state != 'D')
+	if (const char state = thread_state(tid, tid); state != 'D')
 		return state == 'R';
 
-	const Result<std::string> call = read_file(format("/proc/%d/task/%d/syscall", pid, tid));
+	const Result<std::string> call = read_file(format("/proc/%d/syscall", tid));
 	std::string_view words = call ? std::string_view(*call) : "";
 	const std::string_view first = take_word(words);
-	return first == "running" || parse_number(first) == CLONE || parse_number(first) == CLONE3;
+	const std::optional<uint64_t> number = parse_number(first);
+	return first == "running" || number == CLONE || number == CLONE3;
 }
 
 // clone() decides what a thread inherits, and whether it is traced, before it lists it.
-void await_clones(pid_t pid, const std::vector<pid_t> &threads)
+void await_clones(const std::vector<pid_t> &threads)
 {
 	perf_event_attr cpu_time = {};
 	cpu_time.size = sizeof(cpu_time);
@@ -62,39 +74,45 @@ void await_clones(pid_t pid, const std::vector<pid_t> &threads)
 
 	std::vector<std::pair<pid_t, Fd>> clocks;
 	for (const pid_t tid : threads) {
-		if (may_be_cloning(pid, tid))
+		if (may_be_cloning(tid))
 			clocks.emplace_back(tid, open_perf_event(cpu_time, tid));
 	}
 	const uint64_t deadline = monotonic_ns() + MOST_WAIT_NS;
 	for (const auto &[tid, clock] : clocks) {
 		uint64_t ran = 0;
 		while (read(clock.get(), &ran, sizeof(ran)) > 0 && ran < CLONE_CPU_NS &&
-		       may_be_cloning(pid, tid) && monotonic_ns() < deadline)
+		       may_be_cloning(tid) && monotonic_ns() < deadline)
 			usleep(LOOK_US);
 	}
 }
 
-// Whether the process has no other thread, and none that was begun before this call.
-bool are_all_threads(pid_t pid, const std::vector<pid_t> &known)
+// Whether the processes have no other thread, and none that was begun before this call.
+bool are_all_threads(const ProcessLister &processes, const std::vector<pid_t> &known)
 {
-	if (!has_only(pid, known))
+	const auto complete = [&] {
+		const std::vector<pid_t> pids = processes();
+		return std::all_of(pids.begin(), pids.end(),
+				   [&](pid_t pid) { return has_only(pid, known); });
+	};
+	if (!complete())
 		return false;
-	await_clones(pid, known);
-	return has_only(pid, known);
+	await_clones(known);
+	return complete();
 }
 
 // Seizing stops nobody. A seized thread stops once it has cloned, and so does the clone.
-void seize_threads(pid_t pid)
+void seize_threads(const ProcessLister &processes)
 {
+	constexpr long CLONES = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
 	const uint64_t deadline = monotonic_ns() + MOST_WAIT_NS;
 	std::vector<pid_t> threads;
 	bool seized = false;
 
 	do {
-		threads = threads_of(pid);
+		threads = threads_of_all(processes());
 		for (const pid_t tid : threads)
-			seized |= !ptrace(PTRACE_SEIZE, tid, nullptr, PTRACE_O_TRACECLONE);
-	} while (seized && !are_all_threads(pid, threads) && monotonic_ns() < deadline);
+			seized |= !ptrace(PTRACE_SEIZE, tid, nullptr, CLONES);
+	} while (seized && !are_all_threads(processes, threads) && monotonic_ns() < deadline);
 }
 
 void wait_for_byte_or_close(int socket)
@@ -105,20 +123,25 @@ void wait_for_byte_or_close(int socket)
 
 } // namespace
 
+ProcessLister only_process(pid_t pid)
+{
+	return [pid] { return std::vector<pid_t>{pid}; };
+}
+
 // The tracer is a thread because its exit lets all go; PTRACE_DETACH would have to stop them.
-CloneGate::CloneGate(pid_t pid) : pid_(pid)
+CloneGate::CloneGate(ProcessLister processes) : processes_(std::move(processes))
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		return;
 	open_.reset(ends[0]);
-	tracer_ = std::thread([pid, owner = Fd(ends[1])] {
-		seize_threads(pid);
+	tracer_ = std::thread([this, owner = Fd(ends[1])] {
+		seize_threads(processes_);
 		shutdown(owner.get(), SHUT_WR);
 		wait_for_byte_or_close(owner.get());
 	});
 	wait_for_byte_or_close(open_.get());
-	old_threads_ = threads_of(pid);
+	old_threads_ = threads_of_all(processes_());
 }
 
 CloneGate::~CloneGate()
@@ -131,24 +154,25 @@ CloneGate::~CloneGate()
 
 size_t CloneGate::new_threads() const
 {
-	const std::vector<pid_t> threads = threads_of(pid_);
+	const std::vector<pid_t> threads = threads_of_all(processes_());
 	return std::count_if(threads.begin(), threads.end(), [&](pid_t tid) {
 		return !std::binary_search(old_threads_.begin(), old_threads_.end(), tid);
 	});
 }
 
-Status attach_to_threads(pid_t pid, const std::function<Status(const std::vector<pid_t> &)> &open)
+Status attach_to_threads(const ProcessLister &processes, const ThreadOpener &open)
 {
+	const pid_t pid = processes().front();
 	std::optional<CloneGate> gate;
 	for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-		const std::vector<pid_t> before = threads_of(pid);
+		const std::vector<pid_t> before = threads_of_all(processes());
 		if (before.empty())
 			return fail("process %d has exited", pid);
 		NEE_CHECK(open(before));
-		if (are_all_threads(pid, before))
+		if (are_all_threads(processes, before))
 			return {};
 		if (!gate)
-			gate.emplace(pid);
+			gate.emplace(processes);
 	}
 	return fail(
 		"process %d starts threads faster than they can be attached to; launch it under perf nee instead",

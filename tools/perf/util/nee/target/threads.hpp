@@ -12,30 +12,42 @@
 
 namespace nee {
 
-// While it lives, a thread of the process that has started another waits, as does
-// the new one. The others run on. It has no effect on a thread that is being
+// Lists some processes as they are now, the chief one first. It may be called on another thread.
+using ProcessLister = std::function<std::vector<pid_t>()>;
+using ThreadOpener = std::function<Status(const std::vector<pid_t> &threads)>;
+
+ProcessLister only_process(pid_t pid);
+
+// While it lives, a thread of the processes that has started a thread or a child waits, as
+// does the new one. The others run on. It has no effect on a thread that is being
 // debugged. It is itself a thread, so do not fork meanwhile.
 class CloneGate {
 public:
-	explicit CloneGate(pid_t pid);
+	explicit CloneGate(ProcessLister processes);
+	explicit CloneGate(pid_t pid) : CloneGate(only_process(pid)) {}
 	CloneGate(const CloneGate &) = delete;
 	CloneGate &operator=(const CloneGate &) = delete;
 	~CloneGate();
 
-	// How many of the process's threads have started since it was shut.
+	// How many of the processes' threads have started since it was shut.
 	size_t new_threads() const;
 
 private:
-	pid_t pid_;
+	ProcessLister processes_;
 	std::vector<pid_t> old_threads_;
 	Fd open_; // shut down to end the thread
 	std::thread tracer_;
 };
 
-// Has `open` put inherited events on every thread of a running process, once
+// Has `open` put inherited events on every thread of running processes, once
 // each. A thread that starts meanwhile may or may not have inherited them, so
 // `open` is then called again, and must first close what it opened before.
-Status attach_to_threads(pid_t pid, const std::function<Status(const std::vector<pid_t> &)> &open);
+Status attach_to_threads(const ProcessLister &processes, const ThreadOpener &open);
+
+inline Status attach_to_threads(pid_t pid, const ThreadOpener &open)
+{
+	return attach_to_threads(only_process(pid), open);
+}
 
 } // namespace nee
 
