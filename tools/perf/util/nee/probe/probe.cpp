@@ -63,7 +63,7 @@ Result<std::unique_ptr<Probe>> Probe::create(const EventSpec &event, Backend &ba
 
 std::vector<Match> Probe::matches(const CodeUnit &unit)
 {
-	if (spec().address)
+	if (spec().address && spec().image.empty())
 		return {};
 	outcome_.image_seen = outcome_.image_seen || image_.admits(*unit.source);
 	return locator_->matches(unit);
@@ -177,7 +177,7 @@ std::string Probe::why_unarmed(const std::vector<const ProcessCode *> &searched)
 		       " is an IFUNC, which only picks an implementation at load time; probe the implementations by name, or choose another file with @IMAGE";
 	if (outcome_.refusal)
 		return outcome_.refusal->message;
-	if (spec().address)
+	if (spec().address && spec().image.empty())
 		return "no executable memory is at that address";
 	if (starts_with(outcome_.data_match, "JS:"))
 		return "it matches only bytecode, which is data ('" + outcome_.data_match +

@@ -51,7 +51,7 @@ void Sites::update(const ProcessCode &code, const std::vector<CodeChange> &chang
 	const bool remapped = std::exchange(mappings_version_, process.mappings_version()) !=
 				      process.mappings_version() ||
 			      occasion.safe.size();
-	if (probe_->spec().address) {
+	if (probe_->spec().address && probe_->spec().image.empty()) {
 		if (remapped)
 			update_address(code, occasion);
 		return;
@@ -149,23 +149,22 @@ bool Sites::is_live_code(const Process &process, Candidate &candidate)
 
 void Sites::keep_closest(Candidates &live)
 {
-	const Fit before = closest_;
-	for (const Candidate *candidate : live)
-		closest_ = std::max(closest_, candidate->fit);
+	const auto is_literal = [](const Candidate *one) { return one->fit != Fit::Glob; };
+	const bool before = literal_;
+	literal_ |= std::any_of(live.begin(), live.end(), is_literal);
+	if (!literal_)
+		return;
 	for (Candidate *candidate : live) {
-		if (candidate->fit < closest_ && candidate->state == State::Waiting)
+		if (!is_literal(candidate))
 			release(*candidate);
 	}
-	keep_if(live, [&](const Candidate *candidate) { return candidate->fit == closest_; });
-	if (closest_ == before)
-		return;
-	for (auto &[unit, candidates] : candidates_) {
-		for (Candidate &candidate : candidates) {
-			if (candidate.fit == closest_)
+	keep_if(live, is_literal);
+	for (auto unit = candidates_.begin(); !before && unit != candidates_.end(); ++unit) {
+		for (Candidate &candidate : unit->second) {
+			if (is_literal(&candidate))
 				continue;
 			probe_->outcome().outranked += candidate.state == State::Armed;
-			if (candidate.fit < closest_)
-				release(candidate);
+			release(candidate);
 		}
 	}
 }
@@ -175,11 +174,7 @@ bool Sites::can_arm(const ProcessCode &code, Candidate &candidate)
 	const Symbol &symbol = candidate.symbol;
 	if (!candidate.requests.empty())
 		return true;
-	if (symbol.kind == Symbol::Kind::Indirect) {
-		probe_->outcome().indirect_match =
-			std::string(symbol.name) + " in " + candidate.unit->source->path;
-		probe_->outcome().indirect_by_name |= candidate.fit != Fit::Glob;
-	} else if (auto requests = probe_->requests(code, *candidate.unit, candidate)) {
+	if (auto requests = probe_->requests(code, *candidate.unit, candidate)) {
 		candidate.requests = std::move(*requests);
 		return true;
 	} else {

@@ -70,7 +70,7 @@ private:
 	std::vector<uint64_t> released_;
 	std::set<std::pair<const CodeSource *, bool>> advised_; // and whether it was late
 	std::vector<std::string> advice_;
-	Fit closest_ = Fit::None;
+	bool literal_ = false;
 	uint64_t mappings_version_ = 0;
 	State address_state_ = State::Waiting;
 };
