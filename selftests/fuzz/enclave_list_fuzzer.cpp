@@ -10,7 +10,8 @@ void nee::fuzz(std::string_view input)
 {
 	const Process process = process_holding(input);
 	uint64_t head = MEMORY_BASE;
-	for (const Runtime runtime : {Runtime::OpenEnclave, Runtime::IntelSdk, Runtime::Gramine}) {
+	for (const EnclaveSdk runtime :
+	     {EnclaveSdk::OpenEnclave, EnclaveSdk::IntelSdk, EnclaveSdk::Gramine}) {
 		DebuggerList list;
 		read_debugger_list(process, {runtime, head}, list);
 		head += sizeof(head);

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "nee/env/runtimes/gdb_jit_code.hpp"
-#include "nee/env/runtimes/hotspot_code.hpp"
 #include "nee/env/runtimes/jitdump_code.hpp"
+#include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/env/runtimes/perf_map_code.hpp"
 
 namespace nee {
@@ -36,7 +36,10 @@ ProcessCode::ProcessCode(Process process, const EnvironmentSetup &setup, bool ne
 		environments_.push_back(follow_perf_map(process_, newborn, setup.runtimes));
 		environments_.push_back(follow_jitdump(newborn));
 		environments_.push_back(follow_gdb_jit(setup.runtimes));
-		environments_.push_back(follow_hotspot(setup.runtimes));
+		for (const Runtime *runtime : known_runtimes()) {
+			if (auto own = runtime->follow(setup.runtimes))
+				environments_.push_back(std::move(own));
+		}
 	}
 	environments_.push_back(follow_mapped_files(setup.files));
 	environments_.push_back(follow_enclaves(setup.enclaves, setup.images));

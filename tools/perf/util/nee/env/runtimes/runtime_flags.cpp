@@ -91,17 +91,6 @@ std::vector<std::string> for_node(const Process &process, const CodeUnit &functi
 
 } // namespace
 
-std::string how_to_publish(const ProcessCode &code)
-{
-	bool published = false;
-	code.for_each([&](const CodeRef &unit) { published |= !unit->source->elf; });
-	for (const auto &runtime : PUBLISHING) {
-		if (!published && maps_file(code.process(), runtime.file))
-			return runtime.advice;
-	}
-	return {};
-}
-
 std::vector<std::string> how_to_probe(const Process &process, const CodeUnit &function, bool late)
 {
 	if (is_node(process))

@@ -5,13 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "nee/env/process_code.hpp"
+#include "nee/env/runtimes/runtime.hpp"
 
 namespace nee {
-
-// What makes the process's runtime name its code. Empty if it has named some
-// already, or if it is no runtime that we know.
-std::string how_to_publish(const ProcessCode &code);
 
 // The flags that the runtime lacks for an exact and safe count of one of its
 // functions, a line for each. `late` if the function could run before it was armed.

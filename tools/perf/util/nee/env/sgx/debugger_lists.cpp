@@ -11,10 +11,10 @@ namespace {
 
 constexpr size_t MAX_NODES = 4096;
 
-constexpr std::pair<std::string_view, Runtime> HEADS[] = {
-	{"oe_debug_enclaves_list", Runtime::OpenEnclave},
-	{"g_debug_enclave_info_list", Runtime::IntelSdk},
-	{"g_debug_map", Runtime::Gramine},
+constexpr std::pair<std::string_view, EnclaveSdk> HEADS[] = {
+	{"oe_debug_enclaves_list", EnclaveSdk::OpenEnclave},
+	{"g_debug_enclave_info_list", EnclaveSdk::IntelSdk},
+	{"g_debug_map", EnclaveSdk::Gramine},
 };
 
 // Each struct is the start of the runtime's own, as far as it is needed.
@@ -61,11 +61,11 @@ public:
 		const uint64_t first = load<uint64_t>(head.address).value_or(0);
 
 		switch (head.runtime) {
-		case Runtime::OpenEnclave:
+		case EnclaveSdk::OpenEnclave:
 			return follow<OeEnclave>(first, [&](const auto &node) { add(node); });
-		case Runtime::IntelSdk:
+		case EnclaveSdk::IntelSdk:
 			return follow<SdkEnclave>(first, [&](const auto &node) { add(node); });
-		case Runtime::Gramine:
+		case EnclaveSdk::Gramine:
 			return follow<GramineImage>(first, [&](const GramineImage &node) {
 				list_.images.push_back(
 					{node.bias, text_at(node.name, PATH_MAX), {}});

@@ -13,7 +13,7 @@
 
 namespace nee {
 
-enum class Runtime {
+enum class EnclaveSdk {
 	OpenEnclave,
 	IntelSdk,
 	Gramine
@@ -21,7 +21,7 @@ enum class Runtime {
 
 // The variable that points to a list's first node.
 struct ListHead {
-	Runtime runtime{};
+	EnclaveSdk runtime{};
 	uint64_t address;
 };
 

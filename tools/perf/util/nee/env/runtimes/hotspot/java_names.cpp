@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/runtimes/java_names.hpp"
+#include "nee/env/runtimes/hotspot/java_names.hpp"
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/runtimes/hotspot_code.hpp"
+#include "nee/env/runtimes/hotspot/hotspot_code.hpp"
 
 #include <algorithm>
 #include <asm/perf_regs.h>
@@ -7,7 +7,7 @@
 
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/generated_code.hpp"
-#include "nee/env/runtimes/hotspot_cache.hpp"
+#include "nee/env/runtimes/hotspot/hotspot_cache.hpp"
 #include "nee/image/usdt.hpp"
 
 namespace nee {

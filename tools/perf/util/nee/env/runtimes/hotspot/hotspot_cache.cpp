@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/runtimes/hotspot_cache.hpp"
+#include "nee/env/runtimes/hotspot/hotspot_cache.hpp"
 
 #include <algorithm>
 
 #include "nee/env/runtimes/generated_code.hpp"
-#include "nee/env/runtimes/java_names.hpp"
+#include "nee/env/runtimes/hotspot/java_names.hpp"
 
 namespace nee {
 namespace {

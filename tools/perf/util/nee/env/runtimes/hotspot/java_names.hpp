@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-#ifndef PERF_NEE_ENV_RUNTIMES_JAVA_NAMES_HPP
-#define PERF_NEE_ENV_RUNTIMES_JAVA_NAMES_HPP
+#ifndef PERF_NEE_ENV_RUNTIMES_HOTSPOT_JAVA_NAMES_HPP
+#define PERF_NEE_ENV_RUNTIMES_HOTSPOT_JAVA_NAMES_HPP
 
 #include <string>
 #include <string_view>

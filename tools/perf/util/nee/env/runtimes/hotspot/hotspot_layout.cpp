@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/env/runtimes/hotspot_layout.hpp"
+#include "nee/env/runtimes/hotspot/hotspot_layout.hpp"
 
 #include <cerrno>
 

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-#ifndef PERF_NEE_ENV_RUNTIMES_HOTSPOT_CACHE_HPP
-#define PERF_NEE_ENV_RUNTIMES_HOTSPOT_CACHE_HPP
+#ifndef PERF_NEE_ENV_RUNTIMES_HOTSPOT_HOTSPOT_CACHE_HPP
+#define PERF_NEE_ENV_RUNTIMES_HOTSPOT_HOTSPOT_CACHE_HPP
 
 #include <unordered_map>
 #include <vector>
 
-#include "nee/env/runtimes/hotspot_layout.hpp"
+#include "nee/env/runtimes/hotspot/hotspot_layout.hpp"
 
 namespace nee {
 

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/base/text.hpp"
+#include "nee/env/runtimes/known_runtimes.hpp"
+
+namespace nee {
+namespace {
+
+constexpr size_t NOWHERE = std::string_view::npos;
+
+// "Dictionary+Enumerator" for "Dictionary`2+Enumerator[System.Char,System.Int32]".
+std::string without_type_arguments(std::string_view generic)
+{
+	std::string type(generic.substr(0, generic.find('[')));
+	for (size_t at; (at = type.find('`')) != NOWHERE;)
+		type.erase(at, type.find('+', at) - at);
+	return type;
+}
+
+class Dotnet final : public Runtime {
+public:
+	// "instance void [Shop] Shop.Box`1[System.Int32]::Put(!0)[OptimizedTier1]", where
+	// the tier can be missing.
+	bool recognises(std::string_view name) const override
+	{
+		const size_t colons = name.find("::");
+		return (ends_with(name, "]") || ends_with(name, ")")) && colons != NOWHERE &&
+		       name.find(" [") < name.rfind("] ", colons) && name.find("] ") < colons &&
+		       name.find('(', colons) != NOWHERE;
+	}
+
+	std::vector<std::string_view> files() const override { return {"libcoreclr"}; }
+	bool follows_c_abi() const override { return false; }
+
+	std::string how_to_publish() const override
+	{
+		return ".NET names its code only with DOTNET_PerfMapEnabled=3";
+	}
+
+	Names plain_names(std::string_view name) const override
+	{
+		const size_t colons = name.find("::"), start = name.rfind("] ", colons) + 2;
+		const std::string type = without_type_arguments(name.substr(start, colons - start));
+		const std::string method(
+			name.substr(colons + 2, name.find('(', colons) - colons - 2));
+
+		Names names{std::string(name.substr(start, name.rfind(')') + 1 - start))};
+		for (const std::string &owner : {type, type.substr(type.rfind('.') + 1)})
+			names.insert(names.end(), {owner + "::" + method, owner + "." + method});
+		return names;
+	}
+};
+
+} // namespace
+
+const Runtime &dotnet_runtime()
+{
+	static const Dotnet runtime;
+	return runtime;
+}
+
+} // namespace nee

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/env/runtimes/runtime.hpp"
+
+#include <algorithm>
+
+#include "nee/base/text.hpp"
+#include "nee/env/runtimes/known_runtimes.hpp"
+#include "nee/image/plain_names.hpp"
+
+namespace nee {
+namespace {
+
+// The file's name may go on with a version or an extension.
+bool maps_file(const Process &process, std::string_view file)
+{
+	const std::vector<Mapping> &mappings = process.mappings();
+	return std::any_of(mappings.begin(), mappings.end(), [&](const Mapping &mapping) {
+		std::string_view name = base_name(mapping.path);
+		return mapping.executable && consume(name, file) &&
+		       (name.empty() || contains(".- 0123456789", name.substr(0, 1)));
+	});
+}
+
+} // namespace
+
+Runtime::Names Runtime::plain_names(std::string_view name) const
+{
+	return nee::plain_names(name, false);
+}
+
+std::string Runtime::why_data(std::string_view name) const
+{
+	return "it matches only data, which is not executable ('" + std::string(name) + "')";
+}
+
+Result<CallEntry> Runtime::entry(const ProcessCode &, const CodeUnit &function) const
+{
+	return CallEntry{function.start + function.entry};
+}
+
+Result<Exits> Runtime::exits(const ProcessCode &code, const CodeUnit &function) const
+{
+	const auto read = [&](const Range &range) { return code.process().read(range); };
+	return find_exits(*map_generated_code(read),
+			  {function.start + function.entry, function.end});
+}
+
+const Runtime &runtime_of(std::string_view name)
+{
+	static const Runtime unknown;
+	for (const Runtime *runtime : known_runtimes()) {
+		if (runtime->recognises(name))
+			return *runtime;
+	}
+	return unknown;
+}
+
+const Runtime &runtime_of(const CodeUnit &function)
+{
+	return runtime_of(function.name);
+}
+
+Runtime::Names generated_plain_names(std::string_view name)
+{
+	return runtime_of(name).plain_names(name);
+}
+
+bool may_choose_generated_code(std::string_view image)
+{
+	return image.empty() || image == "perf-map" || image == "hotspot" ||
+	       ends_with(image, ".map");
+}
+
+std::string how_to_publish(const ProcessCode &code)
+{
+	bool published = false;
+	code.for_each([&](const CodeRef &unit) { published |= !unit->source->elf; });
+	for (const Runtime *runtime : known_runtimes()) {
+		for (const std::string_view file : runtime->files()) {
+			if (!published && maps_file(code.process(), file))
+				return runtime->how_to_publish();
+		}
+	}
+	return {};
+}
+
+} // namespace nee

@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A Runtime holds all that we know of one JIT or virtual machine. The sources of
+ * names (perf map, jitdump, GDB's list) are shared between runtimes, and say only
+ * where a function was put; its Runtime says what may be done with it.
+ *
+ * A generated function belongs to the runtime in whose style its name is written.
+ * One that no runtime recognises gets this base class, which assumes ordinary
+ * compiled C. To add a runtime, derive from it in a file of its own, and list it in
+ * known_runtimes.hpp.
+ */
+#ifndef PERF_NEE_ENV_RUNTIMES_RUNTIME_HPP
+#define PERF_NEE_ENV_RUNTIMES_RUNTIME_HPP
+
+#include <string>
+#include <vector>
+
+#include "nee/env/process_code.hpp"
+#include "nee/image/flow/exits.hpp"
+
+namespace nee {
+
+// The instruction that each call of a function passes once.
+struct CallEntry {
+	uint64_t address = 0;
+	// The stack pointer as it was at the first instruction; empty if it has not moved.
+	Expression stack_position = {};
+};
+
+// A reason why the hits in a function may not be its calls.
+struct Caveat {
+	std::string cause;  // short, for the mark on the row
+	std::string advice; // a line on how to get an exact count; may be empty
+};
+
+using Caveats = std::vector<Caveat>;
+
+class Runtime {
+public:
+	using Names = std::vector<std::string>;
+
+	virtual ~Runtime() = default;
+
+	// Detection.
+
+	// Whether a generated function's name is written in this runtime's style.
+	virtual bool recognises(std::string_view) const { return false; }
+	// The files that hold it, without directory, version or extension.
+	virtual std::vector<std::string_view> files() const { return {}; }
+	// What follows its code, if that is more than the shared sources; or null.
+	virtual std::unique_ptr<Environment> follow(std::shared_ptr<const RuntimeSetup>) const
+	{
+		return nullptr;
+	}
+
+	// Flags.
+
+	// What makes it name its code, as a clause for an error message.
+	virtual std::string how_to_publish() const { return {}; }
+	// For a function that has been armed; `late` if it could run before that.
+	virtual Caveats caveats(const ProcessCode &, const CodeUnit &, bool /* late */) const
+	{
+		return {};
+	}
+
+	// Names.
+
+	// What a programmer would type for a function, the shortest last.
+	virtual Names plain_names(std::string_view name) const;
+	// Explains a name that is listed, but is not executable.
+	virtual std::string why_data(std::string_view name) const;
+
+	// Entries and exits. Addresses are the process's.
+
+	// Whether the function is still in memory, by the runtime's own records. It is an
+	// error if that cannot be known, and the function must then be left alone.
+	virtual Result<bool> is_alive(const ProcessCode &, const CodeUnit &) const { return true; }
+	virtual Result<CallEntry> entry(const ProcessCode &code, const CodeUnit &function) const;
+	virtual Result<Exits> exits(const ProcessCode &code, const CodeUnit &function) const;
+
+	// Calling convention: whether arguments and results are where C has them.
+	virtual bool follows_c_abi() const { return true; }
+
+	// Frames: whether its functions are known to keep a chain of frame pointers.
+	virtual bool keeps_frame_pointers(const ProcessCode &) const { return false; }
+};
+
+// For a generated function, which is a unit whose source has no ELF file.
+const Runtime &runtime_of(std::string_view name);
+const Runtime &runtime_of(const CodeUnit &function);
+
+// The same as runtime_of(name).plain_names(name).
+Runtime::Names generated_plain_names(std::string_view name);
+
+// Whether @IMAGE can choose a source of generated functions, or is empty.
+bool may_choose_generated_code(std::string_view image);
+
+// What makes the process's runtime name its code. Empty if it has named some
+// already, or if it is no runtime that we know.
+std::string how_to_publish(const ProcessCode &code);
+
+} // namespace nee
+
+#endif
