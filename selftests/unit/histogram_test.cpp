@@ -14,12 +14,14 @@ TEST(Histogram, AgreesWithTheSortedValues)
 {
 	std::mt19937_64 random(4);
 	for (const size_t count : {1, 2, 99, 100, 101, 5000}) {
-		Histogram histogram;
+		Histogram histogram, coarse(0), halves[2];
 		Log2Counts expected;
 		std::vector<uint64_t> values(count);
 		for (uint64_t &value : values) {
 			const unsigned shift = random() % 64;
 			histogram.add(value = random() >> shift);
+			coarse.add_bucket(coarse.bucket_of(value), 1, value, value);
+			halves[value & 1].add(value);
 			const size_t bucket = 63 - __builtin_clzll(value | 1);
 			expected.resize(std::max(expected.size(), bucket + 1));
 			expected[bucket]++;
@@ -28,13 +30,26 @@ TEST(Histogram, AgreesWithTheSortedValues)
 		EXPECT_EQ(histogram.min(), values.front());
 		EXPECT_EQ(histogram.max(), values.back());
 		EXPECT_EQ(histogram.log2_counts(), expected);
+		EXPECT_EQ(coarse.log2_counts(), expected);
+		EXPECT_EQ(coarse.max(), values.back());
+		halves[0].merge(halves[1]);
 		for (const unsigned percent : {1, 50, 90, 99, 100}) {
 			const uint64_t exact = values[(count * percent + 99) / 100 - 1];
 			EXPECT_NEAR(histogram.percentile(percent), exact, exact * 0.004);
-			EXPECT_EQ(__builtin_clzll(estimate_percentile(expected, percent) | 1),
-				  __builtin_clzll(exact | 1));
+			EXPECT_EQ(halves[0].percentile(percent), histogram.percentile(percent));
+			EXPECT_EQ(coarse.bucket_of(coarse.percentile(percent)),
+				  coarse.bucket_of(exact));
 		}
 	}
+}
+
+TEST(Histogram, ABucketStandsForItsMiddle)
+{
+	Histogram histogram(4);
+	histogram.add_bucket(31, 1);
+	histogram.add_bucket(16 * 5 + (1000 >> 5), 1);
+	EXPECT_EQ(histogram.percentile(50), 31U);
+	EXPECT_EQ(histogram.percentile(100), 992U + 16);
 }
 
 TEST(Histogram, DurationsHaveThreeDigits)

@@ -21,7 +21,7 @@ using Buckets = std::map<size_t, Tally>;
 struct Group {
 	const Key *key = nullptr; // null if there was no hit, or no room
 	Tally tally{};
-	Log2Counts buckets = {};
+	Histogram durations{0};
 };
 
 // The longest call of an interval is not kept, so that of its highest bucket stands in.
@@ -32,8 +32,8 @@ Group group_since(const Key &key, const Buckets &now, Buckets before)
 		const uint64_t count = tally.count - before[bucket].count;
 		if (!count)
 			continue;
-		group.buckets.resize(bucket + 1);
-		group.buckets[bucket] = count;
+		group.durations.add_bucket(bucket + 1, count,
+					   tally.total_ns - before[bucket].total_ns, tally.max_ns);
 		group.tally = {group.tally.count + count,
 			       group.tally.total_ns + tally.total_ns - before[bucket].total_ns,
 			       tally.max_ns};
@@ -124,8 +124,7 @@ private:
 		row.extras.push_back({"map_full", without_room ? "true" : "false",
 				      without_room ? "map_full" : ""});
 		if (event.exit)
-			add_latency(row, Latency::of(group.buckets, group.tally.total_ns,
-						     group.tally.max_ns));
+			add_latency(row, Latency::of(group.durations));
 		const bool text = !options_.format.json && options_.format.separator.empty();
 		row.event = event.name + (text ? label : "");
 		return row;

@@ -73,15 +73,6 @@ Latency Latency::of(const Histogram &histogram)
 		histogram.max(),	  uint64_t(histogram.mean()), histogram.log2_counts()};
 }
 
-Latency Latency::of(Log2Counts buckets, uint64_t total_ns, uint64_t max_ns)
-{
-	const auto estimate = [&](unsigned percent) {
-		return std::min(estimate_percentile(buckets, percent), max_ns);
-	};
-	const uint64_t mean = total_ns / std::max<uint64_t>(total_of(buckets), 1);
-	return {estimate(50), estimate(90), estimate(99), max_ns, mean, std::move(buckets)};
-}
-
 void add_latency(CountRow &row, const Latency &latency)
 {
 	const bool any = total_of(latency.buckets);

@@ -19,8 +19,6 @@ struct Latency {
 	Log2Counts buckets;
 
 	static Latency of(const Histogram &histogram);
-	// The percentiles are estimates.
-	static Latency of(Log2Counts buckets, uint64_t total_ns, uint64_t max_ns);
 };
 
 // Gives the row its percentiles and histogram, in every format. With no calls they are null.

@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/output/values.hpp"
+#include "nee/measure/values.hpp"
 
 #include <charconv>
 #include <cmath>
 #include <cstring>
 
 #include "nee/base/text.hpp"
-#include "nee/output/json.hpp"
 
 namespace nee {
 namespace {
@@ -50,6 +49,11 @@ std::string hex_text(uint64_t number)
 	return "0x" + digits_of(number, 16);
 }
 
+bool is_truncated(const ValueType &type, const Value &value)
+{
+	return value.known && type.kind == Kind::String && value.bytes.size() >= type.size;
+}
+
 std::string value_text(const Field &field, const Value &value)
 {
 	if (!value.known)
@@ -67,8 +71,7 @@ std::string value_text(const Field &field, const Value &value)
 		return field.type.size == sizeof(float) ? float_text<float>(value.number)
 							: float_text<double>(value.number);
 	case Kind::String:
-		return quoted(value.bytes, '"') +
-		       (value.bytes.size() < field.type.size ? "" : "...");
+		return quoted(value.bytes, '"') + (is_truncated(field.type, value) ? "..." : "");
 	case Kind::Bytes:
 		return quoted(value.bytes, '"');
 	case Kind::Hex:
@@ -77,18 +80,24 @@ std::string value_text(const Field &field, const Value &value)
 	return hex_text(value.number);
 }
 
-std::string value_json(const Field &field, const Value &value)
+void write_value(Json &json, const ValueType &type, const Value &value)
 {
-	const auto kind = field.type.kind;
 	if (!value.known)
-		return "null";
-	if (kind == Kind::String || kind == Kind::Bytes)
-		return json_string(value.bytes);
-	if (kind == Kind::Char)
-		return digits_of(int64_t(value.number));
-	const std::string text = value_text(field, value);
-	const bool is_text = kind == Kind::Hex || (kind == Kind::Float && !isdigit(text.back()));
-	return is_text ? '"' + text + '"' : text;
+		json.value(nullptr);
+	else if (type.kind == Kind::String || type.kind == Kind::Bytes)
+		json.value(value.bytes);
+	else if (type.kind == Kind::Hex)
+		json.value(Json::Hex{value.number});
+	else if (type.kind == Kind::Unsigned)
+		json.value(value.number);
+	else if (type.kind == Kind::Signed || type.kind == Kind::Char)
+		json.value(int64_t(value.number));
+	else if (type.kind == Kind::Bool)
+		json.value(value.number != 0);
+	else if (const std::string text = value_text({{}, type, {}}, value); isdigit(text.back()))
+		json.value(Json::Digits{text});
+	else
+		json.value(text);
 }
 
 } // namespace nee
