@@ -18,6 +18,9 @@ struct Elf;
 
 namespace nee {
 
+class DebugInfo;
+class FileCopy;
+
 // A PT_LOAD. Its bytes are within the file.
 struct Segment {
 	uint64_t address;
@@ -46,6 +49,10 @@ struct Symbol {
 };
 
 // An x86-64 executable or shared object. Addresses are those it was linked at.
+//
+// The file may be overwritten in place while it is open. Its headers, symbols, notes and unwind
+// tables are copied at once, and always stay valid. Code, data and DWARF are copied when first
+// asked for, and are missing if the file has changed by then; they are never another file's.
 class ElfImage {
 public:
 	// Opens a path as the image's owner would see it.
@@ -60,9 +67,22 @@ public:
 	~ElfImage();
 
 	const std::string &path() const { return path_; }
-	// The whole file, which stays readable after it is deleted.
-	std::string_view bytes() const { return bytes_; }
+	// Opens another file, as the image's owner would see it.
+	Result<Fd> open_beside(const std::string &path) const { return opener_(path); }
+	uint64_t size() const;
+	// Copies the whole file, which is dear if it is large. Empty if it has changed.
+	std::string_view bytes() const;
+	// Copies part of the file to `to`, and keeps no copy.
+	Status read(uint64_t offset, uint64_t size, char *to) const;
+	// Whether `path` names this very file, with the contents that it had when it was opened.
+	bool is_unchanged_at(const std::string &path) const;
+	// Makes bytes() outlast a change to the file, unless it is too large to copy in passing.
+	void keep_bytes() const;
+	// For headers, symbols, notes, relocations and unwind tables. Read code and data through
+	// bytes_at(), and DWARF through debug_info().
 	Elf *handle() const { return elf_; }
+	// An executable, position-independent or not, as opposed to a library.
+	bool is_program() const;
 	// ET_EXEC, as opposed to ET_DYN.
 	bool fixed_address() const { return fixed_address_; }
 	// Raw bytes; empty if there is none.
@@ -72,32 +92,48 @@ public:
 	// From the page of the lowest segment to the end of the highest.
 	Range extent() const;
 
-	// The separate debug file, found by build id or .gnu_debuglink; or null.
+	// The separate debug file, found by build id or .gnu_debuglink, or downloaded; or null.
 	const ElfImage *debug_file() const;
-	// What .symtab, .dynsym and the debug file define. A name can repeat.
+	// Asks the servers in DEBUGINFOD_URLS for the debug file, once, if there is no DWARF at
+	// hand. It may block for seconds. If it succeeds, symbols() and debug_info() have more from
+	// then on.
+	void download_debug_file() const;
+	// The DWARF in the file or its debug file; null if there is none that can be read.
+	const DebugInfo *debug_info() const;
+	// Why debug data that has been looked for so far could not be read, a sentence each.
+	const std::vector<std::string> &debug_problems() const { return debug_problems_; }
+
+	// What .symtab, .dynsym, the debug file, .gnu_debugdata and .gopclntab define. A name can
+	// repeat.
 	const std::vector<Symbol> &symbols() const;
+	// Whether perf, given only this file's path, would miss some of symbols() or leave them
+	// mangled.
+	bool has_names_unknown_to_perf() const;
 
 	// The file's instructions: its executable sections, or segments if it has none.
 	std::vector<Range> code_ranges() const;
 	// The bytes that a loader may relocate.
 	std::vector<Range> relocated_ranges() const;
-	// Empty unless one segment holds the whole range in the file.
+	// Empty unless one segment holds the whole range in the file, and it can still be read.
 	std::string_view bytes_at(const Range &range) const;
 
 private:
-	ElfImage() = default;
+	// What is worked out on first use.
+	struct Cache;
+
+	ElfImage();
 	Status read_headers();
-	std::shared_ptr<const ElfImage> find_debug_file() const;
+	void note_problem(const std::string &problem) const;
 
 	std::string path_;
 	Opener opener_;
 	Elf *elf_ = nullptr;
-	std::string_view bytes_;
+	std::unique_ptr<FileCopy> file_;
 	bool fixed_address_ = false;
 	std::string build_id_;
 	std::vector<Segment> segments_;
-	mutable std::optional<std::shared_ptr<const ElfImage>> debug_file_;
-	mutable std::optional<std::vector<Symbol>> symbols_;
+	std::unique_ptr<Cache> cache_;
+	mutable std::vector<std::string> debug_problems_;
 };
 
 } // namespace nee

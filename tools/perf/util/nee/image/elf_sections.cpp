@@ -91,9 +91,14 @@ std::vector<Section> sections_of(Elf *elf)
 {
 	std::vector<Section> sections;
 	Section section{};
+	size_t names = 0;
+	elf_getshdrstrndx(elf, &names);
 	while ((section.handle = elf_getscn(elf, sections.size())) &&
-	       gelf_getshdr(section.handle, &section))
+	       gelf_getshdr(section.handle, &section)) {
+		const char *name = elf_strptr(elf, names, section.sh_name);
+		section.name = name ? name : "";
 		sections.push_back(section);
+	}
 	return sections;
 }
 

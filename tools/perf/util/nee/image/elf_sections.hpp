@@ -11,6 +11,7 @@ namespace nee {
 
 struct Section : GElf_Shdr {
 	Elf_Scn *handle;
+	std::string_view name;
 
 	bool executable() const { return sh_flags & SHF_EXECINSTR; }
 	Elf_Data *data() const { return elf_getdata(handle, nullptr); }

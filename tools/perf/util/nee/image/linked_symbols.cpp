@@ -9,20 +9,6 @@
 namespace nee {
 namespace {
 
-bool is_program(const ElfImage &image)
-{
-	for (const Section &section : sections_of(image.handle())) {
-		GElf_Dyn entry;
-		for (int index = 0;
-		     section.sh_type == SHT_DYNAMIC && gelf_getdyn(section.data(), index, &entry);
-		     index++) {
-			if (entry.d_tag == DT_FLAGS_1 && entry.d_un.d_val & DF_1_PIE)
-				return true;
-		}
-	}
-	return image.fixed_address();
-}
-
 // A program's thread-local block ends at the thread pointer.
 Result<uint64_t> thread_block_size(const ElfImage &image)
 {
@@ -78,7 +64,7 @@ Result<uint64_t> LinkedSymbols::resolve(std::string_view symbol, uint64_t user, 
 	// In a program, the linker turns each access through the module's block into one
 	// from the thread pointer.
 	const uint64_t offset = NEE_TRY(value_of(name, user));
-	if (relocation == "@dtpoff" && !is_program(image_))
+	if (relocation == "@dtpoff" && !image_.is_program())
 		return offset;
 	return offset - NEE_TRY(thread_block_size(image_));
 }

@@ -8,6 +8,7 @@
 
 #include "nee/base/text.hpp"
 #include "nee/image/dwarf/calling_convention.hpp"
+#include "nee/image/dwarf/debug_info.hpp"
 
 namespace nee {
 namespace {
@@ -19,34 +20,6 @@ constexpr size_t MAX_MEMBERS_SHOWN = 8;
 constexpr uint64_t MAX_BYTES_SHOWN = 64;
 constexpr uint32_t STR_BYTES = 256;
 constexpr uint64_t WORD = sizeof(uint64_t);
-
-// The dies that cover each address.
-class DieRanges {
-public:
-	void add(Dwarf_Die covering, Dwarf_Die die)
-	{
-		Dwarf_Addr base, start, end;
-
-		for (ptrdiff_t next = 0;
-		     (next = dwarf_ranges(&covering, next, &base, &start, &end)) > 0;) {
-			// A linker puts what it has discarded at zero, or at one.
-			if (start > 1 && start < end)
-				by_start_.try_emplace(start, end, die);
-		}
-	}
-
-	std::optional<Dwarf_Die> find(uint64_t address) const
-	{
-		auto after = by_start_.upper_bound(address);
-
-		if (after == by_start_.begin() || address >= (--after)->second.first)
-			return std::nullopt;
-		return after->second.second;
-	}
-
-private:
-	std::map<uint64_t, std::pair<uint64_t, Dwarf_Die>> by_start_;
-};
 
 // The first range of a function that has a cold part is the hot one.
 uint64_t entry_of(Dwarf_Die function)
@@ -296,103 +269,8 @@ Operands operands_of(const std::string &name, const Shape &shape, const Result<L
 	return operands;
 }
 
-} // namespace
-
-// The DWARF of one file. clang writes no .debug_aranges, so the units are indexed here.
-class Parameters::File {
-public:
-	explicit File(std::shared_ptr<const ElfImage> elf) : elf_(std::move(elf))
-	{
-		if (elf_ && !read_units(*elf_) && elf_->debug_file())
-			read_units(*elf_->debug_file());
-	}
-
-	std::optional<Dwarf_Die> function_at(uint64_t address)
-	{
-		auto unit = units_.find(address);
-
-		if (!unit)
-			return std::nullopt;
-		const auto [functions, is_new] = functions_.try_emplace(unit->addr);
-		const auto add = [](Dwarf_Die *function, void *ranges) -> int {
-			static_cast<DieRanges *>(ranges)->add(*function, *function);
-			return DWARF_CB_OK;
-		};
-
-		if (is_new)
-			dwarf_getfuncs(&*unit, add, &functions->second, 0);
-		return functions->second.find(address);
-	}
-
-	// One file can describe some functions in .eh_frame, and others in .debug_frame.
-	Dwarf_CFI *frames_at(uint64_t address)
-	{
-		Dwarf_Frame *frame = nullptr;
-
-		if (!eh_frame_)
-			eh_frame_.reset(dwarf_getcfi_elf(elf_->handle()));
-		if (dwarf_cfi_addrframe(eh_frame_.get(), address, &frame))
-			return dwarf_getcfi(dwarf_.get());
-		free(frame);
-		return eh_frame_.get();
-	}
-
-private:
-	bool read_units(const ElfImage &elf)
-	{
-		Dwarf_CU *unit = nullptr;
-		Dwarf_Die die, split;
-		uint8_t type;
-		bool any = false;
-
-		dwarf_.reset(dwarf_begin_elf(elf.handle(), DWARF_C_READ, nullptr));
-		while (!dwarf_get_units(dwarf_.get(), unit, &unit, nullptr, &type, &die, &split)) {
-			units_.add(die, type == DW_UT_skeleton && split.addr ? split : die);
-			any = true;
-		}
-		return any;
-	}
-
-	std::shared_ptr<const ElfImage> elf_;
-	std::unique_ptr<Dwarf, decltype(&dwarf_end)> dwarf_{nullptr, dwarf_end};
-	std::unique_ptr<Dwarf_CFI, decltype(&dwarf_cfi_end)> eh_frame_{nullptr, dwarf_cfi_end};
-	DieRanges units_;
-	std::map<const void *, DieRanges> functions_; // of each unit that was asked about
-};
-
-Parameters::Parameters() = default;
-Parameters::~Parameters() = default;
-
-Parameters::File &Parameters::file_for(const std::shared_ptr<const ElfImage> &elf)
+Operands operands_of(const std::vector<Parameter> &parameters)
 {
-	auto &file = files_[elf.get()];
-
-	if (!file)
-		file = std::make_unique<File>(elf);
-	return *file;
-}
-
-Operands Parameters::at(const std::shared_ptr<const ElfImage> &elf, uint64_t bias,
-			const Symbol &function, uint64_t address)
-{
-	File &file = file_for(elf);
-	const auto die = file.function_at(address - bias);
-
-	if (!die)
-		return {};
-	const bool at_entry = address - bias == entry_of(*die);
-	const DwarfSite site{*die, address - bias, bias, at_entry,
-			     at_entry ? nullptr : file.frames_at(address - bias)};
-	std::vector<Parameter> parameters;
-
-	for (Dwarf_Die parameter : parameters_of(*die)) {
-		if (auto shape = shape_of(parameter))
-			parameters.push_back({parameter, std::move(*shape),
-					      described_location(parameter, site)});
-	}
-	if (at_entry && !is_clone(function) && lists_all_parameters(*die))
-		apply_convention(*die, parameters);
-
 	std::multiset<std::string> names;
 	Operands operands{};
 
@@ -410,10 +288,67 @@ Operands Parameters::at(const std::shared_ptr<const ElfImage> &elf, uint64_t bia
 	return operands;
 }
 
-Operands Parameters::result(const std::shared_ptr<const ElfImage> &elf, uint64_t bias,
-			    const Symbol &function)
+std::optional<Dwarf_Die> function_at(const ElfImage &elf, uint64_t address)
 {
-	const auto die = file_for(elf).function_at(function.address - bias);
+	elf.download_debug_file();
+	return elf.debug_info() ? elf.debug_info()->function_at(address) : std::nullopt;
+}
+
+// `owner` is the function at the site, or a copy of another that is inlined into it.
+std::vector<Parameter> described_parameters(const ElfImage &elf, Dwarf_Die owner, DwarfSite site)
+{
+	const std::unique_ptr<Dwarf_CFI, decltype(&dwarf_cfi_end)> eh_frame(
+		dwarf_getcfi_elf(elf.handle()), dwarf_cfi_end);
+	Dwarf_Frame *frame = nullptr;
+	std::vector<Parameter> parameters;
+
+	if (!site.at_entry)
+		site.frames = dwarf_cfi_addrframe(eh_frame.get(), site.address, &frame)
+				      ? dwarf_getcfi(elf.debug_info()->handle())
+				      : eh_frame.get();
+	free(frame);
+	for (Dwarf_Die parameter : parameters_of(owner)) {
+		if (auto shape = shape_of(parameter))
+			parameters.push_back({parameter, std::move(*shape),
+					      described_location(parameter, site)});
+	}
+	return parameters;
+}
+
+} // namespace
+
+Operands parameters_at(const ElfImage &elf, uint64_t bias, const Symbol &function, uint64_t address)
+{
+	const auto die = function_at(elf, address - bias);
+
+	if (!die)
+		return {};
+	const bool at_entry = address - bias == entry_of(*die);
+	auto parameters =
+		described_parameters(elf, *die, {*die, address - bias, bias, at_entry, nullptr});
+
+	if (at_entry && !is_clone(function) && lists_all_parameters(*die))
+		apply_convention(*die, parameters);
+	return operands_of(parameters);
+}
+
+Operands inlined_parameters_at(const ElfImage &elf, uint64_t bias, InlinedDie copy,
+			       uint64_t address)
+{
+	const auto outer = function_at(elf, address - bias);
+	Dwarf_Die die;
+
+	if (!outer ||
+	    !dwarf_die_addr_die(elf.debug_info()->handle(), const_cast<void *>(copy), &die))
+		return {};
+	return operands_of(described_parameters(
+		elf, die,
+		{*outer, address - bias, bias, address - bias == entry_of(*outer), nullptr}));
+}
+
+Operands result_of(const ElfImage &elf, uint64_t bias, const Symbol &function)
+{
+	const auto die = function_at(elf, function.address - bias);
 	const auto shape = die ? shape_of(*die) : std::nullopt;
 
 	if (!shape)
@@ -422,6 +357,20 @@ Operands Parameters::result(const std::shared_ptr<const ElfImage> &elf, uint64_t
 			   is_reduced_clone(function)
 				   ? Error{"this clone of the function may not return it"}
 				   : result_location(convention_of(*die), *shape));
+}
+
+Result<Operand> numbered_argument(const ElfImage *, uint64_t, uint64_t, InlinedDie copy,
+				  uint64_t position)
+{
+	constexpr DwarfRegister REGISTERS[] = {DWARF_RDI, DWARF_RSI, DWARF_RDX,
+					       DWARF_RCX, DWARF_R8,  DWARF_R9};
+
+	if (copy)
+		return Operand{{"", {}, "inlined"}, {}};
+	const Piece piece = position <= 6
+				    ? Piece::in_register(REGISTERS[position - 1])
+				    : Piece::behind_register(DWARF_RSP, (position - 6) * WORD);
+	return Operand{{}, value_in({piece}, 0, WORD)};
 }
 
 } // namespace nee

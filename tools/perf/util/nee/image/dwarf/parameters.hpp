@@ -1,8 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The parameters and results of functions, as operands. The members of a small struct are
+ * operands of their own, such as "point.x". A function without DWARF has none.
+ *
+ * `function` and `address` are as in a process where the file is `bias` from where it was linked.
+ */
 #ifndef PERF_NEE_IMAGE_DWARF_PARAMETERS_HPP
 #define PERF_NEE_IMAGE_DWARF_PARAMETERS_HPP
 
-#include <map>
 #include <memory>
 
 #include "nee/expr/operand.hpp"
@@ -10,29 +15,37 @@
 
 namespace nee {
 
-// Finds the parameters and results of functions in DWARF, which it reads as needed.
-// The members of a small struct are operands of their own, such as "point.x".
-//
-// `elf` may be null. `function` and `address` are as in a process where the file is
-// `bias` from where it was linked. A function without DWARF has no operands.
-class Parameters {
-public:
-	Parameters();
-	~Parameters();
+// The Dwarf_Die::addr of a DW_TAG_inlined_subroutine in ElfImage::debug_info().
+using InlinedDie = const void *;
 
-	// At the instruction at `address`, before it runs.
+// At the instruction at `address`, before it runs.
+Operands parameters_at(const ElfImage &elf, uint64_t bias, const Symbol &function,
+		       uint64_t address);
+// The same for an inlined copy. It has every parameter that the source declares, in that order.
+Operands inlined_parameters_at(const ElfImage &elf, uint64_t bias, InlinedDie copy,
+			       uint64_t address);
+// "retval", at any of the function's return instructions.
+Operands result_of(const ElfImage &elf, uint64_t bias, const Symbol &function);
+
+// $argN, from 1: the Nth word that the function's calling convention passes as an integer. In a
+// clone or an inlined copy it is the value that the original function would have had there, and
+// may have a `problem`. `address` is the entry of a function, or else of `copy`. Without `elf`,
+// the convention is C's. Fails if the convention is not known.
+Result<Operand> numbered_argument(const ElfImage *elf, uint64_t bias, uint64_t address,
+				  InlinedDie copy, uint64_t position);
+
+// For callers that have yet to move to the functions above.
+struct Parameters {
 	Operands at(const std::shared_ptr<const ElfImage> &elf, uint64_t bias,
-		    const Symbol &function, uint64_t address);
-	// "retval", at any of the function's return instructions.
+		    const Symbol &function, uint64_t address)
+	{
+		return parameters_at(*elf, bias, function, address);
+	}
 	Operands result(const std::shared_ptr<const ElfImage> &elf, uint64_t bias,
-			const Symbol &function);
-
-private:
-	class File;
-
-	File &file_for(const std::shared_ptr<const ElfImage> &elf);
-
-	std::map<const ElfImage *, std::unique_ptr<File>> files_;
+			const Symbol &function)
+	{
+		return result_of(*elf, bias, function);
+	}
 };
 
 } // namespace nee
