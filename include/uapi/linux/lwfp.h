@@ -15,7 +15,11 @@
  * Whatever names a process needs PTRACE_MODE_ATTACH_REALCREDS over it at the
  * time of the call (EACCES), and the process must be alive (ESRCH) and 64-bit
  * (EMEDIUMTYPE). To use or share a set, the caller must be the user who created
- * it, with no fewer capabilities, or have CAP_SYS_PTRACE (EACCES).
+ * it, with no fewer capabilities, or have CAP_SYS_PTRACE (EACCES). To give a set
+ * a filter or a BPF program, each process that has its sites must still be
+ * dumpable, or the caller must have CAP_SYS_PTRACE over it (EACCES).
+ *
+ * A request or flag whose option is not built into the kernel gives EOPNOTSUPP.
  */
 #ifndef _UAPI_LINUX_LWFP_H
 #define _UAPI_LINUX_LWFP_H
@@ -158,6 +162,12 @@ struct lwfp_sites {
  * @unreadable:	hits that were not counted, because a condition of their site's
  *		program needed memory that could not be read
  * @dropped:	hits that were not counted, because a BPF program returned zero
+ * @yielded:	sites retired because a uprobe was put on their instruction. For
+ *		a caller whose struct ends at @dropped, they are in @overwritten.
+ * @copied:	copies of a site's breakpoint that the program ran at another
+ *		address. Each was taken out, and calls of the copy do not count.
+ * @revived:	those of @unmapped that went on, because a copy of their code,
+ *		breakpoint included, took the original's place. None missed a hit.
  */
 struct lwfp_info {
 	__u32 size;
@@ -169,7 +179,12 @@ struct lwfp_info {
 	__u64 failed;
 	__u64 unreadable;
 	__u64 dropped;
+	__u64 yielded;
+	__u64 copied;
+	__u64 revived;
 };
+
+#define LWFP_INFO_SIZE_VER0	64	/* up to and including dropped */
 
 /*
  * A filter is a program in postfix order over a stack of 64-bit values. It must
@@ -332,7 +347,9 @@ enum lwfp_notice_type {
 	LWFP_NOTICE_FORK = 3,	/* before the first instruction of a child that
 				 * has an address space of its own
 				 */
-	LWFP_NOTICE_EXIT = 4,	/* the last thread is exiting; memory is intact */
+	LWFP_NOTICE_EXIT = 4,	/* the last thread is exiting, other than by
+				 * SIGKILL; memory is intact
+				 */
 	LWFP_NOTICE_SITE = 5,	/* before the instruction at an LWFP_SITE_HOLD */
 };
 
@@ -350,10 +367,12 @@ enum lwfp_notice_type {
  *
  * Returns a close-on-exec descriptor, independent of the event, that can be
  * polled and read for one struct lwfp_notice at a time. The thread that caused
- * a notice waits until LWFP_IOC_RELEASE, the timeout, or the descriptor's
- * close. After a timeout no thread is held until LWFP_NOTICE_LOST has been
- * read. A watch does not follow an exec that leaves the process non-dumpable, or
- * gives it privileges that the caller lacks.
+ * a notice waits until LWFP_IOC_RELEASE, the timeout, the descriptor's close or
+ * SIGKILL. All watches get a notice at once, so their timeouts do not add up.
+ * After a timeout no thread is held until LWFP_NOTICE_LOST has been read. A watch
+ * does not follow an exec that leaves the process non-dumpable, gives it
+ * privileges that the caller lacks, or that a security module would not let the
+ * caller trace.
  */
 struct lwfp_watch {
 	__u32 size;
