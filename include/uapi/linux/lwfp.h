@@ -196,6 +196,13 @@ struct lwfp_info {
  * list of statements, each of which starts and ends with an empty stack. A value
  * that depends on unreadable memory is unknown, unless it is the right operand
  * of a logical operator whose left one decides.
+ *
+ * Marks let one site of a set tell another that it has just been passed: a jump
+ * back to a function's first instruction, say, so that this is not taken for a
+ * call. A mark is a non-zero key that belongs to the set and the process. A
+ * program has at most one LWFP_OP_MARK and one LWFP_OP_UNMARK (E2BIG). Those that
+ * it reaches take effect once it ends, whether or not the hit counts, the
+ * unmarking first. A set has room for about a thousand; after that some are lost.
  */
 enum lwfp_op {
 	LWFP_OP_CONST	= 0,	/* push imm */
@@ -239,6 +246,10 @@ enum lwfp_op {
 	LWFP_OP_EMIT	    = 32,	/* the next value of struct lwfp_hit */
 	LWFP_OP_EMIT_STRING = 33,	/* up to imm bytes from an address, before a NUL */
 	LWFP_OP_EMIT_BYTES  = 34,	/* up to imm bytes, from an address and a length */
+
+	/* Only in a site's program; each pops a key */
+	LWFP_OP_MARK	= 35,	/* set its mark unless it is zero, and push 0 */
+	LWFP_OP_UNMARK	= 36,	/* clear its mark, and push 1 if it was set or else 0 */
 };
 
 struct lwfp_filter_insn {
@@ -339,7 +350,10 @@ struct lwfp_read {
 };
 
 enum lwfp_notice_type {
-	LWFP_NOTICE_LOST = 0,	/* notices went unanswered; no thread is held */
+	LWFP_NOTICE_LOST = 0,	/* notices went unanswered, or if pid is set, the
+				 * watch could not follow that process's exec;
+				 * no thread is held
+				 */
 	LWFP_NOTICE_EXEC = 1,	/* before the new program's first instruction */
 	LWFP_NOTICE_MAP	 = 2,	/* before mmap, mprotect or mremap of code returns,
 				 * or the request that initializes an enclave
@@ -372,7 +386,7 @@ enum lwfp_notice_type {
  * After a timeout no thread is held until LWFP_NOTICE_LOST has been read. A watch
  * does not follow an exec that leaves the process non-dumpable, gives it
  * privileges that the caller lacks, or that a security module would not let the
- * caller trace.
+ * caller trace; it gets LWFP_NOTICE_LOST for that process.
  */
 struct lwfp_watch {
 	__u32 size;
