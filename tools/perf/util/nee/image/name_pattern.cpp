@@ -7,6 +7,7 @@
 
 #include "nee/base/text.hpp"
 #include "nee/image/plain_names.hpp"
+#include "nee/image/symbol_origin.hpp"
 
 namespace nee {
 namespace {
@@ -18,7 +19,13 @@ constexpr std::string_view ABBREVIATED =
 	" std allocator basic_string string char_traits basic_istream istream basic_ostream "
 	"ostream basic_iostream iostream operator new delete void bool char wchar_t short int "
 	"long signed unsigned float double const volatile auto decltype anonymous namespace "
-	"lambda ";
+	"lambda u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64 str as impl for dyn "
+	"mut closure ";
+
+std::vector<std::string> names_of(std::string_view symbol, Namer namer)
+{
+	return namer ? namer(symbol) : plain_names(symbol, false);
+}
 
 std::vector<std::string_view> words_of(std::string_view text)
 {
@@ -42,6 +49,28 @@ std::string key_of(std::string_view name, bool glob)
 			key = word;
 	}
 	return key;
+}
+
+// Whether `name` is `end` with a namespace, a class or a Go package before it.
+bool is_qualified(std::string_view name, std::string_view end)
+{
+	if (!ends_with(name, end))
+		return false;
+	name.remove_suffix(end.size());
+	return ends_with(name, "::") || ends_with(name, ".") || ends_with(name, "/");
+}
+
+// The import paths of Go's own packages have no domain.
+bool is_standard(std::string_view name)
+{
+	consume(name, "<");
+	for (const char *space : {"std::", "__gnu_cxx::", "__cxxabiv1::", "core::", "alloc::"}) {
+		if (starts_with(name, space))
+			return true;
+	}
+	const size_t slash = name.find('/');
+	return !contains(name, "::") && !starts_with(name, "main.") &&
+	       (slash == name.npos || slash < name.find('.'));
 }
 
 // Counts insertions, deletions, replacements and swaps of neighbours.
@@ -81,7 +110,7 @@ bool NamePattern::is_exactly(const Symbol &symbol) const
 	       ((consume(rest, "@@") || consume(rest, "@")) && rest == symbol.version);
 }
 
-Fit NamePattern::fit(const Symbol &symbol, bool generated) const
+Fit NamePattern::fit(const Symbol &symbol, Namer namer) const
 {
 	if (is_exactly(symbol))
 		return Fit::Exact;
@@ -89,16 +118,39 @@ Fit NamePattern::fit(const Symbol &symbol, bool generated) const
 	if (symbol.kind == Symbol::Kind::Label || !contains(symbol.name, key_))
 		return Fit::None;
 
-	std::vector<std::string> names = plain_names(symbol.name, generated);
-	if (std::find(names.begin(), names.end(), name_) != names.end())
-		return Fit::Plain;
-	if (!glob_)
+	if (namer)
+		return fit_function(symbol.name, namer);
+	const SymbolOrigin origin = origin_of(symbol.name);
+	const Fit fit = origin.takes_calls() ? fit_function(origin.function) : Fit::None;
+	return fit == Fit::None && covers(symbol.name) ? Fit::Glob : fit;
+}
+
+Fit NamePattern::fit_function(std::string_view symbol, Namer namer) const
+{
+	if (!contains(symbol, key_))
 		return Fit::None;
-	names.emplace_back(symbol.name);
-	const bool fits = std::any_of(names.begin(), names.end(), [&](const std::string &name) {
-		return !fnmatch(name_.c_str(), name.c_str(), 0);
-	});
-	return fits ? Fit::Glob : Fit::None;
+	// The commonest glob, on the most symbols.
+	if (glob_ && name_ == "*")
+		return Fit::Glob;
+
+	std::vector<std::string> names = names_of(symbol, namer);
+	const bool standard = !names.empty() && is_standard(names.back());
+	names.emplace_back(symbol);
+	Fit fit = Fit::None;
+	for (const std::string &name : names) {
+		if (name == name_)
+			return Fit::Plain;
+		if (!namer && is_qualified(name, name_))
+			fit = standard ? Fit::Standard : Fit::Unqualified;
+		else if (fit == Fit::None && covers(name))
+			fit = Fit::Glob;
+	}
+	return fit;
+}
+
+bool NamePattern::covers(std::string_view text) const
+{
+	return glob_ && !fnmatch(name_.c_str(), std::string(text).c_str(), 0);
 }
 
 NearNames::NearNames(std::string_view wanted)
@@ -118,12 +170,14 @@ bool NearNames::may_hold_near_name(const std::string &symbol) const
 	       contains(symbol, word.substr(word.size() - half));
 }
 
-void NearNames::consider(const Symbol &symbol, bool generated)
+void NearNames::consider(const Symbol &symbol, Namer namer)
 {
 	if (!may_hold_near_name(lower_case(symbol.name)))
 		return;
-	const std::vector<std::string> names = plain_names(symbol.name, generated);
-	if (names.empty())
+	const SymbolOrigin origin =
+		namer ? SymbolOrigin{std::string(symbol.name)} : origin_of(symbol.name);
+	const std::vector<std::string> names = names_of(origin.function, namer);
+	if (names.empty() || !origin.takes_calls())
 		return;
 	const std::string name = lower_case(names.back());
 	const size_t longer = std::max(name.size(), wanted_.size());

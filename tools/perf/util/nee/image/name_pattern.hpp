@@ -15,24 +15,39 @@ namespace nee {
 enum class Fit : uint8_t {
 	None,
 	Glob,
-	Plain,
-	Exact
+	Standard,    // like Unqualified, but in the language's standard library
+	Unqualified, // the end of its name, after a namespace, class or package
+	Plain,	     // its name as a programmer writes it
+	Exact	     // the symbol itself
 };
+
+// Gives the names that a programmer would type for a generated function, the shortest last.
+// It is null for a symbol in a file.
+using Namer = std::vector<std::string> (*)(std::string_view name);
 
 // A NAME as the user typed it.
 class NamePattern {
 public:
 	NamePattern(std::string name, bool literal);
 
-	// `generated` is as for plain_names().
-	Fit fit(const Symbol &symbol, bool generated) const;
+	// A clone or a thunk fits as its function does.
+	Fit fit(const Symbol &symbol, Namer namer = nullptr) const;
+	// For callers that have yet to move to the above.
+	Fit fit(const Symbol &symbol, bool) const { return fit(symbol); }
+	// The same for a function's symbol that has no suffix.
+	Fit fit_function(std::string_view symbol, Namer namer = nullptr) const;
+	bool is_exactly(const Symbol &symbol) const;
+	// Whether it is a glob that the text itself fits.
+	bool covers(std::string_view text) const;
+
+	const std::string &text() const { return name_; }
+	bool is_glob() const { return glob_; }
+	// Part of every symbol that fits, even mangled, so that most need no demangling.
+	const std::string &key() const { return key_; }
 
 private:
-	bool is_exactly(const Symbol &symbol) const;
-
 	std::string name_;
 	bool glob_;
-	// Part of every symbol that fits, even mangled: most need no demangling.
 	std::string key_;
 };
 
@@ -41,7 +56,8 @@ class NearNames {
 public:
 	explicit NearNames(std::string_view wanted);
 
-	void consider(const Symbol &symbol, bool generated);
+	void consider(const Symbol &symbol, Namer namer = nullptr);
+	void consider(const Symbol &symbol, bool) { consider(symbol); }
 	// At most three, the nearest first.
 	std::vector<std::string> best() const;
 

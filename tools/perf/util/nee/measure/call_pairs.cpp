@@ -41,15 +41,17 @@ void CallPairs::enter(const CallHit &hit)
 	const Key key{hit.pid, hit.stack_pointer};
 	if (const auto earlier = calls_.find(key); earlier != calls_.end()) {
 		Call &call = earlier->second;
-		if (std::exchange(call.looping, false) && call.function == hit.function)
+		if (std::exchange(call.looping, false)) {
+			call.function = hit.function;
 			return;
+		}
 		call.passed = true;
 		drop(earlier);
 	}
 	pass(hit.tid, hit.stack_pointer);
 	if (std::max(calls_.size(), nested_) >= limit_)
 		make_room();
-	calls_.insert({key, {hit.function, hit.time, hit.chosen}});
+	calls_.insert({key, {hit.function, hit.time, hit.chosen, hit.group}});
 	nests_[hit.tid].push_back(key);
 	nested_++;
 }
@@ -62,7 +64,7 @@ void CallPairs::loop(const CallHit &hit)
 		CallHit unseen = hit;
 		unseen.chosen = false;
 		enter(unseen);
-		tally_.unmatched++;
+		tallies_[0].unmatched++;
 		call = calls_.find({hit.pid, hit.stack_pointer});
 	}
 	call->second.looping = true;
@@ -72,7 +74,7 @@ std::optional<uint64_t> CallPairs::leave(const CallHit &hit)
 {
 	const auto found = call_of(hit);
 	if (found == calls_.end()) {
-		tally_.unmatched++;
+		tallies_[0].unmatched++;
 		pass(hit.tid, hit.stack_pointer);
 		return std::nullopt;
 	}
@@ -81,8 +83,11 @@ std::optional<uint64_t> CallPairs::leave(const CallHit &hit)
 	calls_.erase(found);
 	if (!call.chosen)
 		return std::nullopt;
-	tally_.tail_calls += hit.role.tail_call;
-	return hit.time - std::min(call.time, hit.time);
+	const uint64_t duration = hit.time - std::min(call.time, hit.time);
+	CallTally &tally = tallies_[call.group];
+	tally.tail_calls += hit.role.tail_call;
+	tally.durations.add(duration);
+	return duration;
 }
 
 // The calls stay open: the thread may only have gone to a coroutine's or a signal's stack.
@@ -107,8 +112,10 @@ void CallPairs::end_thread(pid_t tid)
 
 CallPairs::Calls::iterator CallPairs::drop(Calls::iterator call)
 {
-	if (call->second.chosen)
-		(call->second.passed ? tally_.abandoned : tally_.unfinished)++;
+	if (call->second.chosen) {
+		CallTally &tally = tallies_[call->second.group];
+		(call->second.passed ? tally.abandoned : tally.unfinished)++;
+	}
 	return calls_.erase(call);
 }
 

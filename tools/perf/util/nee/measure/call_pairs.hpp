@@ -5,8 +5,10 @@
 #include <map>
 #include <optional>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
+#include "nee/base/histogram.hpp"
 #include "nee/probe/locator.hpp"
 
 namespace nee {
@@ -20,13 +22,15 @@ struct CallHit {
 	uint64_t stack_pointer = 0;
 	SiteRole role;
 	bool chosen = true; // an entry that passed the filter
+	size_t group = 0;   // the caller's own; a call is tallied in that of its entry
 };
 
 struct CallTally {
 	uint64_t tail_calls = 0; // of those that were timed
 	uint64_t abandoned = 0;	 // left by no exit, as by longjmp or an exception
 	uint64_t unfinished = 0; // not seen to end, for all we know still running
-	uint64_t unmatched = 0;	 // exits whose entry was not seen
+	uint64_t unmatched = 0;	 // exits whose entry was not seen; always in group 0
+	Histogram durations;	 // of the calls that were timed
 };
 
 // Matches exits to entries. A call is known by its stack pointer, which is the same at
@@ -45,7 +49,9 @@ public:
 	// At the end, and once hits have been lost: no open call can be trusted to match.
 	void give_up();
 
-	const CallTally &tally() const { return tally_; }
+	// By group, since they were last taken.
+	std::map<size_t, CallTally> take_tallies() { return std::exchange(tallies_, {}); }
+	const CallTally &tally() { return tallies_[0]; }
 
 private:
 	using Key = std::pair<pid_t, uint64_t>; // the process and the stack pointer
@@ -54,8 +60,9 @@ private:
 		uint64_t function;
 		uint64_t time;
 		bool chosen;
+		size_t group;
 		bool passed = false;  // its thread has been further up the stack, or has ended
-		bool looping = false; // its next entry is a jump of its own
+		bool looping = false; // its next entry is a jump of its own, which goes on with it
 	};
 	using Calls = std::map<Key, Call>;
 
@@ -71,7 +78,7 @@ private:
 	Calls calls_;
 	std::unordered_map<pid_t, std::vector<Key>> nests_; // each thread's calls, innermost last
 	size_t nested_ = 0;
-	CallTally tally_;
+	std::map<size_t, CallTally> tallies_;
 };
 
 } // namespace nee

@@ -98,6 +98,7 @@ Result<ProbeSpec> parse_probe(std::string_view text)
 		const std::string_view digits = trim(text.substr(plus + 1));
 		if (const auto offset = parse_number(digits)) {
 			probe.offset = *offset;
+			probe.at_offset = true;
 			text = text.substr(0, plus);
 		} else if (!digits.empty() && isdigit(uint8_t(digits[0])) &&
 			   !contains(digits, ".")) {
@@ -120,8 +121,8 @@ Result<ProbeSpec> parse_probe(std::string_view text)
 		probe.address = parse_hex(text);
 		if (!probe.address)
 			return fail("that is not a 64-bit hexadecimal address");
-		if (probe.offset || !probe.image.empty() || probe.at_return)
-			return fail("an address takes no @IMAGE, +OFFSET or %%return");
+		if (probe.offset || probe.at_return)
+			return fail("an address takes no +OFFSET or %%return");
 		return probe;
 	}
 	if (!probe.literal)

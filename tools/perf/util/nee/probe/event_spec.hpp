@@ -13,7 +13,7 @@
 
 namespace nee {
 
-// NAME[@IMAGE][+OFFSET][%return], 0xADDR, or for USDT PROVIDER:NAME[@IMAGE].
+// NAME[@IMAGE][+OFFSET][%return], 0xADDR[@IMAGE], or for USDT PROVIDER:NAME[@IMAGE].
 struct ProbeSpec {
 	std::string name;
 	bool literal = false; // it was quoted, and so is no glob
@@ -21,7 +21,8 @@ struct ProbeSpec {
 	uint64_t offset = 0;
 	std::optional<uint64_t> address;
 	bool at_return = false;
-	bool usdt = false; // and the name is PROVIDER:NAME
+	bool usdt = false;	// and the name is PROVIDER:NAME
+	bool at_offset = false; // +OFFSET was given, even +0, so it counts an instruction
 };
 
 // What a subcommand needs of a probe's hits.

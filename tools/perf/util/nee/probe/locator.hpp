@@ -36,7 +36,8 @@ struct SitePlan {
 	uint64_t semaphore = 0;
 	Expression condition; // unless empty, a hit counts only if this is not zero
 	Operands operands{};
-	Expression stack_position = {}; // as in Exits
+	Expression stack_position = {};	   // as in Exits
+	const void *inlined_die = nullptr; // the InlinedDie, if it enters an inlined copy
 };
 
 struct Plan {

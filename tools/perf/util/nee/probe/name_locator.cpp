@@ -3,6 +3,7 @@
 #include <map>
 
 #include "nee/base/text.hpp"
+#include "nee/env/runtimes/runtime.hpp"
 #include "nee/image/dwarf/parameters.hpp"
 #include "nee/image/flow/exits.hpp"
 #include "nee/probe/boundary.hpp"
@@ -32,7 +33,8 @@ public:
 		const auto &elf = unit.source->elf;
 		if (!elf) {
 			for_each_symbol(unit, [&](const Symbol &symbol) {
-				if (const auto fit = pattern_.fit(symbol, true); fit != Fit::None)
+				if (const auto fit = pattern_.fit(symbol, generated_plain_names);
+				    fit != Fit::None)
 					found.push_back({symbol, fit});
 			});
 			return found;
@@ -77,7 +79,9 @@ public:
 					return;
 				for_each_symbol(*unit, [&](const Symbol &symbol) {
 					if (symbol.kind == Symbol::Kind::Code)
-						near.consider(symbol, generated);
+						near.consider(symbol,
+							      generated ? generated_plain_names
+									: nullptr);
 				});
 			});
 		}

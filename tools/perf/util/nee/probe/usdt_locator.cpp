@@ -19,7 +19,7 @@ public:
 
 	void consider(const UsdtNote &note)
 	{
-		near_.consider({note.full_name, {}, 0, 0, Symbol::Kind::Code}, false);
+		near_.consider({note.full_name, {}, 0, 0, Symbol::Kind::Code});
 		if (lower_case(note.name) == name_)
 			other_provider_ = note.full_name;
 	}

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "nee/base/text.hpp"
-#include "nee/image/elf_sections.hpp"
+#include "nee/image/flow/slots.hpp"
 
 namespace nee {
 namespace {
@@ -44,12 +44,12 @@ public:
 			  [](const Symbol *left, const Symbol *right) {
 				  return left->address < right->address;
 			  });
-		const std::vector<Section> sections = sections_of(elf.handle());
-		for (const Section &section : sections) {
-			if (section.sh_type == SHT_RELA && section.sh_flags & SHF_ALLOC &&
-			    section.sh_link < sections.size())
-				read_relocations(section, sections[section.sh_link]);
-		}
+		for_each_slot(elf, [this](const Slot &slot) {
+			if (slot.kind == Slot::Kind::Pointer)
+				pointers_[slot.address] = slot.value;
+			if (slot.kind == Slot::Kind::Import)
+				imports_[slot.address] = slot.name;
+		});
 	}
 
 	std::string read(const Range &range) const override
@@ -107,27 +107,10 @@ public:
 		return part && contains(part->name, ".") && !ends_with(part->name, ".abi0");
 	}
 
+	bool is_fixed() const override { return elf_.fixed_address(); }
 	bool is_generated() const override { return false; }
 
 private:
-	void read_relocations(const Section &section, const Section &symbols)
-	{
-		Elf_Data *entries = section.data();
-		GElf_Rela entry;
-		for (int index = 0; gelf_getrela(entries, index, &entry); index++) {
-			const uint32_t type = GELF_R_TYPE(entry.r_info);
-			GElf_Sym symbol;
-			if (type == R_X86_64_RELATIVE)
-				pointers_[entry.r_offset] = entry.r_addend;
-			if ((type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT) ||
-			    !gelf_getsym(symbols.data(), GELF_R_SYM(entry.r_info), &symbol))
-				continue;
-			if (const char *name =
-				    elf_strptr(elf_.handle(), symbols.sh_link, symbol.st_name))
-				imports_[entry.r_offset] = name;
-		}
-	}
-
 	// A symbol without a size reaches to the next.
 	std::optional<CodePart> label_at(uint64_t address) const
 	{

@@ -36,6 +36,8 @@ public:
 	virtual std::string_view import_at(uint64_t) const { return {}; }
 	// Whether it is Go's, of 1.17 or later, and so has its goroutine in %r14.
 	virtual bool is_go(uint64_t) const { return false; }
+	// Whether it is linked at a fixed address, so that a constant can be a pointer.
+	virtual bool is_fixed() const { return false; }
 	// A runtime enters its code at places that only its own tables know.
 	virtual bool is_generated() const = 0;
 };

@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/arch/x86_64/branch_scan.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "nee/base/text.hpp"
+
+namespace nee {
+namespace {
+
+constexpr uint8_t CALL = 0xe8, JMP = 0xe9, JMP_SHORT = 0xeb, ESCAPE = 0x0f, GROUP_5 = 0xff;
+constexpr size_t FAR_BYTES = 5, SHORT_BYTES = 2; // from the last byte of the opcode
+
+const uint8_t *bytes_of(std::string_view code)
+{
+	return reinterpret_cast<const uint8_t *>(code.data());
+}
+
+bool is_far_jump(const uint8_t *bytes, size_t at)
+{
+	return bytes[at] == JMP || (at && bytes[at - 1] == ESCAPE && (bytes[at] & 0xf0) == 0x80);
+}
+
+// jmp, jcc, and loop with its kin.
+bool is_short_jump(uint8_t opcode)
+{
+	return opcode == JMP_SHORT || (opcode & 0xf0) == 0x70 || (opcode & 0xfc) == 0xe0;
+}
+
+int32_t displacement_after(const uint8_t *opcode)
+{
+	int32_t displacement;
+	memcpy(&displacement, opcode + 1, sizeof(displacement));
+	return displacement;
+}
+
+} // namespace
+
+bool may_jump_to(std::string_view code, uint64_t address, uint64_t target)
+{
+	const uint8_t *bytes = bytes_of(code);
+	for (size_t at = 0, size = code.size(); at + SHORT_BYTES <= size; at++) {
+		if (address + at + SHORT_BYTES + int8_t(bytes[at + 1]) == target &&
+		    is_short_jump(bytes[at]))
+			return true;
+		if (at + FAR_BYTES <= size && is_far_jump(bytes, at) &&
+		    address + at + FAR_BYTES + displacement_after(bytes + at) == target)
+			return true;
+	}
+	return false;
+}
+
+bool may_dispatch_to_entry(std::string_view code)
+{
+	// No loop begins with endbr64, or by building a frame: push, or sub from %rsp.
+	if (starts_with(code, "\xf3\x0f\x1e\xfa") || starts_with(code, "\x48\x83\xec") ||
+	    starts_with(code, "\x48\x81\xec"))
+		return false;
+	consume(code, "\x41");
+	const uint8_t *bytes = bytes_of(code);
+	if (code.empty() || (bytes[0] & 0xf8) == 0x50)
+		return false;
+	for (size_t at = 0; at + 1 < code.size(); at++) {
+		if (bytes[at] == GROUP_5 && (bytes[at + 1] >> 3 & 7) == 4)
+			return true;
+	}
+	return false;
+}
+
+std::vector<FarBranch> far_branches_to(std::string_view code, uint64_t address,
+				       const std::vector<uint64_t> &targets)
+{
+	std::vector<FarBranch> found;
+	if (targets.empty())
+		return found;
+	const uint8_t *bytes = bytes_of(code);
+	const uint64_t lowest = targets.front(), highest = targets.back();
+	for (size_t at = 0, size = code.size(); at + FAR_BYTES <= size; at++) {
+		if (bytes[at] != CALL && !is_far_jump(bytes, at))
+			continue;
+		const uint64_t end = address + at + FAR_BYTES;
+		const uint64_t target = end + displacement_after(bytes + at);
+		if (target >= lowest && target <= highest &&
+		    std::binary_search(targets.begin(), targets.end(), target))
+			found.push_back({end, target, bytes[at] == CALL});
+	}
+	return found;
+}
+
+} // namespace nee

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Finds branches by their opcodes without decoding, which is a hundred times faster. Every
+ * real branch is found, and so are bytes inside other instructions that look like one.
+ */
+#ifndef PERF_NEE_ARCH_X86_64_BRANCH_SCAN_HPP
+#define PERF_NEE_ARCH_X86_64_BRANCH_SCAN_HPP
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace nee {
+
+// False if no jump in `code`, which lies at `address`, can go straight to `target`.
+bool may_jump_to(std::string_view code, uint64_t address, uint64_t target);
+// False if a function's `code` cannot come back to its first byte through a jump table.
+bool may_dispatch_to_entry(std::string_view code);
+
+struct FarBranch {
+	uint64_t end; // of the instruction, and so a call's return address
+	uint64_t target;
+	bool call;
+};
+
+// The calls and jumps with a 32-bit displacement that go to one of the sorted `targets`.
+std::vector<FarBranch> far_branches_to(std::string_view code, uint64_t address,
+				       const std::vector<uint64_t> &targets);
+
+} // namespace nee
+
+#endif

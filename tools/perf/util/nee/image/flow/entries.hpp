@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The ways, other than a call, in which control reaches a function's first instruction: a loop,
+ * Go's restart after its stack check, and another function that passes its own call on.
+ */
+#ifndef PERF_NEE_IMAGE_FLOW_ENTRIES_HPP
+#define PERF_NEE_IMAGE_FLOW_ENTRIES_HPP
+
+#include <optional>
+#include <vector>
+
+#include "nee/arch/x86_64/decoder.hpp"
+#include "nee/image/flow/exits.hpp"
+
+namespace nee {
+
+// The jumps of a function that go back to its first instruction.
+Result<std::vector<Exit>> find_loops(const CodeMap &map, const Range &function);
+
+// A Go function that grows its stack, or yields, starts again from its first instruction.
+// This is the instruction after that check, where the arguments and the stack are as they were.
+std::optional<uint64_t> past_stack_check(const CodeMap &map, const Range &function);
+
+// A call or a jump from one function to another that is known statically.
+struct Transfer {
+	Step step;
+	uint64_t target;	 // zero if it goes through the PLT or the GOT
+	std::string_view import; // the name that it is then bound to
+	bool always;		 // no branch comes before it
+};
+
+// Empty unless the function is instructions from end to end.
+std::vector<Transfer> transfers_from(const CodeMap &map, const Range &function);
+
+// The functions whose addresses an IFUNC's resolver takes, and so may return.
+std::vector<Range> implementations_of(const CodeMap &map, uint64_t resolver);
+
+} // namespace nee
+
+#endif
