@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "nee/cmd/commands.hpp"
+#include "nee/target/command.hpp"
 
 extern "C" {
 #include "builtin.h"
@@ -68,8 +69,11 @@ nee::Result<int> dispatch(int argc, const char **argv)
 int cmd_nee(int argc, const char **argv)
 {
 	const nee::Result<int> status = dispatch(argc, argv);
-	if (status)
-		return *status;
-	nee::print_error(status.error());
-	return nee::EXIT_TOOL_FAILED;
+	if (!status)
+		nee::print_error(status.error());
+	fflush(stdout);
+	const int commands = nee::await_command();
+	if (!status)
+		return nee::EXIT_TOOL_FAILED;
+	return *status ? *status : commands;
 }

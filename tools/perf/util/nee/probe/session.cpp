@@ -2,9 +2,7 @@
 #include "nee/probe/session.hpp"
 
 #include <algorithm>
-#include <poll.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "nee/probe/bpf_probes.hpp"
@@ -29,7 +27,6 @@ void allow_most_descriptors()
 
 Session::Session()
 {
-	sigprocmask(SIG_SETMASK, nullptr, &callers_signals_);
 	getrlimit(RLIMIT_NOFILE, &callers_descriptors_);
 }
 
@@ -37,8 +34,7 @@ Session::~Session()
 {
 	// A watch would hold the command as it exits.
 	tracker_.reset();
-	command_.reset();
-	unblock_signals();
+	Command::let_run(std::move(command_));
 	setrlimit(RLIMIT_NOFILE, &callers_descriptors_);
 }
 
@@ -62,7 +58,9 @@ Result<std::unique_ptr<Session>> Session::open(const Target &target,
 	NEE_CHECK(session->follow(target, NEE_TRY(with_programs(target, events)), keep_log));
 	for (const auto &object : target.bpf)
 		session->links_.push_back(NEE_TRY(object->attach()));
-	NEE_CHECK(session->block_signals());
+	NEE_CHECK(session->interrupts_.open());
+	session->on_readable(session->interrupts_.fd(),
+			     [self = session.get()] { self->take_interrupt(); });
 	return session;
 }
 
@@ -86,40 +84,14 @@ Status Session::open_on_threads(const ThreadOpener &open) const
 	return attach_to_threads([this] { return processes(); }, open);
 }
 
-Status Session::block_signals()
+void Session::take_interrupt()
 {
-	sigset_t signals;
-	sigemptyset(&signals);
-	for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-		// nohup asks for a hang-up to mean nothing.
-		struct sigaction action;
-		if (signal != SIGHUP || sigaction(signal, nullptr, &action) ||
-		    action.sa_handler != SIG_IGN)
-			sigaddset(&signals, signal);
-	}
-	sigprocmask(SIG_BLOCK, &signals, nullptr);
-	signals_.reset(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
-	if (!signals_)
-		return fail_errno("signalfd");
-	on_readable(signals_.get(), [this] { take_signal(); });
-	return {};
-}
-
-void Session::unblock_signals()
-{
-	sigprocmask(SIG_SETMASK, &callers_signals_, nullptr);
-}
-
-void Session::take_signal()
-{
-	signalfd_siginfo signal;
-	if (read(signals_.get(), &signal, sizeof(signal)) != sizeof(signal))
+	const std::optional<Interrupt> interrupt = interrupts_.take();
+	if (!interrupt)
 		return;
-	if (signals_seen_++ || !command_ || !command_->started())
-		return stop();
-	// The terminal sends its signals to the command as well.
-	if (signal.ssi_code != SI_KERNEL || getpgid(command_->pid()) != getpgrp())
-		kill(command_->pid(), signal.ssi_signo);
+	interrupted_ = true;
+	if (!command_ || !command_->pass_on(*interrupt))
+		stop();
 }
 
 Status Session::watch_for_end()
@@ -158,62 +130,13 @@ Status Session::follow(const Target &target, const std::vector<EventSpec> &event
 	return {};
 }
 
-void Session::on_readable(int fd, std::function<void()> handler)
-{
-	readers_.push_back({fd, std::move(handler)});
-}
-
-void Session::forget(int fd)
-{
-	readers_.erase(std::remove_if(readers_.begin(), readers_.end(),
-				      [fd](const Reader &reader) { return reader.fd == fd; }),
-		       readers_.end());
-}
-
-void Session::every(uint64_t period_ms, std::function<void()> handler)
-{
-	const uint64_t period = period_ms * NS_PER_MS;
-	timers_.push_back({period, monotonic_ns() + period, std::move(handler)});
-}
-
-// Handlers may add and forget others, so each is looked up and copied before it runs.
-Status Session::turn()
-{
-	std::vector<pollfd> waits;
-	for (const Reader &reader : readers_)
-		waits.push_back({reader.fd, POLLIN, 0});
-	const uint64_t now = monotonic_ns();
-	uint64_t wait = 3600 * NS_PER_SECOND;
-	for (const Timer &timer : timers_)
-		wait = std::min(wait, timer.due - std::min(timer.due, now));
-	const timespec timeout{time_t(wait / NS_PER_SECOND), long(wait % NS_PER_SECOND)};
-	if (ppoll(waits.data(), waits.size(), &timeout, nullptr) < 0 && errno != EINTR)
-		return fail_errno("poll");
-
-	for (const pollfd &ready : waits) {
-		const auto reader = std::find_if(readers_.begin(), readers_.end(),
-						 [&](const Reader &r) { return r.fd == ready.fd; });
-		if (ready.revents && reader != readers_.end())
-			Reader(*reader).handler();
-	}
-	for (size_t index = 0; index < timers_.size() && !stopped_; index++) {
-		Timer &timer = timers_[index];
-		const uint64_t time = monotonic_ns();
-		if (time < timer.due)
-			continue;
-		timer.due += ((time - timer.due) / timer.period + 1) * timer.period;
-		Timer(timer).handler();
-	}
-	return {};
-}
-
 Status Session::wait_readable(int fd)
 {
 	bool ready = false;
 	on_readable(fd, [&] { ready = true; });
 	Status status{};
 	while (status && !ready && !interrupted())
-		status = turn();
+		status = loop_.turn();
 	forget(fd);
 	return status && !ready ? fail("interrupted") : status;
 }
@@ -232,15 +155,12 @@ void Session::start_command()
 
 Status Session::run()
 {
-	if (command_ && !stopped_)
+	if (command_ && !loop_.stopped())
 		start_command();
-	Status status{};
-	while (status && !stopped_)
-		status = turn();
+	Status status = loop_.run();
 	links_.clear();
 	if (tracker_) {
 		forget(tracker_->notice_fd());
-		timers_.clear();
 		tracker_->finish();
 	}
 	return status;
@@ -252,9 +172,8 @@ void Session::leave_in_child()
 		tracker_->leave_in_child();
 	if (command_)
 		command_->disown();
-	signals_.reset();
 	end_.reset();
-	unblock_signals();
+	interrupts_.close();
 }
 
 const ProbeSet *Session::probe_set(size_t index) const

@@ -2,19 +2,19 @@
 #ifndef PERF_NEE_PROBE_SESSION_HPP
 #define PERF_NEE_PROBE_SESSION_HPP
 
-#include <csignal>
-#include <functional>
 #include <memory>
 #include <string>
 #include <sys/resource.h>
 #include <vector>
 
 #include "nee/backend/backend.hpp"
+#include "nee/base/event_loop.hpp"
 #include "nee/base/result.hpp"
 #include "nee/probe/code_log.hpp"
 #include "nee/probe/event_spec.hpp"
 #include "nee/probe/hit_layout.hpp"
 #include "nee/probe/target.hpp"
+#include "nee/target/interrupts.hpp"
 #include "nee/target/threads.hpp"
 
 namespace nee {
@@ -36,7 +36,7 @@ public:
 	// The target's BPF programs are attached from now until run() returns.
 	static Result<std::unique_ptr<Session>>
 	open(const Target &target, const std::vector<EventSpec> &events, bool keep_log);
-	// A command that has not been started never is.
+	// A command that has not been started never is. One that has runs on; see await_command().
 	~Session();
 
 	// The process to measure; zero for the whole system.
@@ -59,13 +59,17 @@ public:
 	// From now on the command is never held, and is followed as an attached process is.
 	void stop_tracing();
 
-	// `handler` runs in the loop whenever `fd` is readable or closed.
-	void on_readable(int fd, std::function<void()> handler);
-	void forget(int fd);
-	// `handler` runs every `period_ms`, counted from now.
-	void every(uint64_t period_ms, std::function<void()> handler);
-	// Makes run() return; for handlers.
-	void stop() { stopped_ = true; }
+	// As in EventLoop. stop() makes run() return, and leaves the command running.
+	void on_readable(int fd, EventLoop::Handler handler)
+	{
+		loop_.on_readable(fd, std::move(handler));
+	}
+	void forget(int fd) { loop_.forget(fd); }
+	void every(uint64_t period_ms, EventLoop::Handler handler)
+	{
+		loop_.every(period_ms, std::move(handler));
+	}
+	void stop() { loop_.stop(); }
 
 	// Runs the loop, without starting the command, until `fd` is readable or
 	// closed. Call it for any long wait before run(): the target may be held.
@@ -85,9 +89,9 @@ public:
 	std::string inexact(size_t index) const;
 
 	// The rest is for after run().
-	// The command's as a shell would give it; zero if there is none.
+	// The command's as a shell would give it; zero if there is none, or it is still running.
 	int exit_status() const;
-	bool interrupted() const { return signals_seen_ > 0; }
+	bool interrupted() const { return interrupted_; }
 	// Probes that were never armed, and images that were never found.
 	std::vector<Error> errors() const;
 	// Gaps before arming, sites refused or lost, and the like.
@@ -99,24 +103,11 @@ public:
 	const CodeLog &log() const;
 
 private:
-	struct Reader {
-		int fd;
-		std::function<void()> handler;
-	};
-	struct Timer {
-		uint64_t period;
-		uint64_t due;
-		std::function<void()> handler;
-	};
-
 	Session();
-	Status block_signals();
-	void unblock_signals();
 	Status follow(const Target &target, const std::vector<EventSpec> &events, bool keep_log);
 	void start_command();
 	Status watch_for_end();
-	void take_signal();
-	Status turn();
+	void take_interrupt();
 
 	pid_t pid_ = 0;
 	bool attached_ = false;
@@ -124,15 +115,12 @@ private:
 	std::unique_ptr<Command> command_;
 	std::unique_ptr<Tracker> tracker_;
 	std::vector<BpfLinks> links_;
-	std::vector<Reader> readers_;
-	std::vector<Timer> timers_;
-	Fd signals_;
+	EventLoop loop_;
+	Interrupts interrupts_;
 	Fd end_; // readable once the command, or else the target, has ended
-	sigset_t callers_signals_;
 	rlimit callers_descriptors_;
 	Status launch_status_;
-	unsigned signals_seen_ = 0;
-	bool stopped_ = false;
+	bool interrupted_ = false;
 };
 
 } // namespace nee

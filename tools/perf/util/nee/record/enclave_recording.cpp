@@ -3,12 +3,8 @@
 
 #include <algorithm>
 #include <cinttypes>
-#include <csignal>
 #include <linux/lwfp.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "nee/base/text.hpp"
 #include "nee/bridge/events.h"
@@ -61,21 +57,6 @@ bool check_events(const std::vector<EventSpec> &events)
 	return timed;
 }
 
-[[noreturn]] void become_stopper(StopperSetup setup)
-{
-	// Ctrl-Z must not find it holding a thread.
-	sigset_t all;
-	sigfillset(&all);
-	sigprocmask(SIG_SETMASK, &all, nullptr);
-	prctl(PR_SET_NAME, "perf-nee-stop");
-	// Its copies would keep probes and pipes open. It ends when the socket closes.
-	setup.socket = dup2(setup.socket, 0);
-	setup.file = dup2(setup.file, 1);
-	closefrom(2);
-	run_stopper(setup);
-	_exit(0);
-}
-
 } // namespace
 
 uint64_t enclave_stack_bytes(std::string_view call_graph)
@@ -98,7 +79,7 @@ EnclaveRecording::EnclaveRecording(Session &session, const RunOptions &run,
 				    parse_number(sampling.frequency).value_or(DEFAULT_RATE), 1,
 				    MAX_RATE),
 			    enclave_stack_bytes(sampling.call_graph),
-			    stack_bytes(sampling.call_graph, DEFAULT_DUMP_BYTES), -1, -1},
+			    stack_bytes(sampling.call_graph, DEFAULT_DUMP_BYTES), -1},
 	  output_(std::move(output))
 {
 	if (!stops_enclaves(run.target))
@@ -107,32 +88,15 @@ EnclaveRecording::EnclaveRecording(Session &session, const RunOptions &run,
 	session.every(Tracker::POLL_MS, [this] { follow_hosts(); });
 }
 
-EnclaveRecording::~EnclaveRecording()
-{
-	if (stopper_ > 0 && !kill(stopper_, SIGKILL))
-		TEMP_FAILURE_RETRY(waitpid(stopper_, nullptr, 0));
-}
-
 Status EnclaveRecording::start_stopper()
 {
-	int ends[2];
-
 	file_.emplace(NEE_TRY(PendingFile::create(output_)));
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
-		return fail_errno("socketpair");
-	Fd ours(ends[0]);
-	const Fd theirs(ends[1]);
-
+	setup_.file = file_->fd();
 	// A thread can have only one tracer.
 	session_.stop_tracing();
-	setup_.file = file_->fd();
-	setup_.socket = theirs.get();
-	stopper_ = fork();
-	if (stopper_ < 0)
-		return fail_errno("fork");
-	if (!stopper_)
-		become_stopper(setup_);
-	socket_ = std::move(ours);
+	stopper_ = NEE_TRY(TracerProcess::start(
+		"perf-nee-stop", [this](TracerLoop &loop) { run_stopper(setup_, loop); },
+		setup_.file));
 	return {};
 }
 
@@ -146,10 +110,8 @@ void EnclaveRecording::follow_hosts()
 	const auto tell = [&](const std::vector<pid_t> &these, const std::vector<pid_t> &but,
 			      int sign) {
 		for (const pid_t pid : these) {
-			const pid_t order = sign * pid;
-
-			if (socket_ && !std::binary_search(but.begin(), but.end(), pid))
-				send(socket_.get(), &order, sizeof(order), MSG_NOSIGNAL);
+			if (stopper_ && !std::binary_search(but.begin(), but.end(), pid))
+				stopper_->socket().send(pid_t(sign * pid));
 		}
 	};
 	tell(before, hosts_, -1);
@@ -160,9 +122,9 @@ std::optional<PendingFile> EnclaveRecording::finish()
 {
 	StopperTotals totals = {};
 
-	if (socket_) {
-		shutdown(socket_.get(), SHUT_WR);
-		if (TEMP_FAILURE_RETRY(recv(socket_.get(), &totals, sizeof(totals), 0)) <= 0)
+	if (stopper_) {
+		shutdown(stopper_->socket().fd(), SHUT_WR);
+		if (stopper_->socket().receive(totals) <= 0)
 			started_ = fail("perf-nee-stop has died");
 		else if (*totals.trouble)
 			started_ = Error{totals.trouble};

@@ -2,6 +2,7 @@
 #ifndef PERF_NEE_RECORD_ENCLAVE_RECORDING_HPP
 #define PERF_NEE_RECORD_ENCLAVE_RECORDING_HPP
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,7 +27,6 @@ public:
 			 std::string output);
 	EnclaveRecording(const EnclaveRecording &) = delete;
 	EnclaveRecording &operator=(const EnclaveRecording &) = delete;
-	~EnclaveRecording();
 
 	// Once the session has run. Says what it did, and returns the stops, if there was an
 	// enclave.
@@ -44,8 +44,7 @@ private:
 	Status started_;
 	std::vector<pid_t> hosts_;
 	std::optional<PendingFile> file_;
-	Fd socket_;
-	pid_t stopper_ = 0;
+	std::unique_ptr<TracerProcess> stopper_;
 };
 
 } // namespace nee

@@ -3,25 +3,19 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <deque>
 #include <fcntl.h>
 #include <map>
-#include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/ptrace.h>
-#include <sys/signalfd.h>
-#include <sys/socket.h>
-#include <sys/user.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "nee/backend/sample_ring.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/sgx/enclave_threads.hpp"
 #include "nee/target/process.hpp"
+#include "nee/target/ptrace.hpp"
 #include "nee/target/threads.hpp"
 
 namespace nee {
@@ -32,10 +26,6 @@ namespace {
 constexpr uint64_t LINGER_NS = NS_PER_SECOND;
 // A thread that waits for a CPU delays the others for no longer.
 constexpr uint64_t PATIENCE_MS = 2;
-
-constexpr long RESTART_UNLESS_HANDLED = -514; // the kernel's ERESTARTNOHAND
-constexpr long CLOSE_CALL = 3;
-constexpr int EVENT_SHIFT = 8;
 
 // A sample of a thread's clock.
 struct Tick {
@@ -67,17 +57,13 @@ perf_event_attr clock_event(uint64_t rate)
 	return attr;
 }
 
-EnclaveStop stop_at(pid_t pid, pid_t tid, const user_regs_struct &r)
+EnclaveStop stop_at(pid_t pid, pid_t tid, const user_regs_struct &registers)
 {
-	return {monotonic_ns(),
-		uint32_t(pid),
-		uint32_t(tid),
-		0,
-		0,
-		0,
-		{r.rax, r.rbx,	  r.rcx, r.rdx, r.rsi, r.rdi, r.rbp, r.rsp,
-		 r.rip, r.eflags, r.cs,	 r.ss,	r.ds,  r.es,  r.fs,  r.gs,
-		 r.r8,	r.r9,	  r.r10, r.r11, r.r12, r.r13, r.r14, r.r15}};
+	EnclaveStop stop = {monotonic_ns(), uint32_t(pid), uint32_t(tid), 0, 0, 0, {}};
+	const arch::RegisterValues values = arch::register_values(registers);
+
+	std::copy(values.begin(), values.end(), stop.host_regs);
+	return stop;
 }
 
 // One that has gone to sleep since its tick is in a system call, which a stop would disturb.
@@ -86,24 +72,14 @@ bool is_running(pid_t pid, pid_t tid)
 	return thread_state(pid, tid) == 'R';
 }
 
-// Some calls, such as epoll_wait, fail at any stop. A signal's handler still makes them.
-void restart_interrupted_call(pid_t tid, user_regs_struct regs)
-{
-	if (long(regs.orig_rax) < 0 || long(regs.orig_rax) == CLOSE_CALL ||
-	    long(regs.rax) != -EINTR)
-		return;
-	regs.rax = RESTART_UNLESS_HANDLED;
-	ptrace(PTRACE_SETREGS, tid, nullptr, &regs);
-}
-
 class Stopper {
 public:
-	explicit Stopper(const StopperSetup &setup) : setup_(setup) {}
+	Stopper(const StopperSetup &setup, TracerLoop &loop) : setup_(setup), loop_(loop) {}
 
 	void run()
 	{
 		note(serve());
-		send(setup_.socket, &totals_, sizeof(totals_), MSG_NOSIGNAL);
+		loop_.socket().send(totals_);
 	}
 
 private:
@@ -126,25 +102,18 @@ private:
 
 	Status serve()
 	{
-		sigset_t signals;
-		sigemptyset(&signals);
-		sigaddset(&signals, SIGCHLD);
-		const Fd changes(signalfd(-1, &signals, 0));
-		if (!changes)
-			return fail_errno("signalfd");
+		std::vector<int> rings;
+
 		rings_ = NEE_TRY(SampleRing::open_all());
-
-		std::vector<pollfd> waits = {{setup_.socket, POLLIN, 0},
-					     {changes.get(), POLLIN, 0}};
 		for (const SampleRing &ring : rings_)
-			waits.push_back({ring.fd(), POLLIN, 0});
+			rings.push_back(ring.fd());
 		for (;;) {
-			signalfd_siginfo ignored;
+			const TracerLoop::Ready ready =
+				queue_.empty() ? loop_.wait(rings) : loop_.wait(rings, PATIENCE_MS);
 
-			poll(waits.data(), waits.size(), queue_.empty() ? -1 : int(PATIENCE_MS));
-			if (waits[1].revents && read(changes.get(), &ignored, sizeof(ignored)) > 0)
+			if (ready.stops)
 				NEE_CHECK(take_stops());
-			if (waits[0].revents && !take_order())
+			if (ready.message && !take_order())
 				return {};
 			take_ticks();
 			stop_next();
@@ -155,7 +124,7 @@ private:
 	{
 		pid_t pid;
 
-		if (recv(setup_.socket, &pid, sizeof(pid), 0) != sizeof(pid))
+		if (loop_.socket().receive(pid) <= 0)
 			return false;
 		if (pid < 0)
 			hosts_.erase(-pid);
@@ -260,45 +229,39 @@ private:
 
 	bool interrupt(pid_t tid)
 	{
-		if (!ptrace(PTRACE_SEIZE, tid, nullptr, nullptr))
-			return !ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
+		if (Tracee(tid).seize(0))
+			return Tracee(tid).interrupt();
 		// A thread that is exiting is refused in the same way.
 		if (errno == EPERM && is_running(tid, tid))
 			note(fail("thread %d cannot be stopped, as when a debugger has it", tid));
 		return false;
 	}
 
-	// A stop is only looked at, so that its signal is still delivered if we die.
 	Status take_stops()
 	{
-		constexpr int ANY = WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL;
-
-		for (siginfo_t change = {}; !waitid(P_ALL, 0, &change, ANY) && change.si_pid;
-		     change = {}) {
-			threads_[change.si_pid].wanted = false;
+		while (const std::optional<TraceStop> stop = next_trace_stop()) {
+			threads_[stop->tid].wanted = false;
 			wait_until_ = 0;
-			if (change.si_code == CLD_TRAPPED || change.si_code == CLD_STOPPED)
-				NEE_CHECK(save(visit(change.si_pid, change.si_status)));
+			if (stop->reason == TraceStop::Reason::Death)
+				Tracee(stop->tid).collect_death();
 			else
-				waitpid(change.si_pid, nullptr, __WALL);
+				NEE_CHECK(save(visit(*stop)));
 		}
 		return {};
 	}
 
 	// Lets the thread go, and returns its record, if any.
-	std::string visit(pid_t tid, int status)
+	std::string visit(const TraceStop &stop)
 	{
 		const uint64_t start = monotonic_ns();
-		const long signal = status >> EVENT_SHIFT ? 0 : status;
-		user_regs_struct regs = {};
+		const Tracee tracee(stop.tid);
+		const user_regs_struct registers = tracee.registers();
+		std::string record = describe(stop_at(threads_[stop.tid].pid, stop.tid, registers));
 
-		ptrace(PTRACE_GETREGS, tid, nullptr, &regs);
-		std::string record = describe(stop_at(threads_[tid].pid, tid, regs));
-
-		restart_interrupted_call(tid, regs);
+		tracee.restart_interrupted_call(registers);
 		totals_.stops++;
 		totals_.held_ns += monotonic_ns() - start;
-		ptrace(PTRACE_DETACH, tid, nullptr, signal);
+		tracee.detach(stop.signal);
 		return record;
 	}
 
@@ -313,7 +276,7 @@ private:
 
 		if (!state)
 			return {};
-		const uint64_t sp = stop.host_regs[PERF_REG_X86_SP];
+		const uint64_t sp = stop.host_regs[arch::STACK_POINTER];
 		const std::string stack = reader.read({sp, sp + setup_.host_stack_bytes});
 
 		stop.base = state->base;
@@ -336,6 +299,7 @@ private:
 	}
 
 	StopperSetup setup_;
+	TracerLoop &loop_;
 	StopperTotals totals_ = {};
 	std::vector<SampleRing> rings_;
 	std::map<pid_t, Host> hosts_;
@@ -347,9 +311,9 @@ private:
 
 } // namespace
 
-void run_stopper(const StopperSetup &setup)
+void run_stopper(const StopperSetup &setup, TracerLoop &loop)
 {
-	Stopper(setup).run();
+	Stopper(setup, loop).run();
 }
 
 } // namespace nee

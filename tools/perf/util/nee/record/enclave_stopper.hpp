@@ -7,8 +7,10 @@
 #ifndef PERF_NEE_RECORD_ENCLAVE_STOPPER_HPP
 #define PERF_NEE_RECORD_ENCLAVE_STOPPER_HPP
 
-#include <asm/perf_regs.h>
 #include <cstdint>
+
+#include "nee/arch/x86_64/registers.hpp"
+#include "nee/target/tracer_process.hpp"
 
 namespace nee {
 
@@ -18,7 +20,7 @@ struct EnclaveStop {
 	uint32_t pid, tid;
 	uint64_t base;
 	uint32_t stack_size, frames_size;
-	uint64_t host_regs[PERF_REG_X86_64_MAX];
+	uint64_t host_regs[arch::REGISTER_SLOTS];
 };
 
 struct StopperSetup {
@@ -26,8 +28,6 @@ struct StopperSetup {
 	uint64_t enclave_stack_bytes;
 	uint64_t host_stack_bytes;
 	int file;
-	// It brings each pid to begin with, and its negation to end with it.
-	int socket;
 };
 
 // The answer to a shutdown of the socket.
@@ -37,8 +37,9 @@ struct StopperTotals {
 	char trouble[256]; // the first, or empty
 };
 
-// In a process that has all signals blocked, and no children.
-void run_stopper(const StopperSetup &setup);
+// The main function of a TracerProcess. The tool sends it the pid of each process to sample,
+// and the negated pid when that process has no enclave any more.
+void run_stopper(const StopperSetup &setup, TracerLoop &loop);
 
 } // namespace nee
 

@@ -3,10 +3,13 @@
 
 #include <cerrno>
 #include <csignal>
+#include <cstdio>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "nee/base/event_loop.hpp"
 
 namespace nee {
 namespace {
@@ -14,6 +17,8 @@ namespace {
 constexpr int EXIT_CANNOT_RUN = 126;
 constexpr int EXIT_NOT_FOUND = 127;
 constexpr int EXIT_SIGNALLED = 128;
+
+std::unique_ptr<Command> left_running;
 
 [[noreturn]] void run_when_told(int channel, const std::vector<std::string> &words)
 {
@@ -62,11 +67,14 @@ Result<std::unique_ptr<Command>> Command::fork(const std::vector<std::string> &w
 
 Command::~Command()
 {
-	if (!pid_ || status_)
-		return;
-	kill(pid_, started_ ? SIGTERM : SIGKILL);
-	if (!started_)
+	if (pid_ && !started_ && !status_ && !kill(pid_, SIGKILL))
 		reap();
+}
+
+void Command::let_run(std::unique_ptr<Command> command)
+{
+	if (command && command->running())
+		left_running = std::move(command);
 }
 
 void Command::start()
@@ -84,6 +92,20 @@ Status Command::exec_result()
 	return fail_errno("cannot run %s", program_.c_str());
 }
 
+bool Command::pass_on(const Interrupt &interrupt)
+{
+	if (status_)
+		return false;
+	if (!started_ || std::exchange(interrupted_, true)) {
+		kill(pid_, started_ ? SIGTERM : SIGKILL);
+		status_ = EXIT_SIGNALLED + SIGTERM;
+		return false;
+	}
+	if (!interrupt.from_terminal || getpgid(pid_) != getpgrp())
+		kill(pid_, interrupt.signal);
+	return true;
+}
+
 void Command::reap()
 {
 	int status;
@@ -92,15 +114,34 @@ void Command::reap()
 			WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNALLED + WTERMSIG(status);
 }
 
-int Command::exit_status() const
-{
-	return status_.value_or(EXIT_SIGNALLED + SIGTERM);
-}
-
 void Command::disown()
 {
 	pid_ = 0;
 	channel_.reset();
+}
+
+int await_command()
+{
+	const std::unique_ptr<Command> command = std::move(left_running);
+	const Fd end = command ? open_pidfd(command->pid()) : Fd();
+	Interrupts interrupts;
+	if (!end || !interrupts.open())
+		return 0;
+	if (isatty(STDERR_FILENO))
+		fprintf(stderr, "perf nee: waiting for process %d, which runs on unmeasured\n",
+			command->pid());
+
+	EventLoop loop;
+	loop.on_readable(end.get(), [&] {
+		command->reap();
+		loop.stop();
+	});
+	loop.on_readable(interrupts.fd(), [&] {
+		if (const auto interrupt = interrupts.take();
+		    interrupt && !command->pass_on(*interrupt))
+			loop.stop();
+	});
+	return loop.run() ? command->exit_status() : 0;
 }
 
 } // namespace nee

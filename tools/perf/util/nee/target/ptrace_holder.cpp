@@ -15,10 +15,20 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "nee/arch/x86_64/system_calls.hpp"
-
 namespace nee {
 namespace {
+
+enum : uint64_t {
+	WRITE = 1,
+	OPEN = 2,
+	MMAP = 9,
+	MPROTECT = 10,
+	CLONE = 56,
+	VFORK = 58,
+	OPENAT = 257,
+	PKEY_MPROTECT = 329,
+	CLONE3 = 435
+};
 
 // To be held at mmap a thread must stop at every system call, which is dear. So
 // that ends after this many calls of a process without new code...

@@ -1,15 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * Opening inherited events on a running process races with its clone() calls: a thread that
+ * starts meanwhile may have inherited the events, or may need its own. So the threads are
+ * listed before and after, and the events are opened afresh if the lists differ. From the
+ * second attempt on, a CloneGate holds new threads so that the lists settle.
+ */
 #include "nee/target/threads.hpp"
 
 #include <algorithm>
 #include <linux/perf_event.h>
-#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "nee/arch/x86_64/system_calls.hpp"
 #include "nee/base/text.hpp"
+#include "nee/target/ptrace.hpp"
 
 namespace nee {
 namespace {
@@ -60,7 +66,8 @@ bool may_be_cloning(pid_t tid)
 	std::string_view words = call ? std::string_view(*call) : "";
 	const std::string_view first = take_word(words);
 	const std::optional<uint64_t> number = parse_number(first);
-	return first == "running" || number == CLONE || number == CLONE3;
+	return first == "running" ||
+	       (number && arch::system_call_name(*number) == arch::SystemCall::Name::Clone);
 }
 
 // clone() decides what a thread inherits, and whether it is traced, before it lists it.
@@ -103,7 +110,6 @@ bool are_all_threads(const ProcessLister &processes, const std::vector<pid_t> &k
 // Seizing stops nobody. A seized thread stops once it has cloned, and so does the clone.
 void seize_threads(const ProcessLister &processes)
 {
-	constexpr long CLONES = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
 	const uint64_t deadline = monotonic_ns() + MOST_WAIT_NS;
 	std::vector<pid_t> threads;
 	bool seized = false;
@@ -111,7 +117,7 @@ void seize_threads(const ProcessLister &processes)
 	do {
 		threads = threads_of_all(processes());
 		for (const pid_t tid : threads)
-			seized |= !ptrace(PTRACE_SEIZE, tid, nullptr, CLONES);
+			seized |= Tracee(tid).seize(Tracee::NEW_THREADS | Tracee::CHILDREN);
 	} while (seized && !are_all_threads(processes, threads) && monotonic_ns() < deadline);
 }
 
