@@ -8,7 +8,6 @@
 
 #include "nee/base/text.hpp"
 #include "nee/bridge/events.h"
-#include "nee/cmd/commands.hpp"
 #include "nee/probe/tracker.hpp"
 
 namespace nee {
@@ -27,6 +26,12 @@ uint64_t stack_bytes(std::string_view call_graph, uint64_t usual)
 	return std::min<uint64_t>(given.value_or(usual), LWFP_MAX_ENCLAVE_STACK);
 }
 
+uint64_t rate_of(const SamplingOptions &sampling)
+{
+	return std::clamp<uint64_t>(parse_number(sampling.frequency).value_or(DEFAULT_RATE), 1,
+				    MAX_RATE);
+}
+
 bool measures_time(const perf_event_attr &attr)
 {
 	if (attr.type == PERF_TYPE_SOFTWARE)
@@ -34,27 +39,6 @@ bool measures_time(const perf_event_attr &attr)
 		       attr.config == PERF_COUNT_SW_TASK_CLOCK;
 	return attr.type == PERF_TYPE_HARDWARE &&
 	       (attr.config & PERF_HW_EVENT_MASK) == PERF_COUNT_HW_CPU_CYCLES;
-}
-
-// A stop shows where a thread spends its time, and not where anything else befalls it.
-bool check_events(const std::vector<EventSpec> &events)
-{
-	const auto visit = [](void *timed, const nee_event *event) {
-		if (measures_time(*event->attr))
-			*static_cast<bool *>(timed) = true;
-		else
-			print_warning(
-				format("%s: only LWFP can follow it into an enclave; without, "
-				       "sample cpu-clock or cycles",
-				       event->name));
-	};
-	bool timed = events.empty();
-
-	for (const EventSpec &event : events) {
-		if (!event.probe)
-			nee_parse_events(event.text.c_str(), visit, &timed);
-	}
-	return timed;
 }
 
 } // namespace
@@ -72,20 +56,47 @@ bool stops_enclaves(const Target &target)
 	return !target.system_wide && machine_has_sgx() && !(lwfp_allowed && open_lwfp_backend());
 }
 
-EnclaveRecording::EnclaveRecording(Session &session, const RunOptions &run,
-				   const SamplingOptions &sampling, std::string output)
+EnclaveRecording::EnclaveRecording(Session &session, const Target &target,
+				   std::vector<EventSpec> events, const SamplingOptions &sampling,
+				   std::string output)
 	: session_(session),
-	  run_(run), setup_{std::clamp<uint64_t>(
-				    parse_number(sampling.frequency).value_or(DEFAULT_RATE), 1,
-				    MAX_RATE),
-			    enclave_stack_bytes(sampling.call_graph),
-			    stack_bytes(sampling.call_graph, DEFAULT_DUMP_BYTES), -1},
+	  events_(std::move(events)), setup_{rate_of(sampling),
+					     enclave_stack_bytes(sampling.call_graph),
+					     stack_bytes(sampling.call_graph, DEFAULT_DUMP_BYTES),
+					     -1},
 	  output_(std::move(output))
 {
-	if (!stops_enclaves(run.target))
+	if (!stops_enclaves(target))
 		return;
 	follow_hosts();
 	session.every(Tracker::POLL_MS, [this] { follow_hosts(); });
+}
+
+// A stop shows where a thread spends its time, so it serves only events that measure time.
+// Returns whether there is one, and warns of the others.
+bool EnclaveRecording::check_events()
+{
+	struct Survey {
+		bool timed;
+		std::vector<std::string> &warnings;
+	} survey = {events_.empty(), warnings_};
+	const auto visit = [](void *context, const nee_event *event) {
+		Survey &found = *static_cast<Survey *>(context);
+
+		if (measures_time(*event->attr))
+			found.timed = true;
+		else
+			found.warnings.push_back(
+				format("%s: only LWFP can follow it into an enclave; without, "
+				       "sample cpu-clock or cycles",
+				       event->name));
+	};
+
+	for (const EventSpec &event : events_) {
+		if (!event.probe)
+			nee_parse_events(event.text.c_str(), visit, &survey);
+	}
+	return survey.timed;
 }
 
 Status EnclaveRecording::start_stopper()
@@ -104,7 +115,7 @@ void EnclaveRecording::follow_hosts()
 {
 	const std::vector<pid_t> before = std::exchange(hosts_, session_.debug_enclave_hosts());
 
-	if (!hosts_.empty() && !std::exchange(enclave_seen_, true) && check_events(run_.events))
+	if (!hosts_.empty() && !std::exchange(enclave_seen_, true) && check_events())
 		started_ = start_stopper();
 
 	const auto tell = [&](const std::vector<pid_t> &these, const std::vector<pid_t> &but,
@@ -130,11 +141,12 @@ std::optional<PendingFile> EnclaveRecording::finish()
 			started_ = Error{totals.trouble};
 	}
 	if (!started_)
-		print_warning("an enclave was not sampled in full: " + started_.error().message);
+		warnings_.push_back("an enclave was not sampled in full: " +
+				    started_.error().message);
 	if (totals.stops)
-		print_error(fail("enclaves: used ptrace, for %" PRIu64 " stops of %" PRIu64
-				 " us each",
-				 totals.stops, totals.held_ns / totals.stops / 1000));
+		notes_.push_back(format("enclaves: used ptrace, for %" PRIu64 " stops of %" PRIu64
+					" us each",
+					totals.stops, totals.held_ns / totals.stops / 1000));
 	return std::move(file_);
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "nee/base/pending_file.hpp"
+#include "nee/probe/session.hpp"
 #include "nee/record/enclave_stopper.hpp"
 #include "nee/record/sampler.hpp"
 
@@ -19,25 +20,34 @@ uint64_t enclave_stack_bytes(std::string_view call_graph);
 // Whether enclaves would have to be sampled by stopping their threads.
 bool stops_enclaves(const Target &target);
 
-// Where they would, runs the stopper from when the target has a debug enclave.
+// If stops_enclaves(), runs the stopper from the moment that the target has a debug enclave.
 class EnclaveRecording {
 public:
 	// Just before the session runs. Its file goes beside `output`.
-	EnclaveRecording(Session &session, const RunOptions &run, const SamplingOptions &sampling,
-			 std::string output);
+	EnclaveRecording(Session &session, const Target &target, std::vector<EventSpec> events,
+			 const SamplingOptions &sampling, std::string output);
+	template <typename Run>
+	EnclaveRecording(Session &session, const Run &run, const SamplingOptions &sampling,
+			 std::string output)
+		: EnclaveRecording(session, run.target, run.events, sampling, std::move(output))
+	{
+	}
 	EnclaveRecording(const EnclaveRecording &) = delete;
 	EnclaveRecording &operator=(const EnclaveRecording &) = delete;
 
-	// Once the session has run. Says what it did, and returns the stops, if there was an
-	// enclave.
+	// Once the session has run. Returns the stops, if there was an enclave.
 	std::optional<PendingFile> finish();
+	// Both are for the user, after finish().
+	const std::vector<std::string> &warnings() const { return warnings_; }
+	const std::vector<std::string> &notes() const { return notes_; }
 
 private:
 	void follow_hosts();
+	bool check_events();
 	Status start_stopper();
 
 	Session &session_;
-	const RunOptions &run_;
+	std::vector<EventSpec> events_;
 	StopperSetup setup_;
 	std::string output_;
 	bool enclave_seen_ = false;
@@ -45,6 +55,7 @@ private:
 	std::vector<pid_t> hosts_;
 	std::optional<PendingFile> file_;
 	std::unique_ptr<TracerProcess> stopper_;
+	std::vector<std::string> warnings_, notes_;
 };
 
 } // namespace nee
