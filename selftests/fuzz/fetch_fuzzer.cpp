@@ -3,8 +3,8 @@
 
 #include <set>
 
-#include "nee/probe/fetch.hpp"
 #include "nee/probe/hit_layout.hpp"
+#include "nee/probe/scope.hpp"
 
 namespace nee {
 namespace {
@@ -22,7 +22,7 @@ void check(Result<Operands> operands)
 	}
 	Expression program;
 	emit_operands(*operands, program);
-	check_statements(program);
+	assert_statements(program);
 }
 
 } // namespace

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "fuzz.hpp"
 
-#include "nee/expr/filter.hpp"
+#include "nee/probe/scope.hpp"
 
 void nee::fuzz(std::string_view input)
 {

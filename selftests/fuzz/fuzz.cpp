@@ -78,7 +78,7 @@ void check_expression(const Expression &code)
 	assert(values_left(code) == 1);
 }
 
-void check_statements(const Expression &code)
+void assert_statements(const Expression &code)
 {
 	assert(values_left(code) == 0);
 }

@@ -15,7 +15,7 @@ void fuzz(std::string_view input);
 
 // The rules of <linux/lwfp.h>, for one value or for a site's statements.
 void check_expression(const Expression &code);
-void check_statements(const Expression &code);
+void assert_statements(const Expression &code);
 // A message must be fit to show.
 void check_error(const Error &error);
 

@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/fetch.hpp"
+#include "nee/probe/scope.hpp"
 
 #include <gmock/gmock.h>
 #include <random>
 #include <unistd.h>
-
-#include "nee/expr/filter.hpp"
 
 namespace nee {
 namespace {

@@ -37,6 +37,11 @@ struct AggregatedSource {
 	std::vector<KeySource> key;
 	Expression filter; // on a tracepoint's record; may be empty
 	bool filter_at_exit = false;
+	bool retried = false; // see Aggregator::retry_program()
+
+	// For the entry of a system call: whether the key or the filter reads a string of the
+	// caller's, which may be in a page that is not resident yet.
+	bool reads_user_strings() const;
 };
 
 struct KeyPart {
@@ -61,6 +66,9 @@ struct Aggregate {
 	std::map<std::vector<KeyPart>, std::map<size_t, Tally>> tallies;
 	uint64_t without_room = 0; // hits that came with a new key once the map was full
 	uint64_t untimed = 0;	   // calls that began while too many were in progress
+	// Hits that are in no tally because the filter needs memory that could not be read.
+	// It includes those that await a retry, so it can fall.
+	uint64_t unreadable = 0;
 };
 
 // One map in the kernel, and the programs that count hits or time calls into it.
@@ -76,17 +84,18 @@ public:
 	Result<Fd> counting_program(size_t source, bpf_prog_type type) const;
 	Result<Fd> entry_program(size_t source) const;
 	Result<Fd> exit_program(size_t source) const;
+	// A hit of a `retried` source whose strings cannot be read is put off until its system
+	// call exits, by when the kernel has faulted them in. This program then counts or times
+	// it. Attach it to the call's exit before any other program of the source.
+	Result<Fd> retry_program(size_t source, bool timed) const;
 	// For the raw tracepoint sched_process_exit, if a call may never return.
 	Result<Fd> forgetting_program(size_t source) const;
 
 	Result<std::vector<Aggregate>> read() const;
 
 private:
-	Assembler::Label emit_start(Assembler &code, size_t source, bool in_any_task) const;
-	void emit_key(Assembler &code, size_t source, bool at_exit) const;
-	void emit_part(Assembler &code, const KeySource &part, int at) const;
-	void emit_find_tally(Assembler &code, size_t source, Assembler::Label full) const;
-	void emit_loss(Assembler &code, size_t word, Assembler::Label done) const;
+	class Emitter;
+
 	int last_word() const { return part_starts_.back(); }
 	int key_bytes() const { return last_word() + 8; }
 
@@ -96,7 +105,9 @@ private:
 	std::optional<PidNamespace> own_namespace_; // unless it is the first
 	std::optional<FollowedTasks> tasks_;
 	Fd tallies_;
-	Fd calls_; // in progress, by thread and source: a key, whose last word is the start
+	Fd calls_;     // in progress, by thread and source: a key, whose last word is the start
+	Fd postponed_; // by thread and source: a PostponedHit
+	Fd stacks_;    // an EvaluationStack for each program
 	PerCpuValue losses_;
 };
 

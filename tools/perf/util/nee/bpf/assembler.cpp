@@ -35,6 +35,16 @@ Result<Fd> bpf_descriptor(int result, const char *action)
 	return Error{format("cannot %s: %s", action, bpf_failure_text(-result).c_str()), -result};
 }
 
+Result<Fd> create_bpf_map(bpf_map_type type, const char *name, uint32_t key_size,
+			  uint32_t value_size, uint32_t entries, uint32_t flags)
+{
+	bpf_map_create_opts options = {};
+	options.sz = sizeof(options);
+	options.map_flags = flags;
+	return bpf_descriptor(bpf_map_create(type, name, key_size, value_size, entries, &options),
+			      "create a BPF map");
+}
+
 void Assembler::emit(uint8_t code, uint8_t target, uint8_t source, int16_t offset, int32_t value)
 {
 	code_.push_back({code, target, source, offset, value});
@@ -60,11 +70,37 @@ void Assembler::store(uint8_t base, int16_t offset, uint8_t source, uint8_t size
 	emit(BPF_STX | BPF_MEM | size, base, source, offset, 0);
 }
 
+void Assembler::store_constant(uint8_t base, int offset, int32_t value, uint8_t size)
+{
+	emit(BPF_ST | BPF_MEM | size, base, 0, int16_t(offset), value);
+}
+
+// It takes two instructions, each with half of the value.
+void Assembler::load_wide(uint8_t target, uint8_t meaning, uint64_t value)
+{
+	emit(BPF_LD | BPF_DW, target, meaning, 0, int32_t(value));
+	emit(0, 0, 0, 0, int32_t(value >> 32));
+}
+
+void Assembler::load_constant(uint8_t target, uint64_t value)
+{
+	load_wide(target, 0, value);
+}
+
+void Assembler::load_address(uint8_t target, uint8_t base, int offset)
+{
+	combine(BPF_MOV, target, base);
+	compute(BPF_ADD, target, offset);
+}
+
+void Assembler::load_map_value(uint8_t target, const Fd &map)
+{
+	load_wide(target, BPF_PSEUDO_MAP_VALUE, map.get());
+}
+
 void Assembler::load_map(uint8_t target, const Fd &map)
 {
-	// NOLINTNEXTLINE(misc-redundant-expression): two of the three are zero
-	emit(BPF_LD | BPF_DW | BPF_IMM, target, BPF_PSEUDO_MAP_FD, 0, map.get());
-	emit(0, 0, 0, 0, 0);
+	load_wide(target, BPF_PSEUDO_MAP_FD, map.get());
 }
 
 void Assembler::call(bpf_func_id helper)
@@ -74,7 +110,7 @@ void Assembler::call(bpf_func_id helper)
 
 void Assembler::return_value(int32_t value)
 {
-	compute(BPF_MOV, BPF_REG_0, value);
+	compute(BPF_MOV, R0, value);
 	emit(BPF_JMP | BPF_EXIT, 0, 0, 0, 0);
 }
 
@@ -89,6 +125,11 @@ void Assembler::place(Label label)
 	labels_[label] = code_.size();
 }
 
+void Assembler::jump(Label label)
+{
+	jump_if(BPF_JA, 0, 0, label);
+}
+
 void Assembler::jump_if(uint8_t condition, uint8_t left, int32_t right, Label label)
 {
 	jumps_.emplace_back(code_.size(), label);
@@ -101,23 +142,28 @@ void Assembler::jump_if_register(uint8_t condition, uint8_t left, uint8_t right,
 	emit(BPF_JMP | condition | BPF_X, left, right, 0, 0);
 }
 
-void Assembler::find_value(const Fd &map, Label otherwise)
+void Assembler::find_value(const Fd &map, Label otherwise, uint32_t index)
 {
 	constexpr int16_t KEY = -4;
 
-	emit(BPF_ST | BPF_MEM | BPF_W, BPF_REG_10, 0, KEY, 0);
-	load_map(BPF_REG_1, map);
-	combine(BPF_MOV, BPF_REG_2, BPF_REG_10);
-	compute(BPF_ADD, BPF_REG_2, KEY);
+	store_constant(FRAME, KEY, int32_t(index), BPF_W);
+	load_map(R1, map);
+	load_address(R2, FRAME, KEY);
 	call(BPF_FUNC_map_lookup_elem);
-	jump_if(BPF_JEQ, BPF_REG_0, 0, otherwise);
+	jump_if(BPF_JEQ, R0, 0, otherwise);
 }
 
 void Assembler::add_to(uint8_t base, int16_t offset, uint8_t source)
 {
-	load(BPF_REG_1, base, offset);
-	combine(BPF_ADD, BPF_REG_1, source);
-	store(base, offset, BPF_REG_1);
+	load(R1, base, offset);
+	combine(BPF_ADD, R1, source);
+	store(base, offset, R1);
+}
+
+void Assembler::atomically(int32_t operation, uint8_t base, int16_t offset)
+{
+	compute(BPF_MOV, R1, 1);
+	emit(BPF_STX | BPF_ATOMIC | BPF_DW, base, R1, offset, operation | BPF_FETCH);
 }
 
 Result<Fd> Assembler::load_program(const char *name, const ProgramKind &kind, bool described) const
@@ -151,10 +197,8 @@ Result<PerCpuValue> PerCpuValue::create(const char *name, size_t words)
 {
 	PerCpuValue value;
 	value.words_ = words;
-	value.map_ = NEE_TRY(
-		bpf_descriptor(bpf_map_create(BPF_MAP_TYPE_PERCPU_ARRAY, name, sizeof(uint32_t),
-					      words * sizeof(uint64_t), 1, nullptr),
-			       "create a BPF map"));
+	value.map_ = NEE_TRY(create_bpf_map(BPF_MAP_TYPE_PERCPU_ARRAY, name, sizeof(uint32_t),
+					    words * sizeof(uint64_t), 1));
 	return value;
 }
 

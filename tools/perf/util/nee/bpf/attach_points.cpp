@@ -10,8 +10,9 @@
 #include <net/if.h>
 #include <unistd.h>
 
+#include "nee/base/system.hpp"
 #include "nee/base/text.hpp"
-#include "nee/hookcost/loaded_programs.hpp"
+#include "nee/bpf/btf_names.hpp"
 
 namespace nee {
 namespace {

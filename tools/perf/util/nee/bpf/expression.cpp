@@ -1,132 +1,193 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/bpf/expression.hpp"
 
-#include <map>
+#include <cstddef>
+
+#include "nee/arch/x86_64/registers.hpp"
 
 namespace nee {
-namespace {
 
-constexpr uint8_t LEFT = BPF_REG_0, RIGHT = BPF_REG_1;
+using Label = Assembler::Label;
+using Slot = EvaluationStack::Slot;
 
-int16_t slot(int level)
+int16_t ExpressionTranslator::value_at(int level) const
 {
-	return int16_t(-8 * level);
+	return int16_t(offset_ + level * sizeof(Slot) + offsetof(Slot, value));
 }
 
-// `value` becomes 1 if it stands in that relation to r2, and otherwise 0.
-void emit_truth(Assembler &code, uint8_t condition, uint8_t value)
+int16_t ExpressionTranslator::unknown_at(int level) const
 {
-	const Assembler::Label holds = code.new_label();
-	code.compute(BPF_MOV, BPF_REG_3, 1);
-	code.jump_if_register(condition, value, BPF_REG_2, holds);
-	code.compute(BPF_MOV, BPF_REG_3, 0);
-	code.place(holds);
-	code.combine(BPF_MOV, value, BPF_REG_3);
+	return int16_t(offset_ + level * sizeof(Slot) + offsetof(Slot, unknown));
 }
 
-void emit_unary(Assembler &code, const lwfp_filter_insn &insn, int16_t scratch)
+void ExpressionTranslator::translate(const lwfp_filter_insn &insn)
 {
-	const auto unused_bits = int32_t(64 - insn.imm);
 	switch (insn.op) {
-	case LWFP_OP_ZEXT:
-	case LWFP_OP_SEXT:
-		code.compute(BPF_LSH, LEFT, unused_bits);
-		return code.compute(insn.op == LWFP_OP_SEXT ? BPF_ARSH : BPF_RSH, LEFT,
-				    unused_bits);
-	case LWFP_OP_NEG:
-		return code.compute(BPF_NEG, LEFT, 0);
-	case LWFP_OP_NOT:
-		return code.compute(BPF_XOR, LEFT, -1);
-	case LWFP_OP_LNOT:
-		code.compute(BPF_MOV, BPF_REG_2, 0);
-		return emit_truth(code, BPF_JEQ, LEFT);
+	case LWFP_OP_CONST:
+		code_.load_constant(R1, insn.imm);
+		return push(false);
+	case LWFP_OP_REG:
+	case LWFP_OP_VECTOR:
+	case LWFP_OP_SEGMENT:
+		return push_register(insn);
+	case LWFP_OP_ZEXT ... LWFP_OP_LNOT:
+		return unary(insn);
+	case LWFP_OP_LOAD:
+		return load(int32_t(insn.imm));
 	default:
-		emit_store(code, BPF_REG_10, scratch, 0);
-		emit_address(code, BPF_REG_1, BPF_REG_10, scratch);
-		code.compute(BPF_MOV, BPF_REG_2, int32_t(insn.imm));
-		code.combine(BPF_MOV, BPF_REG_3, LEFT);
-		emit_read(code, BPF_FUNC_probe_read_kernel, BPF_FUNC_probe_read_user);
-		code.load(LEFT, BPF_REG_10, scratch);
-		// The verifier adds only a bounded number to the record's address.
-		if (insn.imm < sizeof(uint32_t))
-			code.compute(BPF_AND, LEFT, UINT16_MAX);
+		return binary(insn.op);
 	}
 }
 
-void emit_binary(Assembler &code, uint32_t op)
+void ExpressionTranslator::transform(const std::function<void()> &operation)
 {
-	static const std::map<uint32_t, uint8_t> ARITHMETIC = {
-		{LWFP_OP_ADD, BPF_ADD},	 {LWFP_OP_SUB, BPF_SUB}, {LWFP_OP_MUL, BPF_MUL},
-		{LWFP_OP_AND, BPF_AND},	 {LWFP_OP_OR, BPF_OR},	 {LWFP_OP_XOR, BPF_XOR},
-		{LWFP_OP_SHL, BPF_LSH},	 {LWFP_OP_SHR, BPF_RSH}, {LWFP_OP_SAR, BPF_ARSH},
-		{LWFP_OP_LAND, BPF_AND}, {LWFP_OP_LOR, BPF_OR}};
-	static const std::map<uint32_t, uint8_t> COMPARISONS = {
-		{LWFP_OP_EQ, BPF_JEQ},	 {LWFP_OP_NE, BPF_JNE},	  {LWFP_OP_LT, BPF_JLT},
-		{LWFP_OP_LE, BPF_JLE},	 {LWFP_OP_GT, BPF_JGT},	  {LWFP_OP_GE, BPF_JGE},
-		{LWFP_OP_SLT, BPF_JSLT}, {LWFP_OP_SLE, BPF_JSLE}, {LWFP_OP_SGT, BPF_JSGT},
-		{LWFP_OP_SGE, BPF_JSGE}};
+	const Label unknown = code_.new_label();
+	pop(R3, unknown);
+	top_++;
+	operation();
+	code_.store(base_, value_at(top_), R0);
+	code_.place(unknown);
+}
 
-	if (COMPARISONS.count(op)) {
-		code.combine(BPF_MOV, BPF_REG_2, RIGHT);
-		return emit_truth(code, COMPARISONS.at(op), LEFT);
+void ExpressionTranslator::pop(uint8_t target, Label unknown)
+{
+	code_.load(target, base_, unknown_at(top_));
+	code_.jump_if(BPF_JNE, target, 0, unknown);
+	code_.load(target, base_, value_at(top_--));
+}
+
+void ExpressionTranslator::evaluate(const Expression &expression, uint8_t target, Label unknown)
+{
+	for (const lwfp_filter_insn &insn : expression)
+		translate(insn);
+	pop(target, unknown);
+}
+
+// A register that the context does not hold is unknown.
+void ExpressionTranslator::push_register(const lwfp_filter_insn &insn)
+{
+	const bool record = context_ == Context::Record;
+	const arch::Register *saved =
+		insn.op == LWFP_OP_REG && !record ? arch::register_by_number(insn.imm) : nullptr;
+	const bool is_record_address = record && insn.op == RECORD_ADDRESS.op;
+
+	if (saved)
+		code_.load(R1, CONTEXT_REGISTER, saved->saved_at);
+	else if (is_record_address)
+		code_.combine(BPF_MOV, R1, CONTEXT_REGISTER);
+	else
+		code_.compute(BPF_MOV, R1, 0);
+	push(!saved && !is_record_address);
+}
+
+// Pushes r1.
+void ExpressionTranslator::push(bool unknown)
+{
+	code_.store(base_, value_at(++top_), R1);
+	code_.store_constant(base_, unknown_at(top_), unknown);
+}
+
+// r1 becomes whether "r1 condition r2" holds.
+void ExpressionTranslator::compare(uint8_t condition)
+{
+	const Label holds = code_.new_label();
+	code_.combine(BPF_MOV, R0, R1);
+	code_.compute(BPF_MOV, R1, 1);
+	code_.jump_if_register(condition, R0, R2, holds);
+	code_.compute(BPF_MOV, R1, 0);
+	code_.place(holds);
+}
+
+void ExpressionTranslator::unary(const lwfp_filter_insn &insn)
+{
+	code_.load(R1, base_, value_at(top_));
+	if (insn.op == LWFP_OP_NEG) {
+		code_.compute(BPF_NEG, R1, 0);
+	} else if (insn.op == LWFP_OP_NOT) {
+		code_.compute(BPF_XOR, R1, -1);
+	} else if (insn.op == LWFP_OP_LNOT) {
+		code_.compute(BPF_MOV, R2, 0);
+		compare(BPF_JEQ);
+	} else {
+		const auto shift = int32_t(64 - insn.imm);
+		code_.compute(BPF_LSH, R1, shift);
+		code_.compute(insn.op == LWFP_OP_SEXT ? BPF_ARSH : BPF_RSH, R1, shift);
 	}
-	if (op == LWFP_OP_LAND || op == LWFP_OP_LOR) {
-		code.compute(BPF_MOV, BPF_REG_2, 0);
-		emit_truth(code, BPF_JNE, LEFT);
-		emit_truth(code, BPF_JNE, RIGHT);
+	code_.store(base_, value_at(top_), R1);
+}
+
+void ExpressionTranslator::binary(uint32_t op)
+{
+	// Both in the order of enum lwfp_op.
+	constexpr uint8_t ARITHMETIC[] = {BPF_ADD, BPF_SUB, BPF_MUL, BPF_AND, BPF_OR,
+					  BPF_XOR, BPF_LSH, BPF_RSH, BPF_ARSH};
+	constexpr uint8_t COMPARISONS[] = {BPF_JEQ, BPF_JNE,  BPF_JLT,	BPF_JLE,  BPF_JGT,
+					   BPF_JGE, BPF_JSLT, BPF_JSLE, BPF_JSGT, BPF_JSGE};
+	const bool logical = op == LWFP_OP_LAND || op == LWFP_OP_LOR;
+	const Label decided = code_.new_label();
+
+	code_.load(R2, base_, value_at(top_));
+	code_.load(R1, base_, value_at(--top_));
+	// If the left operand of && or || decides, it does not matter that the right is unknown.
+	if (logical) {
+		code_.jump_if(op == LWFP_OP_LAND ? BPF_JEQ : BPF_JNE, R1, 0, decided);
+		code_.combine(BPF_MOV, R1, R2);
 	}
-	code.combine(ARITHMETIC.at(op), LEFT, RIGHT);
+	code_.load(R3, base_, unknown_at(top_));
+	code_.load(R4, base_, unknown_at(top_ + 1));
+	code_.combine(BPF_OR, R3, R4);
+	code_.store(base_, unknown_at(top_), R3);
+	code_.place(decided);
+
+	if (op >= LWFP_OP_SHL && op <= LWFP_OP_SAR)
+		code_.compute(BPF_AND, R2, 63);
+	if (logical)
+		code_.compute(BPF_MOV, R2, 0);
+	if (op >= LWFP_OP_LAND)
+		compare(logical ? BPF_JNE : COMPARISONS[op - LWFP_OP_EQ]);
+	else
+		code_.combine(ARITHMETIC[op - LWFP_OP_ADD], R1, R2);
+	code_.store(base_, value_at(top_), R1);
 }
 
-} // namespace
-
-void emit_constant(Assembler &code, uint8_t target, uint64_t value)
+void ExpressionTranslator::load(int32_t size)
 {
-	code.emit(BPF_LD | BPF_DW, target, 0, 0, int32_t(value));
-	code.emit(0, 0, 0, 0, int32_t(value >> 32));
+	const Label done = code_.new_label();
+	pop(R3, done);
+	code_.store_constant(base_, value_at(++top_), 0);
+	code_.load_address(R1, base_, value_at(top_));
+	code_.compute(BPF_MOV, R2, size);
+	read_bytes();
+	code_.jump_if(BPF_JEQ, R0, 0, done);
+	code_.store_constant(base_, unknown_at(top_), 1);
+	code_.place(done);
 }
 
-void emit_address(Assembler &code, uint8_t target, uint8_t base, int offset)
+void ExpressionTranslator::read_bytes()
 {
-	code.combine(BPF_MOV, target, base);
-	code.compute(BPF_ADD, target, offset);
+	read(BPF_FUNC_probe_read_kernel, context_ == Context::SleepingRegisters
+						 ? BPF_FUNC_copy_from_user
+						 : BPF_FUNC_probe_read_user);
 }
 
-void emit_store(Assembler &code, uint8_t base, int offset, int32_t value)
+void ExpressionTranslator::read_string()
 {
-	code.emit(BPF_ST | BPF_MEM | BPF_DW, base, 0, int16_t(offset), value);
+	read(BPF_FUNC_probe_read_kernel_str, BPF_FUNC_probe_read_user_str);
 }
 
-void emit_read(Assembler &code, bpf_func_id from_kernel, bpf_func_id from_user)
+// The kernel's addresses are the negative ones.
+void ExpressionTranslator::read(bpf_func_id from_kernel, bpf_func_id from_user)
 {
-	const Assembler::Label kernel = code.new_label(), done = code.new_label();
-	code.jump_if(BPF_JSLT, BPF_REG_3, 0, kernel);
-	code.call(from_user);
-	code.jump_if(BPF_JA, 0, 0, done);
-	code.place(kernel);
-	code.call(from_kernel);
-	code.place(done);
-}
+	if (context_ != Context::Record)
+		return code_.call(from_user);
 
-void emit_expression(Assembler &code, const Expression &expression)
-{
-	int level = 0;
-	for (const lwfp_filter_insn &insn : expression) {
-		if (insn.op == LWFP_OP_CONST) {
-			emit_constant(code, LEFT, insn.imm);
-			level++;
-		} else if (insn.op == RECORD_ADDRESS.op) {
-			code.combine(BPF_MOV, LEFT, CONTEXT_REGISTER);
-			level++;
-		} else if (insn.op <= LWFP_OP_LNOT || insn.op == LWFP_OP_LOAD) {
-			emit_unary(code, insn, slot(level));
-		} else {
-			code.combine(BPF_MOV, RIGHT, LEFT);
-			code.load(LEFT, BPF_REG_10, slot(--level));
-			emit_binary(code, insn.op);
-		}
-		code.store(BPF_REG_10, slot(level), LEFT);
-	}
+	const Label kernel = code_.new_label(), done = code_.new_label();
+	code_.jump_if(BPF_JSLT, R3, 0, kernel);
+	code_.call(from_user);
+	code_.jump(done);
+	code_.place(kernel);
+	code_.call(from_kernel);
+	code_.place(done);
 }
 
 } // namespace nee

@@ -5,7 +5,6 @@
  */
 #include "nee/bpf/followed_tasks.hpp"
 
-#include <bpf/bpf.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -47,13 +46,13 @@ Result<PidNamespace> PidNamespace::of(const std::string &process)
 
 void PidNamespace::emit_ids(Assembler &code, Assembler::Label elsewhere) const
 {
-	emit_constant(code, BPF_REG_1, device);
-	emit_constant(code, BPF_REG_2, inode);
-	emit_address(code, BPF_REG_3, BPF_REG_10, SCRATCH);
-	code.compute(BPF_MOV, BPF_REG_4, sizeof(bpf_pidns_info));
+	code.load_constant(R1, device);
+	code.load_constant(R2, inode);
+	code.load_address(R3, FRAME, SCRATCH);
+	code.compute(BPF_MOV, R4, sizeof(bpf_pidns_info));
 	code.call(BPF_FUNC_get_ns_current_pid_tgid);
-	code.jump_if(BPF_JNE, BPF_REG_0, 0, elsewhere);
-	code.load(BPF_REG_0, BPF_REG_10, SCRATCH);
+	code.jump_if(BPF_JNE, R0, 0, elsewhere);
+	code.load(R0, FRAME, SCRATCH);
 }
 
 Result<Fd> attach_to_tracepoint(const Fd &program, uint64_t id)
@@ -76,9 +75,8 @@ Result<FollowedTasks> FollowedTasks::open(pid_t pid, bool from_exec,
 	tasks.namespace_ = NEE_TRY(PidNamespace::of(std::to_string(pid)));
 	tasks.root_ = NEE_TRY(innermost_id(pid));
 	tasks.from_exec_ = from_exec;
-	const int marks = bpf_map_create(BPF_MAP_TYPE_ARRAY, "nee_followed", sizeof(uint32_t),
-					 1 << ROW_BITS, 1 << (PID_BITS - ROW_BITS), nullptr);
-	tasks.marks_ = NEE_TRY(bpf_descriptor(marks, "create a BPF map"));
+	tasks.marks_ = NEE_TRY(create_bpf_map(BPF_MAP_TYPE_ARRAY, "nee_followed", sizeof(uint32_t),
+					      1 << ROW_BITS, 1 << (PID_BITS - ROW_BITS)));
 	if (from_exec)
 		NEE_CHECK(tasks.follow_exec());
 	if (forks)
@@ -90,28 +88,28 @@ Result<FollowedTasks> FollowedTasks::open(pid_t pid, bool from_exec,
 void FollowedTasks::emit_root_check(Assembler &code, Assembler::Label otherwise) const
 {
 	namespace_.emit_ids(code, otherwise);
-	code.compute(BPF_RSH, BPF_REG_0, 32);
-	code.jump_if(BPF_JNE, BPF_REG_0, root_, otherwise);
+	code.compute(BPF_RSH, R0, 32);
+	code.jump_if(BPF_JNE, R0, root_, otherwise);
 }
 
 // Turns the id in r0 into the address of its mark.
 void FollowedTasks::emit_find_mark(Assembler &code, Assembler::Label otherwise) const
 {
-	code.combine(BPF_MOV, BPF_REG_7, BPF_REG_0);
+	code.combine(BPF_MOV, BPF_REG_7, R0);
 	code.compute(BPF_AND, BPF_REG_7, (1 << ROW_BITS) - 1);
-	code.compute(BPF_RSH, BPF_REG_0, ROW_BITS);
-	code.store(BPF_REG_10, SCRATCH, BPF_REG_0);
-	code.load_map(BPF_REG_1, marks_);
-	emit_address(code, BPF_REG_2, BPF_REG_10, SCRATCH);
+	code.compute(BPF_RSH, R0, ROW_BITS);
+	code.store(FRAME, SCRATCH, R0);
+	code.load_map(R1, marks_);
+	code.load_address(R2, FRAME, SCRATCH);
 	code.call(BPF_FUNC_map_lookup_elem);
-	code.jump_if(BPF_JEQ, BPF_REG_0, 0, otherwise);
-	code.combine(BPF_ADD, BPF_REG_0, BPF_REG_7);
+	code.jump_if(BPF_JEQ, R0, 0, otherwise);
+	code.combine(BPF_ADD, R0, BPF_REG_7);
 }
 
 void FollowedTasks::emit_find_own_mark(Assembler &code, Assembler::Label otherwise) const
 {
 	code.call(BPF_FUNC_get_current_pid_tgid);
-	code.compute(BPF_RSH, BPF_REG_0, 32);
+	code.compute(BPF_RSH, R0, 32);
 	emit_find_mark(code, otherwise);
 }
 
@@ -119,10 +117,10 @@ void FollowedTasks::emit_check(Assembler &code, Assembler::Label stranger) const
 {
 	const Assembler::Label followed = code.new_label();
 	emit_find_own_mark(code, stranger);
-	code.load(BPF_REG_0, BPF_REG_0, 0, BPF_B);
-	code.jump_if(BPF_JNE, BPF_REG_0, 0, followed);
+	code.load(R0, R0, 0, BPF_B);
+	code.jump_if(BPF_JNE, R0, 0, followed);
 	if (from_exec_)
-		code.jump_if(BPF_JA, 0, 0, stranger);
+		code.jump(stranger);
 	else
 		emit_root_check(code, stranger);
 	code.place(followed);
@@ -135,7 +133,7 @@ Status FollowedTasks::follow_exec()
 	const Assembler::Label done = code.new_label();
 	emit_root_check(code, done);
 	emit_find_own_mark(code, done);
-	code.emit(BPF_ST | BPF_MEM | BPF_B, BPF_REG_0, 0, 0, 1);
+	code.store_constant(R0, 0, 1, BPF_B);
 	code.place(done);
 	code.return_value(0);
 
@@ -148,14 +146,17 @@ Status FollowedTasks::follow_forks(const Forks &forks)
 {
 	Assembler code;
 	const Assembler::Label mark = code.new_label(), done = code.new_label();
-	code.combine(BPF_MOV, CONTEXT_REGISTER, BPF_REG_1);
+	code.combine(BPF_MOV, CONTEXT_REGISTER, R1);
 	code.compute(BPF_MOV, BPF_REG_8, 0);
 	emit_check(code, mark);
 	code.compute(BPF_MOV, BPF_REG_8, 1);
 	code.place(mark);
-	emit_expression(code, forks.child);
+	// One field is little work for the verifier, so the program's own stack will do.
+	ExpressionTranslator(code, ExpressionTranslator::Context::Record, FRAME,
+			     -int(sizeof(EvaluationStack)))
+		.evaluate(forks.child, R0, done);
 	emit_find_mark(code, done);
-	code.store(BPF_REG_0, 0, BPF_REG_8, BPF_B);
+	code.store(R0, 0, BPF_REG_8, BPF_B);
 	code.place(done);
 	code.return_value(1);
 

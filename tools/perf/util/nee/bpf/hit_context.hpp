@@ -6,10 +6,12 @@
 #include <cstddef>
 #include <linux/lwfp.h>
 
+#include "nee/arch/x86_64/registers.hpp"
+
 namespace nee {
 
 // After struct pt_regs, and the hit's size.
-constexpr int HIT_AT = (21 + 1) * sizeof(__u64);
+constexpr int HIT_AT = arch::PT_REGS_SIZE + sizeof(__u64);
 constexpr int HIT_FAULTS_AT = HIT_AT + offsetof(lwfp_hit, faults);
 
 constexpr int hit_value_at(size_t index)

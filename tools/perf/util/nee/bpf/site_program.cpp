@@ -1,12 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * A site's program finds its row of the SiteTable, claims a per-CPU workspace, and runs the
+ * statements, which build a struct lwfp_hit there. If no condition stops it, it counts the hit
+ * and, once a period, sends the struct to the tool.
+ */
 #include "nee/bpf/site_program.hpp"
 
-#include <asm/perf_regs.h>
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <cstddef>
 #include <sys/mman.h>
 
+#include "nee/arch/x86_64/registers.hpp"
+#include "nee/bpf/expression.hpp"
 #include "nee/expr/statements.hpp"
 
 namespace nee {
@@ -14,42 +20,32 @@ namespace {
 
 // A uprobe's program can be preempted by another's, so each CPU has several.
 constexpr uint32_t WORKSPACES = 8;
+constexpr uint32_t MAX_MARKS = 4096;
 
-// The stack is here so that the verifier tracks no values, and its work stays linear.
+struct Mark {
+	uint64_t process;
+	uint64_t key;
+};
+
 struct Workspace {
 	uint64_t busy;
 	uint64_t size; // of the hit so far
-	uint64_t value[LWFP_FILTER_MAX_DEPTH];
-	uint64_t unknown[LWFP_FILTER_MAX_DEPTH];
+	uint64_t mark; // the key that LWFP_OP_MARK was given, until the statements end
+	EvaluationStack stack;
 	char hit[LWFP_MAX_HIT_SIZE + sizeof(uint64_t)]; // with room for a string's NUL
 };
 
-constexpr uint8_t R0 = BPF_REG_0, R1 = BPF_REG_1, R2 = BPF_REG_2, R3 = BPF_REG_3, R4 = BPF_REG_4,
-		  R5 = BPF_REG_5, FRAME = BPF_REG_10;
-// These survive calls. SAVED holds the cookie at first, and then the length of some bytes.
-constexpr uint8_t CONTEXT = BPF_REG_6, TABLE = BPF_REG_7, SAVED = BPF_REG_8, WORK = BPF_REG_9;
+// SAVED holds the cookie at first, and later the address or the length of some bytes.
+constexpr uint8_t TABLE = BPF_REG_7, SAVED = BPF_REG_8, WORK = BPF_REG_9;
+constexpr int16_t SIZE = offsetof(Workspace, size), MARK = offsetof(Workspace, mark),
+		  HIT = offsetof(Workspace, hit);
 
-// It takes two instructions, each with half of the value.
-constexpr uint8_t LOAD_WIDE = BPF_LD | BPF_DW;
-
-constexpr int16_t SIZE = offsetof(Workspace, size), HIT = offsetof(Workspace, hit);
-constexpr int16_t TEMPORARY = -8;
-
-int16_t value_at(int depth)
-{
-	return int16_t(offsetof(Workspace, value) + depth * sizeof(uint64_t));
-}
-
-int16_t unknown_at(int depth)
-{
-	return int16_t(offsetof(Workspace, unknown) + depth * sizeof(uint64_t));
-}
-
-class Translator {
+class SiteTranslator {
 public:
-	Translator(const SiteProgram &program, const Fd &table, const Fd &workspaces,
-		   const Fd &outputs)
-		: program_(program), table_(table), workspaces_(workspaces), outputs_(outputs)
+	SiteTranslator(const SiteProgram &program, const Fd &table, const Fd &workspaces,
+		       const Fd &outputs, const Fd &marks)
+		: program_(program), table_(table), workspaces_(workspaces), outputs_(outputs),
+		  marks_(marks)
 	{
 	}
 
@@ -65,8 +61,10 @@ public:
 		if (!program_.pager)
 			count_and_sample();
 		code_.place(release_);
+		if (keeps_marks())
+			set_mark();
 		if (has_statements())
-			set(WORK, offsetof(Workspace, busy), 0);
+			code_.store_constant(WORK, offsetof(Workspace, busy), 0);
 		code_.place(out_);
 		code_.return_value(0);
 		return code_.load_program(program_.pager ? "nee_pager" : "nee_site", program_.kind);
@@ -74,32 +72,16 @@ public:
 
 private:
 	using Label = Assembler::Label;
+	using Context = ExpressionTranslator::Context;
 
 	bool has_statements() const { return !program_.statements.empty(); }
-	void jump(Label label) { code_.jump_if(BPF_JA, 0, 0, label); }
-
-	void set(uint8_t base, int16_t offset, int32_t value, uint8_t size = BPF_DW)
-	{
-		code_.emit(BPF_ST | BPF_MEM | size, base, 0, offset, value);
-	}
-
-	void point(uint8_t target, uint8_t base, int32_t offset)
-	{
-		code_.combine(BPF_MOV, target, base);
-		code_.compute(BPF_ADD, target, offset);
-	}
-
-	// Leaves the earlier value in r1.
-	void atomically(int32_t operation, uint8_t base, int16_t offset)
-	{
-		code_.compute(BPF_MOV, R1, 1);
-		code_.emit(BPF_STX | BPF_ATOMIC | BPF_DW, base, R1, offset, operation);
-	}
+	// A pager runs beside the real program, and must not repeat its effects.
+	bool keeps_marks() const { return !program_.pager && uses_marks(program_.statements); }
 
 	void count(int16_t offset)
 	{
 		if (!program_.pager)
-			atomically(BPF_ADD | BPF_FETCH, TABLE, offset);
+			code_.atomically(BPF_ADD, TABLE, offset);
 	}
 
 	// A uprobe fires in every mapping of its file, and only one of them is this site.
@@ -107,19 +89,19 @@ private:
 	{
 		constexpr int16_t ROWS = offsetof(SiteTable, rows);
 
-		code_.combine(BPF_MOV, CONTEXT, R1);
+		code_.combine(BPF_MOV, CONTEXT_REGISTER, R1);
 		if (program_.row)
 			code_.compute(BPF_MOV, R0, int32_t(*program_.row));
 		else
 			code_.call(BPF_FUNC_get_attach_cookie);
-		code_.emit(LOAD_WIDE, TABLE, BPF_PSEUDO_MAP_VALUE, 0, table_.get());
-		code_.emit(0, 0, 0, 0, 0);
+		code_.load_map_value(TABLE, table_);
 		code_.compute(BPF_AND, R0, SiteTable::ROWS - 1);
 		code_.compute(BPF_MUL, R0, sizeof(SiteTable::Row));
 		code_.combine(BPF_ADD, R0, TABLE);
 		code_.load(SAVED, R0, ROWS + offsetof(SiteTable::Row, cookie));
 		code_.load(R1, R0, ROWS + offsetof(SiteTable::Row, address));
-		code_.load(R2, CONTEXT, saved_register_offset(PERF_REG_X86_IP));
+		code_.load(R2, CONTEXT_REGISTER,
+			   arch::register_by_number(arch::INSTRUCTION_POINTER)->saved_at);
 		code_.jump_if_register(BPF_JNE, R1, R2, out_);
 	}
 
@@ -127,152 +109,90 @@ private:
 	{
 		const Label claimed = code_.new_label();
 		for (uint32_t index = 0; index < WORKSPACES; index++) {
-			set(FRAME, TEMPORARY, int32_t(index), BPF_W);
-			code_.load_map(R1, workspaces_);
-			point(R2, FRAME, TEMPORARY);
-			code_.call(BPF_FUNC_map_lookup_elem);
-			code_.jump_if(BPF_JEQ, R0, 0, out_);
+			code_.find_value(workspaces_, out_, index);
 			code_.combine(BPF_MOV, WORK, R0);
-			atomically(BPF_XCHG, WORK, offsetof(Workspace, busy));
+			code_.atomically(BPF_XCHG, WORK, offsetof(Workspace, busy));
 			code_.jump_if(BPF_JEQ, R1, 0, claimed);
 		}
 		count(offsetof(SiteTable, crowded));
-		jump(out_);
+		code_.jump(out_);
 		code_.place(claimed);
 	}
 
 	void start_hit()
 	{
 		const auto values = int32_t(values_emitted(program_.statements));
+		code_.store_constant(WORK, MARK, 0);
 		code_.store(WORK, HIT + offsetof(lwfp_hit, cookie), SAVED);
-		set(WORK, HIT + offsetof(lwfp_hit, nr), values, BPF_W);
-		set(WORK, HIT + offsetof(lwfp_hit, faults), 0, BPF_W);
-		set(WORK, SIZE, int32_t(sizeof(lwfp_hit) + values * sizeof(uint64_t)));
+		code_.store_constant(WORK, HIT + offsetof(lwfp_hit, nr), values, BPF_W);
+		code_.store_constant(WORK, HIT + offsetof(lwfp_hit, faults), 0, BPF_W);
+		code_.store_constant(WORK, SIZE,
+				     int32_t(sizeof(lwfp_hit) + values * sizeof(uint64_t)));
 	}
 
 	void translate(const lwfp_filter_insn &insn)
 	{
-		switch (insn.op) {
-		case LWFP_OP_CONST:
-			code_.emit(LOAD_WIDE, R1, 0, 0, int32_t(insn.imm));
-			code_.emit(0, 0, 0, 0, int32_t(insn.imm >> 32));
-			return push(false);
-		case LWFP_OP_REG:
-			code_.load(R1, CONTEXT, saved_register_offset(insn.imm));
-			return push(false);
-		case LWFP_OP_VECTOR:
-		case LWFP_OP_SEGMENT:
-			code_.compute(BPF_MOV, R1, 0);
-			return push(true);
-		case LWFP_OP_ZEXT ... LWFP_OP_LNOT:
-			return unary(insn);
-		case LWFP_OP_LOAD:
-			return load_memory(int32_t(insn.imm));
-		case LWFP_OP_REQUIRE:
-			return require();
-		case LWFP_OP_EMIT ... LWFP_OP_EMIT_BYTES:
-			return emit(insn);
-		default:
-			return binary(insn.op);
-		}
-	}
-
-	void push(bool unknown)
-	{
-		code_.store(WORK, value_at(++top_), R1);
-		set(WORK, unknown_at(top_), unknown);
-	}
-
-	// r1 becomes whether "r1 condition r2" holds.
-	void compare(uint8_t condition)
-	{
-		const Label holds = code_.new_label();
-		code_.combine(BPF_MOV, R0, R1);
-		code_.compute(BPF_MOV, R1, 1);
-		code_.jump_if_register(condition, R0, R2, holds);
-		code_.compute(BPF_MOV, R1, 0);
-		code_.place(holds);
-	}
-
-	void unary(const lwfp_filter_insn &insn)
-	{
-		code_.load(R1, WORK, value_at(top_));
-		if (insn.op == LWFP_OP_NEG) {
-			code_.compute(BPF_NEG, R1, 0);
-		} else if (insn.op == LWFP_OP_NOT) {
-			code_.compute(BPF_XOR, R1, -1);
-		} else if (insn.op == LWFP_OP_LNOT) {
-			code_.compute(BPF_MOV, R2, 0);
-			compare(BPF_JEQ);
-		} else {
-			const auto shift = int32_t(64 - insn.imm);
-			code_.compute(BPF_LSH, R1, shift);
-			code_.compute(insn.op == LWFP_OP_SEXT ? BPF_ARSH : BPF_RSH, R1, shift);
-		}
-		code_.store(WORK, value_at(top_), R1);
-	}
-
-	void binary(uint32_t op)
-	{
-		// Both in the order of enum lwfp_op.
-		constexpr uint8_t ARITHMETIC[] = {BPF_ADD, BPF_SUB, BPF_MUL, BPF_AND, BPF_OR,
-						  BPF_XOR, BPF_LSH, BPF_RSH, BPF_ARSH};
-		constexpr uint8_t COMPARISONS[] = {BPF_JEQ, BPF_JNE,  BPF_JLT,	BPF_JLE,  BPF_JGT,
-						   BPF_JGE, BPF_JSLT, BPF_JSLE, BPF_JSGT, BPF_JSGE};
-		const bool logical = op == LWFP_OP_LAND || op == LWFP_OP_LOR;
-		const Label decided = code_.new_label();
-
-		code_.load(R2, WORK, value_at(top_));
-		code_.load(R1, WORK, value_at(--top_));
-		if (logical) {
-			code_.jump_if(op == LWFP_OP_LAND ? BPF_JEQ : BPF_JNE, R1, 0, decided);
-			code_.combine(BPF_MOV, R1, R2);
-		}
-		code_.load(R3, WORK, unknown_at(top_));
-		code_.load(R4, WORK, unknown_at(top_ + 1));
-		code_.combine(BPF_OR, R3, R4);
-		code_.store(WORK, unknown_at(top_), R3);
-		code_.place(decided);
-
-		if (op >= LWFP_OP_SHL && op <= LWFP_OP_SAR)
-			code_.compute(BPF_AND, R2, 63);
-		if (logical)
-			code_.compute(BPF_MOV, R2, 0);
-		if (op >= LWFP_OP_LAND)
-			compare(logical ? BPF_JNE : COMPARISONS[op - LWFP_OP_EQ]);
+		if (insn.op == LWFP_OP_MARK || insn.op == LWFP_OP_UNMARK)
+			expression_.transform([&] { mark_or_unmark(insn.op); });
+		else if (!ends_statement(insn))
+			expression_.translate(insn);
+		else if (insn.op == LWFP_OP_REQUIRE)
+			require();
 		else
-			code_.combine(ARITHMETIC[op - LWFP_OP_ADD], R1, R2);
-		code_.store(WORK, value_at(top_), R1);
+			emit(insn);
 	}
 
-	void read_bytes()
+	// Points r1 at the map of marks, and r2 at this process's Mark for the key in r3.
+	void name_mark()
 	{
-		code_.call(program_.pager ? BPF_FUNC_copy_from_user : BPF_FUNC_probe_read_user);
+		constexpr int AT = -int(sizeof(Mark));
+		code_.store(FRAME, AT + int(offsetof(Mark, key)), R3);
+		code_.call(BPF_FUNC_get_current_pid_tgid);
+		code_.compute(BPF_RSH, R0, 32);
+		code_.store(FRAME, AT + int(offsetof(Mark, process)), R0);
+		code_.load_map(R1, marks_);
+		code_.load_address(R2, FRAME, AT);
 	}
 
-	void load_memory(int32_t size)
+	void mark_or_unmark(uint32_t op)
 	{
-		const Label read = code_.new_label();
-		code_.load(R3, WORK, value_at(top_));
-		set(WORK, value_at(top_), 0);
-		point(R1, WORK, value_at(top_));
-		code_.compute(BPF_MOV, R2, size);
-		read_bytes();
-		code_.jump_if(BPF_JEQ, R0, 0, read);
-		set(WORK, unknown_at(top_), 1);
-		code_.place(read);
+		const Label done = code_.new_label();
+		if (op == LWFP_OP_MARK) {
+			code_.store(WORK, MARK, R3);
+		} else if (keeps_marks()) {
+			name_mark();
+			code_.call(BPF_FUNC_map_delete_elem);
+			code_.combine(BPF_MOV, R1, R0);
+			code_.compute(BPF_MOV, R0, 1);
+			code_.jump_if(BPF_JEQ, R1, 0, done);
+		}
+		code_.compute(BPF_MOV, R0, 0);
+		code_.place(done);
+	}
+
+	// It comes last, so that a program's LWFP_OP_UNMARK never sees its own mark.
+	void set_mark()
+	{
+		const Label none = code_.new_label();
+		code_.load(R3, WORK, MARK);
+		code_.jump_if(BPF_JEQ, R3, 0, none);
+		name_mark();
+		code_.combine(BPF_MOV, R3, R2); // any value will do
+		code_.compute(BPF_MOV, R4, BPF_NOEXIST);
+		code_.call(BPF_FUNC_map_update_elem);
+		code_.place(none);
 	}
 
 	void require()
 	{
-		const Label known = code_.new_label();
-		code_.load(R1, WORK, unknown_at(top_));
-		code_.jump_if(BPF_JEQ, R1, 0, known);
+		const Label unknown = code_.new_label(), holds = code_.new_label();
+		expression_.pop(R1, unknown);
+		code_.jump_if(BPF_JNE, R1, 0, holds);
+		code_.jump(release_);
+		code_.place(unknown);
 		count(offsetof(SiteTable, unreadable));
-		jump(release_);
-		code_.place(known);
-		code_.load(R1, WORK, value_at(top_--));
-		code_.jump_if(BPF_JEQ, R1, 0, release_);
+		code_.jump(release_);
+		code_.place(holds);
 	}
 
 	void emit(const lwfp_filter_insn &insn)
@@ -280,15 +200,11 @@ private:
 		constexpr int16_t FAULTS = HIT + offsetof(lwfp_hit, faults);
 		const Label unknown = code_.new_label(), done = code_.new_label();
 
-		for (; top_ >= 0; top_--) {
-			code_.load(R1, WORK, unknown_at(top_));
-			code_.jump_if(BPF_JNE, R1, 0, unknown);
-		}
 		if (insn.op == LWFP_OP_EMIT)
-			code_.load(R1, WORK, value_at(0));
+			expression_.pop(R1, unknown);
 		else
 			append_bytes(insn, unknown);
-		jump(done);
+		code_.jump(done);
 
 		code_.place(unknown);
 		code_.load(R1, WORK, FAULTS, BPF_W);
@@ -300,37 +216,55 @@ private:
 			    R1);
 	}
 
-	// Leaves their length and offset in r1.
-	void append_bytes(const lwfp_filter_insn &insn, Label unreadable)
+	// Points r1 at the end of the hit. There is always room, but the verifier must see that.
+	void find_room(int32_t bytes, Label otherwise)
 	{
-		const auto most = int32_t(insn.imm);
-
 		code_.load(R1, WORK, SIZE);
-		code_.jump_if(BPF_JGT, R1, LWFP_MAX_HIT_SIZE - most, unreadable);
+		code_.jump_if(BPF_JGT, R1, LWFP_MAX_HIT_SIZE - bytes, otherwise);
 		code_.combine(BPF_ADD, R1, WORK);
 		code_.compute(BPF_ADD, R1, HIT);
-		code_.load(R3, WORK, value_at(0));
-		if (insn.op == LWFP_OP_EMIT_STRING && !program_.pager) {
-			code_.compute(BPF_MOV, R2, most + 1);
-			code_.call(BPF_FUNC_probe_read_user_str);
-			code_.jump_if(BPF_JSLE, R0, 0, unreadable);
-			point(SAVED, R0, -1);
-		} else {
-			const Label limited = code_.new_label();
-			if (insn.op == LWFP_OP_EMIT_BYTES) {
-				code_.load(SAVED, WORK, value_at(1));
-				code_.jump_if(BPF_JLE, SAVED, most, limited);
-			}
-			code_.compute(BPF_MOV, SAVED, most);
-			code_.place(limited);
-			code_.combine(BPF_MOV, R2, SAVED);
-			read_bytes();
-			code_.jump_if(BPF_JNE, R0, 0, unreadable);
+	}
+
+	// Adds a string or bytes to the hit, and leaves their length and offset in r1.
+	void append_bytes(const lwfp_filter_insn &insn, Label unknown)
+	{
+		const auto most = int32_t(insn.imm);
+		const Label limited = code_.new_label(), copied = code_.new_label();
+
+		if (insn.op == LWFP_OP_EMIT_BYTES)
+			expression_.pop(SAVED, unknown);
+		expression_.pop(R3, unknown);
+		if (insn.op == LWFP_OP_EMIT_BYTES) {
+			code_.jump_if(BPF_JEQ, SAVED, 0, copied);
+			code_.jump_if(BPF_JLE, SAVED, most, limited);
+		} else if (!program_.pager) {
+			try_string(most, copied, unknown);
 		}
+		code_.compute(BPF_MOV, SAVED, most);
+		code_.place(limited);
+		find_room(most, unknown);
+		code_.combine(BPF_MOV, R2, SAVED);
+		expression_.read_bytes();
+		code_.jump_if(BPF_JNE, R0, 0, unknown);
+
+		code_.place(copied);
 		code_.add_to(WORK, SIZE, SAVED);
 		code_.combine(BPF_SUB, R1, SAVED);
 		code_.compute(BPF_LSH, SAVED, 32);
 		code_.combine(BPF_OR, R1, SAVED);
+	}
+
+	// Copies the string at r3, and goes to `copied` with its length in SAVED. The helper
+	// reads one byte more than `most`, so if it fails, r3 is kept for a plain copy.
+	void try_string(int32_t most, Label copied, Label unknown)
+	{
+		code_.combine(BPF_MOV, SAVED, R3);
+		find_room(most, unknown);
+		code_.compute(BPF_MOV, R2, most + 1);
+		expression_.read_string();
+		code_.combine(BPF_MOV, R3, SAVED);
+		code_.load_address(SAVED, R0, -1);
+		code_.jump_if(BPF_JSGT, R0, 0, copied);
 	}
 
 	void count_and_sample()
@@ -343,47 +277,39 @@ private:
 		code_.jump_if(BPF_JNE, R1, 0, release_);
 
 		if (has_statements()) {
-			point(R4, WORK, HIT);
+			code_.load_address(R4, WORK, HIT);
 			code_.load(R5, WORK, SIZE);
 			code_.jump_if(BPF_JGT, R5, LWFP_MAX_HIT_SIZE, release_);
 		} else {
 			code_.combine(BPF_MOV, R4, TABLE);
 			code_.compute(BPF_MOV, R5, 0);
 		}
-		code_.combine(BPF_MOV, R1, CONTEXT);
+		code_.combine(BPF_MOV, R1, CONTEXT_REGISTER);
 		code_.load_map(R2, outputs_);
 		code_.emit(BPF_ALU | BPF_MOV | BPF_K, R3, 0, 0, int32_t(BPF_F_CURRENT_CPU));
 		code_.call(BPF_FUNC_perf_event_output);
 	}
 
 	const SiteProgram &program_;
-	const Fd &table_, &workspaces_, &outputs_;
+	const Fd &table_, &workspaces_, &outputs_, &marks_;
 	Assembler code_;
 	const Label release_ = code_.new_label(), out_ = code_.new_label();
-	int top_ = -1;
+	ExpressionTranslator expression_{
+		code_, program_.pager ? Context::SleepingRegisters : Context::Registers, WORK,
+		offsetof(Workspace, stack)};
 	unsigned emitted_ = 0;
 };
-
-Result<Fd> create_map(bpf_map_type type, const char *name, uint32_t value_size, uint32_t entries,
-		      uint32_t flags = 0)
-{
-	bpf_map_create_opts options = {};
-	options.sz = sizeof(options);
-	options.map_flags = flags;
-	return bpf_descriptor(
-		bpf_map_create(type, name, sizeof(uint32_t), value_size, entries, &options),
-		"create a BPF map");
-}
 
 } // namespace
 
 Result<std::unique_ptr<SitePrograms>> SitePrograms::create()
 {
 	std::unique_ptr<SitePrograms> maps(new SitePrograms);
-	maps->table_map_ = NEE_TRY(
-		create_map(BPF_MAP_TYPE_ARRAY, "nee_sites", sizeof(SiteTable), 1, BPF_F_MMAPABLE));
-	maps->outputs_ = NEE_TRY(create_map(BPF_MAP_TYPE_PERF_EVENT_ARRAY, "nee_samples",
-					    sizeof(int), libbpf_num_possible_cpus()));
+	maps->table_map_ = NEE_TRY(create_bpf_map(BPF_MAP_TYPE_ARRAY, "nee_sites", sizeof(uint32_t),
+						  sizeof(SiteTable), 1, BPF_F_MMAPABLE));
+	maps->outputs_ =
+		NEE_TRY(create_bpf_map(BPF_MAP_TYPE_PERF_EVENT_ARRAY, "nee_samples",
+				       sizeof(uint32_t), sizeof(int), libbpf_num_possible_cpus()));
 	void *table = mmap(nullptr, sizeof(SiteTable), PROT_READ | PROT_WRITE, MAP_SHARED,
 			   maps->table_map_.get(), 0);
 	if (table == MAP_FAILED)
@@ -402,9 +328,13 @@ Result<Fd> SitePrograms::load(const SiteProgram &program)
 {
 	NEE_CHECK(check_statements(program.statements));
 	if (!workspaces_ && !program.statements.empty())
-		workspaces_ = NEE_TRY(create_map(BPF_MAP_TYPE_PERCPU_ARRAY, "nee_workspaces",
-						 sizeof(Workspace), WORKSPACES));
-	return Translator(program, table_map_, workspaces_, outputs_).load();
+		workspaces_ =
+			NEE_TRY(create_bpf_map(BPF_MAP_TYPE_PERCPU_ARRAY, "nee_workspaces",
+					       sizeof(uint32_t), sizeof(Workspace), WORKSPACES));
+	if (!marks_ && uses_marks(program.statements))
+		marks_ = NEE_TRY(
+			create_bpf_map(BPF_MAP_TYPE_HASH, "nee_marks", sizeof(Mark), 1, MAX_MARKS));
+	return SiteTranslator(program, table_map_, workspaces_, outputs_, marks_).load();
 }
 
 Status SitePrograms::send_samples(int cpu, const Fd &event)

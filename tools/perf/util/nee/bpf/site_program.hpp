@@ -52,7 +52,7 @@ public:
 private:
 	SitePrograms() = default;
 
-	Fd table_map_, workspaces_, outputs_;
+	Fd table_map_, workspaces_, outputs_, marks_;
 	SiteTable *table_ = nullptr;
 };
 

@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * A precedence-climbing parser for --filter. It emits postfix code as it goes, and tracks
+ * only the signedness of each subexpression, which decides between < and signed <, and
+ * between the two right shifts.
+ */
 #include "nee/expr/filter.hpp"
 
 #include <algorithm>
@@ -6,6 +11,7 @@
 
 #include "nee/base/text.hpp"
 #include "nee/expr/scanner.hpp"
+#include "nee/expr/statements.hpp"
 
 namespace nee {
 namespace {
@@ -54,31 +60,14 @@ bool may_point_to_string(const ValueType &type)
 		type.kind != ValueType::Kind::Bytes);
 }
 
-// The most values that it has on the kernel's stack at once.
-int depth_of(const Expression &code)
-{
-	int depth = 0, deepest = 0;
-	for (const lwfp_filter_insn &insn : code) {
-		if (insn.op == LWFP_OP_CONST || insn.op == LWFP_OP_REG ||
-		    insn.op == LWFP_OP_VECTOR || insn.op == LWFP_OP_SEGMENT)
-			deepest = std::max(deepest, ++depth);
-		else if (insn.op >= LWFP_OP_ADD && insn.op <= LWFP_OP_SGE)
-			depth--;
-	}
-	return deepest;
-}
-
-class Compiler : Scanner {
+class FilterParser : Scanner {
 public:
-	// Without `names`, any name is accepted.
-	Compiler(std::string_view text, const Operands *names)
-		: Scanner("filter", text), names_(names)
+	FilterParser(std::string_view text, const NameScope &scope)
+		: Scanner("filter", text, scope), scope_(scope)
 	{
 	}
 
-	bool used_names() const { return used_names_; }
-
-	Result<Expression> compile()
+	Result<Filter> parse()
 	{
 		NEE_CHECK(expression(1));
 		if (starts_with(rest(), "="))
@@ -88,9 +77,9 @@ public:
 		if (program_.size() > LWFP_FILTER_MAX_INSNS)
 			return fail("the filter has more than %d operands and operators",
 				    LWFP_FILTER_MAX_INSNS);
-		if (depth_of(program_) > LWFP_FILTER_MAX_DEPTH)
+		if (stack_depth(program_) > LWFP_FILTER_MAX_DEPTH)
 			return error("nested too deeply");
-		return program_;
+		return Filter{program_, needs_site_};
 	}
 
 private:
@@ -170,44 +159,48 @@ private:
 			return named_value();
 
 		const bool must_be_register = accept("%");
-		const auto found = next_register();
+		auto found = next_register();
+		if (found && found->type.kind == ValueType::Kind::Float)
+			found.reset();
 		if (!must_be_register && may_be_parameter(word())) {
-			used_names_ = true;
-			if (names_ && find_operand(*names_, word()))
+			needs_site_ = true;
+			if (at_operand())
 				return named_value();
 		}
-		if (!found && !must_be_register && !word().empty())
+		if (found)
+			return take_value(*found);
+		if (!must_be_register && !word().empty())
 			return named_value();
-		if (!found)
-			return error(
-				format("expected a number, a name or a register (%s)", REGISTERS));
-		accept(word());
-		emit(LWFP_OP_REG, found->number);
-		may_be_address_ = found->bits == 64;
-		if (found->bits == 64)
-			return Sign::Unsigned;
-		emit(LWFP_OP_ZEXT, found->bits);
-		return Sign::Plain;
+
+		const std::string registers = scope_.register_list(false);
+		if (registers.empty())
+			return error("expected a number or a name; a tracepoint has no registers");
+		return error("expected a number, a name or a register (" + registers + ")");
 	}
 
 	Result<Sign> named_value()
 	{
-		static const Operand ANY = {{}, {{LWFP_OP_CONST, 0, 0}}};
 		if (word().empty())
 			return error("expected a name");
-		used_names_ = true;
-		const Operand *named = names_ ? NEE_TRY(next_operand(*names_)) : &ANY;
-		if (!named->problem.empty())
-			return error(named->name + " cannot be read here (" + named->problem + ")");
-		if (named->type.kind == ValueType::Kind::Float ||
-		    named->type.kind == ValueType::Kind::Bytes)
+		needs_site_ = true;
+		const Operand named = NEE_TRY(next_operand());
+		if (!named.problem.empty())
+			return error(named.name + " cannot be read here (" + named.problem + ")");
+		if (named.type.kind == ValueType::Kind::Float ||
+		    named.type.kind == ValueType::Kind::Bytes)
 			return error("only integers, pointers and C strings can be compared");
+		return take_value(named);
+	}
+
+	// Takes the next word, which names `value`.
+	Sign take_value(const Operand &value)
+	{
 		accept(operand_name());
-		program_.insert(program_.end(), named->code.begin(), named->code.end());
-		may_be_address_ = may_point_to_string(named->type);
-		if (named->type.kind == ValueType::Kind::Signed)
+		program_.insert(program_.end(), value.code.begin(), value.code.end());
+		may_be_address_ = may_point_to_string(value.type);
+		if (value.type.kind == ValueType::Kind::Signed)
 			return Sign::Signed;
-		return named->type.size < 8 ? Sign::Plain : Sign::Unsigned;
+		return value.type.size < 8 ? Sign::Plain : Sign::Unsigned;
 	}
 
 	Result<Sign> constant()
@@ -254,7 +247,7 @@ private:
 		const std::string bytes = NEE_TRY(quoted()) + '\0';
 		const Expression address(program_.begin() + std::ptrdiff_t(start), program_.end());
 		program_.resize(start);
-		used_names_ = true; // only a site's own program can load
+		needs_site_ = true; // only a site's own program can load
 
 		for (size_t at = 0, size = sizeof(uint64_t);
 		     at < bytes.size() && program_.size() <= LWFP_FILTER_MAX_INSNS; at += size) {
@@ -291,8 +284,8 @@ private:
 		return is_signed ? Sign::Signed : bits < 64 ? Sign::Plain : Sign::Unsigned;
 	}
 
-	const Operands *names_;
-	bool used_names_ = false;
+	const NameScope &scope_;
+	bool needs_site_ = false;
 	bool may_be_address_ = false; // of the latest operand
 	Expression program_;
 	int nesting_ = 0;
@@ -300,16 +293,9 @@ private:
 
 } // namespace
 
-Result<Expression> compile_filter(std::string_view text, const Operands &names)
+Result<Filter> parse_filter(std::string_view text, const NameScope &scope)
 {
-	return Compiler(text, &names).compile();
-}
-
-Result<bool> filter_needs_names(std::string_view text)
-{
-	Compiler compiler(text, nullptr);
-	NEE_CHECK(compiler.compile());
-	return compiler.used_names();
+	return FilterParser(text, scope).parse();
 }
 
 } // namespace nee

@@ -4,16 +4,21 @@
 
 #include <string_view>
 
-#include "nee/base/result.hpp"
-#include "nee/expr/operand.hpp"
+#include "nee/expr/name_scope.hpp"
 
 namespace nee {
 
-// Compiles a C expression over registers and named values. An error says where it is.
-Result<Expression> compile_filter(std::string_view text, const Operands &names);
+struct Filter {
+	Expression code;
+	// It uses named values or memory, and so has to be parsed again for each site.
+	bool needs_site;
+};
 
-// Checks the syntax alone. Returns whether it needs names or memory, and so has to be
-// compiled for each site.
+// Parses a C expression over registers and named values. An error shows where it is.
+Result<Filter> parse_filter(std::string_view text, const NameScope &scope);
+
+// These two are moving to probe/scope.hpp.
+Result<Expression> compile_filter(std::string_view text, const Operands &names);
 Result<bool> filter_needs_names(std::string_view text);
 
 } // namespace nee

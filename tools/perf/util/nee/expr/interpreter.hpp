@@ -1,9 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Without BPF, the tool works out a hit's values from a sample of the thread. */
+/*
+ * Runs a site's statements in the tool, where neither LWFP nor BPF can run them at the hit.
+ * The results are those of kernel/events/lwfp_program.c, which defines the language.
+ */
 #ifndef PERF_NEE_EXPR_INTERPRETER_HPP
 #define PERF_NEE_EXPR_INTERPRETER_HPP
 
 #include <linux/perf_event.h>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -11,11 +15,33 @@
 
 namespace nee {
 
-// Has the samples end with the registers and the top of the stack.
-void sample_thread_state(perf_event_attr &attr);
+// What is known of a thread at a hit.
+class ThreadState {
+public:
+	virtual ~ThreadState() = default;
 
-// The struct lwfp_hit that the statements give, where `state` is that end of a sample.
-// They must have no conditions. Memory that the sample lacks is unknown.
+	// The value that LWFP_OP_REG, LWFP_OP_VECTOR or LWFP_OP_SEGMENT pushes, if it is known.
+	virtual std::optional<uint64_t> read_register(const lwfp_filter_insn &insn) const = 0;
+	// The bytes from the address up to the first that cannot be read.
+	virtual std::string_view memory_at(uint64_t address) const = 0;
+};
+
+struct Evaluation {
+	enum class Verdict {
+		Counted,
+		Rejected,  // a condition is false
+		Unreadable // a condition needs something that is not known
+	};
+
+	Verdict verdict;
+	std::string hit; // a struct lwfp_hit and its strings; empty unless it is Counted
+};
+
+// The statements must have passed check_statements(). It keeps no marks, so none is ever set.
+Evaluation interpret(const Expression &statements, uint64_t cookie, const ThreadState &thread);
+
+// These two are moving to arch/x86_64/sampled_thread.hpp.
+void sample_thread_state(perf_event_attr &attr);
 std::string evaluate_hit(const Expression &statements, uint64_t cookie, std::string_view state);
 
 } // namespace nee

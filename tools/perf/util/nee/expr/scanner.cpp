@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/expr/scanner.hpp"
 
-#include <asm/perf_regs.h>
-
 #include "nee/base/text.hpp"
 
 namespace nee {
 
-Scanner::Scanner(const char *what, std::string_view text)
-	: what_(what), text_(text), rest_(trim(text))
+Scanner::Scanner(const char *what, std::string_view text, const NameScope &names)
+	: what_(what), names_(names), text_(text), rest_(trim(text))
 {
 }
 
@@ -54,33 +52,27 @@ Result<uint64_t> Scanner::number()
 	return *value;
 }
 
-std::optional<Scanner::Register> Scanner::next_register() const
+std::optional<Operand> Scanner::next_register() const
 {
-	// In the order of asm/perf_regs.h.
-	constexpr std::string_view NAMES[] = {"ax", "bx", "cx", "dx", "si",
-					      "di", "bp", "sp", "ip", "flags"};
-	const std::string name = lower_case(operand_name());
-	for (uint64_t number = 0; number < std::size(NAMES); number++) {
-		const std::string plain(NAMES[number]);
-		if (name == plain || name == "r" + plain || name == "e" + plain)
-			return Register{number, name[0] == 'e' ? 32U : 64U};
-	}
-	for (unsigned index = 8; index < 16; index++) {
-		const std::string plain = format("r%u", index);
-		if (name == plain || name == plain + "d")
-			return Register{PERF_REG_X86_R8 + index - 8, name == plain ? 64U : 32U};
-	}
-	return std::nullopt;
+	return names_.find_register(lower_case(operand_name()));
 }
 
-Result<const Operand *> Scanner::next_operand(const Operands &operands) const
+bool Scanner::at_operand() const
 {
+	return names_.operands() && find_operand(*names_.operands(), word());
+}
+
+Result<Operand> Scanner::next_operand() const
+{
+	if (!names_.operands())
+		return Operand{{}, {{LWFP_OP_CONST, 0, 0}}};
+	const Operands &operands = *names_.operands();
 	if (const Operand *operand = find_operand(operands, operand_name()))
-		return operand;
+		return *operand;
 	if (operands.empty())
-		return error(format(
-			"no argument has a name here, for want of DWARF or a USDT note; use a register (%s)",
-			REGISTERS));
+		return error(
+			"no argument has a name here, for want of DWARF or a USDT note; use a register (" +
+			names_.register_list(false) + ")");
 	std::string names;
 	for (const Operand &operand : operands)
 		names += (names.empty() ? "" : ", ") + operand.name;

@@ -6,23 +6,15 @@
 #include <string>
 #include <string_view>
 
-#include "nee/base/result.hpp"
-#include "nee/expr/operand.hpp"
+#include "nee/expr/name_scope.hpp"
 
 namespace nee {
 
 // The words that --filter and --fetch have in common. Blanks are skipped after each.
 class Scanner {
 public:
-	static constexpr const char *REGISTERS = "ax bx cx dx si di bp sp ip flags r8-r15";
-
-	struct Register {
-		uint64_t number; // as in asm/perf_regs.h
-		unsigned bits;
-	};
-
 	// `what` names the text in errors.
-	Scanner(const char *what, std::string_view text);
+	Scanner(const char *what, std::string_view text, const NameScope &names);
 
 	std::string_view rest() const { return rest_; }
 	// The letters, digits, underscores and `others` that come next.
@@ -37,12 +29,15 @@ public:
 
 	Result<uint64_t> number();
 	// The register that the next word names. The word is not taken.
-	std::optional<Register> next_register() const;
-	// The same for one of `operands`. The error lists their names.
-	Result<const Operand *> next_operand(const Operands &operands) const;
+	std::optional<Operand> next_register() const;
+	// The same for a named value. The error lists the names that there are.
+	Result<Operand> next_operand() const;
+	// Whether the next word names a value, where it could also name a register.
+	bool at_operand() const;
 
 private:
 	const char *what_;
+	const NameScope &names_;
 	std::string_view text_;
 	std::string_view rest_;
 };

@@ -2,9 +2,6 @@
 #include "nee/expr/statements.hpp"
 
 #include <algorithm>
-#include <asm/perf_regs.h>
-#include <cstddef>
-#include <sys/user.h>
 
 namespace nee {
 namespace {
@@ -23,26 +20,80 @@ size_t count_of(const Expression &statements, lwfp_op first, lwfp_op last)
 		[&](const lwfp_filter_insn &insn) { return insn.op >= first && insn.op <= last; });
 }
 
+lwfp_filter_insn emitter_of(const ValueType &type)
+{
+	if (!has_bytes(type))
+		return {LWFP_OP_EMIT, 0, 0};
+	return {type.kind == ValueType::Kind::String ? LWFP_OP_EMIT_STRING : LWFP_OP_EMIT_BYTES, 0,
+		type.size};
+}
+
 } // namespace
+
+Expression load_word(Expression address, uint64_t offset)
+{
+	address.insert(address.end(), {{LWFP_OP_CONST, 0, offset},
+				       {LWFP_OP_ADD, 0, 0},
+				       {LWFP_OP_LOAD, 0, sizeof(uint64_t)}});
+	return address;
+}
+
+bool has_bytes(const ValueType &type)
+{
+	return type.kind == ValueType::Kind::String || type.kind == ValueType::Kind::Bytes;
+}
+
+void emit_operands(Operands &operands, Expression &program)
+{
+	size_t values = 0, size = sizeof(lwfp_hit);
+	for (Operand &operand : operands) {
+		if (!operand.problem.empty())
+			continue;
+		const size_t needed =
+			sizeof(uint64_t) + (has_bytes(operand.type) ? operand.type.size : 0);
+		if (values == LWFP_MAX_VALUES || size + needed > LWFP_MAX_HIT_SIZE ||
+		    program.size() + operand.code.size() >= LWFP_FILTER_MAX_INSNS) {
+			operand.problem = "too many values";
+			continue;
+		}
+		values++;
+		size += needed;
+		program.insert(program.end(), operand.code.begin(), operand.code.end());
+		program.push_back(emitter_of(operand.type));
+	}
+}
 
 Status check_statements(const Expression &statements)
 {
 	int depth = 0;
 	uint64_t size = sizeof(lwfp_hit);
 	for (const lwfp_filter_insn &insn : statements) {
-		const bool ends = insn.op >= LWFP_OP_REQUIRE;
+		const bool ends = ends_statement(insn);
 		depth -= operands_of(insn.op);
-		if (insn.op > LWFP_OP_EMIT_BYTES || depth < 0 || (ends && depth))
+		if (insn.op > LWFP_OP_UNMARK || depth < 0 || (ends && depth))
 			return fail("its filter or arguments are malformed");
 		depth += !ends;
-		if (insn.op >= LWFP_OP_EMIT)
+		if (ends && insn.op != LWFP_OP_REQUIRE)
 			size += sizeof(uint64_t) + std::min<uint64_t>(insn.imm, LWFP_MAX_HIT_SIZE);
-		if (depth > LWFP_FILTER_MAX_DEPTH)
-			return fail("its filter or arguments are nested too deeply");
 	}
+	if (count_of(statements, LWFP_OP_MARK, LWFP_OP_MARK) > 1 ||
+	    count_of(statements, LWFP_OP_UNMARK, LWFP_OP_UNMARK) > 1)
+		return fail("it would need more than one mark");
+	if (stack_depth(statements) > LWFP_FILTER_MAX_DEPTH)
+		return fail("its filter or arguments are nested too deeply");
 	if (size > LWFP_MAX_HIT_SIZE || values_emitted(statements) > LWFP_MAX_VALUES)
 		return fail("its arguments are too large");
 	return {};
+}
+
+int stack_depth(const Expression &code)
+{
+	int depth = 0, deepest = 0;
+	for (const lwfp_filter_insn &insn : code) {
+		depth += !ends_statement(insn) - operands_of(insn.op);
+		deepest = std::max(deepest, depth);
+	}
+	return deepest;
 }
 
 size_t values_emitted(const Expression &statements)
@@ -56,6 +107,11 @@ bool has_conditions(const Expression &statements)
 	const Expression conditions = conditions_of(statements);
 	return !conditions.empty() &&
 	       !(conditions.size() == 2 && conditions[0].op == LWFP_OP_CONST && conditions[0].imm);
+}
+
+bool uses_marks(const Expression &statements)
+{
+	return count_of(statements, LWFP_OP_MARK, LWFP_OP_UNMARK);
 }
 
 bool reads_memory(const Expression &statements)
@@ -75,24 +131,6 @@ Expression conditions_of(const Expression &statements)
 		statements.rbegin(), statements.rend(),
 		[](const lwfp_filter_insn &insn) { return insn.op == LWFP_OP_REQUIRE; });
 	return {statements.begin(), last.base()};
-}
-
-int16_t saved_register_offset(uint64_t number)
-{
-	// It starts as a struct pt_regs does.
-	using Saved = user_regs_struct;
-	constexpr int16_t UP_TO_FLAGS[] = {offsetof(Saved, rax), offsetof(Saved, rbx),
-					   offsetof(Saved, rcx), offsetof(Saved, rdx),
-					   offsetof(Saved, rsi), offsetof(Saved, rdi),
-					   offsetof(Saved, rbp), offsetof(Saved, rsp),
-					   offsetof(Saved, rip), offsetof(Saved, eflags)};
-	constexpr int16_t FROM_R8[] = {offsetof(Saved, r8),  offsetof(Saved, r9),
-				       offsetof(Saved, r10), offsetof(Saved, r11),
-				       offsetof(Saved, r12), offsetof(Saved, r13),
-				       offsetof(Saved, r14), offsetof(Saved, r15)};
-
-	return number <= PERF_REG_X86_FLAGS ? UP_TO_FLAGS[number]
-					    : FROM_R8[number - PERF_REG_X86_R8];
 }
 
 } // namespace nee

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A site's program, as for LWFP_IOC_ADD_PROGRAM, where LWFP is not the one to run it. */
+/*
+ * A site's statements are what it does at each hit: conditions that decide whether the hit
+ * counts, and then the values that it carries. <linux/lwfp.h> defines them. These functions
+ * build and inspect them.
+ */
 #ifndef PERF_NEE_EXPR_STATEMENTS_HPP
 #define PERF_NEE_EXPR_STATEMENTS_HPP
 
@@ -10,19 +14,33 @@
 
 namespace nee {
 
+constexpr bool ends_statement(const lwfp_filter_insn &insn)
+{
+	return insn.op >= LWFP_OP_REQUIRE && insn.op <= LWFP_OP_EMIT_BYTES;
+}
+
+// The code that leaves the 64 bits at `offset` from `address`.
+Expression load_word(Expression address, uint64_t offset);
+
+// Whether a hit holds a value of this type as an offset and a length.
+bool has_bytes(const ValueType &type);
+// Appends the statements that put the operands in a struct lwfp_hit. One that
+// does not fit the kernel's limits is given a problem, and costs the others nothing.
+void emit_operands(Operands &operands, Expression &program);
+
 // Fails if they are malformed, or past one of LWFP's limits.
 Status check_statements(const Expression &statements);
 
+// The most values that are on the evaluation stack at once.
+int stack_depth(const Expression &code);
 size_t values_emitted(const Expression &statements);
 bool has_conditions(const Expression &statements);
+bool uses_marks(const Expression &statements);
 bool reads_memory(const Expression &statements);
-// A vector register or a segment's base.
+// Whether they read a vector register or a segment's base, which struct pt_regs lacks.
 bool reads_unsaved_registers(const Expression &statements);
-// Up to the end of the last condition.
+// The statements up to the end of the last condition.
 Expression conditions_of(const Expression &statements);
-
-// Where a struct pt_regs has a register that is numbered as in asm/perf_regs.h.
-int16_t saved_register_offset(uint64_t number);
 
 } // namespace nee
 

@@ -112,7 +112,7 @@ Result<std::unique_ptr<Bench>> Bench::open(const Method &method)
 			bench->callers_actions_.emplace_back(number, before);
 	}
 	Nothing nothing{};
-	bench->floor_ns_ = percentiles_of({NEE_TRY(bench->time_round(nothing, 0))}).p50;
+	bench->floor_ns_ = percentiles_of(Rounds{NEE_TRY(bench->time_round(nothing, 0))}).p50;
 	return bench;
 }
 

@@ -51,8 +51,8 @@ Prepared prepare(const PerCpuValue &counter, const ProgramKind &kind, Attach att
 	Assembler code;
 	const Assembler::Label done = code.new_label();
 	code.find_value(counter.map(), done);
-	code.compute(BPF_MOV, BPF_REG_2, 1);
-	code.add_to(BPF_REG_0, 0, BPF_REG_2);
+	code.compute(BPF_MOV, R2, 1);
+	code.add_to(R0, 0, R2);
 	code.place(done);
 	// On a perf event, zero also means that no sample is wanted.
 	code.return_value(0);

@@ -62,9 +62,6 @@ private:
 // The kernel keeps RunTotals for as long as this is open.
 Result<Fd> enable_run_totals();
 
-// Empty if it cannot be found.
-std::string btf_name(uint32_t btf_object, uint32_t type);
-
 } // namespace nee
 
 #endif

@@ -17,6 +17,10 @@ constexpr std::string_view NAME_PREFIX = "nee_timer_";
 constexpr int16_t START = 0, THREAD = 8, COUNTS = 16;
 constexpr size_t COUNTS_WORD = COUNTS / sizeof(uint64_t);
 
+// Those of a Histogram with so many bits, for times up to UINT32_MAX.
+constexpr unsigned HISTOGRAM_BITS = 4;
+constexpr uint32_t STEPS = 1 << HISTOGRAM_BITS, BUCKETS = (33 - HISTOGRAM_BITS) * STEPS;
+
 // Registers that a helper leaves alone.
 constexpr uint8_t VALUE = BPF_REG_6, TIME = BPF_REG_7, BUCKET = BPF_REG_8;
 
@@ -26,31 +30,31 @@ Assembler entry_code(const Fd &map)
 	Assembler code;
 	const Assembler::Label done = code.new_label();
 	code.find_value(map, done);
-	code.combine(BPF_MOV, VALUE, BPF_REG_0);
+	code.combine(BPF_MOV, VALUE, R0);
 	code.call(BPF_FUNC_get_current_pid_tgid);
-	code.store(VALUE, THREAD, BPF_REG_0);
+	code.store(VALUE, THREAD, R0);
 	code.call(BPF_FUNC_ktime_get_ns);
-	code.store(VALUE, START, BPF_REG_0);
+	code.store(VALUE, START, R0);
 	code.place(done);
 	code.return_value(0);
 	return code;
 }
 
-// From TIME to its BUCKET of a FineHistogram, or to the last one.
+// From TIME to its BUCKET of a Histogram, or to the last one.
 void find_bucket(Assembler &code)
 {
 	code.compute(BPF_MOV, BUCKET, 0);
 	for (int32_t shift = 16; shift; shift /= 2) {
 		const Assembler::Label small = code.new_label();
-		code.jump_if(BPF_JLT, TIME, FineHistogram::STEPS << shift, small);
+		code.jump_if(BPF_JLT, TIME, STEPS << shift, small);
 		code.compute(BPF_RSH, TIME, shift);
-		code.compute(BPF_ADD, BUCKET, FineHistogram::STEPS * shift);
+		code.compute(BPF_ADD, BUCKET, STEPS * shift);
 		code.place(small);
 	}
 	const Assembler::Label fits = code.new_label();
 	code.combine(BPF_ADD, BUCKET, TIME);
-	code.jump_if(BPF_JLT, BUCKET, FineHistogram::BUCKETS, fits);
-	code.compute(BPF_MOV, BUCKET, FineHistogram::BUCKETS - 1);
+	code.jump_if(BPF_JLT, BUCKET, BUCKETS, fits);
+	code.compute(BPF_MOV, BUCKET, BUCKETS - 1);
 	code.place(fits);
 }
 
@@ -59,22 +63,22 @@ Assembler exit_code(const Fd &map)
 	Assembler code;
 	const Assembler::Label done = code.new_label();
 	code.call(BPF_FUNC_ktime_get_ns);
-	code.combine(BPF_MOV, TIME, BPF_REG_0);
+	code.combine(BPF_MOV, TIME, R0);
 	code.find_value(map, done);
-	code.combine(BPF_MOV, VALUE, BPF_REG_0);
+	code.combine(BPF_MOV, VALUE, R0);
 	code.call(BPF_FUNC_get_current_pid_tgid);
-	code.load(BPF_REG_1, VALUE, THREAD);
-	code.jump_if_register(BPF_JNE, BPF_REG_0, BPF_REG_1, done);
-	code.load(BPF_REG_1, VALUE, START);
-	code.jump_if(BPF_JEQ, BPF_REG_1, 0, done);
-	code.emit(BPF_ST | BPF_MEM | BPF_DW, VALUE, 0, START, 0);
-	code.combine(BPF_SUB, TIME, BPF_REG_1);
+	code.load(R1, VALUE, THREAD);
+	code.jump_if_register(BPF_JNE, R0, R1, done);
+	code.load(R1, VALUE, START);
+	code.jump_if(BPF_JEQ, R1, 0, done);
+	code.store_constant(VALUE, START, 0);
+	code.combine(BPF_SUB, TIME, R1);
 
 	find_bucket(code);
 	code.compute(BPF_MUL, BUCKET, sizeof(uint64_t));
 	code.combine(BPF_ADD, VALUE, BUCKET);
-	code.compute(BPF_MOV, BPF_REG_2, 1);
-	code.add_to(VALUE, COUNTS, BPF_REG_2);
+	code.compute(BPF_MOV, R2, 1);
+	code.add_to(VALUE, COUNTS, R2);
 	code.place(done);
 	code.return_value(0);
 	return code;
@@ -107,7 +111,7 @@ Result<uint64_t> mean_run_ns(const LoadedProgram &program)
 		}
 		means.push_back((program.totals().ns - before) / RUNS);
 	}
-	return percentiles_of({means}).p50;
+	return percentiles_of(Rounds{means}).p50;
 }
 
 } // namespace
@@ -122,8 +126,7 @@ Result<RunTimer> RunTimer::attach(const LoadedProgram &program)
 		return fail("it was loaded without BTF");
 
 	RunTimer timer;
-	timer.value_ =
-		NEE_TRY(PerCpuValue::create("nee_times", COUNTS_WORD + FineHistogram::BUCKETS));
+	timer.value_ = NEE_TRY(PerCpuValue::create("nee_times", COUNTS_WORD + BUCKETS));
 	const Fd &map = timer.value_.map();
 	timer.exit_ = NEE_TRY(attach_side(exit_code(map), BPF_TRACE_FEXIT, program));
 	timer.entry_ = NEE_TRY(attach_side(entry_code(map), BPF_TRACE_FENTRY, program));
@@ -133,6 +136,19 @@ Result<RunTimer> RunTimer::attach(const LoadedProgram &program)
 bool RunTimer::is_ours(const LoadedProgram &program)
 {
 	return starts_with(program.kernel_name, NAME_PREFIX);
+}
+
+Result<Histogram> RunTimer::take_times()
+{
+	std::vector<uint64_t> words = NEE_TRY(value_.sum());
+	taken_.resize(words.size());
+	Histogram times(HISTOGRAM_BITS);
+	for (size_t word = COUNTS_WORD; word < words.size(); word++) {
+		if (words[word] != taken_[word])
+			times.add_bucket(word - COUNTS_WORD, words[word] - taken_[word]);
+	}
+	taken_ = std::move(words);
+	return times;
 }
 
 Result<FineHistogram> RunTimer::read() const
@@ -152,10 +168,10 @@ Result<RunFloor> RunFloor::measure(bool with_timer)
 
 	RunFloor floor;
 	floor.mean_ns = NEE_TRY(mean_run_ns(empty));
-	if (const Result<RunTimer> timer = RunTimer::attach(empty)) {
+	if (Result<RunTimer> timer = RunTimer::attach(empty)) {
 		floor.timer_ns =
 			std::max(NEE_TRY(mean_run_ns(empty)), floor.mean_ns) - floor.mean_ns;
-		floor.p50_ns = NEE_TRY(timer->read()).percentiles().p50;
+		floor.p50_ns = NEE_TRY(timer->take_times()).percentile(50);
 	}
 	return floor;
 }

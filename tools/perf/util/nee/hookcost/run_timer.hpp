@@ -3,6 +3,7 @@
 #ifndef PERF_NEE_HOOKCOST_RUN_TIMER_HPP
 #define PERF_NEE_HOOKCOST_RUN_TIMER_HPP
 
+#include "nee/base/histogram.hpp"
 #include "nee/bpf/assembler.hpp"
 #include "nee/hookcost/loaded_programs.hpp"
 #include "nee/hookcost/statistics.hpp"
@@ -16,6 +17,8 @@ public:
 	// Whether it is one of the programs that do this measuring.
 	static bool is_ours(const LoadedProgram &program);
 
+	// The times of the runs since the last call, each to within 1/32.
+	Result<Histogram> take_times();
 	// Of every run so far.
 	Result<FineHistogram> read() const;
 
@@ -23,6 +26,7 @@ private:
 	RunTimer() = default;
 
 	PerCpuValue value_;
+	std::vector<uint64_t> taken_; // its words at the last take_times()
 	Fd exit_;
 	Fd entry_;
 };

@@ -39,6 +39,11 @@ Shift shift_from(std::vector<double> values, double variance)
 
 } // namespace
 
+Percentiles percentiles_of(const Histogram &times)
+{
+	return {times.percentile(50), times.percentile(99), times.count()};
+}
+
 Percentiles percentiles_of(const Rounds &rounds)
 {
 	Round all;

@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "nee/base/histogram.hpp"
+
 namespace nee {
 
 // The nanoseconds of each call that was kept.
@@ -22,6 +24,7 @@ struct Percentiles {
 	uint64_t samples = 0;
 };
 
+Percentiles percentiles_of(const Histogram &times);
 // By nearest rank.
 Percentiles percentiles_of(const Rounds &rounds);
 

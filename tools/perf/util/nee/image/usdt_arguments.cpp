@@ -103,12 +103,11 @@ private:
 
 	Status read_register(std::string_view text)
 	{
-		if (std::string_view digits = text; consume(digits, "%xmm")) {
-			if (const auto number = parse_number(digits);
-			    number && *number < arch::VECTOR_REGISTER_COUNT) {
-				add(LWFP_OP_VECTOR, *number);
-				return {};
-			}
+		std::string_view name = text;
+		if (const auto vector =
+			    consume(name, "%") ? arch::vector_register(name) : std::nullopt) {
+			add(LWFP_OP_VECTOR, *vector);
+			return {};
 		}
 		const Register source = NEE_TRY(parse_register(text));
 		add(LWFP_OP_REG, source.number);

@@ -4,42 +4,6 @@
 #include <cstring>
 
 namespace nee {
-namespace {
-
-bool has_bytes(const ValueType &type)
-{
-	return type.kind == ValueType::Kind::String || type.kind == ValueType::Kind::Bytes;
-}
-
-lwfp_filter_insn emitter_of(const ValueType &type)
-{
-	if (!has_bytes(type))
-		return {LWFP_OP_EMIT, 0, 0};
-	return {type.kind == ValueType::Kind::String ? LWFP_OP_EMIT_STRING : LWFP_OP_EMIT_BYTES, 0,
-		type.size};
-}
-
-} // namespace
-
-void emit_operands(Operands &operands, Expression &program)
-{
-	size_t values = 0, size = sizeof(lwfp_hit);
-	for (Operand &operand : operands) {
-		if (!operand.problem.empty())
-			continue;
-		const size_t needed =
-			sizeof(uint64_t) + (has_bytes(operand.type) ? operand.type.size : 0);
-		if (values == LWFP_MAX_VALUES || size + needed > LWFP_MAX_HIT_SIZE ||
-		    program.size() + operand.code.size() >= LWFP_FILTER_MAX_INSNS) {
-			operand.problem = "too many values";
-			continue;
-		}
-		values++;
-		size += needed;
-		program.insert(program.end(), operand.code.begin(), operand.code.end());
-		program.push_back(emitter_of(operand.type));
-	}
-}
 
 bool decode_hit(const HitLayouts &layouts, std::string_view raw, DecodedHit &hit)
 {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "nee/expr/operand.hpp"
+#include "nee/expr/statements.hpp"
 #include "nee/probe/locator.hpp"
 
 namespace nee {
@@ -35,10 +35,6 @@ struct DecodedHit {
 	const HitLayout *layout = nullptr;
 	std::vector<Value> values; // one for each field
 };
-
-// Appends the statements that put the operands in a struct lwfp_hit. One that
-// does not fit the kernel's limits is given a problem, and costs the others nothing.
-void emit_operands(Operands &operands, Expression &program);
 
 // `raw` is a struct lwfp_hit, which the values point into. False if it is malformed.
 bool decode_hit(const HitLayouts &layouts, std::string_view raw, DecodedHit &hit);

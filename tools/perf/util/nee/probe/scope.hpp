@@ -13,13 +13,14 @@ struct Scope {
 	const ProcessCode &code;
 	const CodeUnit *unit; // null for a probe by address
 	const SitePlan &site;
-
-	// A variable or function of the site's own file, or else of any other in
-	// the process, at its address there.
-	Result<Symbol> find_symbol(std::string_view name) const;
-	// Where an offset in the site's own file is loaded.
-	Result<uint64_t> find_file_offset(uint64_t offset) const;
 };
+
+// Compiles a --fetch. With a null scope, only its syntax is checked.
+Result<Operands> compile_fetch(std::string_view text, const Scope *scope);
+// Compiles a probe's --filter, over the registers and `names`.
+Result<Expression> compile_filter(std::string_view text, const Operands &names);
+// Checks a filter's syntax. Returns whether it has to be compiled again for each site.
+Result<bool> filter_needs_names(std::string_view text);
 
 } // namespace nee
 

@@ -74,6 +74,15 @@ std::optional<RegisterPart> register_in_filter(std::string_view name)
 	return std::nullopt;
 }
 
+std::optional<uint8_t> vector_register(std::string_view name)
+{
+	for (unsigned number = 0; number < VECTOR_REGISTER_COUNT; number++) {
+		if (name == "xmm" + std::to_string(number))
+			return number;
+	}
+	return std::nullopt;
+}
+
 RegisterValues register_values(const user_regs_struct &saved)
 {
 	RegisterValues values{};

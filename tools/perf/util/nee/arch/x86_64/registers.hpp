@@ -65,8 +65,9 @@ inline constexpr Register REGISTERS[] = {
 	{PERF_REG_X86_R15, 15, 15, offsetof(user_regs_struct, r15), "r15"},
 };
 
-// REGISTERS, for a message.
+// The names of the registers, for messages.
 constexpr const char *REGISTER_LIST = "ax bx cx dx si di bp sp ip flags r8-r15";
+constexpr const char *VECTOR_LIST = "xmm0-xmm15";
 
 // REGISTERS, as a mask for perf_event_attr::sample_regs_user.
 constexpr uint64_t REGISTER_MASK = [] {
@@ -99,6 +100,8 @@ struct RegisterPart {
 std::optional<RegisterPart> register_in_assembly(std::string_view name);
 // A name in a filter or a fetch, in lower case. As in perf, ax is the whole of rax.
 std::optional<RegisterPart> register_in_filter(std::string_view name);
+// N, if the name is xmmN.
+std::optional<uint8_t> vector_register(std::string_view name);
 
 // The registers of a thread that ptrace has stopped.
 RegisterValues register_values(const user_regs_struct &saved);

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/probe/fetch.hpp"
-
-#include <asm/perf_regs.h>
+/*
+ * A recursive-descent parser for --fetch: items of the form [NAME=]TERM[:TYPE], as in perf
+ * probe. A term in memory stays an address until its type is known, because the type says how
+ * many bytes to load, or that the address is itself a string's.
+ */
+#include "nee/expr/fetch.hpp"
 
 #include "nee/base/text.hpp"
 #include "nee/expr/scanner.hpp"
-#include "nee/probe/hit_layout.hpp"
+#include "nee/expr/statements.hpp"
 
 namespace nee {
 namespace {
@@ -16,10 +19,7 @@ constexpr int MAX_NESTING = 16;
 constexpr uint32_t STRING_BYTES = 1000;
 constexpr uint64_t MAX_ARRAY_BYTES = 4096;
 constexpr uint64_t MAX_STACK_SLOT = 1 << 20;
-constexpr uint64_t VECTOR_REGISTERS = 16;
 constexpr uint32_t WORD = sizeof(uint64_t);
-constexpr uint64_t ARGUMENT_REGISTERS[] = {PERF_REG_X86_DI, PERF_REG_X86_SI, PERF_REG_X86_DX,
-					   PERF_REG_X86_CX, PERF_REG_X86_R8, PERF_REG_X86_R9};
 
 // An operand whose type may be yet to come.
 struct Term : Operand {
@@ -42,15 +42,6 @@ struct Term : Operand {
 	}
 };
 
-Term stack_slot(uint64_t index)
-{
-	return Term()
-		.then(LWFP_OP_REG, PERF_REG_X86_SP)
-		.then(LWFP_OP_CONST, index * WORD)
-		.then(LWFP_OP_ADD)
-		.then(LWFP_OP_LOAD, WORD);
-}
-
 // N, if the word is PREFIXN.
 std::optional<uint64_t> number_after(std::string_view prefix, std::string_view word)
 {
@@ -71,13 +62,14 @@ std::optional<ValueType> number_type(const std::string &name)
 	return std::nullopt;
 }
 
-class Compiler : Scanner {
+class FetchParser : Scanner {
 public:
-	Compiler(std::string_view text, const Scope *scope) : Scanner("fetch", text), scope_(scope)
+	FetchParser(std::string_view text, const FetchScope &scope)
+		: Scanner("fetch", text, scope), scope_(scope)
 	{
 	}
 
-	Result<Operands> compile()
+	Result<Operands> parse()
 	{
 		do
 			NEE_CHECK(item());
@@ -92,7 +84,7 @@ private:
 	{
 		const Scanner start = *this;
 		if (accept("$params") || accept("$vars")) {
-			if (scope_)
+			if (scope_.operands())
 				add_parameters();
 			return {};
 		}
@@ -129,7 +121,7 @@ private:
 	// A name that has been given already keeps its value, as it does in a filter.
 	void add_parameters()
 	{
-		for (const Operand &operand : scope_->site.operands) {
+		for (const Operand &operand : *scope_.operands()) {
 			if (!find_operand(operands_, operand.name))
 				operands_.push_back(operand);
 		}
@@ -175,18 +167,11 @@ private:
 
 	Result<Term> machine_register()
 	{
-		Term value;
-		const auto vector = number_after("xmm", lower_case(word()));
-		if (vector && *vector < VECTOR_REGISTERS) {
-			value.then(LWFP_OP_VECTOR, *vector).type.kind = Kind::Float;
-		} else if (const auto found = next_register()) {
-			value.then(LWFP_OP_REG, found->number).type.size = found->bits / 8;
-			value.narrow(value.type.size, false);
-		} else {
-			return error(format("expected a register (%s xmm0-xmm15)", REGISTERS));
-		}
+		const auto found = next_register();
+		if (!found)
+			return error("expected a register (" + scope_.register_list(true) + ")");
 		accept(word());
-		return value;
+		return Term{*found};
 	}
 
 	Result<Term> relative(int nesting)
@@ -214,8 +199,7 @@ private:
 		uint64_t address = 0;
 		if (accept("+")) {
 			const uint64_t offset = NEE_TRY(number());
-			const Result<uint64_t> found =
-				scope_ ? scope_->find_file_offset(offset) : 0;
+			const Result<uint64_t> found = scope_.file_offset(offset);
 			if (!found)
 				return start.error(found.error().message);
 			address = *found;
@@ -240,7 +224,7 @@ private:
 			name += "::" + std::string(word());
 			accept(word());
 		}
-		const Result<Symbol> found = scope_ ? scope_->find_symbol(name) : Symbol();
+		const auto found = scope_.variable(name);
 		if (!found)
 			return start.error(found.error().message);
 		if (!after_blank() && (starts_with(rest(), "+") || starts_with(rest(), "-")))
@@ -253,11 +237,9 @@ private:
 
 	Result<Term> argument()
 	{
-		Term value;
-		if (next_register() && scope_ && !find_operand(scope_->site.operands, word()))
+		if (next_register() && scope_.operands() && !at_operand())
 			return error("a register starts with %");
-		if (scope_)
-			value = {*NEE_TRY(next_operand(scope_->site.operands))};
+		Term value{NEE_TRY(next_operand())};
 		value.name = operand_name();
 		accept(operand_name());
 		if (starts_with(rest(), "->") || starts_with(rest(), "["))
@@ -270,51 +252,21 @@ private:
 	{
 		const std::string name = lower_case(word());
 		const auto slot = number_after("stack", name), position = number_after("arg", name);
-		Term value;
+		Result<Operand> found =
+			fail("expected $arg1 or a later one, $retval, $stack, $stackN or $params");
 		if (name == "stack")
-			value.then(LWFP_OP_REG, PERF_REG_X86_SP);
+			found = Operand{{}, scope_.stack_pointer()};
 		else if (slot && *slot <= MAX_STACK_SLOT)
-			value = stack_slot(*slot);
+			found = Operand{{}, load_word(scope_.stack_pointer(), *slot * WORD)};
 		else if (position && *position && *position <= MAX_STACK_SLOT)
-			value = NEE_TRY(numbered_argument(*position));
+			found = scope_.argument(*position);
 		else if (name == "retval")
-			value = NEE_TRY(return_value());
-		else
-			return error(
-				"expected $arg1 or a later one, $retval, $stack, $stackN or $params");
-		value.name = name;
+			found = scope_.return_value();
+		if (!found)
+			return error(found.error().message);
+		found->name = name;
 		accept(word());
-		return value;
-	}
-
-	// A USDT probe's, or else as the ABI passes integers and pointers.
-	Result<Term> numbered_argument(uint64_t position)
-	{
-		if (scope_ && scope_->unit && !scope_->site.role.entry) {
-			const Operands &operands = scope_->site.operands;
-			if (const Operand *found =
-				    find_operand(operands, "arg" + std::to_string(position)))
-				return Term{*found};
-			return error(
-				"there is no such argument here; $argN is for a function's entry or a USDT probe");
-		}
-		if (position <= std::size(ARGUMENT_REGISTERS))
-			return Term().then(LWFP_OP_REG, ARGUMENT_REGISTERS[position - 1]);
-		return stack_slot(position - std::size(ARGUMENT_REGISTERS));
-	}
-
-	Result<Term> return_value()
-	{
-		Term value = Term().then(LWFP_OP_REG, PERF_REG_X86_AX);
-		if (!scope_)
-			return value;
-		if (!scope_->site.role.exit)
-			return error("$retval is for a probe with %return");
-		if (const Operand *declared = find_operand(scope_->site.operands, "retval"))
-			return Term{*declared};
-		if (scope_->site.role.tail_call)
-			value.problem = "tail call";
-		return value;
+		return Term{*found};
 	}
 
 	Status type(Term &value)
@@ -381,15 +333,15 @@ private:
 		return {};
 	}
 
-	const Scope *scope_;
+	const FetchScope &scope_;
 	Operands operands_;
 };
 
 } // namespace
 
-Result<Operands> compile_fetch(std::string_view text, const Scope *scope)
+Result<Operands> parse_fetch(std::string_view text, const FetchScope &scope)
 {
-	return Compiler(text, scope).compile();
+	return FetchParser(text, scope).parse();
 }
 
 } // namespace nee
