@@ -10,8 +10,9 @@
 
 namespace nee {
 
-// A private file that is written beside its destination, and removed unless it
-// gets there. Whatever is at the destination is untouched until then.
+// A private file that replaces its destination once it is whole. Until then it has no name,
+// so nothing is left of it however the tool ends. Where the file system has no O_TMPFILE, it
+// is named beside the destination, and the next one removes it if the tool was killed.
 class PendingFile {
 public:
 	static Result<PendingFile> create(const std::string &destination);
@@ -19,7 +20,8 @@ public:
 	~PendingFile();
 
 	int fd() const { return fd_.get(); }
-	const std::string &path() const { return path_; }
+	// Opens it again, in this process or a fork of it.
+	std::string path() const;
 	const std::string &destination() const { return destination_; }
 
 	Status write(std::string_view bytes);
@@ -30,11 +32,15 @@ public:
 
 private:
 	PendingFile() = default;
+	Status give_name();
 
-	Fd fd_; // closed once committed
-	std::string path_;
+	Fd fd_;		   // closed once committed
+	std::string name_; // empty while it has none
 	std::string destination_;
 };
+
+// Whether both paths lead to one file, which need not exist yet, by any spelling or link.
+bool same_file(const std::string &one, const std::string &other);
 
 } // namespace nee
 
