@@ -13,9 +13,6 @@
 #include "util/evsel.h"
 #include "util/perf_regs.h"
 
-/* Reaches the return address from anywhere in a prologue or a frameless leaf. */
-#define STACK_TOP_BYTES 128
-
 /* They tell a sample that was taken at an asynchronous exit. */
 #define EXIT_REGS (1ULL << PERF_REG_X86_AX | 1ULL << PERF_REG_X86_BX | \
 		   1ULL << PERF_REG_X86_CX | 1ULL << PERF_REG_X86_IP)
@@ -55,10 +52,10 @@ static int apply_extras(struct evsel *evsel)
 	}
 	if (wanted.arguments && is_probe(attr))
 		attr->sample_type |= PERF_SAMPLE_RAW;
-	if (wanted.dump_stack_top && is_probe(attr)) {
+	if (wanted.stack_bytes) {
 		attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 		attr->sample_regs_user = arch__user_reg_mask();
-		attr->sample_stack_user = STACK_TOP_BYTES;
+		attr->sample_stack_user = wanted.stack_bytes;
 	}
 	return 0;
 }

@@ -12,8 +12,8 @@ extern "C" {
 /* What perf record has no option for. */
 struct nee_record_extras {
 	bool threads_only;	/* inherit into new threads, but not new processes */
-	bool dump_stack_top;	/* of events of @probe_type, beside their callchain */
-	bool arguments;		/* keep the raw data of those events */
+	uint32_t stack_bytes;	/* to dump beside each callchain of frame pointers */
+	bool arguments;		/* keep the raw data of events of @probe_type */
 	bool enclave_states;	/* one of those is the enclave-state event */
 	bool exit_registers;	/* sample those that tell of an enclave */
 	uint32_t probe_type;

@@ -28,6 +28,7 @@
 #include "util/synthetic-events.h"
 #include "util/thread.h"
 #include "util/tool.h"
+#include "util/util.h"
 
 #define STACK_DUMP	(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 #define MAX_RECORD	UINT16_MAX
@@ -47,6 +48,7 @@ struct nee_rewrite {
 	const struct nee_rewrite_ops *ops;
 	void *context;
 	u64 samples;
+	u64 sample_bytes;
 	/* A loss is told twice: by the ring once it has room, and by the event at the end. */
 	u64 lost_by_rings;
 	u64 lost_by_events;
@@ -137,6 +139,7 @@ static int copy_mapping(const struct perf_tool *tool, union perf_event *event,
 		.start = event->mmap2.start,
 		.size = event->mmap2.len,
 		.offset = event->mmap2.pgoff,
+		.inode = event->mmap2.ino,
 		.executable = event->mmap2.prot & PROT_EXEC,
 		.path = event->mmap2.filename,
 	};
@@ -275,6 +278,15 @@ static bool unpack_registers(struct regs_dump *dump, uint64_t *regs)
 	return true;
 }
 
+static bool chain_is_full(const struct evsel *evsel, const struct ip_callchain *chain)
+{
+	u64 frames = 0;
+
+	for (u64 i = 0; chain && i < chain->nr; i++)
+		frames += chain->ips[i] < PERF_CONTEXT_MAX;
+	return frames >= (u64)(evsel->core.attr.sample_max_stack ?: sysctl_perf_event_max_stack);
+}
+
 static int put_sample(struct nee_rewrite *rewrite, const union perf_event *event,
 		      struct perf_sample *sample, const struct nee_sample *edited)
 {
@@ -317,7 +329,9 @@ static int copy_sample(const struct perf_tool *tool, union perf_event *event,
 		.user_regs = unpack_registers(sample->user_regs, regs) ? regs : NULL,
 		.stack = sample->user_stack.data,
 		.stack_size = sample->user_stack.size,
-		.needs_unwinding = evsel->core.attr.exclude_callchain_user,
+		.needs_unwinding = evsel->core.attr.sample_stack_user > NEE_STACK_TOP_BYTES,
+		.chain_is_full = chain_is_full(evsel, sample->callchain),
+		.progress = (double)rewrite->sample_bytes / rewrite->session->header.data_size,
 		.ip = sample->ip,
 		.chain = sample->callchain ? sample->callchain->ips : NULL,
 		.chain_size = sample->callchain ? sample->callchain->nr : 0,
@@ -326,6 +340,7 @@ static int copy_sample(const struct perf_tool *tool, union perf_event *event,
 	};
 	int err;
 
+	rewrite->sample_bytes += event->header.size;
 	if (evsel == rewrite->states.evsel)
 		return 0;
 	if (!rewrite->samples++)
@@ -443,6 +458,7 @@ static int open_files(struct nee_rewrite *rewrite, const char *output)
 	struct perf_session *session;
 
 	symbol_conf.lazy_load_kernel_maps = true;
+	sysctl__max_stack();
 	session = perf_session__new(&rewrite->input, &rewrite->tool);
 	if (IS_ERR(session))
 		return PTR_ERR(session);

@@ -14,6 +14,8 @@ extern "C" {
 #endif
 
 #define NEE_BUILD_ID_BYTES 20
+/* The dump for -g. It reaches the return address from a prologue or a frameless leaf. */
+#define NEE_STACK_TOP_BYTES 128
 
 struct nee_rewrite;
 
@@ -23,6 +25,7 @@ struct nee_mapping {
 	uint64_t start;
 	uint64_t size;
 	uint64_t offset;
+	uint64_t inode;
 	bool executable;
 	const char *path;
 };
@@ -52,8 +55,12 @@ struct nee_sample {
 	const uint64_t *user_regs;
 	const char *stack;
 	size_t stack_size;
-	/* The kernel left the callchain's user part to be unwound from the stack. */
+	/* An exact stack was asked for, as with --call-graph dwarf, and not frame pointers. */
 	bool needs_unwinding;
+	/* The callchain has as many frames as the kernel would give. */
+	bool chain_is_full;
+	/* The share of the input that has been read. */
+	double progress;
 
 	/* The callback may replace these. A pointer is NULL if the event has none. */
 	uint64_t ip;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <cinttypes>
 #include <cstdio>
+#include <linux/perf_event.h>
 #include <optional>
 #include <unistd.h>
 
@@ -18,10 +19,12 @@
 namespace nee {
 namespace {
 
+// Nearly every run has a few, such as those in the dynamic linker.
+constexpr uint64_t TRUNCATED_PERCENT_TO_ADVISE = 5;
+
 struct RecordOptions {
 	RunOptions run;
 	SamplingOptions sampling;
-	std::string output = "perf.data";
 	std::string flamegraph;
 	std::string bpf_programs;
 	bool no_cache = false;
@@ -40,8 +43,20 @@ struct Outcome {
 	CodeLog log;
 	int status;
 	bool started;
-	bool complete; // every probe was armed and every image found
+	bool complete;			  // every probe was armed and every image found
+	std::vector<std::string> inexact; // each probe that is, with the cause
 };
+
+// The files that a run can leave, by what they add to the output's name.
+Status check_apart(const std::string &flamegraph, const std::string &output)
+{
+	for (const char *suffix : {"", ".old", ".partial", ".raw", ".code"}) {
+		if (same_file(flamegraph, output + suffix))
+			return fail("--flamegraph %s would overwrite the recording's %s%s",
+				    flamegraph.c_str(), output.c_str(), suffix);
+	}
+	return {};
+}
 
 Result<RecordOptions> parse(int argc, const char **argv)
 {
@@ -49,6 +64,7 @@ Result<RecordOptions> parse(int argc, const char **argv)
 	SamplingOptions &sampling = options.sampling;
 	bool frame_pointers = false, no_arguments = false;
 
+	sampling.output = "perf.data";
 	options.run = NEE_TRY(parse_run_options(
 		argc, argv,
 		{"perf nee record [<options>] [-e <event>]... -- <command>",
@@ -63,7 +79,7 @@ Result<RecordOptions> parse(int argc, const char **argv)
 			       INT64_MAX),
 		 text_option('m', "mmap-pages", "pages", "size of each CPU's ring", sampling.ring),
 		 text_option('o', "output", "file", "write to this file, not perf.data",
-			     options.output),
+			     sampling.output),
 		 flag_option('N', "no-buildid-cache", "do not update the build-id cache",
 			     options.no_cache),
 		 flag_option(0, "no-args", "do not keep the arguments of probes", no_arguments),
@@ -82,8 +98,8 @@ Result<RecordOptions> parse(int argc, const char **argv)
 	}
 	if (sampling.period && !sampling.frequency.empty())
 		return fail("-F and -c cannot be used together");
-	if (options.flamegraph == options.output)
-		return fail("--flamegraph and -o need different files");
+	if (!options.flamegraph.empty())
+		NEE_CHECK(check_apart(options.flamegraph, sampling.output));
 	if (sampling.call_graph.empty() && (frame_pointers || !options.flamegraph.empty()))
 		sampling.call_graph = frame_pointers ? "fp" : "dwarf";
 	return options;
@@ -91,8 +107,8 @@ Result<RecordOptions> parse(int argc, const char **argv)
 
 Result<Files> create_files(const RecordOptions &options)
 {
-	Files files{NEE_TRY(PendingFile::create(options.output)),
-		    NEE_TRY(PendingFile::create(options.output)), std::nullopt};
+	Files files{NEE_TRY(PendingFile::create(options.sampling.output)),
+		    NEE_TRY(PendingFile::create(options.sampling.output)), std::nullopt};
 
 	if (!options.flamegraph.empty())
 		files.graph.emplace(NEE_TRY(FlameGraph::prepare(options.flamegraph)));
@@ -116,22 +132,37 @@ Result<Outcome> measure(std::unique_ptr<Session> session, const RecordOptions &o
 
 	for (const std::string &warning : sampled.warnings)
 		print_warning(warning);
-	// Not worth the recording.
+	// A failure to print the maps must not cost the recording.
 	if (const Status printed = print_bpf_maps(options.run.target, false); !printed)
 		print_warning(printed.error().message);
-	return Outcome{std::move(sampled), session->log(), report_outcome(*session),
-		       bool(session->launch_status()), session->errors().empty()};
+	Outcome outcome{std::move(sampled),	   session->log(),
+			report_outcome(*session),  bool(session->launch_status()),
+			session->errors().empty(), {}};
+
+	for (size_t i = 0; i < options.run.events.size(); i++) {
+		if (const std::string cause = session->inexact(i); !cause.empty())
+			outcome.inexact.push_back(options.run.events[i].text +
+						  " (inexact: " + cause + ")");
+	}
+	return outcome;
 }
 
 Result<FinishedRecording> finish(const RecordOptions &options, const Outcome &outcome,
 				 PendingFile &raw, PendingFile &output)
 {
 	const std::optional<PendingFile> &stops = outcome.sampled.enclave_stops;
-	auto finished = finish_recording({raw.path(), output.path(), options.output + ".code",
-					  outcome.sampled.probes, !options.no_cache,
-					  outcome.sampled.enclave_states, stops ? stops->fd() : -1},
-					 outcome.log);
-	std::string kept = options.output + ".raw";
+	const std::string &destination = output.destination();
+	const auto rewrite = [&] {
+		Progress progress("perf nee record: finishing the file");
+
+		return finish_recording({raw.path(), output.path(), destination + ".code",
+					 outcome.sampled.probes, outcome.sampled.started,
+					 !options.no_cache, outcome.sampled.enclave_states,
+					 stops ? stops->fd() : -1},
+					outcome.log, progress);
+	};
+	Result<FinishedRecording> finished = rewrite();
+	const std::string kept = destination + ".raw";
 
 	if (!finished && raw.commit_as(kept))
 		return fail("%s; perf record's own file is kept as %s",
@@ -139,7 +170,35 @@ Result<FinishedRecording> finish(const RecordOptions &options, const Outcome &ou
 	return finished;
 }
 
-void summarize(const FinishedRecording &finished, const std::string &path)
+void print_summary_line(const std::string &text)
+{
+	fprintf(stderr, "[ perf nee record: %s ]\n", printable(text).c_str());
+}
+
+void summarize_stacks(const StackTotals &totals, const SamplingOptions &sampling)
+{
+	const auto share = [&](uint64_t stacks) {
+		return format("%" PRIu64 " of %" PRIu64 " stacks (%.1f%%)", stacks, totals.stacks,
+			      100.0 * stacks / totals.stacks);
+	};
+	const bool dwarf = starts_with(sampling.call_graph, "dwarf");
+
+	if (totals.joined)
+		print_summary_line(share(totals.joined) + " were completed from earlier samples");
+	if (totals.truncated)
+		print_summary_line(share(totals.truncated) + " end in [truncated]");
+	if (totals.truncated * 100 > totals.stacks * TRUNCATED_PERCENT_TO_ADVISE)
+		print_summary_line(
+			format("--call-graph %s reaches further",
+			       dwarf ? "dwarf,SIZE with a larger size, up to 65528," : "dwarf"));
+	// perf reads only so many frames by default. The figure leaves room for the kernel's.
+	if (dwarf && totals.deepest > PERF_MAX_STACK_DEPTH)
+		print_summary_line(format("to see whole stacks, give perf report --max-stack %zu",
+					  totals.deepest + PERF_MAX_STACK_DEPTH));
+}
+
+void summarize(const RecordOptions &options, const Outcome &outcome,
+	       const FinishedRecording &finished, const std::string &path)
 {
 	for (const std::string &warning : finished.warnings)
 		print_warning(warning);
@@ -147,8 +206,19 @@ void summarize(const FinishedRecording &finished, const std::string &path)
 		print_warning(format("lost %" PRIu64 " samples; try a larger ring (-m), fewer "
 				     "samples (-c, -F, --filter) or smaller dumps (dwarf,SIZE)",
 				     finished.lost));
-	fprintf(stderr, "[ perf nee record: wrote %s (%" PRIu64 " samples) ]\n",
-		printable(path).c_str(), finished.samples);
+	print_summary_line(
+		format("wrote %s (%" PRIu64 " samples)", path.c_str(), finished.samples));
+	for (const std::string &probe : outcome.inexact)
+		print_summary_line(probe);
+	summarize_stacks(finished.stacks, options.sampling);
+}
+
+Status draw(const FlameGraph &graph, const std::string &recording, const std::string &command_line)
+{
+	yield_to_signals();
+	Progress progress("perf nee record: drawing the flame graph");
+
+	return graph.write(recording, command_line, progress);
 }
 
 } // namespace
@@ -180,18 +250,17 @@ Result<int> cmd_record(int argc, const char **argv)
 	FinishedRecording finished = NEE_TRY(finish(options, outcome, raw, output));
 
 	if (!outcome.complete) {
-		std::string partial = options.output + ".partial";
+		std::string partial = output.destination() + ".partial";
 
 		if (finished.samples && output.commit_as(partial))
-			summarize(finished, partial);
+			summarize(options, outcome, finished, partial);
 		return outcome.status;
 	}
 	NEE_CHECK(output.commit_with_backup());
-	summarize(finished, options.output);
+	summarize(options, outcome, finished, output.destination());
 	if (graph) {
-		NEE_CHECK(graph->write(options.output, command_line));
-		fprintf(stderr, "[ perf nee record: wrote %s ]\n",
-			printable(options.flamegraph).c_str());
+		NEE_CHECK(draw(*graph, output.destination(), command_line));
+		print_summary_line("wrote " + options.flamegraph);
 	}
 	NEE_CHECK(bpf.summarize(finished.bpf));
 	return outcome.status;

@@ -5,10 +5,16 @@
 #include <cstring>
 #include <gelf.h>
 
+#include "nee/arch/x86_64/frame_layout.hpp"
+#include "nee/base/address_map.hpp"
+
 namespace nee {
 namespace {
 
 constexpr uint64_t ALIGNMENT = 8;
+constexpr const char *BUILD_ID_SECTION = ".note.gnu.build-id";
+constexpr const char *DEBUG_LINK_SECTION = ".gnu_debuglink";
+constexpr const char *SYMBOL_SECTION = ".symtab";
 
 uint32_t add_string(std::string &table, std::string_view text)
 {
@@ -44,17 +50,55 @@ struct GrowingFile {
 		return section;
 	}
 
-	// Adds the build id, the sections' names and their headers.
-	std::string finish(Elf64_Ehdr header, std::string_view build_id)
+	void add_build_id(std::string_view build_id)
 	{
 		std::string note;
 
 		append_struct(note, Elf64_Nhdr{sizeof(ELF_NOTE_GNU), Elf64_Word(build_id.size()),
 					       NT_GNU_BUILD_ID});
 		add_string(note, ELF_NOTE_GNU);
-		add(".note.gnu.build-id", SHT_NOTE, note.append(build_id));
-		add(".shstrtab", SHT_STRTAB, names);
+		add(BUILD_ID_SECTION, SHT_NOTE, note.append(build_id));
+	}
 
+	void add_debug_link(std::string name, uint32_t checksum)
+	{
+		name.resize((name.size() + sizeof(checksum)) & -sizeof(checksum));
+		append_struct(name, checksum);
+		add(DEBUG_LINK_SECTION, SHT_PROGBITS, name);
+	}
+
+	// Leaves out those that lie in no section of code.
+	void add_symbols(const std::vector<NamedCode> &symbols)
+	{
+		std::string strings(1, '\0'), table(sizeof(Elf64_Sym), '\0');
+		AddressMap<uint16_t> code;
+
+		for (size_t i = 0; i < std::min<size_t>(sections.size(), SHN_LORESERVE); i++) {
+			const Elf64_Shdr &section = sections[i];
+
+			if (section.sh_flags & SHF_EXECINSTR && section.sh_size)
+				code.assign({section.sh_addr, section.sh_addr + section.sh_size},
+					    i);
+		}
+		for (const NamedCode &symbol : symbols) {
+			if (const auto *section = code.find(symbol.address))
+				append_struct(table, Elf64_Sym{add_string(strings, symbol.name),
+							       ELF64_ST_INFO(STB_GLOBAL, STT_FUNC),
+							       STV_DEFAULT, section->value,
+							       symbol.address, symbol.size});
+		}
+		add(".strtab", SHT_STRTAB, strings);
+		Elf64_Shdr &symtab = add(SYMBOL_SECTION, SHT_SYMTAB, table);
+
+		symtab.sh_link = sections.size() - 2;
+		symtab.sh_info = 1;
+		symtab.sh_entsize = sizeof(Elf64_Sym);
+	}
+
+	// Adds the sections' names and their headers.
+	std::string finish(Elf64_Ehdr header)
+	{
+		add(".shstrtab", SHT_STRTAB, names);
 		header.e_shoff = align();
 		header.e_shentsize = sizeof(Elf64_Shdr);
 		header.e_shnum = sections.size();
@@ -76,16 +120,10 @@ struct GrowingFile {
 
 std::string make_symbol_file(const std::vector<NamedCode> &symbols, std::string_view build_id)
 {
-	constexpr uint16_t TEXT_INDEX = 1, NAMES_INDEX = 2;
-	std::string names(1, '\0'), table(sizeof(Elf64_Sym), '\0');
 	uint64_t code_size = 0;
 
-	for (const NamedCode &symbol : symbols) {
-		append_struct(table, Elf64_Sym{add_string(names, symbol.name),
-					       ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), STV_DEFAULT,
-					       TEXT_INDEX, symbol.offset, symbol.size});
-		code_size = std::max(code_size, symbol.offset + symbol.size);
-	}
+	for (const NamedCode &symbol : symbols)
+		code_size = std::max(code_size, symbol.address + symbol.size);
 
 	Elf64_Ehdr header = {};
 	GrowingFile file;
@@ -95,7 +133,7 @@ std::string make_symbol_file(const std::vector<NamedCode> &symbols, std::string_
 	header.e_ident[EI_DATA] = ELFDATA2LSB;
 	header.e_version = header.e_ident[EI_VERSION] = EV_CURRENT;
 	header.e_type = ET_DYN;
-	header.e_machine = EM_X86_64;
+	header.e_machine = arch::ELF_MACHINE;
 	header.e_phoff = header.e_ehsize = sizeof(header);
 	header.e_phentsize = sizeof(Elf64_Phdr);
 	header.e_phnum = 1;
@@ -107,20 +145,15 @@ std::string make_symbol_file(const std::vector<NamedCode> &symbols, std::string_
 	text.sh_flags = SHF_ALLOC | SHF_EXECINSTR;
 	text.sh_offset = 0;
 	text.sh_size = code_size;
-	file.add(".strtab", SHT_STRTAB, names);
-
-	Elf64_Shdr &symtab = file.add(".symtab", SHT_SYMTAB, table);
-
-	symtab.sh_link = NAMES_INDEX;
-	symtab.sh_info = 1;
-	symtab.sh_entsize = sizeof(Elf64_Sym);
-	return file.finish(header, build_id);
+	file.add_symbols(symbols);
+	file.add_build_id(build_id);
+	return file.finish(header);
 }
 
-std::string with_build_id(const ElfImage &image, std::string_view build_id)
+std::string edit_elf(const ElfImage &image, std::string bytes, const ElfEdits &edits)
 {
 	Elf *elf = image.handle();
-	GrowingFile file{std::string(image.bytes())};
+	GrowingFile file{std::move(bytes)};
 	GElf_Ehdr header = {};
 
 	gelf_getehdr(elf, &header);
@@ -128,11 +161,25 @@ std::string with_build_id(const ElfImage &image, std::string_view build_id)
 		Elf64_Shdr &section = file.sections.emplace_back();
 
 		gelf_getshdr(next, &section);
-		const char *name = elf_strptr(elf, header.e_shstrndx, section.sh_name);
+		const char *found = elf_strptr(elf, header.e_shstrndx, section.sh_name);
+		std::string name = found ? found : "";
 
-		section.sh_name = add_string(file.names, name ? name : "");
+		// What is replaced keeps its place, since sections refer to each other by number.
+		if ((name == BUILD_ID_SECTION && !edits.build_id.empty()) ||
+		    (name == SYMBOL_SECTION && !edits.symbols.empty()) ||
+		    (name == DEBUG_LINK_SECTION && !edits.debug_link.empty())) {
+			name.insert(0, ".original");
+			section.sh_type = SHT_PROGBITS;
+		}
+		section.sh_name = add_string(file.names, name);
 	}
-	return file.finish(header, build_id);
+	if (!edits.symbols.empty())
+		file.add_symbols(edits.symbols);
+	if (!edits.debug_link.empty())
+		file.add_debug_link(edits.debug_link, edits.debug_checksum);
+	if (!edits.build_id.empty())
+		file.add_build_id(edits.build_id);
+	return file.finish(header);
 }
 
 } // namespace nee

@@ -12,15 +12,23 @@ namespace nee {
 
 struct NamedCode {
 	std::string name;
-	uint64_t offset;
+	uint64_t address;
 	uint64_t size;
 };
 
 // An ELF file that has symbols and no code. Addresses equal file offsets.
 std::string make_symbol_file(const std::vector<NamedCode> &symbols, std::string_view build_id);
 
-// The image's file with a build id's section appended. Nothing in it moves.
-std::string with_build_id(const ElfImage &image, std::string_view build_id);
+// What to give a copy of an ELF file in place of what it has. An empty member changes nothing.
+struct ElfEdits {
+	std::string build_id;
+	std::vector<NamedCode> symbols = {};
+	std::string debug_link = {}; // the name of a separate debug file
+	uint32_t debug_checksum = 0;
+};
+
+// Appends the new sections to `bytes`, which are the image's. Nothing in them moves.
+std::string edit_elf(const ElfImage &image, std::string bytes, const ElfEdits &edits);
 
 } // namespace nee
 

@@ -1,17 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/output/flamegraph.hpp"
 
-#include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <memory>
+#include <set>
 #include <sys/stat.h>
-#include <unistd.h>
+#include <vector>
 
+#include "nee/base/json.hpp"
+#include "nee/base/pending_file.hpp"
 #include "nee/base/text.hpp"
 #include "nee/bridge/record.h"
-#include "nee/output/json.hpp"
-#include "nee/record/perf_child.hpp"
+#include "nee/record/stack_reader.hpp"
 
 namespace nee {
 namespace {
@@ -21,85 +23,148 @@ constexpr const char *SYSTEM_TEMPLATES = "/usr/share/d3-flame-graph";
 constexpr const char *STACKS_SLOT = "/** @flamegraph_json **/";
 constexpr const char *OPTIONS_SLOT = "/** @options_json **/";
 
-// flamegraph.py can fill in the template, but it lets a symbol's name end the
-// <script>, and describes ./perf.data whichever file it has read. In JSON, '<'
-// and '*' occur only within strings; the latter is escaped so that no name looks
-// like a slot.
+// The root, under it a node for each process, and under those the stacks, merged by name.
+class CallTree {
+public:
+	CallTree() { nodes_.push_back({label_for("all", "root")}); }
+
+	void add(const StackSample &sample)
+	{
+		const std::string command(sample.command);
+		size_t node = child_of(
+			0, sample.pid
+				   ? label_for(format("%s (%u)", command.c_str(), sample.pid), "")
+				   : label_for(command, "kernel"));
+
+		for (auto frame = sample.stack.rbegin(); frame != sample.stack.rend(); ++frame)
+			node = child_of(node, label_for(**frame));
+		nodes_[node].samples++;
+	}
+
+	// Without recursion, since a stack can have thousands of frames.
+	std::string json() const
+	{
+		std::string text;
+		Json json(text);
+		std::vector<std::pair<const Node *, Children::const_iterator>> path;
+		const auto enter = [&](const Node &node) {
+			json.begin_object().member("n", node.label->first);
+			json.member("l", node.label->second).member("v", node.samples);
+			json.key("c").begin_array();
+			path.emplace_back(&node, node.children.begin());
+		};
+
+		for (enter(nodes_.front()); !path.empty();) {
+			auto &[node, next] = path.back();
+
+			if (next != node->children.end()) {
+				enter(nodes_[next++->second]);
+			} else {
+				json.end_array().end_object();
+				path.pop_back();
+			}
+		}
+		return text;
+	}
+
+private:
+	using Label = std::pair<std::string, std::string>; // a name, and what decides its colour
+	using Children = std::map<const Label *, size_t>;
+
+	struct Node {
+		const Label *label;
+		uint64_t samples = 0; // whose stacks end here
+		Children children = {};
+	};
+
+	const Label *label_for(const std::string &name, const char *kind)
+	{
+		return &*labels_.emplace(name, kind).first;
+	}
+
+	const Label *label_for(const StackFunction &function)
+	{
+		if (function.id >= function_labels_.size())
+			function_labels_.resize(function.id + 1);
+		const Label *&label = function_labels_[function.id];
+
+		if (!label)
+			label = label_for(function.name, function.in_kernel ? "kernel" : "");
+		return label;
+	}
+
+	size_t child_of(size_t parent, const Label *label)
+	{
+		const size_t child =
+			nodes_[parent].children.try_emplace(label, nodes_.size()).first->second;
+
+		if (child == nodes_.size())
+			nodes_.push_back({label});
+		return child;
+	}
+
+	std::set<Label> labels_;
+	std::vector<const Label *> function_labels_; // by id
+	std::vector<Node> nodes_;
+};
+
+// In JSON, '<' and '*' occur only within strings. The first is escaped so that no name ends
+// the <script>, and the second so that no name looks like a slot.
 void fill(std::string &page, const char *slot, const std::string &json)
 {
 	std::string escaped;
 
-	for (char c : json)
-		escaped += c == '<' || c == '*' ? format("\\u%04x", c) : std::string(1, c);
+	for (const char c : json) {
+		if (c == '<' || c == '*')
+			escaped += c == '<' ? "\\u003c" : "\\u002a";
+		else
+			escaped += c;
+	}
 	page.replace(page.find(slot), strlen(slot), escaped);
-}
-
-int run_perf(int argc, const char **argv)
-{
-	std::vector<const char *> command(argv, argv + argc + 1);
-
-	command.insert(command.begin(), "perf");
-	execv("/proc/self/exe", const_cast<char **>(command.data()));
-	perror("exec");
-	return EXIT_FAILURE;
 }
 
 } // namespace
 
 Result<FlameGraph> FlameGraph::prepare(const std::string &path)
 {
-#ifdef NO_LIBPYTHON
-	return fail("--flamegraph runs a Python script, and this perf was built without libpython");
-#endif
-	FlameGraph graph(NEE_TRY(PendingFile::create(path)));
-	std::unique_ptr<char, decltype(&free)> exec_path(nee_exec_path(), free);
-	std::string folder = exec_path ? exec_path.get() : "";
+	NEE_CHECK(PendingFile::create(path));
+	const std::unique_ptr<char, decltype(&free)> exec_path(nee_exec_path(), free);
+	const std::string folder = exec_path ? exec_path.get() : "";
 
-	graph.script_ = folder + "/scripts/python/flamegraph.py";
-	if (access(graph.script_.c_str(), R_OK))
-		return fail_errno("--flamegraph needs %s", graph.script_.c_str());
 	for (const char *place : {folder.c_str(), SYSTEM_TEMPLATES}) {
 		auto page = read_file(place + std::string(TEMPLATE_NAME));
 
-		if (page && contains(*page, STACKS_SLOT) && contains(*page, OPTIONS_SLOT)) {
-			graph.template_ = std::move(*page);
-			return graph;
-		}
+		if (page && contains(*page, STACKS_SLOT) && contains(*page, OPTIONS_SLOT))
+			return FlameGraph(path, std::move(*page));
 	}
 	return fail("--flamegraph needs d3-flame-graph's template, %s, in %s or %s",
 		    TEMPLATE_NAME + 1, folder.c_str(), SYSTEM_TEMPLATES);
 }
 
-Result<std::string> FlameGraph::fold_stacks(const std::string &recording) const
+Status FlameGraph::write(const std::string &recording, const std::string &context,
+			 Progress &progress) const
 {
-	PendingFile stacks = NEE_TRY(PendingFile::create(file_.destination()));
-	PerfChild script = NEE_TRY(PerfChild::start(
-		{"script", "--force", "--max-stack=4096", "--input=" + recording,
-		 "--script=python:" + script_, "--", "--format=json", "--output=" + stacks.path()},
-		run_perf));
+	std::string page = template_, options;
+	CallTree tree;
 
-	NEE_CHECK(script.wait());
-	std::string json = NEE_TRY(read_file(stacks.path()));
+	NEE_CHECK(read_stacks(recording, progress,
+			      [&](const StackSample &sample) { tree.add(sample); }));
+	Json(options)
+		.begin_object()
+		.member("colorscheme", "blue-green")
+		.member("context", context)
+		.end_object();
+	fill(page, STACKS_SLOT, tree.json());
+	fill(page, OPTIONS_SLOT, options);
 
-	if (json.empty())
-		return fail("%s wrote no stacks", script_.c_str());
-	return json;
-}
-
-Status FlameGraph::write(const std::string &recording, const std::string &context)
-{
-	std::string page = template_;
-
-	fill(page, STACKS_SLOT, NEE_TRY(fold_stacks(recording)));
-	fill(page, OPTIONS_SLOT,
-	     "{\"colorscheme\": \"blue-green\", \"context\": " + json_string(context) + "}");
-	NEE_CHECK(file_.write(page));
-	// Unlike the recording, the page holds no memory of the target, and is made to be shared.
-	mode_t mask = umask(0);
+	PendingFile file = NEE_TRY(PendingFile::create(path_));
+	const mode_t mask = umask(0);
 
 	umask(mask);
-	fchmod(file_.fd(), DEFFILEMODE & ~mask);
-	return file_.commit();
+	// Unlike the recording, the page holds no memory of the target, and is made to be shared.
+	fchmod(file.fd(), DEFFILEMODE & ~mask);
+	NEE_CHECK(file.write(page));
+	return file.commit();
 }
 
 } // namespace nee

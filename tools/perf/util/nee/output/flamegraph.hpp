@@ -4,26 +4,29 @@
 
 #include <string>
 
-#include "nee/base/pending_file.hpp"
+#include "nee/base/progress.hpp"
+#include "nee/base/result.hpp"
 
 namespace nee {
 
-// A page that needs no network: perf's flamegraph.py folds the stacks, and
-// d3-flame-graph's template draws them.
+// An HTML page that needs no network: a recording's stacks, merged into a tree and put in
+// d3-flame-graph's template.
 class FlameGraph {
 public:
 	// Fails, before anything is recorded, if the page could not be written.
 	static Result<FlameGraph> prepare(const std::string &path);
 
 	// `context` is the text behind the page's Context button.
-	Status write(const std::string &recording, const std::string &context);
+	Status write(const std::string &recording, const std::string &context,
+		     Progress &progress) const;
 
 private:
-	explicit FlameGraph(PendingFile file) : file_(std::move(file)) {}
-	Result<std::string> fold_stacks(const std::string &recording) const;
+	FlameGraph(std::string path, std::string page_template)
+		: path_(std::move(path)), template_(std::move(page_template))
+	{
+	}
 
-	PendingFile file_;
-	std::string script_;
+	std::string path_;
 	std::string template_;
 };
 

@@ -4,10 +4,12 @@
 #include <cinttypes>
 #include <filesystem>
 #include <random>
+#include <zlib.h>
 
 #include "nee/base/pending_file.hpp"
 #include "nee/base/text.hpp"
 #include "nee/bridge/rewrite.h"
+#include "nee/image/plain_names.hpp"
 
 namespace nee {
 namespace {
@@ -43,10 +45,55 @@ Status store(const std::filesystem::path &path, std::string_view bytes)
 	return file.commit();
 }
 
-Status copy_with_build_id(const ElfImage &image, const std::string &path, const std::string &id)
+Result<std::string> contents_of(const ElfImage &image)
 {
-	return image.build_id().empty() ? store(path, with_build_id(image, id))
-					: store(path, image.bytes());
+	std::string bytes(image.size(), '\0');
+
+	NEE_CHECK(image.read(0, bytes.size(), bytes.data()));
+	return bytes;
+}
+
+std::vector<NamedCode> functions_of(const ElfImage &image)
+{
+	std::vector<NamedCode> functions;
+
+	for (const Symbol &symbol : image.symbols()) {
+		if (symbol.kind != Symbol::Kind::Data)
+			functions.push_back(
+				{printable(demangle(symbol.name)), symbol.address, symbol.size});
+	}
+	return functions;
+}
+
+// With offsets in the file in place of addresses.
+std::vector<NamedCode> functions_by_offset(const ElfImage &image)
+{
+	std::vector<NamedCode> functions;
+
+	for (const NamedCode &function : functions_of(image)) {
+		for (const Segment &segment : image.segments()) {
+			const uint64_t offset = function.address - segment.address;
+
+			if (offset < segment.file_size)
+				functions.push_back(
+					{function.name, segment.offset + offset, function.size});
+		}
+	}
+	return functions;
+}
+
+uint64_t digest_of(std::string_view bytes)
+{
+	return std::hash<std::string_view>()(bytes);
+}
+
+uint64_t digest_of(const std::vector<NamedCode> &symbols)
+{
+	uint64_t digest = 0;
+
+	for (const NamedCode &symbol : symbols)
+		digest = digest * 31 + (digest_of(symbol.name) ^ symbol.address) + symbol.size;
+	return digest;
 }
 
 } // namespace
@@ -54,27 +101,62 @@ Status copy_with_build_id(const ElfImage &image, const std::string &path, const 
 CodeStore::CodeStore(const std::string &folder) : folder_(absolute(folder))
 {
 	std::random_device device;
-	uint64_t recording = std::uniform_int_distribution<uint64_t>()(device);
 
-	function_file_ = {format("%s/%016" PRIx64 "/jit", folder_.c_str(), recording),
-			  make_build_id(recording)};
+	function_file_ = place_for(std::uniform_int_distribution<uint64_t>()(device), "jit");
+}
+
+StoredFile CodeStore::place_for(uint64_t digest, std::string_view name) const
+{
+	return {format("%s/%016" PRIx64 "/", folder_.c_str(), digest).append(name),
+		make_build_id(digest)};
+}
+
+Result<StoredFile> CodeStore::store_symbols(std::string_view name,
+					    const std::vector<NamedCode> &symbols) const
+{
+	StoredFile stored = place_for(digest_of(symbols), name);
+
+	NEE_CHECK(store(stored.path, make_symbol_file(symbols, stored.build_id)));
+	return stored;
 }
 
 Result<StoredFile> CodeStore::copy_image(const ElfImage &image) const
 {
-	// By content, since a stripped file has the build id of the whole one.
-	uint64_t digest = std::hash<std::string_view>()(image.bytes());
-	std::string folder = format("%s/%016" PRIx64 "/", folder_.c_str(), digest);
-	StoredFile stored = {folder + std::string(base_name(image.path())), image.build_id()};
+	const std::string name(base_name(image.path()));
+	Result<std::string> bytes = contents_of(image);
 
-	if (stored.build_id.empty())
-		stored.build_id = make_build_id(digest);
-	NEE_CHECK(copy_with_build_id(image, stored.path, stored.build_id));
-	// perf follows .gnu_debuglink into .debug/ beside the file.
-	if (const ElfImage *debug = image.debug_file())
-		NEE_CHECK(copy_with_build_id(
-			*debug, folder + ".debug/" + std::string(base_name(debug->path())),
-			stored.build_id));
+	if (!bytes)
+		return store_symbols(name, functions_by_offset(image));
+	ElfEdits edits;
+
+	if (image.has_names_unknown_to_perf())
+		edits.symbols = functions_of(image);
+	// By content, since a stripped file has the build id of the whole one.
+	StoredFile stored = place_for(digest_of(*bytes) ^ digest_of(edits.symbols), name);
+
+	// Under the old id, perf would take the old symbols from its cache or a debug package.
+	if (image.build_id().empty() || !edits.symbols.empty())
+		edits.build_id = stored.build_id;
+	else
+		stored.build_id = image.build_id();
+
+	const ElfImage *debug = image.debug_file();
+
+	if (auto debug_bytes = debug ? contents_of(*debug) : Error()) {
+		const std::string copy = edit_elf(*debug, std::move(*debug_bytes), edits);
+
+		// perf follows .gnu_debuglink into .debug/ beside the file.
+		edits.debug_link = name + ".debug";
+		edits.debug_checksum =
+			crc32_z(0, reinterpret_cast<const Bytef *>(copy.data()), copy.size());
+		NEE_CHECK(store(std::filesystem::path(stored.path).replace_filename(".debug") /
+					edits.debug_link,
+				copy));
+	}
+	const bool edited = !edits.build_id.empty() || !edits.debug_link.empty();
+
+	NEE_CHECK(store(stored.path,
+			edited ? edit_elf(image, std::move(*bytes), edits) : std::move(*bytes)));
 	return stored;
 }
 
@@ -102,6 +184,17 @@ uint64_t CodeStore::add_function(const CodeUnit &function)
 		next_offset_ += function.size();
 	}
 	return entry->second;
+}
+
+const StoredFile &CodeStore::truncation_file()
+{
+	if (truncation_file_)
+		return *truncation_file_;
+	const auto stored = store_symbols("stack", {{"[truncated]", MARKER_OFFSET, 1}});
+
+	if (!stored)
+		warnings_.push_back(stored.error().message + "; cut stacks will end in [unknown]");
+	return truncation_file_.emplace(stored ? *stored : StoredFile{"[truncated]", ""});
 }
 
 std::vector<std::string> CodeStore::finish()

@@ -92,8 +92,8 @@ std::vector<std::string> PerfChild::messages() const
 		// A bad option is followed by perf's usage, which is not ours.
 		if (starts_with(words, "Usage: ") || starts_with(words, "Run 'perf list'"))
 			break;
-		// A thread that has exited leaves nothing to record.
-		if (starts_with(words, "WARNING: Ignored open failure for pid"))
+		// A thread or a process that has exited leaves nothing to record.
+		if (starts_with(words, "WARNING: Ignored "))
 			continue;
 		if (!words.empty() && words != "Error:" && !starts_with(words, "[ perf "))
 			lines.emplace_back(words);

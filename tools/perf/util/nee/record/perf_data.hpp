@@ -6,10 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "nee/base/progress.hpp"
 #include "nee/base/result.hpp"
 #include "nee/probe/code_log.hpp"
 #include "nee/probe/hit_layout.hpp"
 #include "nee/record/bpf_profile.hpp"
+#include "nee/record/stack_builder.hpp"
 
 namespace nee {
 
@@ -26,6 +28,7 @@ struct FinishOptions {
 	std::string output;
 	std::string code_folder;
 	const std::vector<RecordedProbe> &probes;
+	uint64_t started; // when the recording began, by CLOCK_MONOTONIC
 	bool fill_build_id_cache = true;
 	bool enclave_states = false; // the input has that event
 	int enclave_stops = -1;	     // or else the stopper's file, if any
@@ -36,11 +39,13 @@ struct FinishedRecording {
 	uint64_t lost;
 	std::vector<std::string> warnings;
 	BpfProfile bpf;
+	StackTotals stacks;
 };
 
 // Turns what perf record wrote into a file that names the log's nested code, and
 // has plain callchains in place of stack dumps, and arguments by name in place of hits.
-Result<FinishedRecording> finish_recording(const FinishOptions &options, const CodeLog &log);
+Result<FinishedRecording> finish_recording(const FinishOptions &options, const CodeLog &log,
+					   Progress &progress);
 
 } // namespace nee
 

@@ -4,8 +4,7 @@
 #include <cinttypes>
 
 #include "nee/base/text.hpp"
-#include "nee/output/json.hpp"
-#include "nee/output/values.hpp"
+#include "nee/measure/values.hpp"
 
 namespace nee {
 namespace {
@@ -15,31 +14,40 @@ constexpr size_t MAX_TEXT_BYTES = 56 << 10;
 
 } // namespace
 
-void RecordedArguments::append_members()
+void RecordedArguments::write_members(Json &json)
 {
 	const std::vector<Field> &fields = decoded_.layout->fields;
+	std::vector<std::string_view> truncated;
 
 	for (size_t index = 0; index < fields.size(); index++) {
-		const size_t before = text_.size();
+		const Field &field = fields[index];
+		std::string member;
+		Json trial(member);
 
-		text_.append(index ? ", " : "").append(json_string(fields[index].name));
-		text_.append(": ").append(value_json(fields[index], decoded_.values[index]));
-		if (text_.size() > MAX_TEXT_BYTES) {
-			text_.resize(before);
+		write_value(trial, field.type, decoded_.values[index]);
+		if (text_.size() + member.size() + field.name.size() > MAX_TEXT_BYTES) {
 			cut_short_++;
-			return;
+			break;
 		}
+		json.member(field.name, Json::Digits{member});
+		if (is_truncated(field.type, decoded_.values[index]))
+			truncated.push_back(field.name);
 	}
+	if (!truncated.empty())
+		json.key("$truncated").array(truncated);
 }
 
 std::string_view RecordedArguments::convert(const HitLayouts &layouts, std::string_view hit)
 {
-	text_ = "{";
+	Json json(text_);
+
+	text_.clear();
+	json.begin_object();
 	if (decode_hit(layouts, hit, decoded_))
-		append_members();
+		write_members(json);
 	else
 		malformed_++;
-	text_ += '}';
+	json.end_object();
 	// Together with its 32-bit length, raw data fills whole words.
 	while ((sizeof(uint32_t) + text_.size()) % sizeof(uint64_t))
 		text_ += ' ';

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "nee/base/json.hpp"
 #include "nee/probe/hit_layout.hpp"
 
 namespace nee {
@@ -19,7 +20,7 @@ public:
 	std::vector<std::string> warnings() const;
 
 private:
-	void append_members();
+	void write_members(Json &json);
 
 	DecodedHit decoded_;
 	std::string text_;

@@ -3,89 +3,30 @@
 
 #include <algorithm>
 
-#include "nee/base/text.hpp"
 #include "nee/env/sgx/enclave.hpp"
 
 namespace nee {
+namespace {
 
-RecordedCode::RecordedCode(const CodeLog &log, nee_rewrite *rewrite, CodeStore &store)
-	: rewrite_(rewrite), store_(store), timeline_(log)
+// In the first page, which no process maps.
+constexpr Range MARKER = {0x800, 0x801};
+
+} // namespace
+
+RecordedCode::RecordedCode(const CodeLog &log, nee_rewrite *rewrite, CodeStore &store,
+			   RecordedFiles &files)
+	: rewrite_(rewrite), store_(store), files_(files), timeline_(log)
 {
-	files_["[vdso]"] = {"[vdso]", true, open_vdso()};
-	// These were opened as the process saw them, in a container or before they were replaced.
-	for (const CodeRecord &record : log) {
-		const CodeSource *source = record.unit ? record.unit->source.get() : nullptr;
-
-		if (!source || !source->mapped_file || record.type != CodeRecord::Type::Load)
-			continue;
-		files_[source->path] = {source->path, true, source->elf};
-		loads_[{record.pid, base_name(source->path)}].push_back(&record);
-	}
-}
-
-// By its place, since one path can name different files, and chroot gives one file two paths.
-const CodeUnit *RecordedCode::unit_of(const nee_mapping &mapping) const
-{
-	const auto loads = loads_.find({mapping.pid, base_name(mapping.path)});
-	const CodeUnit *unit = nullptr;
-
-	if (!mapping.executable || loads == loads_.end())
-		return nullptr;
-	for (const CodeRecord *load : loads->second) {
-		if (!load->unit->overlaps({mapping.start, mapping.start + mapping.size}))
-			continue;
-		unit = load->unit.get();
-		if (load->time >= mapping.time)
-			break;
-	}
-	return unit;
-}
-
-bool RecordedCode::is_at_path(File &file)
-{
-	if (!file.at_path) {
-		const auto ours = ElfImage::open(file.path);
-		const ElfImage &theirs = *file.elf;
-
-		// A stripped file has the build id of the whole one.
-		file.at_path = ours && (*ours)->build_id() == theirs.build_id() &&
-			       (*ours)->bytes().size() == theirs.bytes().size() &&
-			       (!theirs.build_id().empty() || (*ours)->bytes() == theirs.bytes());
-	}
-	return *file.at_path;
-}
-
-RecordedCode::File *RecordedCode::file_named(const std::string &path)
-{
-	if (auto known = files_.find(path); known != files_.end())
-		return &known->second;
-	bool device = starts_with(path, "/dev/") && !starts_with(path, "/dev/shm/");
-
-	if (!starts_with(path, "/") || starts_with(path, "//") || device ||
-	    ends_with(path, " (deleted)"))
-		return nullptr;
-	return &(files_[path] = {path, false, nullptr});
 }
 
 void RecordedCode::on_mapping(const nee_mapping &mapping)
 {
 	Process &process = processes_[mapping.pid];
-	Range range{mapping.start, mapping.start + mapping.size};
-	const CodeUnit *unit = unit_of(mapping);
-	File *file = nullptr;
+	const Range range{mapping.start, mapping.start + mapping.size};
+	File *file = mapping.executable ? files_.file_of(mapping) : nullptr;
 
-	if (unit) {
-		const std::shared_ptr<const ElfImage> &elf = unit->source->elf;
-
-		file = &logged_files_
-				.try_emplace({mapping.path, elf.get()},
-					     File{mapping.path, true, elf})
-				.first->second;
-	} else if (mapping.executable) {
-		file = file_named(mapping.path);
-	}
 	process.mapped.assign(range, {file, mapping.start - mapping.offset, mapping.time,
-				      mapping.executable, is_enclave_device(mapping.path), unit});
+				      mapping.executable, is_enclave_device(mapping.path)});
 	process.announced.erase(range);
 }
 
@@ -136,9 +77,8 @@ bool RecordedCode::announce(pid_t pid, const CodeUnit &unit, uint64_t address)
 		uint64_t start = segment.address + unit.bias;
 		Range range{start, start + segment.file_size};
 
-		// Only part of a file may be mapped.
-		if (unit.source->mapped_file)
-			range = {std::max(range.start, unit.start), std::min(range.end, unit.end)};
+		// Only part of a file may have been copied.
+		range = {std::max(range.start, unit.start), std::min(range.end, unit.end)};
 		if (!segment.executable() || !range.holds(address))
 			continue;
 		add_mapping(pid, range, segment.offset + range.start - start,
@@ -149,44 +89,66 @@ bool RecordedCode::announce(pid_t pid, const CodeUnit &unit, uint64_t address)
 	return false;
 }
 
+// Makes the reader take a mapping's names from the right file.
+void RecordedCode::name_file(pid_t pid, const AddressMap<Mapped>::Piece &mapped)
+{
+	File &file = *mapped.value.file;
+	StoredFile named{file.path, ""};
+
+	if (files_.naming_of(file) == RecordedFiles::Naming::ByCopy)
+		named = store_.add_image(*RecordedFiles::elf_of(file));
+	else if (files_.naming_of(file) == RecordedFiles::Naming::Lost)
+		named.path += " (deleted)";
+	add_mapping(pid, mapped, mapped.start - mapped.value.origin, named);
+	processes_[pid].announced.assign(mapped, &file);
+}
+
+// Returns the nested code at the address, if any, and corrects the reader's picture of it.
 const CodeUnit *RecordedCode::nested_code_at(pid_t pid, uint64_t address)
 {
 	Process &process = processes_[pid];
 	const auto *placed = timeline_.find(pid, address);
 	const auto *mapped = process.mapped.find(address);
 	const auto *announced = process.announced.find(address);
+	File *file = mapped ? mapped->value.file : nullptr;
 
 	// A file names its own code, unless an image was found within that mapping of it.
-	if (placed && mapped && mapped->value.file &&
-	    (!placed->unit->source->elf || mapped->value.time > placed->found))
+	if (placed && file && (!placed->unit->source->elf || mapped->value.time > placed->found))
 		placed = nullptr;
-	const CodeUnit *unit = placed ? placed->unit : nullptr;
-
-	if (!unit && mapped && mapped->value.unit && !is_at_path(*mapped->value.file))
-		unit = mapped->value.unit;
-	if (unit && ((announced && announced->value == unit) || announce(pid, *unit, address)))
-		return unit;
-	if (announced) {
+	if (placed && ((announced && announced->value == placed->unit) ||
+		       announce(pid, *placed->unit, address)))
+		return placed->unit;
+	if (file && (announced ? announced->value != file
+			       : files_.naming_of(*file) != RecordedFiles::Naming::ByPath)) {
+		name_file(pid, *mapped);
+	} else if (announced && !file) {
 		add_mapping(pid, *announced, announced->start, {"//anon", ""});
 		process.announced.erase(*announced);
 	}
 	return nullptr;
 }
 
+uint64_t RecordedCode::truncation_marker(pid_t pid)
+{
+	auto &announced = processes_[pid].announced;
+
+	if (!announced.find(MARKER.start)) {
+		add_mapping(pid, MARKER, CodeStore::MARKER_OFFSET, store_.truncation_file());
+		announced.assign(MARKER, &store_.truncation_file());
+	}
+	return MARKER.start;
+}
+
 CodePlace RecordedCode::place_in_file(const Mapped &mapped, uint64_t address)
 {
-	File &file = *mapped.file;
-	uint64_t offset = address - mapped.origin;
+	const std::shared_ptr<const ElfImage> &elf = RecordedFiles::elf_of(*mapped.file);
+	const uint64_t offset = address - mapped.origin;
 
-	if (!std::exchange(file.opened, true)) {
-		if (auto elf = ElfImage::open(file.path))
-			file.elf = *elf;
-	}
-	if (!file.elf)
+	if (!elf)
 		return {};
-	for (const Segment &segment : file.elf->segments()) {
+	for (const Segment &segment : elf->segments()) {
 		if (offset - segment.offset < segment.file_size)
-			return {file.elf, mapped.origin + segment.offset - segment.address};
+			return {elf, mapped.origin + segment.offset - segment.address};
 	}
 	return {};
 }

@@ -11,6 +11,7 @@
 #include "nee/base/text.hpp"
 #include "nee/bridge/enclave_states.h"
 #include "nee/bridge/record.h"
+#include "nee/bridge/rewrite.h"
 #include "nee/probe/enclave_events.hpp"
 #include "nee/record/enclave_recording.hpp"
 #include "nee/record/perf_child.hpp"
@@ -25,6 +26,7 @@ constexpr uint64_t MEGABYTE = 1 << 20;
 constexpr uint64_t RING_FOR_PROBES_WITH_DUMPS = 64 * MEGABYTE;
 constexpr uint64_t RING_FOR_PROBES_OR_DUMPS = 8 * MEGABYTE;
 constexpr uint64_t RAM_PER_RING_BYTE = 8;
+constexpr uint64_t KEEP_FILES_MS = 10;
 
 // Bytes for each CPU; zero to leave it to perf.
 uint64_t default_ring(bool probes, bool dumps)
@@ -38,6 +40,23 @@ uint64_t default_ring(bool probes, bool dumps)
 	while (ring * sysconf(_SC_NPROCESSORS_ONLN) > budget)
 		ring /= 2;
 	return (probes || dumps) && ring >= MEGABYTE ? ring : 0;
+}
+
+// The bytes of stack that each sample keeps.
+Result<uint32_t> dump_size(std::string_view call_graph)
+{
+	constexpr uint64_t USUAL = 8 << 10, WORD = sizeof(uint64_t), MOST = UINT16_MAX & -WORD;
+
+	if (call_graph == "dwarf")
+		return USUAL;
+	if (!consume(call_graph, "dwarf,"))
+		return starts_with(call_graph, "fp") ? NEE_STACK_TOP_BYTES : 0;
+	const std::optional<uint64_t> size = parse_number(call_graph);
+
+	if (!size || !*size || *size > MOST)
+		return fail("--call-graph dwarf,%s: the size must be from 1 to %" PRIu64 " bytes",
+			    std::string(call_graph).c_str(), MOST);
+	return std::max<uint64_t>(*size + WORD - 1, NEE_STACK_TOP_BYTES + WORD) & -WORD;
 }
 
 std::string stand_in_for(size_t event)
@@ -100,14 +119,16 @@ struct Invocation {
 	}
 };
 
-Invocation plan(const Session &session, const RunOptions &run, const SamplingOptions &sampling)
+Result<Invocation> plan(const Session &session, const RunOptions &run,
+			const SamplingOptions &sampling)
 {
 	Invocation record;
 
 	// Build ids are gathered once nested code is in the file. The clock is the log's.
 	record.arguments = {"record", "--no-buildid", "--timestamp", "--clockid=monotonic"};
-	record.arguments.push_back(session.pid() ? format("--pid=%d", session.pid())
-						 : "--all-cpus");
+	if (!session.pid())
+		record.arguments.emplace_back("--all-cpus");
+	record.extras.stack_bytes = NEE_TRY(dump_size(sampling.call_graph));
 	record.extras.threads_only = session.pid() && !run.target.inherit;
 
 	for (size_t i = 0; i < run.events.size(); i++) {
@@ -130,15 +151,16 @@ Invocation plan(const Session &session, const RunOptions &run, const SamplingOpt
 	}
 
 	bool probes = record.probes > 0;
-	uint64_t ring = default_ring(probes, starts_with(sampling.call_graph, "dwarf"));
+	bool dumps = record.extras.stack_bytes > NEE_STACK_TOP_BYTES;
+	uint64_t ring = default_ring(probes, dumps);
 
 	// Only kernel samples can land in BPF code, and the thread that follows it is slow to stop.
 	if (probes && record.probes == run.events.size())
 		record.arguments.emplace_back("--no-bpf-event");
 	if (!record.stock.empty())
 		record.arguments.emplace_back("--sample-identifier");
-	record.extras.dump_stack_top = probes && !sampling.call_graph.empty();
-	record.add("--call-graph", sampling.call_graph);
+	// With "dwarf", perf would not have the kernel follow frame pointers beyond the dump.
+	record.add("--call-graph", dumps ? "fp" : sampling.call_graph);
 	record.add("--freq", sampling.frequency);
 	record.add("--count", sampling.period ? std::to_string(sampling.period) : "");
 	record.add("--mmap-pages", sampling.ring.empty() && ring ? std::to_string(ring / PAGE_BYTES)
@@ -146,19 +168,39 @@ Invocation plan(const Session &session, const RunOptions &run, const SamplingOpt
 	return record;
 }
 
-// The child waits for the first byte, so that the gate is shut before it lists the
-// threads. It answers the ping from its main loop, by when its events are enabled.
+// In the child. It waits for a line with the pids to record, so that the gate is shut before
+// either they or their threads are listed.
+int run_recorder(int control, int argc, const char **argv, const nee_record_extras &extras)
+{
+	std::vector<const char *> arguments(argv, argv + argc);
+	std::string pids;
+	char next = 0;
+
+	while (read(control, &next, 1) == 1 && next != '\n')
+		pids += next;
+	if (next != '\n')
+		return -1;
+	if (!pids.empty())
+		arguments.insert(arguments.end(), {"--pid", pids.c_str()});
+	arguments.push_back(nullptr);
+	return nee_record(arguments.size() - 1, arguments.data(), &extras);
+}
+
+// The child answers the ping from its main loop, by when its events are enabled.
 // Returns how many threads may have started between its listing and its opening.
 Result<size_t> await_events(Session &session, const Target &target, const Fd &control,
 			    PerfChild &record)
 {
-	constexpr std::string_view GO_AND_PING = "\nping\n";
 	std::optional<CloneGate> gate;
+	std::string request;
 	char answer[16];
 
 	if (target.pid)
-		gate.emplace(session.pid());
-	send(control.get(), GO_AND_PING.data(), GO_AND_PING.size(), MSG_NOSIGNAL);
+		gate.emplace([&] { return session.processes(); });
+	for (const pid_t pid : session.pid() ? session.processes() : std::vector<pid_t>())
+		request += format(request.empty() ? "%d" : ",%d", pid);
+	request += "\nping\n";
+	send(control.get(), request.data(), request.size(), MSG_NOSIGNAL);
 	NEE_CHECK(session.wait_readable(control.get()));
 	const size_t new_threads = gate ? gate->new_threads() : 0;
 
@@ -173,7 +215,8 @@ Result<size_t> await_events(Session &session, const Target &target, const Fd &co
 Result<Sampled> sample_session(Session &session, const RunOptions &run,
 			       const SamplingOptions &sampling, const std::string &path)
 {
-	auto invocation = plan(session, run, sampling);
+	const uint64_t started = monotonic_ns();
+	Invocation invocation = NEE_TRY(plan(session, run, sampling));
 	int ends[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
@@ -185,13 +228,9 @@ Result<Sampled> sample_session(Session &session, const RunOptions &run,
 	invocation.add("--control", format("fd:%d,%d", remote.get(), remote.get()));
 	PerfChild record =
 		NEE_TRY(PerfChild::start(invocation.arguments, [&](int argc, const char **argv) {
-			char go;
-
 			session.leave_in_child();
 			invocation.stock.enter_recorder();
-			if (read(remote.get(), &go, 1) != 1)
-				return -1;
-			return nee_record(argc, argv, &invocation.extras);
+			return run_recorder(remote.get(), argc, argv, invocation.extras);
 		}));
 
 	remote.reset();
@@ -199,16 +238,29 @@ Result<Sampled> sample_session(Session &session, const RunOptions &run,
 
 	NEE_CHECK(invocation.stock.connect(record.pid()));
 
-	// It ends by itself when the target does, which need not end the run.
+	// It ends by itself when the target does. Even if it has failed, a command runs on.
 	session.on_readable(control.get(), [&] {
-		if (!record.wait())
+		if (!record.wait() && run.target.command.empty())
 			session.stop();
 		session.forget(control.get());
 	});
-	EnclaveRecording enclaves(session, run, sampling, path);
+	size_t files_kept = 0;
+	const auto keep_new_files = [&] {
+		// A program may be overwritten before the recording is finished.
+		for (; files_kept < session.log().size(); files_kept++) {
+			const CodeRef &unit = session.log()[files_kept].unit;
+
+			if (unit && unit->source->elf)
+				unit->source->elf->keep_bytes();
+		}
+	};
+
+	session.every(KEEP_FILES_MS, keep_new_files);
+	EnclaveRecording enclaves(session, run, sampling, sampling.output);
 	Status ran = session.run();
 	std::optional<PendingFile> stops = enclaves.finish();
 
+	keep_new_files();
 	session.forget(control.get());
 	record.terminate();
 	NEE_CHECK(record.wait());
@@ -223,7 +275,7 @@ Result<Sampled> sample_session(Session &session, const RunOptions &run,
 			"%zu of the target's threads started as the recording was set up, and may be missing from it",
 			new_threads));
 	return Sampled{probes_of(session, run.events), std::move(messages),
-		       invocation.extras.enclave_states, std::move(stops)};
+		       invocation.extras.enclave_states, std::move(stops), started};
 }
 
 } // namespace nee

@@ -19,6 +19,7 @@ struct SamplingOptions {
 	std::string frequency;
 	uint64_t period = 0;
 	std::string ring;
+	std::string output; // where the finished recording will go
 };
 
 // What a run of perf record leaves, besides its file.
@@ -27,6 +28,7 @@ struct Sampled {
 	std::vector<std::string> warnings;
 	bool enclave_states;
 	std::optional<PendingFile> enclave_stops;
+	uint64_t started; // by CLOCK_MONOTONIC
 };
 
 // Runs the session, with perf record writing to `path` from before the command

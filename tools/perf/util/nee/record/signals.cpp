@@ -7,6 +7,11 @@
 #include <unistd.h>
 
 namespace nee {
+namespace {
+
+volatile sig_atomic_t termination_waits;
+
+} // namespace
 
 // With SIG_IGN, one that is waiting for the session would be discarded.
 void outlast_signals()
@@ -17,6 +22,7 @@ void outlast_signals()
 
 void announce_finishing()
 {
+	signal(SIGTERM, [](int) { termination_waits = true; });
 	signal(SIGINT, [](int) {
 		constexpr std::string_view NOTICE = "[ perf nee record: finishing the file ]\n";
 		const int saved = errno;
@@ -25,6 +31,14 @@ void announce_finishing()
 
 		errno = saved;
 	});
+}
+
+void yield_to_signals()
+{
+	signal(SIGINT, SIG_DFL);
+	signal(SIGTERM, SIG_DFL);
+	if (termination_waits)
+		raise(SIGTERM);
 }
 
 } // namespace nee

@@ -12,6 +12,10 @@ void outlast_signals();
 // From now on, Ctrl-C is told what it is waiting for.
 void announce_finishing();
 
+// The recording is safe, so from now on Ctrl-C and SIGTERM end the tool again. It ends at once
+// if SIGTERM came while the file was being finished.
+void yield_to_signals();
+
 } // namespace nee
 
 #endif

@@ -9,13 +9,15 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <map>
+#include <memory>
 
+#include "nee/arch/x86_64/frame_layout.hpp"
+#include "nee/arch/x86_64/registers.hpp"
 #include "nee/image/elf_sections.hpp"
 
 namespace nee {
 namespace {
 
-constexpr unsigned DWARF_RSP = 7;
 constexpr uint8_t FORMAT_MASK = 0x0f, RELATIVE_MASK = 0x70;
 constexpr uint64_t MAX_TABLE_HEADER = 32;
 
@@ -120,27 +122,83 @@ std::optional<Section> find_eh_frame(Elf *elf)
 	return std::nullopt;
 }
 
+// The rules at one instruction.
+class Rules {
+public:
+	Rules(Dwarf_CFI *table, uint64_t address)
+	{
+		Dwarf_Frame *frame;
+
+		if (!table || dwarf_cfi_addrframe(table, address, &frame))
+			return;
+		frame_.reset(frame);
+		if (dwarf_frame_cfa(frame, &cfa_, &cfa_size_))
+			cfa_size_ = 0;
+		return_column_ = dwarf_frame_info(frame, nullptr, &end_, &signal_);
+	}
+
+	explicit operator bool() const { return cfa_size_; }
+	// The next instruction at which the rules may differ.
+	uint64_t end() const { return end_; }
+	bool is_signal_frame() const { return signal_; }
+
+	// Whether the caller's stack pointer is so many bytes above a register.
+	bool cfa_is(uint8_t base, uint64_t offset) const
+	{
+		return cfa_size_ == 1 && cfa_->atom == DW_OP_bregx &&
+		       cfa_->number == arch::register_by_number(base)->dwarf &&
+		       cfa_->number2 == offset;
+	}
+
+	// A function that aligns its stack saves the CFA in its frame, below a frame record.
+	bool cfa_is_saved_in_frame() const
+	{
+		return cfa_size_ == 2 && cfa_[1].atom == DW_OP_deref &&
+		       cfa_->atom ==
+			       DW_OP_breg0 + arch::register_by_number(arch::FRAME_POINTER)->dwarf;
+	}
+
+	bool has_return_address() const
+	{
+		Dwarf_Op room[3], *rule;
+		size_t size;
+
+		return dwarf_frame_register(frame_.get(), return_column_, room, &rule, &size) ||
+		       size || !rule;
+	}
+
+	bool frame_is_gone() const
+	{
+		return cfa_is(arch::STACK_POINTER, arch::RETURN_ADDRESS_BYTES);
+	}
+
+private:
+	std::unique_ptr<Dwarf_Frame, decltype(&free)> frame_{nullptr, free};
+	Dwarf_Op *cfa_ = nullptr;
+	size_t cfa_size_ = 0;
+	Dwarf_Addr end_ = 0;
+	int return_column_ = 0;
+	bool signal_ = false;
+};
+
 } // namespace
 
-FrameTable::FrameTable(const ElfImage &elf) : elf_(elf), rules_(dwarf_getcfi_elf(elf.handle()))
-{
-	read_entries();
-	std::sort(entries_.begin(), entries_.end(),
-		  [](const Entry &left, const Entry &right) { return left.start < right.start; });
-}
+FrameTable::FrameTable(const ElfImage &elf) : elf_(elf), rules_(dwarf_getcfi_elf(elf.handle())) {}
 
 FrameTable::~FrameTable()
 {
 	dwarf_cfi_end(rules_);
 }
 
-void FrameTable::read_entries()
+std::vector<FrameTable::Entry> FrameTable::read_entries() const
 {
+	std::vector<Entry> entries;
 	const std::optional<Section> section = find_eh_frame(elf_.handle());
 	if (!section)
-		return;
+		return entries;
 	Elf_Data *data = section->data();
-	const auto *ident = reinterpret_cast<const unsigned char *>(elf_.bytes().data());
+	const auto *ident =
+		reinterpret_cast<const unsigned char *>(elf_getident(elf_.handle(), nullptr));
 	std::map<Dwarf_Off, Encodings> commons;
 	Dwarf_CFI_Entry entry;
 	for (Dwarf_Off at = 0, next; !dwarf_next_cfi(ident, data, true, at, &next, &entry);
@@ -160,16 +218,21 @@ void FrameTable::read_entries()
 		if (!fields || start >= end)
 			continue;
 		fields.encoded(DW_EH_PE_uleb128); // the size of what follows
-		entries_.push_back({{start, end}, fields.encoded(common->second.exception_table)});
+		entries.push_back({{start, end}, fields.encoded(common->second.exception_table)});
 	}
+	std::sort(entries.begin(), entries.end(),
+		  [](const Entry &left, const Entry &right) { return left.start < right.start; });
+	return entries;
 }
 
 const FrameTable::Entry *FrameTable::entry_at(uint64_t address) const
 {
+	if (!entries_)
+		entries_ = read_entries();
 	const auto after =
-		std::partition_point(entries_.begin(), entries_.end(),
+		std::partition_point(entries_->begin(), entries_->end(),
 				     [&](const Entry &entry) { return entry.start <= address; });
-	return after != entries_.begin() && after[-1].holds(address) ? &after[-1] : nullptr;
+	return after != entries_->begin() && after[-1].holds(address) ? &after[-1] : nullptr;
 }
 
 std::optional<Range> FrameTable::part_at(uint64_t address) const
@@ -212,19 +275,46 @@ std::vector<uint64_t> FrameTable::landing_pads(uint64_t address) const
 
 FrameState FrameTable::frame_at(uint64_t address) const
 {
-	Dwarf_Frame *rules;
-	if (!rules_ || dwarf_cfi_addrframe(rules_, address, &rules))
+	const Rules rules(rules_, address);
+
+	if (!rules)
 		return FrameState::Unknown;
-	FrameState frame = FrameState::Unknown;
-	Dwarf_Op *rule;
-	size_t size;
-	if (!dwarf_frame_cfa(rules, &rule, &size) && size) {
-		const bool gone = size == 1 && rule->atom == DW_OP_bregx &&
-				  rule->number == DWARF_RSP && rule->number2 == sizeof(uint64_t);
-		frame = gone ? FrameState::Gone : FrameState::Standing;
+	return rules.frame_is_gone() ? FrameState::Gone : FrameState::Standing;
+}
+
+CallerRule FrameTable::caller_rule_at(uint64_t address) const
+{
+	const Rules rules(rules_, address);
+
+	if (!rules)
+		return CallerRule::Unknown;
+	if (rules.is_signal_frame())
+		return CallerRule::Signal;
+	if (!rules.has_return_address())
+		return CallerRule::Outermost;
+	return rules.cfa_is(arch::FRAME_POINTER, sizeof(arch::FrameRecord)) ||
+			       rules.cfa_is_saved_in_frame()
+		       ? CallerRule::FramePointer
+		       : CallerRule::Other;
+}
+
+bool FrameTable::never_returns(uint64_t address) const
+{
+	const Entry *entry = entry_at(address);
+	bool set_up = false;
+
+	// A cold part starts with its frame standing, and returns through the hot part.
+	if (!entry || frame_at(entry->start) != FrameState::Gone)
+		return false;
+	for (uint64_t at = entry->start; at < entry->end;) {
+		const Rules rules(rules_, at);
+
+		if (!rules || (set_up && rules.frame_is_gone()))
+			return false;
+		set_up = !rules.frame_is_gone();
+		at = std::max(at + 1, rules.end());
 	}
-	free(rules);
-	return frame;
+	return set_up;
 }
 
 } // namespace nee

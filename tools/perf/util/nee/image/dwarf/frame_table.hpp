@@ -18,6 +18,15 @@ enum class FrameState {
 	Gone
 };
 
+// How a function's caller is found, at some instruction of it.
+enum class CallerRule {
+	Unknown,      // .eh_frame does not cover the instruction
+	FramePointer, // in the frame record that the frame pointer points to
+	Signal,	      // in a signal frame
+	Outermost,    // there is no caller
+	Other
+};
+
 // What .eh_frame says of an image's functions, which stripping leaves alone.
 class FrameTable {
 public:
@@ -31,18 +40,21 @@ public:
 	// Where the unwinder can resume that part, for a catch or a destructor.
 	std::vector<uint64_t> landing_pads(uint64_t address) const;
 	FrameState frame_at(uint64_t address) const;
+	CallerRule caller_rule_at(uint64_t address) const;
+	// Whether the function that holds the address sets up a frame and never takes it down.
+	bool never_returns(uint64_t address) const;
 
 private:
 	struct Entry : Range {
 		uint64_t exception_table;
 	};
 
-	void read_entries();
+	std::vector<Entry> read_entries() const;
 	const Entry *entry_at(uint64_t address) const;
 
 	const ElfImage &elf_;
 	Dwarf_CFI_s *rules_;
-	std::vector<Entry> entries_; // by address
+	mutable std::optional<std::vector<Entry>> entries_; // by address; read on first use
 };
 
 } // namespace nee

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/image/dwarf/unwind.hpp"
 
-#include <asm/perf_regs.h>
-#include <cstring>
+#include <algorithm>
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#include "nee/arch/x86_64/frame_layout.hpp"
 
 namespace nee {
 namespace {
@@ -16,24 +17,7 @@ namespace {
 constexpr uint64_t FILE_BASE = 1ULL << 60;
 constexpr pid_t ANY_THREAD = 1;
 
-bool read_word(const StackDump &stack, uint64_t address, uint64_t &word)
-{
-	uint64_t offset = address - stack.address;
-
-	if (offset > stack.bytes.size() || stack.bytes.size() - offset < sizeof(word))
-		return false;
-	memcpy(&word, stack.bytes.data() + offset, sizeof(word));
-	return true;
-}
-
-std::optional<Frame> pop_return_address(Frame frame, const StackDump &stack)
-{
-	if (!read_word(stack, frame.registers[Frame::SP], frame.registers[Frame::IP]))
-		return std::nullopt;
-	frame.registers[Frame::SP] += sizeof(uint64_t);
-	frame.interrupted = false;
-	return frame;
-}
+using End = UnwoundStack::End;
 
 std::shared_ptr<const ElfImage> open_without_debug_file(Fd fd, const char *name)
 {
@@ -48,17 +32,9 @@ std::shared_ptr<const ElfImage> open_without_debug_file(Fd fd, const char *name)
 
 Frame Frame::from_perf_registers(const uint64_t *registers)
 {
-	static constexpr uint8_t PERF_NUMBERS[REGISTER_COUNT] = {
-		PERF_REG_X86_AX,  PERF_REG_X86_DX,  PERF_REG_X86_CX,  PERF_REG_X86_BX,
-		PERF_REG_X86_SI,  PERF_REG_X86_DI,  PERF_REG_X86_BP,  PERF_REG_X86_SP,
-		PERF_REG_X86_R8,  PERF_REG_X86_R9,  PERF_REG_X86_R10, PERF_REG_X86_R11,
-		PERF_REG_X86_R12, PERF_REG_X86_R13, PERF_REG_X86_R14, PERF_REG_X86_R15,
-		PERF_REG_X86_IP,
-	};
 	Frame frame{};
 
-	for (size_t i = 0; i < REGISTER_COUNT; i++)
-		frame.registers[i] = registers[PERF_NUMBERS[i]];
+	std::copy_n(registers, frame.registers.size(), frame.registers.begin());
 	return frame;
 }
 
@@ -88,16 +64,26 @@ public:
 	}
 
 	// With no `linked_address`, libdw finds no rule and follows the frame pointer.
-	std::optional<Frame> step(const Frame &frame, const StackDump &stack,
-				  std::optional<uint64_t> linked_address)
+	std::optional<End> step(Frame &frame, const StackDump &stack,
+				std::optional<uint64_t> linked_address)
 	{
 		frame_ = frame;
-		frame_.registers[Frame::IP] = linked_address ? *linked_address + bias_ : 1;
+		frame_.registers[arch::INSTRUCTION_POINTER] =
+			linked_address ? *linked_address + bias_ : 1;
 		stack_ = stack;
 		frames_seen_ = 0;
-		if (usable_)
-			dwfl_getthread_frames(dwfl_.get(), ANY_THREAD, take_caller, this);
-		return frames_seen_ == 2 ? std::optional(frame_) : std::nullopt;
+		read_failed_ = false;
+		const bool ended = usable_ && !dwfl_getthread_frames(dwfl_.get(), ANY_THREAD,
+								     take_caller, this);
+
+		if (frames_seen_ == 2) {
+			frame = frame_;
+			return std::nullopt;
+		}
+		// To libdw, a return address that cannot be read is the same as none.
+		if (read_failed_)
+			return End::OutOfDump;
+		return ended || !frame.fp() ? End::Root : End::Lost;
 	}
 
 private:
@@ -130,13 +116,21 @@ private:
 
 	static bool read_memory(Dwfl *, Dwarf_Addr address, Dwarf_Word *word, void *file)
 	{
-		return read_word(of(file).stack_, address, *word);
+		const bool read = of(file).stack_.read(address, *word);
+
+		of(file).read_failed_ |= !read;
+		return read;
 	}
 
 	static bool set_registers(Dwfl_Thread *thread, void *file)
 	{
-		return dwfl_thread_state_registers(thread, 0, Frame::REGISTER_COUNT,
-						   of(file).frame_.registers.data());
+		for (const arch::Register &known : arch::REGISTERS) {
+			if (known.dwarf != arch::NO_NUMBER &&
+			    !dwfl_thread_state_registers(thread, known.dwarf, 1,
+							 &of(file).frame_.registers[known.number]))
+				return false;
+		}
+		return true;
 	}
 
 	// A register with no rule keeps its value: libdw omits rbx from those that calls preserve.
@@ -146,13 +140,15 @@ private:
 
 		if (!of(file).frames_seen_++)
 			return DWARF_CB_OK;
-		for (unsigned i = 0; i < Frame::IP; i++) {
+		for (const arch::Register &known : arch::REGISTERS) {
 			Dwarf_Word value;
 
-			if (!dwfl_frame_reg(state, i, &value))
-				frame.registers[i] = value;
+			if (known.dwarf != arch::NO_NUMBER &&
+			    !dwfl_frame_reg(state, known.dwarf, &value))
+				frame.registers[known.number] = value;
 		}
-		dwfl_frame_pc(state, &frame.registers[Frame::IP], &frame.interrupted);
+		dwfl_frame_pc(state, &frame.registers[arch::INSTRUCTION_POINTER],
+			      &frame.interrupted);
 		return DWARF_CB_ABORT;
 	}
 
@@ -166,6 +162,7 @@ private:
 	Frame frame_;
 	StackDump stack_{};
 	unsigned frames_seen_ = 0;
+	bool read_failed_ = false;
 };
 
 Unwinder::Unwinder()
@@ -184,36 +181,42 @@ Unwinder::File &Unwinder::file_for(const std::shared_ptr<const ElfImage> &elf)
 	return *file;
 }
 
-std::optional<Frame> Unwinder::caller_of(const Frame &frame, const StackDump &stack,
-					 const CodePlace &place)
+std::optional<End> Unwinder::step(Frame &frame, const StackDump &stack, const CodePlace &place)
 {
-	if (place.function_entry && frame.interrupted)
-		return pop_return_address(frame, stack);
+	if (place.function_entry && frame.interrupted) {
+		if (!stack.read(frame.sp(), frame.registers[arch::INSTRUCTION_POINTER]))
+			return End::OutOfDump;
+		frame.registers[arch::STACK_POINTER] += arch::RETURN_ADDRESS_BYTES;
+		frame.interrupted = false;
+		return std::nullopt;
+	}
 	if (place.elf)
 		return file_for(place.elf).step(frame, stack, frame.address() - place.bias);
-	return self_ ? file_for(self_).step(frame, stack, std::nullopt) : std::nullopt;
+	return self_ ? file_for(self_).step(frame, stack, std::nullopt) : End::Lost;
 }
 
-void Unwinder::unwind(Frame frame, const StackDump &stack, const Locator &locate,
-		      std::vector<uint64_t> &chain)
+UnwoundStack Unwinder::unwind(const Frame &innermost, const StackDump &stack, const Locator &locate)
 {
-	std::optional<CodePlace> place = locate(frame.address());
+	UnwoundStack unwound{{innermost}, End::Lost};
+	std::optional<CodePlace> place = locate(innermost.address());
 
-	chain.push_back(frame.address());
-	for (size_t depth = 1; depth < MAX_FRAMES; depth++) {
-		auto caller = caller_of(frame, stack, place.value_or(CodePlace()));
+	while (unwound.frames.size() < MAX_FRAMES) {
+		Frame &callee = unwound.frames.back(), caller = callee;
 
-		if (!caller || caller->registers == frame.registers)
-			return;
+		if (const auto end = step(caller, stack, place.value_or(CodePlace()))) {
+			unwound.end = *end;
+			break;
+		}
+		if (caller.registers == callee.registers)
+			break;
 		// A signal handler returns to the first byte of a trampoline that made no call.
-		if (caller->interrupted)
-			chain.back() = frame.registers[Frame::IP];
-		frame = *caller;
-		place = locate(frame.address());
+		callee.interrupted |= caller.interrupted;
+		place = locate(caller.address());
 		if (!place)
-			return;
-		chain.push_back(frame.address());
+			break;
+		unwound.frames.push_back(caller);
 	}
+	return unwound;
 }
 
 std::shared_ptr<const ElfImage> open_vdso()

@@ -2,7 +2,7 @@
 #ifndef PERF_NEE_IMAGE_DWARF_UNWIND_HPP
 #define PERF_NEE_IMAGE_DWARF_UNWIND_HPP
 
-#include <array>
+#include <cstring>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -10,33 +10,53 @@
 #include <unordered_map>
 #include <vector>
 
+#include "nee/arch/x86_64/registers.hpp"
 #include "nee/image/elf.hpp"
 
 namespace nee {
 
 struct Frame {
-	// DWARF's numbers for x86-64.
-	enum Register {
-		BP = 6,
-		SP = 7,
-		IP = 16,
-		REGISTER_COUNT
-	};
-
-	std::array<uint64_t, REGISTER_COUNT> registers{};
-	// It was stopped at IP, as opposed to having made a call that returns there.
+	arch::RegisterValues registers{};
+	// It was stopped at ip(), as opposed to having made a call that returns there.
 	bool interrupted = true;
 
-	// From an array that is indexed by PERF_REG_X86_*.
+	// From an array that is indexed by perf's numbers.
 	static Frame from_perf_registers(const uint64_t *registers);
+	uint64_t ip() const { return registers[arch::INSTRUCTION_POINTER]; }
+	uint64_t sp() const { return registers[arch::STACK_POINTER]; }
+	uint64_t fp() const { return registers[arch::FRAME_POINTER]; }
 	// An address within the instruction that the frame is executing.
-	uint64_t address() const { return registers[IP] - !interrupted; }
+	uint64_t address() const { return ip() - !interrupted; }
 };
 
 // A copy of some of a thread's stack.
 struct StackDump {
 	uint64_t address;
 	std::string_view bytes;
+
+	// Fails unless the dump has all of it.
+	template <typename T>
+	bool read(uint64_t from, T &value) const
+	{
+		const uint64_t offset = from - address;
+
+		if (offset > bytes.size() || bytes.size() - offset < sizeof(value))
+			return false;
+		memcpy(&value, bytes.data() + offset, sizeof(value));
+		return true;
+	}
+};
+
+// The frames of a stack as far as they could be found, and why there are no more.
+struct UnwoundStack {
+	enum class End {
+		Root,	   // the last frame has no caller
+		OutOfDump, // its caller is beyond the dump
+		Lost	   // what stands for its caller is no code, or the stack is too deep
+	};
+
+	std::vector<Frame> frames; // innermost first, and never empty
+	End end{};
 };
 
 // The code at some address.
@@ -59,15 +79,14 @@ public:
 	Unwinder();
 	~Unwinder();
 
-	// Appends the address() of the frame and of its callers, as far as the dump reaches.
-	void unwind(Frame frame, const StackDump &stack, const Locator &locate,
-		    std::vector<uint64_t> &chain);
-	std::optional<Frame> caller_of(const Frame &frame, const StackDump &stack,
-				       const CodePlace &place);
+	UnwoundStack unwind(const Frame &innermost, const StackDump &stack, const Locator &locate);
 
 private:
 	class File;
 
+	// Replaces the frame with its caller's, or says why it cannot.
+	std::optional<UnwoundStack::End> step(Frame &frame, const StackDump &stack,
+					      const CodePlace &place);
 	File &file_for(const std::shared_ptr<const ElfImage> &elf);
 
 	std::shared_ptr<const ElfImage> self_; // tells libdw the architecture of code with no file

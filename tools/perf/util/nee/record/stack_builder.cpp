@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/record/stack_builder.hpp"
+
+#include <algorithm>
+#include <linux/perf_event.h>
+
+#include "nee/arch/x86_64/frame_layout.hpp"
+
+namespace nee {
+namespace {
+
+using End = UnwoundStack::End;
+
+// As in _start, __libc_start_main and __libc_start_call_main.
+constexpr size_t MAX_THREAD_START_FRAMES = 3;
+
+bool holds_c_library(const ElfImage &elf)
+{
+	return std::any_of(elf.symbols().begin(), elf.symbols().end(),
+			   [](const Symbol &symbol) { return symbol.name == "__libc_start_main"; });
+}
+
+// Where the kernel's chain goes on from the frames that were unwound.
+struct Handover {
+	size_t next = 0;	// the first of its return addresses that they lack
+	uint64_t frame_pointer; // the frame record that this came from
+	bool agrees = true;	// up to there, the chain is what the dump has
+};
+
+Handover find_handover(const UnwoundStack &unwound, const StackDump &dump,
+		       const std::vector<uint64_t> &returns)
+{
+	Handover handover{0, unwound.frames.front().fp()};
+	arch::FrameRecord record;
+
+	while (handover.agrees && handover.frame_pointer < unwound.frames.back().sp() &&
+	       handover.next < returns.size() && dump.read(handover.frame_pointer, record)) {
+		handover.agrees = record.return_address == returns[handover.next++];
+		handover.frame_pointer = record.callers_frame_pointer;
+	}
+	return handover;
+}
+
+} // namespace
+
+void StackBuilder::add_entry_uprobes(const std::set<uint64_t> &addresses)
+{
+	entry_uprobes_.insert(addresses.begin(), addresses.end());
+}
+
+void StackBuilder::on_task(const nee_task &task)
+{
+	if (task.change == NEE_TASK_FOUND)
+		return;
+	earlier_.forget(task.tid);
+	if (task.tid == task.pid)
+		thread_starts_.erase(task.pid);
+}
+
+// Nothing if there is no code at the address.
+std::optional<StackBuilder::Rule> StackBuilder::rule_at(pid_t pid, uint64_t address)
+{
+	const std::optional<CodePlace> place = code_.locate(pid, address);
+
+	if (!place || !place->elf)
+		return place ? std::optional(Rule()) : std::nullopt;
+	FileRules &file = rules_.try_emplace(place->elf.get(), *place->elf).first->second;
+	const auto [entry, added] = file.known.try_emplace(address - place->bias);
+	auto &[linked, rule] = *entry;
+
+	if (added) {
+		rule.caller = file.table.caller_rule_at(linked);
+		// Those functions are local, so a stripped library has no names for them.
+		rule.starts_thread = rule.caller == CallerRule::Other &&
+				     file.table.never_returns(linked) &&
+				     holds_c_library(*place->elf);
+	}
+	return rule;
+}
+
+StackBuilder::PointerChain StackBuilder::pointer_chain(const nee_sample &sample,
+						       const uint64_t *user_part, size_t size) const
+{
+	if (!size)
+		return {};
+	PointerChain pointers{
+		user_part[0], {user_part + 1, user_part + size}, sample.chain_is_full};
+	const StackDump dump{0, {sample.stack, sample.stack_size}};
+	uint64_t top;
+
+	if (size > 1 && entry_uprobes_.count(pointers.ip) && dump.read(0, top) &&
+	    top == user_part[1])
+		pointers.returns.erase(pointers.returns.begin());
+	return pointers;
+}
+
+// Appends callers from the kernel's chain. Returns whether they reach the root.
+//
+// The chain skips the caller of any function that keeps no frame pointer. That is the nature
+// of -g, but a stack that is to be exact stops at such a function.
+bool StackBuilder::follow(const nee_sample &sample, const PointerChain &pointers, size_t next)
+{
+	std::optional<Rule> rule = rule_at(sample.pid, frames_.back().address);
+	size_t frames_in_code = frames_.size();
+
+	for (;; next++) {
+		if (rule && (rule->starts_thread || rule->caller == CallerRule::Outermost))
+			return true;
+		const bool linked = rule && (rule->caller == CallerRule::FramePointer ||
+					     rule->caller == CallerRule::Unknown);
+
+		if (next == pointers.returns.size() || (!linked && sample.needs_unwinding))
+			break;
+		const uint64_t return_address = pointers.returns[next];
+
+		rule = rule_at(sample.pid, return_address - 1);
+		// A signal handler returns to the first byte of a trampoline that made no call.
+		frames_.push_back({return_address - !(rule && rule->caller == CallerRule::Signal)});
+		if (rule)
+			frames_in_code = frames_.size();
+	}
+	frames_.resize(frames_in_code);
+	// Without rules, as in Go, the end of the chain is all that marks the root.
+	return rule && rule->caller == CallerRule::Unknown && !pointers.at_limit &&
+	       !pointers.returns.empty();
+}
+
+// Sets frames_ from the dump and the kernel's chain. Returns whether they reach the root.
+bool StackBuilder::unwind(const nee_sample &sample, const PointerChain &pointers)
+{
+	const Frame innermost = Frame::from_perf_registers(sample.user_regs);
+	const StackDump dump{innermost.sp(), {sample.stack, sample.stack_size}};
+	const UnwoundStack unwound = unwinder_.unwind(innermost, dump, [&](uint64_t address) {
+		return code_.locate(sample.pid, address);
+	});
+	const Frame &last = unwound.frames.back();
+	const Handover handover = find_handover(unwound, dump, pointers.returns);
+	// With a precise event, the registers are from a little before the kernel's walk.
+	const bool agrees = handover.agrees && (handover.next || pointers.ip == innermost.ip());
+
+	frames_ = KnownFrame::of(unwound.frames, dump);
+	if (unwound.end == End::Root) {
+		share_thread_start(sample.pid, true);
+		return true;
+	}
+	if (!sample.needs_unwinding) {
+		if (!agrees && pointers.ip)
+			frames_ = {{pointers.ip}};
+		return follow(sample, pointers, agrees ? handover.next : 0);
+	}
+	// Go's rules do not say where it saves the frame pointer, so last.fp() may be stale.
+	const std::optional<Rule> rule = rule_at(sample.pid, last.address());
+	const bool joins = rule && rule->caller == CallerRule::Unknown
+				   ? handover.frame_pointer >= last.sp()
+				   : handover.frame_pointer == last.fp();
+	const bool whole = unwound.end == End::OutOfDump && agrees && joins
+				   ? follow(sample, pointers, handover.next)
+				   : rule && rule->starts_thread;
+
+	if (whole)
+		share_thread_start(sample.pid, false);
+	return whole;
+}
+
+// Frame pointers end at the function that starts a thread, a frame or two from the root. It
+// always has the same callers, so a stack that was unwound to the root gives them to the rest.
+void StackBuilder::share_thread_start(pid_t pid, bool unwound)
+{
+	auto &starts = thread_starts_[pid];
+
+	if (unwound) {
+		for (size_t i = frames_.size() - std::min(frames_.size(), MAX_THREAD_START_FRAMES);
+		     i < frames_.size(); i++)
+			starts.try_emplace(frames_[i].address, frames_.begin() + i + 1,
+					   frames_.end());
+	} else if (const auto callers = starts.find(frames_.back().address);
+		   callers != starts.end()) {
+		for (const KnownFrame &caller : callers->second)
+			frames_.push_back({caller.address});
+	}
+}
+
+void StackBuilder::build(const nee_sample &sample, std::vector<uint64_t> &chain)
+{
+	const size_t start =
+		std::find(chain.begin(), chain.end(), PERF_CONTEXT_USER) - chain.begin();
+	const size_t size = chain.size() - std::min(chain.size(), start + 1);
+	const PointerChain pointers =
+		pointer_chain(sample, chain.data() + chain.size() - size, size);
+	bool whole;
+
+	if (sample.user_regs && (size || sample.needs_unwinding || sample.chain_is_full)) {
+		whole = unwind(sample, pointers);
+	} else if (size || (sample.needs_unwinding && sample.in_user_mode)) {
+		frames_ = {{size ? pointers.ip : sample.ip}};
+		whole = follow(sample, pointers, 0);
+	} else {
+		return;
+	}
+	if (sample.needs_unwinding && whole) {
+		earlier_.remember(sample.tid, frames_);
+	} else if (sample.needs_unwinding) {
+		whole = earlier_.complete(sample.tid, frames_);
+		totals_.joined += whole;
+	}
+	if (frames_.size() > Unwinder::MAX_FRAMES) {
+		frames_.resize(Unwinder::MAX_FRAMES);
+		whole = false;
+	}
+
+	chain.resize(start);
+	chain.push_back(PERF_CONTEXT_USER);
+	for (const KnownFrame &frame : frames_) {
+		code_.name(sample.pid, frame.address);
+		chain.push_back(frame.address);
+	}
+	if (!whole)
+		chain.push_back(code_.truncation_marker(sample.pid));
+	totals_.stacks++;
+	totals_.truncated += !whole;
+	totals_.deepest = std::max(totals_.deepest, frames_.size());
+}
+
+} // namespace nee
