@@ -33,10 +33,11 @@ struct CodeUnit : Range {
 
 	// The rest is for a function.
 	std::string name;
-	uint64_t born = 0;    // when it was made (CLOCK_MONOTONIC), if its runtime says
-	uint32_t entry = 0;   // where calls enter, from the start
-	bool callable = true; // or else it only names samples
-	bool held = false;    // its runtime waits for us before it runs it
+	uint64_t born = 0;		// when it was made (CLOCK_MONOTONIC), if its runtime says
+	uint32_t entry = 0;		// where calls enter, from the start
+	bool callable = true;		// or else it only names samples
+	bool held = false;		// its runtime waits for us before it runs it
+	bool interpreted_first = false; // calls may have been interpreted before it was made
 
 	// Moves one of the ELF's symbols to its address in the process. False if
 	// it is code that this copy does not hold.
@@ -53,6 +54,11 @@ struct CodeChange {
 // What a look at a process found, in the order in which it happened.
 struct Findings {
 	std::vector<CodeChange> changes;
+	// Parts of a mapped file's text that the program has swapped for a copy in other memory.
+	// The file's own unit stays, and is the one that probes match.
+	std::vector<CodeChange> copies;
+	// The fresh memory has replaced a file's text, and does not hold that text (yet).
+	bool fresh_is_unfilled = false;
 	std::vector<std::string> warnings;
 	// When an environment that skips looks last saw none of this (CLOCK_MONOTONIC).
 	uint64_t unseen_since = UINT64_MAX;

@@ -52,6 +52,7 @@ ProcessCode ProcessCode::fork(Process child) const
 	ProcessCode copy(std::move(child));
 	for (const auto &environment : environments_)
 		copy.environments_.push_back(environment->fork(copy.process_));
+	copy.images_ = images_;
 	return copy;
 }
 
@@ -64,6 +65,12 @@ Findings ProcessCode::refresh(const Range &fresh)
 	std::vector<CodeChange> images;
 	std::copy_if(findings.changes.begin(), findings.changes.end(), std::back_inserter(images),
 		     [](const CodeChange &change) { return bool(change.unit->source->elf); });
+	for (const auto &[added, image] : images) {
+		images_.erase(std::remove(images_.begin(), images_.end(), image), images_.end());
+		if (added)
+			images_.push_back(image);
+		cache_.clear();
+	}
 	territory_ = {};
 	for (const auto &environment : environments_) {
 		for (const CodeChange &image : images)

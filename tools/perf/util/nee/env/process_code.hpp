@@ -2,6 +2,7 @@
 #ifndef PERF_NEE_ENV_PROCESS_CODE_HPP
 #define PERF_NEE_ENV_PROCESS_CODE_HPP
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -37,6 +38,20 @@ public:
 	void expire();
 	void for_each(const Environment::Visitor &visit) const;
 
+	// The ELF files in it.
+	const std::vector<CodeRef> &images() const { return images_; }
+	// Something that is slow to find out, such as a runtime's layout. It is made from
+	// this object when it is first needed, and again after an ELF file has come or gone.
+	template <typename Facts>
+	Facts &cached() const
+	{
+		static char key;
+		std::shared_ptr<void> &facts = cache_[&key];
+		if (!facts)
+			facts = std::make_shared<Facts>(*this);
+		return *static_cast<Facts *>(facts.get());
+	}
+
 	Process &process() { return process_; }
 	const Process &process() const { return process_; }
 
@@ -47,6 +62,8 @@ private:
 
 	Process process_;
 	std::vector<std::unique_ptr<Environment>> environments_;
+	std::vector<CodeRef> images_;
+	mutable std::map<const void *, std::shared_ptr<void>> cache_;
 	Range territory_; // of the one environment that has any
 };
 

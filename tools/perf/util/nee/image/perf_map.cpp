@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 #include <unistd.h>
+#include <utility>
 
 #include "nee/base/system.hpp"
 #include "nee/base/text.hpp"
@@ -99,13 +100,14 @@ void PerfMapReader::split(std::string_view text, const Visitor &visit)
 		if (piece.size() < before) {
 			visit_line(visit);
 			line_.clear();
+			visited_ = 0;
 		}
 	}
 }
 
-void PerfMapReader::visit_line(const Visitor &visit) const
+void PerfMapReader::visit_line(const Visitor &visit)
 {
-	if (line_.size() > MAX_LINE_BYTES)
+	if (std::exchange(visited_, line_.size()) == line_.size() || line_.size() > MAX_LINE_BYTES)
 		return;
 	if (const auto line = parse_perf_map_line(line_))
 		visit(*line);

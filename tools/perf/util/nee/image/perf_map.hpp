@@ -31,7 +31,8 @@ public:
 	using Visitor = std::function<void(const PerfMapLine &)>;
 
 	// Visits the lines that are new since the last call. A last line without
-	// its newline waits for it; with `partial_too`, it is also visited as it stands.
+	// its newline waits for it; with `partial_too`, it is visited as it stands,
+	// and again only if it grows.
 	Status read(int fd, const Visitor &visit, bool partial_too = false);
 	// Treats what the file holds now as read.
 	void skip(int fd);
@@ -40,12 +41,13 @@ private:
 	bool rewritten(int fd, uint64_t size, uint64_t modified) const;
 	std::string bytes_before_offset(int fd) const;
 	void split(std::string_view text, const Visitor &visit);
-	void visit_line(const Visitor &visit) const;
+	void visit_line(const Visitor &visit);
 
 	uint64_t offset_ = 0;
 	uint64_t modified_ = 0;
 	std::string tail_; // the last bytes read, to tell a rewrite from growth
 	std::string line_;
+	size_t visited_ = 0; // how much of that line
 	bool skipped_ = false;
 };
 

@@ -1,9 +1,53 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * CPython 3.12 and later. With -X perf, each function gets a small trampoline, through
+ * which the interpreter is called for every evaluation of its frame. A generator's or
+ * a coroutine's frame is evaluated again at each resumption, so the probe looks at
+ * who owns the frame: the thread at a call, and the generator after that.
+ */
+#include "nee/arch/x86_64/registers.hpp"
 #include "nee/base/text.hpp"
+#include "nee/env/runtimes/generated_code.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
+#include "nee/env/runtimes/launch_settings.hpp"
 
 namespace nee {
 namespace {
+
+constexpr uint64_t OWNED_BY_THREAD = 0;
+
+struct FrameLayout {
+	explicit FrameLayout(const ProcessCode &code)
+	{
+		constexpr uint64_t FREE_THREADED = 16; // in _PyRuntime, from 3.13
+		const Process &process = code.process();
+		for (const CodeRef &image : code.images()) {
+			const auto version = address_of(*image, "Py_Version");
+			const auto runtime =
+				version ? address_of(*image, "_PyRuntime") : std::nullopt;
+			if (!runtime)
+				continue;
+			const uint64_t major_minor = word_at(process, *version) >> 16;
+			if (major_minor == 0x30c || major_minor == 0x30d)
+				owner = 70;
+			else if (major_minor == 0x30e &&
+				 !word_at(process, *runtime + FREE_THREADED))
+				owner = 74;
+		}
+	}
+
+	uint64_t owner = 0; // the offset of _PyInterpreterFrame.owner; zero if it is not known
+};
+
+bool starts_with_trampolines(const LaunchSettings &settings)
+{
+	for (const char *option : {"perf", "-Xperf", "perf_jit", "-Xperf_jit"}) {
+		if (settings.has_option(option))
+			return true;
+	}
+	return !settings.variable("PYTHONPERFSUPPORT").empty() ||
+	       !settings.variable("PYTHON_PERF_JIT_SUPPORT").empty();
+}
 
 class Cpython final : public Runtime {
 public:
@@ -14,6 +58,35 @@ public:
 	std::string how_to_publish() const override
 	{
 		return "Python 3.12 and later name their functions only with -X perf";
+	}
+
+	Caveats caveats(const ProcessCode &code, const CodeUnit &function, bool) const override
+	{
+		Caveats caveats;
+		if (function.source->kind == std::string_view("jitdump"))
+			caveats.push_back(
+				{"Python buffers its jitdump",
+				 "for an exact count pass python -X perf, not -X perf_jit"});
+		if (function.held && !starts_with_trampolines(code.cached<LaunchSettings>()))
+			caveats.push_back({"Python ran without trampolines at first",
+					   "for an exact count pass python -X perf"});
+		if (!code.cached<FrameLayout>().owner)
+			caveats.push_back(
+				{"in this Python, a generator's resumptions count too", {}});
+		return caveats;
+	}
+
+	Result<CallEntry> entry(const ProcessCode &code, const CodeUnit &function) const override
+	{
+		CallEntry entry{function.start};
+		if (const uint64_t owner = code.cached<FrameLayout>().owner)
+			entry.condition = {{LWFP_OP_REG, 0, arch::ARGUMENT_REGISTERS[1]},
+					   {LWFP_OP_CONST, 0, owner},
+					   {LWFP_OP_ADD, 0, 0},
+					   {LWFP_OP_LOAD, 0, 1},
+					   {LWFP_OP_CONST, 0, OWNED_BY_THREAD},
+					   {LWFP_OP_EQ, 0, 0}};
+		return entry;
 	}
 
 	// From "py::Cart.total:/srv/shop.py".

@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * .NET's CoreCLR. It has no interpreter, but starts with the code that an assembly
+ * was shipped with (ReadyToRun), if any, and its map does not list that code.
+ */
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
+#include "nee/env/runtimes/launch_settings.hpp"
 
 namespace nee {
 namespace {
@@ -34,6 +39,25 @@ public:
 	std::string how_to_publish() const override
 	{
 		return ".NET names its code only with DOTNET_PerfMapEnabled=3";
+	}
+
+	// Such a version takes over a call that is running in a loop.
+	void review(CodeUnit &function, ListingHistory &) const override
+	{
+		function.callable = !ends_with(function.name, "OSR]");
+	}
+
+	Caveats caveats(const ProcessCode &code, const CodeUnit &, bool) const override
+	{
+		constexpr const char *ADVICE =
+			"for an exact count set DOTNET_JitNoInline=1 and DOTNET_ReadyToRun=0";
+		const LaunchSettings &settings = code.cached<LaunchSettings>();
+		Caveats caveats;
+		if (settings.variable("DOTNET_JitNoInline") != "1")
+			caveats.push_back({".NET may inline it", ADVICE});
+		if (settings.variable("DOTNET_ReadyToRun") != "0")
+			caveats.push_back({".NET may run precompiled code for it", ADVICE});
+		return caveats;
 	}
 
 	Names plain_names(std::string_view name) const override

@@ -44,6 +44,23 @@ bool GeneratedCode::add(const CodeRef &function, Findings &findings)
 	return true;
 }
 
+CodeRef GeneratedCode::add_listed(CodeUnit function, Findings &findings)
+{
+	const Runtime &runtime = runtime_of(function);
+	runtime.review(function, history_);
+	const CodeRef &last = history_.last;
+	if (runtime.overwrites_last_jump() && last && last->start < function.start &&
+	    function.start < last->end && at(last->start) == last) {
+		auto shorter = std::make_shared<CodeUnit>(*last);
+		shorter->end = function.start;
+		shorter->held = function.held;
+		add(shorter, findings);
+	}
+	history_.last = std::make_shared<CodeUnit>(std::move(function));
+	add(history_.last, findings);
+	return history_.last;
+}
+
 void GeneratedCode::remove(const CodeRef &function, Findings &findings)
 {
 	if (first_from(function->start) == function.get())

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <map>
 
-#include "nee/env/environment.hpp"
+#include "nee/env/runtimes/runtime.hpp"
 
 namespace nee {
 
@@ -16,6 +16,8 @@ public:
 
 	// Ends the life of every function that it overlaps. False past the limit.
 	bool add(const CodeRef &function, Findings &findings);
+	// The same for the next function of a perf map or jitdump, once its runtime has seen it.
+	CodeRef add_listed(CodeUnit function, Findings &findings);
 	// Does nothing if it has gone already.
 	void remove(const CodeRef &function, Findings &findings);
 	// Call it after adding. It reloads the mappings if they may be older than the code.
@@ -36,6 +38,7 @@ private:
 
 	// By address, and none is empty. No two functions overlap.
 	std::map<uint64_t, Bucket> buckets_;
+	ListingHistory history_;
 	size_t count_ = 0;
 	uint64_t mappings_version_ = 0;
 	bool grown_ = false;

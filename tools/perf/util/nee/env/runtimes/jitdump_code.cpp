@@ -92,11 +92,9 @@ private:
 	CodeRef add(const JitRecord &record, std::string_view name, Findings &findings)
 	{
 		const Range range{record.address, record.address + record.size};
-		const CodeRef function = std::make_shared<CodeUnit>(
-			CodeUnit{range, source_, 0, std::string(name), birth_of(record)});
-		if (record.size)
-			functions_.add(function, findings);
-		return function;
+		CodeUnit function{range, source_, 0, std::string(name), birth_of(record)};
+		return record.size ? functions_.add_listed(std::move(function), findings)
+				   : std::make_shared<CodeUnit>(std::move(function));
 	}
 
 	// A record can wait in a buffer for longer than its code lives.

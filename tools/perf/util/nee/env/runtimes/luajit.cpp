@@ -1,5 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * LuaJIT compiles traces, not functions: a hot path, with all that it calls.
+ */
+#include <algorithm>
+
 #include "nee/base/text.hpp"
+#include "nee/env/runtimes/generated_code.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 
 namespace nee {
@@ -17,6 +23,30 @@ public:
 	std::string how_to_publish() const override
 	{
 		return "LuaJIT names its traces only if built with -DLUAJIT_USE_PERFTOOLS, or run with the -jperfmap module from the examples";
+	}
+
+	Caveats caveats(const ProcessCode &, const CodeUnit &, bool) const override
+	{
+		return {{"entries of a trace; LuaJIT also interprets calls and inlines them", {}}};
+	}
+
+	// A flush frees every trace, and others come to the same memory. Each trace stores
+	// its own number in the VM's state, by an instruction that ends in that number.
+	Result<bool> is_alive(const ProcessCode &code, const CodeUnit &trace) const override
+	{
+		constexpr uint64_t MAX_HEAD_BYTES = 4096;
+		std::string_view name = trace.name;
+		consume(name, "TRACE_");
+		const auto number = parse_number(name.substr(0, name.find(':')));
+		if (!number || trace.held)
+			return true;
+		const std::string head = code.process().read(
+			{trace.start, std::min(trace.end, trace.start + MAX_HEAD_BYTES)});
+		for (size_t at = 0; at < head.size(); at++) {
+			if (value_in<uint32_t>(head, at) == number)
+				return true;
+		}
+		return false;
 	}
 
 	// From "TRACE_1::app.lua:7".

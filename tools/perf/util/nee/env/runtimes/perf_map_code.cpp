@@ -16,6 +16,8 @@ namespace {
 
 // Lines whose write() fails never reach the file.
 constexpr size_t MAX_FORESEEN = 1 << 16;
+// stdio's buffers, and the pieces in which a long write() appears, are multiples of this.
+constexpr size_t BUFFER_BYTES = 4096;
 
 // When the process started, on the clock of files, and early rather than late.
 time_t start_time(pid_t pid)
@@ -39,8 +41,7 @@ public:
 		: writes_(std::move(writes)),
 		  source_(std::make_shared<CodeSource>(
 			  CodeSource{"perf-map", format("/tmp/perf-%d.map", process.inner_pid()),
-				     nullptr, false})),
-		  first_look_(!newborn)
+				     nullptr, false}))
 	{
 		// An earlier program with this pid may have left a map behind.
 		const Result<Fd> file = process.open_file(source_->path, false);
@@ -65,7 +66,6 @@ public:
 		if (!status && status.error().code != ENOENT && !std::exchange(warned_, true))
 			findings.warnings.push_back("ignoring the perf map: " +
 						    status.error().message);
-		first_look_ = false;
 		functions_.drop_unmapped(process, findings);
 	}
 
@@ -79,15 +79,26 @@ public:
 	{
 		if (writes_.is_behind(hit))
 			refresh(process, {}, findings);
-		// Anything but one whole line has waited in a buffer while its code ran.
 		const std::string text = writes_.take(process, hit, file_);
-		std::string_view rest = text;
-		const auto line = parse_perf_map_line(take_saved_line(rest));
-		if (!line || !rest.empty() || text.back() != '\n' ||
-		    foreseen_.size() > MAX_FORESEEN)
+		if (text.empty() || foreseen_.size() > MAX_FORESEEN)
 			return;
-		foreseen_.insert(hash_of(*line));
-		add(process, *line, true, findings);
+
+		// A buffer is written when it is full, which can be in the middle of a line.
+		std::string pending = std::exchange(torn_, {}) + text;
+		if (text.size() % BUFFER_BYTES == 0) {
+			const size_t whole = pending.rfind('\n') + 1;
+			torn_ = pending.substr(whole, PerfMapReader::MAX_LINE_BYTES);
+			pending.resize(whole);
+		}
+		const bool alone = !contains(trim(text), "\n") && pending == text;
+		for (std::string_view rest = pending; !rest.empty();) {
+			const auto line = parse_perf_map_line(take_saved_line(rest));
+			// Lines that come together have waited in a buffer while their code ran.
+			if (!line || !(alone || runtime_of(line->name).lists_code_before_use()))
+				continue;
+			foreseen_.insert(hash_of(*line));
+			add(process, *line, true, findings);
+		}
 		functions_.drop_unmapped(process, findings);
 	}
 
@@ -124,22 +135,21 @@ private:
 			else
 				add(process, line, false, findings);
 		};
-		return reader_.read(file.get(), visit, first_look_ || process.gone());
+		// A last line without a newline is whole, unless a full buffer may have cut it.
+		return reader_.read(file.get(), visit,
+				    status.st_size % BUFFER_BYTES || process.gone());
 	}
 
 	void add(Process &process, const PerfMapLine &line, bool held, Findings &findings)
 	{
 		const Range range{line.address, line.address + std::max<uint64_t>(line.size, 1)};
-		auto unit = std::make_shared<CodeUnit>(
-			CodeUnit{range, source_, 0, std::string(line.name)});
-		// V8 lists WebAssembly's second tier only after it has put it to use.
-		wasm_tiers_ |= ends_with(line.name, "-liftoff");
-		unit->held = held && !(wasm_tiers_ && ends_with(line.name, "-turbofan"));
-		functions_.add(unit, findings);
-		add_twins(process, *unit, findings);
+		CodeUnit function{range, source_, 0, std::string(line.name)};
+		function.held = held;
+		add_twins(process, *functions_.add_listed(std::move(function), findings), findings);
 	}
 
-	// V8 lists its builtins where node's file has them, and runs a second mapping too.
+	// A runtime may list code where its own file has it, and run a second mapping of
+	// that file too, as V8 does with its builtins.
 	void add_twins(const Process &process, const CodeUnit &unit, Findings &findings)
 	{
 		const Mapping *home = process.mapping_at(unit.start);
@@ -162,10 +172,9 @@ private:
 	PerfMapReader reader_;
 	GeneratedCode functions_;
 	std::optional<struct stat> file_; // if it can be trusted
-	bool first_look_;
 	bool stale_ = false;
 	bool warned_ = false;
-	bool wasm_tiers_ = false;
+	std::string torn_; // the start of a line, from the end of the last write()
 	std::unordered_multiset<size_t> foreseen_; // lines that the file has yet to show
 };
 

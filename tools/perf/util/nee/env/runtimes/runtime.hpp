@@ -13,6 +13,7 @@
 #define PERF_NEE_ENV_RUNTIMES_RUNTIME_HPP
 
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "nee/env/process_code.hpp"
@@ -25,6 +26,7 @@ struct CallEntry {
 	uint64_t address = 0;
 	// The stack pointer as it was at the first instruction; empty if it has not moved.
 	Expression stack_position = {};
+	Expression condition = {}; // unless empty, a hit is a call only if this is not zero
 };
 
 // A reason why the hits in a function may not be its calls.
@@ -34,6 +36,13 @@ struct Caveat {
 };
 
 using Caveats = std::vector<Caveat>;
+
+// What a runtime remembers of the earlier functions in one perf map or jitdump.
+struct ListingHistory {
+	CodeRef last;
+	std::string pending;
+	std::unordered_set<std::string> noted;
+};
 
 class Runtime {
 public:
@@ -52,6 +61,14 @@ public:
 	{
 		return nullptr;
 	}
+
+	// Sees each function that it lists, in order, and corrects what the source assumes:
+	// that calls enter it, at its first byte.
+	virtual void review(CodeUnit &, ListingHistory &) const {}
+	// Whether it may write over the end of the last function that it listed, which lives on.
+	virtual bool overwrites_last_jump() const { return false; }
+	// Whether it flushes its buffer before any code that is listed there can run.
+	virtual bool lists_code_before_use() const { return false; }
 
 	// Flags.
 

@@ -1,12 +1,102 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * HotSpot, the JVM of OpenJDK. It publishes nothing as it runs, but describes its own
+ * structures to debuggers, so its code cache and its flags are read from its memory.
+ */
+#include <algorithm>
+#include <fnmatch.h>
+
 #include "nee/base/text.hpp"
+#include "nee/env/runtimes/generated_code.hpp"
+#include "nee/env/runtimes/hotspot/hotspot_cache.hpp"
 #include "nee/env/runtimes/hotspot/hotspot_code.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
+#include "nee/env/runtimes/launch_settings.hpp"
 
 namespace nee {
 namespace {
 
 constexpr size_t NOWHERE = std::string_view::npos;
+constexpr size_t FULL_NAME = 2; // among the plain names: "org.demo.Hot.hot"
+constexpr uint64_t MAX_ACCESSOR_BYTES = 6;
+constexpr uint64_t MAX_FLAGS = 10000;
+constexpr const char *ADVICE =
+	"for an exact count pass java -Xcomp -XX:CompileCommand=dontinline,CLASS::METHOD";
+
+// A running JVM's code cache and flags.
+struct Jvm {
+	explicit Jvm(const ProcessCode &code)
+	{
+		for (const CodeRef &image : code.images()) {
+			const auto tables = HotspotTables::find(*image);
+			if (!tables)
+				continue;
+			found = true;
+			if (const Result<HotspotLayout> layout = tables->read(code.process())) {
+				cache.emplace(*layout);
+				find_flags(code.process(), *layout);
+			}
+			return;
+		}
+	}
+
+	void find_flags(const Process &process, const HotspotLayout &layout)
+	{
+		const uint64_t count = std::min(word_at(process, layout.flag_count), MAX_FLAGS);
+		const uint64_t first = word_at(process, layout.flags);
+		const std::string table = process.read({first, first + count * layout.flag_bytes});
+		for (uint64_t index = 0; index < count; index++) {
+			const auto field = [&](uint64_t offset) {
+				return value_in<uint64_t>(table, index * layout.flag_bytes + offset)
+					.value_or(0);
+			};
+			flags[string_at(process, field(layout.flag_name))] =
+				field(layout.flag_value);
+		}
+	}
+
+	bool flag(const Process &process, const std::string &name) const
+	{
+		const auto address = flags.find(name);
+		return address != flags.end() && value_at<uint8_t>(process, address->second) == 1;
+	}
+
+	// Nothing unless the cache holds that method now, and calls still enter it.
+	std::optional<HotspotBlob> method_of(const Process &process, const CodeUnit &function)
+	{
+		cache->reload(process);
+		const auto blob = cache->blob_holding(process, function.start);
+		const bool same = blob && blob->entry == function.start + function.entry &&
+				  cache->name_of(process, *blob) == function.name;
+		return same ? blob : std::nullopt;
+	}
+
+	bool found = false;
+	std::optional<HotspotCache> cache;
+	std::map<std::string, uint64_t> flags; // the addresses of their values
+};
+
+// Whether a CompileCommand, such as dontinline,org/demo/*.hot or dontinline,*Hot::h*,
+// covers the method. One that gives a signature may not, so it is passed over.
+bool forbids_inlining(const LaunchSettings &settings, const std::string &method)
+{
+	const size_t dot = method.rfind('.');
+	for (std::string_view word :
+	     settings.options({"JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"})) {
+		if (!consume(word, "-XX:CompileCommand=dontinline,"))
+			continue;
+		const size_t separator = contains(word, "::") ? word.find("::") : word.rfind('.');
+		if (separator == NOWHERE)
+			continue;
+		std::string holder(word.substr(0, separator));
+		std::replace(holder.begin(), holder.end(), '/', '.');
+		const std::string name(word.substr(separator + (word[separator] == ':' ? 2 : 1)));
+		if (!fnmatch(holder.c_str(), method.substr(0, dot).c_str(), 0) &&
+		    !fnmatch(name.c_str(), method.substr(dot + 1).c_str(), 0))
+			return true;
+	}
+	return false;
+}
 
 class Hotspot final : public Runtime {
 public:
@@ -31,6 +121,45 @@ public:
 	std::string how_to_publish() const override
 	{
 		return "this JVM names its code only when you run jcmd PID Compiler.perfmap";
+	}
+
+	Result<bool> is_alive(const ProcessCode &code, const CodeUnit &function) const override
+	{
+		Jvm &jvm = code.cached<Jvm>();
+		if (!jvm.found)
+			return true;
+		if (!jvm.cache)
+			return fail(
+				"this JVM's code cache cannot be read, and its own list has dead methods and entries that calls skip");
+		return jvm.method_of(code.process(), function).has_value();
+	}
+
+	Caveats caveats(const ProcessCode &code, const CodeUnit &function, bool) const override
+	{
+		const Process &process = code.process();
+		Jvm &jvm = code.cached<Jvm>();
+		if (!jvm.cache)
+			return {};
+		const std::string method = plain_names(function.name)[FULL_NAME];
+		Caveats caveats;
+		if (jvm.flag(process, "UseInterpreter"))
+			caveats.push_back({"HotSpot may interpret calls", ADVICE});
+		const auto blob = jvm.method_of(process, function);
+		// Without -XX:+Inline, the server compiler still inlines getters and setters.
+		const bool inlines =
+			jvm.flag(process, "Inline") ||
+			(blob && jvm.cache->bytecode_size(process, *blob) <= MAX_ACCESSOR_BYTES);
+		if (inlines && !forbids_inlining(code.cached<LaunchSettings>(), method))
+			caveats.push_back({"HotSpot may inline it", ADVICE});
+		if (blob && jvm.cache->is_intrinsic(process, *blob))
+			caveats.push_back(
+				{"HotSpot replaces calls of " + method + " with an intrinsic", {}});
+		return caveats;
+	}
+
+	bool keeps_frame_pointers(const ProcessCode &code) const override
+	{
+		return code.cached<Jvm>().flag(code.process(), "PreserveFramePointer");
 	}
 
 	Names plain_names(std::string_view name) const override

@@ -61,10 +61,16 @@ const std::string &HotspotCache::label_at(const Process &process, uint64_t addre
 std::optional<HotspotBlob> HotspotCache::parse(const Process &process, uint64_t block,
 					       std::string_view header)
 {
+	// A narrower field is in the low bytes.
 	const auto field = [&](uint64_t offset) {
 		return value_in<uint64_t>(header, layout_.block_header_bytes + offset).value_or(0);
 	};
-	const Range code{field(layout_.blob_code_start), field(layout_.blob_code_end)};
+	const auto bound = [&](uint64_t offset) {
+		return layout_.has_offsets
+			       ? block + layout_.block_header_bytes + uint32_t(field(offset))
+			       : field(offset);
+	};
+	const Range code{bound(layout_.blob_code_start), bound(layout_.blob_code_end)};
 	if (!value_in<uint8_t>(header, layout_.block_used).value_or(0) || code.start <= block ||
 	    code.end <= code.start || code.end > extent_.end)
 		return std::nullopt;
@@ -77,7 +83,9 @@ std::optional<HotspotBlob> HotspotCache::parse(const Process &process, uint64_t 
 
 	const auto state = int8_t(field(layout_.nmethod_state));
 	const uint64_t method = field(layout_.nmethod_method);
-	const uint64_t entry = field(layout_.nmethod_verified_entry);
+	uint64_t entry = field(layout_.nmethod_verified_entry);
+	if (layout_.has_offsets)
+		entry = code.start + uint16_t(entry);
 	if (state < IN_USE || state > NOT_ENTRANT || !method || !code.holds(entry))
 		return std::nullopt;
 	const bool callable =
@@ -143,6 +151,17 @@ std::string HotspotCache::symbol_at(const Process &process, uint64_t pointer) co
 		value_at<uint16_t>(process, symbol + layout_.symbol_length).value_or(0);
 	const uint64_t text = symbol + layout_.symbol_text;
 	return process.read({text, text + length});
+}
+
+bool HotspotCache::is_intrinsic(const Process &process, const HotspotBlob &blob) const
+{
+	return value_at<uint16_t>(process, blob.method + layout_.method_intrinsic) != 0;
+}
+
+uint64_t HotspotCache::bytecode_size(const Process &process, const HotspotBlob &blob) const
+{
+	const uint64_t method = word_at(process, blob.method + layout_.method_constant_part);
+	return value_at<uint16_t>(process, method + layout_.method_bytecode_size).value_or(0);
 }
 
 std::string HotspotCache::name_of(const Process &process, const HotspotBlob &blob)

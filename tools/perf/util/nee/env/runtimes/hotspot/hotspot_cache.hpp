@@ -32,6 +32,9 @@ public:
 	std::optional<HotspotBlob> blob_in(const Process &process, uint64_t block);
 	std::optional<HotspotBlob> blob_holding(const Process &process, uint64_t address);
 	std::string name_of(const Process &process, const HotspotBlob &blob);
+	// For a method. The compilers replace calls of an intrinsic with code of their own.
+	bool is_intrinsic(const Process &process, const HotspotBlob &blob) const;
+	uint64_t bytecode_size(const Process &process, const HotspotBlob &blob) const;
 
 private:
 	struct Heap : Range {
@@ -39,7 +42,11 @@ private:
 		unsigned segment_shift;
 	};
 
-	uint64_t header_bytes() const { return layout_.block_header_bytes + layout_.nmethod_bytes; }
+	// With room to read the last field as a word.
+	uint64_t header_bytes() const
+	{
+		return layout_.block_header_bytes + layout_.nmethod_bytes + sizeof(uint64_t);
+	}
 	std::optional<HotspotBlob> parse(const Process &process, uint64_t block,
 					 std::string_view header);
 	const std::string &label_at(const Process &process, uint64_t address);

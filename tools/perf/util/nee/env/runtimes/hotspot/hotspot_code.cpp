@@ -2,9 +2,9 @@
 #include "nee/env/runtimes/hotspot/hotspot_code.hpp"
 
 #include <algorithm>
-#include <asm/perf_regs.h>
 #include <cerrno>
 
+#include "nee/arch/x86_64/registers.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/generated_code.hpp"
 #include "nee/env/runtimes/hotspot/hotspot_cache.hpp"
@@ -17,7 +17,8 @@ constexpr std::string_view LOAD_PROBE = "hotspot:compiled__method__load";
 constexpr size_t CODE_ARGUMENT = 6;
 // The probe fires when other threads can call the method already. This, which
 // only an unstripped libjvm names, is what lets them.
-constexpr std::string_view SET_CODE = "_ZN6Method8set_codeERK12methodHandleP14CompiledMethod";
+constexpr std::string_view SET_CODE[] = {"_ZN6Method8set_codeERK12methodHandleP14CompiledMethod",
+					 "_ZN6Method8set_codeERK12methodHandleP7nmethod"};
 
 // Walks of the cache rest this many times as long as they take.
 constexpr uint64_t REST_FACTOR = 5, HOOKED_REST_FACTOR = 100;
@@ -113,17 +114,18 @@ private:
 	{
 		std::vector<Hook> hooks = setup_->hooks ? load_hooks(*image_) : std::vector<Hook>();
 		hooked_ = !hooks.empty();
-		set_code_ = hooked_ && setup_->names_probed
-				    ? address_of(*image_, SET_CODE).value_or(0)
-				    : 0;
-		if (set_code_)
-			hooks.push_back(
-				{set_code_,
-				 0,
-				 {{LWFP_OP_REG, 0, PERF_REG_X86_SI}, {LWFP_OP_EMIT, 0, 0}}});
 		for (const Hook &hook : hooks) {
 			hooks_.push_back(hook.address);
 			hooked_ &= setup_->add_hook(process, hook);
+		}
+		const Expression new_method{{LWFP_OP_REG, 0, arch::ARGUMENT_REGISTERS[1]},
+					    {LWFP_OP_EMIT, 0, 0}};
+		for (const std::string_view name : SET_CODE) {
+			const auto address = setup_->hooks && setup_->names_probed
+						     ? address_of(*image_, name)
+						     : std::nullopt;
+			if (address && setup_->add_hook(process, {*address, 0, new_method}))
+				hooks_.push_back(set_code_ = *address);
 		}
 	}
 
@@ -145,7 +147,7 @@ private:
 			cache_.emplace(*layout);
 		} else if (layout.error().code != EAGAIN) {
 			findings.warnings.push_back(format(
-				"cannot read the code cache of %s, as %s; run jcmd PID Compiler.perfmap to name its code",
+				"cannot read the code cache of %s, as %s; jcmd PID Compiler.perfmap names its samples",
 				source_->path.c_str(), layout.error().message.c_str()));
 			const CodeRef image = image_;
 			close(process, findings);
@@ -159,11 +161,12 @@ private:
 	{
 		const uint64_t start = monotonic_ns();
 		const size_t before = findings.changes.size();
-		const bool with_methods = std::exchange(missed_, false) || !hooked_;
+		const bool missed = std::exchange(missed_, false);
 		walks_++;
 		cache_->reload(process);
 		for (const HotspotBlob &blob : cache_->blobs(process)) {
-			if (with_methods || !blob.method || is_known(blob))
+			const bool has_hook = blob.method && (hooked_ || (set_code_ && blob.entry));
+			if (missed || !has_hook || is_known(blob))
 				note(process, blob, false, findings);
 		}
 		for (auto next = known_.begin(); next != known_.end();) {
@@ -188,11 +191,13 @@ private:
 		active_ = false;
 	}
 
+	// The interpreter is made in a large blob, whose unused end is then given back.
 	bool is_known(const HotspotBlob &blob) const
 	{
 		const auto known = known_.find(blob.block);
 		return known != known_.end() && known->second.id == blob.id &&
-		       known->second.unit->start == blob.start;
+		       known->second.unit->start == blob.start &&
+		       known->second.unit->end == blob.end;
 	}
 
 	// A method that is no longer entered keeps its name for the frames that remain in it.

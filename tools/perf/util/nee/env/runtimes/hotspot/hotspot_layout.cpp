@@ -19,6 +19,7 @@ using Layout = HotspotLayout;
 constexpr struct {
 	const char *name;
 	uint64_t Layout::*member;
+	const char *newer_name = nullptr; // where the layout has offsets
 } WANTED[] = {
 	{"CodeCache::_heaps", &Layout::heaps},
 	{"GrowableArrayBase::_len", &Layout::array_length},
@@ -33,18 +34,26 @@ constexpr struct {
 	{"HeapBlock::Header::_used", &Layout::block_used},
 	{"HeapBlock", &Layout::block_header_bytes},
 	{"CodeBlob::_name", &Layout::blob_name},
-	{"CodeBlob::_code_begin", &Layout::blob_code_start},
-	{"CodeBlob::_code_end", &Layout::blob_code_end},
-	{"CompiledMethod::_method", &Layout::nmethod_method},
+	{"CodeBlob::_code_begin", &Layout::blob_code_start, "CodeBlob::_code_offset"},
+	{"CodeBlob::_code_end", &Layout::blob_code_end, "CodeBlob::_data_offset"},
+	{"CompiledMethod::_method", &Layout::nmethod_method, "nmethod::_method"},
 	{"nmethod::_state", &Layout::nmethod_state},
 	{"nmethod::_compile_id", &Layout::nmethod_id},
 	{"nmethod::_entry_bci", &Layout::nmethod_bytecode_index},
-	{"nmethod::_verified_entry_point", &Layout::nmethod_verified_entry},
+	{"nmethod::_verified_entry_point", &Layout::nmethod_verified_entry,
+	 "nmethod::_verified_entry_offset"},
 	{"nmethod", &Layout::nmethod_bytes},
 	{"Method::_constMethod", &Layout::method_constant_part},
 	{"ConstMethod::_constants", &Layout::method_pool},
 	{"ConstMethod::_name_index", &Layout::method_name_index},
 	{"ConstMethod::_signature_index", &Layout::method_descriptor_index},
+	{"Method::_intrinsic_id", &Layout::method_intrinsic},
+	{"ConstMethod::_code_size", &Layout::method_bytecode_size},
+	{"JVMFlag::flags", &Layout::flags},
+	{"JVMFlag::numFlags", &Layout::flag_count},
+	{"JVMFlag::_name", &Layout::flag_name},
+	{"JVMFlag::_addr", &Layout::flag_value},
+	{"JVMFlag", &Layout::flag_bytes},
 	{"ConstantPool::_pool_holder", &Layout::pool_holder},
 	{"ConstantPool", &Layout::pool_header_bytes},
 	{"Klass::_name", &Layout::class_name},
@@ -112,10 +121,13 @@ Result<HotspotLayout> HotspotTables::read(const Process &process) const
 	read_table(process, "Struct", facts);
 
 	HotspotLayout layout;
-	for (const auto &[name, member] : WANTED) {
+	layout.has_offsets = facts.count("nmethod::_verified_entry_offset");
+	for (const auto &[older_name, member, newer_name] : WANTED) {
+		const char *name = layout.has_offsets && newer_name ? newer_name : older_name;
 		const auto fact = facts.find(name);
-		if (fact == facts.end() ||
-		    (member != &Layout::heaps && fact->second > MAX_TYPE_BYTES))
+		const bool is_address = member == &Layout::heaps || member == &Layout::flags ||
+					member == &Layout::flag_count;
+		if (fact == facts.end() || (!is_address && fact->second > MAX_TYPE_BYTES))
 			return fail("it has no %s", name);
 		layout.*member = fact->second;
 	}

@@ -16,10 +16,15 @@ struct HotspotLayout {
 	uint64_t heap_memory, heap_segment_map, heap_segment_shift;
 	uint64_t space_low, space_high, space_limit;
 	uint64_t block_segments, block_used, block_header_bytes;
+	// From JDK 23 the code's bounds and entry are stored as offsets, not as addresses.
+	bool has_offsets;
 	uint64_t blob_name, blob_code_start, blob_code_end;
 	uint64_t nmethod_method, nmethod_state, nmethod_id, nmethod_bytecode_index;
 	uint64_t nmethod_verified_entry, nmethod_bytes;
 	uint64_t method_constant_part, method_pool, method_name_index, method_descriptor_index;
+	uint64_t method_intrinsic, method_bytecode_size;
+	uint64_t flags, flag_count; // the addresses of these variables
+	uint64_t flag_name, flag_value, flag_bytes;
 	uint64_t pool_holder, pool_header_bytes, class_name, symbol_length, symbol_text;
 };
 

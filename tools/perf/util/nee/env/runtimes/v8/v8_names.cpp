@@ -14,9 +14,8 @@ Kind take_tier(std::string_view &name)
 {
 	if (consume(name, "^"))
 		return Kind::Baseline;
-	// From node 24, code that is entered in a loop has an o before its tier, and code
-	// that is specialised to a context has a ' after it.
-	for (const char *mark : {"*", "+", "o*", "o+"}) {
+	// Code that is specialised to a context has a ' after its tier from node 24.
+	for (const char *mark : {"*", "+"}) {
 		if (consume(name, mark)) {
 			consume(name, "'");
 			return Kind::Optimised;
@@ -45,14 +44,26 @@ V8Name function_name(std::string_view name)
 
 } // namespace
 
+std::string_view V8Name::script() const
+{
+	std::string_view place = trim(text.substr(function.size()));
+	place = place.substr(0, place.rfind(':'));
+	return place.substr(0, place.rfind(':'));
+}
+
 std::optional<V8Name> parse_v8_name(std::string_view name)
 {
 	if (consume(name, "JS:") || consume(name, "LazyCompile:") || consume(name, "Function:"))
 		return function_name(name);
 	if (consume(name, "Builtin:"))
 		return V8Name{Kind::Builtin, name, name};
-	for (const char *prefix :
-	     {"RegExp:", "RegExp.", "BytecodeHandler:", "Handler:", "Stub:", "Eval:", "Script:"}) {
+	if (consume(name, "BytecodeHandler:"))
+		return V8Name{Kind::Builtin, name, {}};
+	if ((consume(name, "Eval:") || consume(name, "Script:")) && !starts_with(name, ":")) {
+		const Kind kind = take_tier(name);
+		return V8Name{kind, name, {}, true};
+	}
+	for (const char *prefix : {"RegExp:", "RegExp.", "Handler:", "Stub:"}) {
 		if (consume(name, prefix) && !starts_with(name, ":"))
 			return V8Name{Kind::Other, name, {}};
 	}

@@ -16,14 +16,17 @@ struct V8Name {
 		Optimised,    // Maglev's, marked +, or TurboFan's, marked *
 		WasmBaseline, // Liftoff's
 		WasmOptimised,
-		Builtin,
-		Other // a regular expression, a script's top level, or a stub
+		Builtin, // in node's own file, and never freed
+		Other	 // a regular expression or a stub
 	};
 
 	Kind kind{Kind::Other};
 	std::string_view text;	   // without the prefix and the tier
 	std::string_view function; // the start of that; empty if it is anonymous
+	bool is_script = false;	   // the top level of a script, and no function
 
+	// The path or URL of its source; empty if there is none.
+	std::string_view script() const;
 	bool is_wasm() const { return kind == Kind::WasmBaseline || kind == Kind::WasmOptimised; }
 };
 

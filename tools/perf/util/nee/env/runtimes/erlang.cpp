@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Erlang's BeamAsm. It compiles each module whole as it loads it, inlines nothing and
+ * has no interpreter, so every call of a function, a tail call too, enters its code.
+ */
+#include "nee/base/text.hpp"
+#include "nee/env/runtimes/known_runtimes.hpp"
+
+namespace nee {
+namespace {
+
+class Erlang final : public Runtime {
+public:
+	// "$shop:score/1", or shared code such as "$global::apply_fun_shared"
+	bool recognises(std::string_view name) const override
+	{
+		return starts_with(name, "$") && contains(name, ":") &&
+		       (contains(name, "/") || contains(name, "::"));
+	}
+
+	std::vector<std::string_view> files() const override { return {"beam"}; }
+	bool follows_c_abi() const override { return false; }
+	bool lists_code_before_use() const override { return true; }
+
+	std::string how_to_publish() const override
+	{
+		return "Erlang names its code only with +JPperf map";
+	}
+
+	// These lie among the code, but hold data.
+	void review(CodeUnit &function, ListingHistory &) const override
+	{
+		for (const char *suffix : {"-CodeInfoPrologue", "::codeHeader", "::codeFooter"})
+			function.callable &= !ends_with(function.name, suffix);
+	}
+
+	Names plain_names(std::string_view name) const override
+	{
+		consume(name, "$");
+		if (contains(name, "::"))
+			return {std::string(name)};
+		const std::string_view local = name.substr(name.find(':') + 1);
+		return {std::string(name), std::string(name.substr(0, name.rfind('/'))),
+			std::string(local), std::string(local.substr(0, local.rfind('/')))};
+	}
+
+	Result<Exits> exits(const ProcessCode &, const CodeUnit &) const override
+	{
+		return fail(
+			"Erlang's processes change threads and move their stacks, so calls cannot be paired");
+	}
+};
+
+} // namespace
+
+const Runtime &erlang_runtime()
+{
+	static const Erlang runtime;
+	return runtime;
+}
+
+} // namespace nee

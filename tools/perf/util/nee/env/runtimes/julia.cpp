@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Julia compiles a function through LLVM, once for each set of argument types.
+ */
+#include "nee/base/text.hpp"
+#include "nee/env/runtimes/known_runtimes.hpp"
+#include "nee/env/runtimes/launch_settings.hpp"
+
+namespace nee {
+namespace {
+
+// The function's name, from "julia_score_123"; empty if that is not its form.
+std::string_view name_after(std::string_view prefix, std::string_view name)
+{
+	const size_t serial = name.rfind('_');
+	if (!starts_with(name, prefix) || serial < prefix.size() || serial + 1 == name.size() ||
+	    !isdigit(uint8_t(name[serial + 1])))
+		return {};
+	return name.substr(prefix.size(), serial - prefix.size());
+}
+
+// The second and third take their arguments boxed. A jfptr_ only unboxes them for the first.
+std::string_view body_name(std::string_view name)
+{
+	for (const char *prefix : {"julia_", "japi1_", "japi3_"}) {
+		if (const std::string_view found = name_after(prefix, name); !found.empty())
+			return found;
+	}
+	return {};
+}
+
+class Julia final : public Runtime {
+public:
+	bool recognises(std::string_view name) const override { return !body_name(name).empty(); }
+	std::vector<std::string_view> files() const override { return {"libjulia"}; }
+	bool follows_c_abi() const override { return false; }
+
+	std::string how_to_publish() const override
+	{
+		return "Julia names its code only with ENABLE_GDBLISTENER=1";
+	}
+
+	Caveats caveats(const ProcessCode &code, const CodeUnit &, bool) const override
+	{
+		if (code.cached<LaunchSettings>().has_option("--inline=no"))
+			return {};
+		return {{"Julia may inline it", "for an exact count pass julia --inline=no"}};
+	}
+
+	Names plain_names(std::string_view name) const override
+	{
+		return {std::string(body_name(name))};
+	}
+};
+
+} // namespace
+
+const Runtime &julia_runtime()
+{
+	static const Julia runtime;
+	return runtime;
+}
+
+} // namespace nee
