@@ -148,6 +148,24 @@ Fit NamePattern::fit_function(std::string_view symbol, Namer namer) const
 	return fit;
 }
 
+std::string NamePattern::last_word() const
+{
+	if (const size_t at = name_.find("operator"); at != name_.npos)
+		return std::string(words_of(std::string_view(name_).substr(at)).front());
+	// What is in brackets is parameters, template arguments or a receiver.
+	std::string outside;
+	int depth = 0;
+	for (const char letter : name_.substr(0, name_.find('@'))) {
+		depth += contains("(<[{", {&letter, 1});
+		outside += depth ? ' ' : letter;
+		depth -= depth && contains(")>]}", {&letter, 1});
+	}
+	std::vector<std::string_view> words = words_of(outside);
+	while (!words.empty() && (words.back() == "const" || words.back() == "volatile"))
+		words.pop_back();
+	return words.empty() ? "" : std::string(words.back());
+}
+
 bool NamePattern::covers(std::string_view text) const
 {
 	return glob_ && !fnmatch(name_.c_str(), std::string(text).c_str(), 0);

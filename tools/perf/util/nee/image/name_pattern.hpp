@@ -40,10 +40,11 @@ public:
 	// Whether it is a glob that the text itself fits.
 	bool covers(std::string_view text) const;
 
-	const std::string &text() const { return name_; }
 	bool is_glob() const { return glob_; }
 	// Part of every symbol that fits, even mangled, so that most need no demangling.
 	const std::string &key() const { return key_; }
+	// The identifier that DWARF names a function by: `put` in box<int>::put(char).
+	std::string last_word() const;
 
 private:
 	std::string name_;

@@ -26,7 +26,7 @@ struct SiteRole {
 	bool entry = false;
 	bool exit = false;
 	bool tail_call = false; // an exit by a jump, so the result is still to come
-	bool loop = false;	// no exit, but a jump back to the entry
+	bool loop = false;	// no exit, but a jump to an entry at which the same call goes on
 	StackLevel level = StackLevel::Same;
 };
 
@@ -72,7 +72,9 @@ private:
 	std::string path_;
 };
 
-// For elwfp:NAME.
+// For elwfp:0xADDRESS@IMAGE.
+std::unique_ptr<Locator> locate_by_address(const ProbeSpec &spec);
+// For elwfp:NAME, and for the above.
 std::unique_ptr<Locator> locate_by_name(const EventSpec &event);
 // For usdt:PROVIDER:NAME.
 std::unique_ptr<Locator> locate_usdt(const EventSpec &event);

@@ -1,26 +1,65 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * elwfp:NAME. In a file, NamedFunctions finds all that takes calls of the name, and each of
+ * those is a match. A generated function is one match, whose Runtime knows its entry and exits.
+ * What depends on the process is decided here: the implementation that an IFUNC chose, and
+ * whether a name without its namespace means something else in another file.
+ */
 #include <algorithm>
 #include <map>
 
 #include "nee/base/text.hpp"
-#include "nee/env/runtimes/runtime.hpp"
+#include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/image/dwarf/parameters.hpp"
-#include "nee/image/flow/exits.hpp"
 #include "nee/probe/boundary.hpp"
-#include "nee/probe/locator.hpp"
+#include "nee/probe/call_sites.hpp"
+#include "nee/probe/ifunc_choice.hpp"
 
 namespace nee {
 namespace {
 
 constexpr size_t SHORTEST_BARE_ADDRESS = 5;
-constexpr const char *GO_RESTARTS =
-	"Go starts a function again after it grows its stack or yields there, and that is another hit; stat --latency counts each call once";
+
+// The program itself, or an image that it loads, as opposed to a library.
+bool is_own(const CodeSource &source)
+{
+	return !source.mapped_file || source.elf->is_program();
+}
+
+bool is_system_library(const CodeSource &source)
+{
+	return !is_own(source) &&
+	       (starts_with(source.path, "/usr/lib") || starts_with(source.path, "/lib"));
+}
+
+// Its own functions are named like those of the programs that it runs: parse, add, run.
+bool holds_runtime(const CodeSource &source)
+{
+	for (const Runtime *runtime : known_runtimes()) {
+		for (const std::string_view file : runtime->files()) {
+			std::string_view name = base_name(source.path);
+			if (consume(name, file) && (name.empty() || !isalpha(uint8_t(name[0]))))
+				return true;
+		}
+	}
+	return false;
+}
+
+Plan plan_at(uint64_t address, bool entry)
+{
+	SitePlan site;
+	site.address = address;
+	site.role.entry = entry;
+	return {{site}, {}};
+}
 
 class NameLocator final : public Locator {
 public:
 	explicit NameLocator(const EventSpec &event)
 		: spec_(*event.probe), pattern_(spec_.name, spec_.literal), image_(spec_.image),
-		  both_ends_(event.detail == Detail::Calls)
+		  both_ends_(event.detail == Detail::Calls),
+		  with_exits_(both_ends_ || spec_.at_return),
+		  at_offset_(spec_.at_offset && !with_exits_)
 	{
 	}
 
@@ -29,25 +68,17 @@ public:
 		std::vector<Match> found;
 		if (!image_.admits(*unit.source))
 			return found;
-
-		const auto &elf = unit.source->elf;
-		if (!elf) {
+		if (!unit.source->elf) {
 			for_each_symbol(unit, [&](const Symbol &symbol) {
-				if (const auto fit = pattern_.fit(symbol, generated_plain_names);
+				if (const Fit fit = pattern_.fit(symbol, generated_plain_names);
 				    fit != Fit::None)
 					found.push_back({symbol, fit});
 			});
 			return found;
 		}
-
-		// A file's symbols are searched once, however many processes load it.
-		const auto [linked, is_new] = linked_matches_.try_emplace(elf);
-		for (size_t index = 0; is_new && index < elf->symbols().size(); index++) {
-			const Symbol &symbol = elf->symbols()[index];
-			if (const auto fit = pattern_.fit(symbol, false); fit != Fit::None)
-				linked->second.push_back({symbol, fit});
-		}
-		for (Match match : linked->second) {
+		const std::vector<NamedFunction> &functions = file_of(*unit.source).list();
+		for (size_t index = 0; index < functions.size(); index++) {
+			Match match{functions[index].symbol, functions[index].fit, index};
 			if (unit.place(match.symbol))
 				found.push_back(match);
 		}
@@ -57,13 +88,16 @@ public:
 	Result<Plan> plan(const ProcessCode &code, const CodeUnit &unit, const Match &match,
 			  bool with_operands) override
 	{
-		auto plan = NEE_TRY(spec_.at_return || both_ends_
-					    ? plan_exits(code.process(), unit, match)
-					    : plan_offset(code.process(), unit, match));
-		if (!with_operands || !unit.source->elf)
-			return plan;
-		for (SitePlan &site : plan.sites)
-			site.operands = operands_at(site, unit, match.symbol);
+		const auto &elf = unit.source->elf;
+		if (elf && means_another(code, *unit.source, match.fit))
+			return Plan();
+		Plan plan = NEE_TRY(at_offset_ ? plan_offset(code.process(), unit, match.symbol)
+				    : elf      ? plan_linked(code, unit, match)
+					       : plan_generated(code, unit));
+		for (SitePlan &site : plan.sites) {
+			if (with_operands && elf)
+				site.operands = operands_at(site, unit, match.symbol);
+		}
 		return plan;
 	}
 
@@ -78,7 +112,8 @@ public:
 				if (!image_.admits(*unit->source))
 					return;
 				for_each_symbol(*unit, [&](const Symbol &symbol) {
-					if (symbol.kind == Symbol::Kind::Code)
+					if (symbol.kind == Symbol::Kind::Code ||
+					    symbol.kind == Symbol::Kind::Indirect)
 						near.consider(symbol,
 							      generated ? generated_plain_names
 									: nullptr);
@@ -89,22 +124,76 @@ public:
 		std::string text = "no code has that name";
 		if (spec_.name.size() >= SHORTEST_BARE_ADDRESS && parse_hex(spec_.name))
 			return text + "; an address starts with 0x";
+		for (const auto &[elf, functions] : files_) {
+			for (const std::string &problem : elf->debug_problems())
+				text += "; " + problem;
+		}
 		if (const std::vector<std::string> names = near.best(); !names.empty())
 			return text + did_you_mean(names);
 		if (has_generated)
 			return text +
 			       "; see perf nee list, or use --wait with -p if it is yet to be compiled";
-		return text +
-		       "; a loaded image needs --image, and generated code a perf map (node --perf-basic-prof)";
+		return text + "; a loaded image needs --image, and generated code a perf map";
 	}
 
 private:
-	Operands operands_at(const SitePlan &site, const CodeUnit &unit, const Symbol &function)
+	// A file is searched once, however many processes load it.
+	NamedFunctions &file_of(const CodeSource &source)
 	{
-		const auto &elf = unit.source->elf;
+		if (const auto known = files_.find(source.elf); known != files_.end())
+			return known->second;
+		const bool chosen = !spec_.image.empty(),
+			   runtime = !chosen && holds_runtime(source);
+		if (chosen || source.elf->is_program())
+			source.elf->download_debug_file();
+
+		using Search = NamedFunctions::Search;
+		const Search search = at_offset_ ? Search::Symbols
+				      : runtime || (!chosen && is_system_library(source))
+					      ? Search::FromSymbols
+					      : Search::Everywhere;
+		return files_
+			.try_emplace(source.elf, *source.elf, pattern_, search,
+				     runtime ? Fit::Plain : Fit::Standard)
+			.first->second;
+	}
+
+	// `write` is not std::ostream::write where a file has, or calls, a function of that very
+	// name. The program's own stage::write yields only if the program itself calls that one.
+	bool means_another(const ProcessCode &code, const CodeSource &source, Fit fit)
+	{
+		if (fit != Fit::Standard && fit != Fit::Unqualified)
+			return false;
+		const auto calls_it = [&](const CodeSource &file) {
+			return spec_.image.empty() &&
+			       !imports_.slots_for(file.elf, spec_.name).empty();
+		};
+		if (is_own(source) && fit == Fit::Unqualified)
+			return calls_it(source);
+		bool found = false;
+		code.for_each([&](const CodeRef &unit) {
+			const CodeSource &other = *unit->source;
+			if (found || !other.elf || !image_.admits(other))
+				return;
+			const Fit theirs = file_of(other).fit();
+			found = theirs > fit || calls_it(other) ||
+				(theirs == Fit::Unqualified && is_own(other));
+		});
+		return found;
+	}
+
+	Operands operands_at(const SitePlan &site, const CodeUnit &unit,
+			     const Symbol &function) const
+	{
+		const ElfImage &elf = *unit.source->elf;
+		if (site.inlined_die)
+			return inlined_parameters_at(elf, unit.bias, site.inlined_die,
+						     site.address);
+		// A site that stands for the entry sees the arguments as the entry does.
 		if (site.role.entry || !site.role.exit)
-			return parameters_.at(elf, unit.bias, function, site.address);
-		Operands result = parameters_.result(elf, unit.bias, function);
+			return parameters_at(elf, unit.bias, function,
+					     site.role.entry ? function.address : site.address);
+		Operands result = result_of(elf, unit.bias, function);
 		for (Operand &part : result) {
 			if (site.role.tail_call)
 				part = {{part.name, part.type, "tail call"}, {}};
@@ -112,116 +201,106 @@ private:
 		return result;
 	}
 
-	// C that is linked into a Go program has no package.
-	bool is_go(const CodeUnit &unit, const Symbol &function)
+	Result<Plan> plan_offset(const Process &process, const CodeUnit &unit,
+				 const Symbol &symbol) const
 	{
-		const auto &elf = unit.source->elf;
-		if (!elf || !contains(function.name, "."))
-			return false;
-		const auto [known, is_new] = go_programs_.try_emplace(elf);
-		if (is_new)
-			known->second = std::any_of(elf->symbols().begin(), elf->symbols().end(),
-						    [](const Symbol &symbol) {
-							    return symbol.name == "runtime.etext";
-						    });
-		return known->second;
+		if (symbol.kind == Symbol::Kind::Indirect)
+			return fail(
+				"it is an IFUNC, which has no instructions of its own; leave out the +OFFSET");
+		NEE_CHECK(check_offset(process, unit, symbol, spec_.offset));
+		return plan_at(symbol.address + spec_.offset, !spec_.offset);
 	}
 
-	Result<Plan> plan_offset(const Process &process, const CodeUnit &unit, const Match &match)
+	Result<Plan> plan_generated(const ProcessCode &code, const CodeUnit &unit) const
 	{
-		NEE_CHECK(check_offset(process, unit, match.symbol, spec_.offset));
-		SitePlan site;
-		site.address = match.symbol.address + spec_.offset;
-		site.role.entry = !spec_.offset;
-		if (site.role.entry && is_go(unit, match.symbol))
-			return Plan{{site}, {GO_RESTARTS}};
-		return Plan{{site}, {}};
-	}
-
-	// Addresses in the result are less than the process's by `bias`.
-	Result<Exits> exits_of(const Process &process, const CodeUnit &unit, const Symbol &symbol,
-			       uint64_t &bias)
-	{
-		const auto &elf = unit.source->elf;
-		const uint64_t linked = symbol.address - unit.bias;
-		if (!elf || elf->bytes_at({linked, linked + 1}).empty()) {
-			const auto read = [&](const Range &range) { return process.read(range); };
-			return find_exits(*map_generated_code(read),
-					  {symbol.address, symbol.address + symbol.size});
+		const Runtime &runtime = runtime_of(unit);
+		std::optional<SitePlan> entry;
+		if (!spec_.at_return) {
+			const CallEntry found = NEE_TRY(runtime.entry(code, unit));
+			entry = plan_at(found.address, true).sites.front();
+			entry->stack_position = found.stack_position;
 		}
-		std::unique_ptr<CodeMap> &map = maps_[elf];
-		if (!map)
-			map = map_image(*elf);
-		bias = unit.bias;
-		return find_exits(*map, {linked, linked + symbol.size});
+		if (!with_exits_)
+			return Plan{{*entry}, {}};
+		return plan_exits(unit.name, NEE_TRY(runtime.exits(code, unit)), entry);
 	}
 
-	Result<Plan> plan_exits(const Process &process, const CodeUnit &unit, const Match &match)
+	Result<Plan> plan_linked(const ProcessCode &code, const CodeUnit &unit, const Match &match)
 	{
-		const Symbol &symbol = match.symbol;
-		if (CodePart{{}, symbol.name}.is_cold()) {
+		NamedFunctions &file = file_of(*unit.source);
+		NamedFunction function = file.list()[match.index];
+		if (function.symbol.kind == Symbol::Kind::Indirect)
+			return plan_unlisted(code, unit, function);
+		if (function.inlined_die && with_exits_)
+			function.problem =
+				function.inexact.front() + ", where it has no exits to probe";
+		if (with_exits_ && CodePart{{}, function.symbol.name}.is_cold() &&
+		    function.verbatim) {
 			if (match.fit == Fit::Glob)
 				return Plan();
 			return fail(
 				"it is a cold part, whose exits are probed with its function's");
 		}
-		uint64_t bias = 0;
-		const auto exits = NEE_TRY(exits_of(process, unit, symbol, bias));
+		if (!function.problem.empty() && !file.has_out_of_line())
+			return Error{function.problem};
+		if (!function.problem.empty())
+			return Plan{{}, {}, {function.problem}};
 
-		Plan plan{};
-		bool ends = false;
-		for (const Exit &exit : exits.list) {
-			const bool loop = exit.kind == Exit::Kind::Loop;
-			ends |= !loop;
-			if (loop && !both_ends_)
-				continue;
-			SitePlan &site = plan.sites.emplace_back();
-			site.address = exit.address + bias;
-			site.role = {false, !loop, exit.kind == Exit::Kind::TailCall, loop,
-				     exit.level};
-			site.condition = exit.condition;
+		// Until the process has chosen, every implementation is probed.
+		uint64_t slot = 0;
+		if (function.resolver) {
+			const Ifunc &ifunc = file.ifunc(function.resolver);
+			const auto chosen = chosen_implementation(code, unit, function.symbol.name,
+								  ifunc, imports_);
+			if (chosen && *chosen != match.symbol.address)
+				return Plan();
+			slot = chosen ? 0 : ifunc.slot;
+			if (chosen)
+				function.handovers.clear();
 		}
-		if (!ends && exits.doubt.empty())
-			return fail("it never returns");
-		if (!ends)
-			return fail("no exit was found: %s", exits.doubt.c_str());
-		if (!exits.doubt.empty())
-			plan.doubts.push_back(
-				std::string(symbol.name) +
-				" may have exits that were not found: " + exits.doubt);
-		if (both_ends_)
-			add_entry(plan, symbol.address);
+		Plan plan = NEE_TRY(with_exits_ ? plan_returns(file, function, slot, both_ends_)
+						: plan_calls(file, function, slot));
 		for (SitePlan &site : plan.sites)
-			site.stack_position = exits.stack_position;
+			site.address += unit.bias;
 		return plan;
 	}
 
-	// It is armed last, so that a call that is seen to begin is seen to end.
-	static void add_entry(Plan &plan, uint64_t address)
+	// For an IFUNC whose choice may be none of the implementations that its resolver shows.
+	Result<Plan> plan_unlisted(const ProcessCode &code, const CodeUnit &unit,
+				   const NamedFunction &resolver)
 	{
-		auto site =
-			std::find_if(plan.sites.begin(), plan.sites.end(),
-				     [&](const SitePlan &exit) { return exit.address == address; });
-		SitePlan &entry = site == plan.sites.end() ? plan.sites.emplace_back() : *site;
-		entry.address = address;
-		entry.role.entry = true;
-		entry.condition.clear();
+		const Ifunc &ifunc = file_of(*unit.source).ifunc(resolver.symbol.address);
+		const std::vector<uint64_t> &listed = ifunc.implementations;
+		const auto chosen =
+			chosen_implementation(code, unit, resolver.symbol.name, ifunc, imports_);
+		if (chosen ? std::count(listed.begin(), listed.end(), *chosen - unit.bias)
+			   : !listed.empty())
+			return Plan();
+		if (resolver.fit == Fit::Glob)
+			return Plan{{}, {}, {"the IFUNC " + resolver.name + " was left out"}};
+		if (!chosen)
+			return fail(
+				"it is an IFUNC whose choice is not known before it runs; attach with -p");
+		if (with_exits_)
+			return fail(
+				"it is an IFUNC, and the exits of the code that it chose are not known");
+		return plan_at(*chosen, true);
 	}
 
-	ProbeSpec spec_;
-	NamePattern pattern_;
-	ImageChoice image_;
-	bool both_ends_;
-	Parameters parameters_;
-	std::map<std::shared_ptr<const ElfImage>, std::unique_ptr<CodeMap>> maps_;
-	std::map<std::shared_ptr<const ElfImage>, std::vector<Match>> linked_matches_;
-	std::map<std::shared_ptr<const ElfImage>, bool> go_programs_;
+	const ProbeSpec spec_;
+	const NamePattern pattern_;
+	const ImageChoice image_;
+	const bool both_ends_, with_exits_, at_offset_;
+	std::map<std::shared_ptr<const ElfImage>, NamedFunctions> files_;
+	Imports imports_;
 };
 
 } // namespace
 
 std::unique_ptr<Locator> locate_by_name(const EventSpec &event)
 {
+	if (event.probe->address)
+		return locate_by_address(*event.probe);
 	return std::make_unique<NameLocator>(event);
 }
 

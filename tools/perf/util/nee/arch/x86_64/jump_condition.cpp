@@ -44,6 +44,15 @@ void push_target(Expression &code, const Place &target)
 	push(code, LWFP_OP_LOAD, sizeof(uint64_t));
 }
 
+// Compares the word at the address on the stack with `target`, wherever the code is loaded.
+void compare_pointer(Expression &code, lwfp_op comparison, uint64_t site, uint64_t target)
+{
+	push(code, LWFP_OP_LOAD, sizeof(uint64_t));
+	push(code, LWFP_OP_REG, PERF_REG_X86_IP);
+	push(code, LWFP_OP_SUB);
+	apply(code, comparison, target - site);
+}
+
 } // namespace
 
 Expression jump_is_taken(const Step &branch)
@@ -80,6 +89,38 @@ Expression jump_lands_outside(const Step &jump, const std::vector<Range> &ranges
 		if (&range != &ranges.front())
 			push(code, LWFP_OP_LAND);
 	}
+	return code;
+}
+
+Expression slot_holds(uint64_t site, uint64_t slot, uint64_t target)
+{
+	Expression code;
+	push(code, LWFP_OP_REG, PERF_REG_X86_IP);
+	apply(code, LWFP_OP_ADD, slot - site);
+	compare_pointer(code, LWFP_OP_EQ, site, target);
+	return code;
+}
+
+Expression does_not_return_to(uint64_t site, uint64_t target)
+{
+	Expression code;
+	push(code, LWFP_OP_REG, PERF_REG_X86_SP);
+	compare_pointer(code, LWFP_OP_NE, site, target);
+	return code;
+}
+
+Expression position_in_goroutine()
+{
+	constexpr uint64_t GOROUTINE = PERF_REG_X86_R14, STACK_TOP_OFFSET = 8, SPREAD_BITS = 22;
+	Expression code;
+	push(code, LWFP_OP_REG, GOROUTINE);
+	apply(code, LWFP_OP_SHL, SPREAD_BITS);
+	push(code, LWFP_OP_REG, PERF_REG_X86_SP);
+	push(code, LWFP_OP_ADD);
+	push(code, LWFP_OP_REG, GOROUTINE);
+	apply(code, LWFP_OP_ADD, STACK_TOP_OFFSET);
+	push(code, LWFP_OP_LOAD, sizeof(uint64_t));
+	push(code, LWFP_OP_SUB);
 	return code;
 }
 

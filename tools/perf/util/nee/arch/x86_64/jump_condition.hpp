@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "nee/arch/x86_64/decoder.hpp"
+#include "nee/base/range.hpp"
 #include "nee/expr/operand.hpp"
-#include "nee/image/elf.hpp"
 
 namespace nee {
 
@@ -16,6 +16,17 @@ namespace nee {
 Expression jump_is_taken(const Step &branch);
 // An indirect jump is about to land in none of the ranges.
 Expression jump_lands_outside(const Step &jump, const std::vector<Range> &ranges);
+
+// These are for a site at the linked address `site`, and take other linked addresses.
+
+// The word at `slot` points to `target`.
+Expression slot_holds(uint64_t site, uint64_t slot, uint64_t target);
+// Where the function has no frame: its return address is not `target`.
+Expression does_not_return_to(uint64_t site, uint64_t target);
+
+// What stands for the stack pointer in Go, which moves a stack to grow it: the goroutine, and
+// the depth in its stack.
+Expression position_in_goroutine();
 
 } // namespace nee
 

@@ -115,16 +115,6 @@ private:
 
 } // namespace
 
-Result<std::vector<Exit>> find_loops(const CodeMap &map, const Range &function)
-{
-	std::vector<Exit> loops;
-	for (Exit &exit : NEE_TRY(find_exits(map, function)).list) {
-		if (exit.kind == Exit::Kind::Loop)
-			loops.push_back(std::move(exit));
-	}
-	return loops;
-}
-
 std::optional<uint64_t> past_stack_check(const CodeMap &map, const Range &function)
 {
 	if (function.size() > MAX_FUNCTION_BYTES)

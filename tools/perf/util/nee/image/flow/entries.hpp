@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The ways, other than a call, in which control reaches a function's first instruction: a loop,
- * Go's restart after its stack check, and another function that passes its own call on.
+ * The ways, other than a call, in which control reaches a function's first instruction: Go's
+ * restart after its stack check, another function that passes its own call on, and an IFUNC.
+ * Loops are found with the exits.
  */
 #ifndef PERF_NEE_IMAGE_FLOW_ENTRIES_HPP
 #define PERF_NEE_IMAGE_FLOW_ENTRIES_HPP
@@ -13,9 +14,6 @@
 #include "nee/image/flow/exits.hpp"
 
 namespace nee {
-
-// The jumps of a function that go back to its first instruction.
-Result<std::vector<Exit>> find_loops(const CodeMap &map, const Range &function);
 
 // A Go function that grows its stack, or yields, starts again from its first instruction.
 // This is the instruction after that check, where the arguments and the stack are as they were.

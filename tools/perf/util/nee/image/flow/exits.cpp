@@ -9,7 +9,6 @@
 #include "nee/image/flow/exits.hpp"
 
 #include <algorithm>
-#include <asm/perf_regs.h>
 #include <cinttypes>
 #include <cstring>
 #include <map>
@@ -57,6 +56,11 @@ struct Trial {
 	std::vector<std::pair<Lead, Path>> leads;
 	std::string doubt;
 	bool implausible = false;
+};
+
+struct TableUse {
+	bool own = false;   // all its entries are labels of the function
+	bool loops = false; // one is the function's first instruction
 };
 
 class Walk {
@@ -369,27 +373,44 @@ private:
 	}
 
 	// Returns whether the jump is through a table of the function's own labels.
-	bool follow_table(const Step &step, Path path)
+	bool follow_table(const Step &step, const Path &path)
 	{
 		const std::optional<JumpTable> table = path.registers.table_of(step.first);
 		if (!table)
 			return false;
-		const bool bounded = table->entries, pointers = table->width == sizeof(uint64_t);
 		const auto [known, is_new] = tables_.try_emplace({table->address, table->entries});
-		if (!is_new)
-			return known->second;
+		TableUse &use = known->second;
+		if (is_new)
+			use = read_table(*table, step, path);
+		const auto is_here = [&](const Exit &exit) { return exit.address == step.address; };
+		if (use.own && use.loops &&
+		    std::none_of(found_.list.begin(), found_.list.end(), is_here) &&
+		    std::none_of(trial_.exits.begin(), trial_.exits.end(), is_here)) {
+			Expression lands = jump_lands_outside(step, {{entry_, entry_ + 1}});
+			lands.push_back({LWFP_OP_LNOT, 0, 0});
+			add_exit(step, path, Exit::Kind::Loop, std::move(lands));
+		}
+		return use.own;
+	}
 
+	TableUse read_table(const JumpTable &table, const Step &step, Path path)
+	{
+		const bool bounded = table.entries, pointers = table.width == sizeof(uint64_t);
 		uint64_t index = 0;
-		bool any = false, leaves = false;
-		for (; index < (bounded ? table->entries : MAX_TABLE_ENTRIES) &&
+		bool any = false, leaves = false, loops = false;
+		for (; index < (bounded ? table.entries : MAX_TABLE_ENTRIES) &&
 		       index < MAX_TABLE_ENTRIES && steps_left_;
 		     index++) {
-			const std::optional<uint64_t> target = target_in(*table, index);
+			const std::optional<uint64_t> target = target_in(table, index);
 			if (!target)
 				break;
 			// clang sends the cases that cannot happen to the end.
 			if (!body_at(*target) && body_at(*target - 1))
 				continue;
+			if (*target == entry_ && frame_at(step, path) != FrameState::Standing) {
+				loops = true;
+				continue;
+			}
 			FunctionBody *body = *target == entry_ ? nullptr : body_at(*target);
 			if (!body && bounded) {
 				leaves |= !adopt(*target, frame_at(step, path));
@@ -403,10 +424,10 @@ private:
 			trial_.leads.emplace_back(
 				bounded ? Lead::BoundedTable : Lead::UnboundedTable, path);
 		}
-		if (FunctionBody *holder = body_at(table->address); holder && any)
-			holder->mark({table->address, table->address + index * table->width},
+		if (FunctionBody *holder = body_at(table.address); holder && any)
+			holder->mark({table.address, table.address + index * table.width},
 				     Mark::Data);
-		return known->second = any && !leaves;
+		return {any && !leaves, loops};
 	}
 
 	// After a panic, Go's runtime resumes at a call that nothing in the function reaches.
@@ -466,7 +487,7 @@ private:
 	std::vector<FunctionBody> bodies_; // the first starts at the entry
 	uint64_t steps_left_ = 0;
 	std::map<std::pair<Lead, uint64_t>, Path> leads_;
-	std::map<std::pair<uint64_t, uint32_t>, bool> tables_;
+	std::map<std::pair<uint64_t, uint32_t>, TableUse> tables_;
 	std::map<uint64_t, bool> callees_;
 	std::map<uint64_t, bool> jumping_back_;
 	Trial trial_;
@@ -475,27 +496,13 @@ private:
 	std::optional<Range> new_part_;
 };
 
-// Go moves a stack to grow it. The goroutine and the depth in its stack stay the same.
-Expression position_in_goroutine()
-{
-	constexpr uint64_t GOROUTINE = PERF_REG_X86_R14, STACK_TOP_OFFSET = 8, SPREAD_BITS = 22;
-	return {{LWFP_OP_REG, 0, GOROUTINE},
-		{LWFP_OP_CONST, 0, SPREAD_BITS},
-		{LWFP_OP_SHL, 0, 0},
-		{LWFP_OP_REG, 0, PERF_REG_X86_SP},
-		{LWFP_OP_ADD, 0, 0},
-		{LWFP_OP_REG, 0, GOROUTINE},
-		{LWFP_OP_CONST, 0, STACK_TOP_OFFSET},
-		{LWFP_OP_ADD, 0, 0},
-		{LWFP_OP_LOAD, 0, sizeof(uint64_t)},
-		{LWFP_OP_SUB, 0, 0}};
-}
-
 } // namespace
 
-Result<Exits> find_exits(const CodeMap &map, Range function)
+Result<Exits> find_exits(const CodeMap &map, Range function, std::vector<Range> parts)
 {
 	NEE_CHECK(check_disassembler());
+	if (!parts.empty() && parts.front().size() > MAX_FUNCTION_BYTES)
+		parts.clear();
 	if (!function.size()) {
 		const std::optional<CodePart> part = map.part_at(function.start);
 		if (!part)
@@ -512,7 +519,7 @@ Result<Exits> find_exits(const CodeMap &map, Range function)
 		if (!exits.empty())
 			return Exits{std::move(exits), {}};
 	}
-	for (std::vector<Range> parts = {function};;) {
+	for (parts.insert(parts.begin(), function);;) {
 		Walk walk(map, decoder, parts, false);
 		if (!walk.is_readable())
 			return fail("its code cannot be read to its end");

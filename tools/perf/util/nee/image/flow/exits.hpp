@@ -24,7 +24,8 @@ struct Exit {
 	enum class Kind {
 		Return,
 		TailCall,
-		Loop // no end, but a jump to the first instruction, which looks like a new call
+		Loop,	 // no end, but a jump to the first instruction, which looks like a new call
+		Handover // a tail call that goes on with the same call; only a caller can know that
 	};
 
 	uint64_t address = 0;
@@ -42,7 +43,8 @@ struct Exits {
 
 // Follows the control flow from the function's first byte. If its range is empty,
 // the map is asked for its end. Bytes that may be data are never given as an exit.
-Result<Exits> find_exits(const CodeMap &map, Range function);
+// `parts` are code elsewhere that is known to be the function's own.
+Result<Exits> find_exits(const CodeMap &map, Range function, std::vector<Range> parts = {});
 
 } // namespace nee
 

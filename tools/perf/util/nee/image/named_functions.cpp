@@ -1,0 +1,409 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/image/named_functions.hpp"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "nee/arch/x86_64/branch_scan.hpp"
+#include "nee/base/text.hpp"
+#include "nee/image/dwarf/debug_info.hpp"
+#include "nee/image/flow/function_body.hpp"
+#include "nee/image/flow/slots.hpp"
+#include "nee/image/folded_code.hpp"
+#include "nee/image/plain_names.hpp"
+
+namespace nee {
+namespace {
+
+using Role = SymbolOrigin::Role;
+
+// Each is a comparison in its site's program.
+constexpr size_t MAX_FOREIGN_RETURNS = 12;
+// More symbols than this in one family are instances of a generic, and no wrappers.
+constexpr size_t MAX_FAMILY = 256;
+
+// For a message.
+std::string short_name(std::string_view symbol)
+{
+	const std::vector<std::string> names = plain_names(symbol, false);
+	return names.empty() ? std::string(symbol) : names.back();
+}
+
+// Of the symbols at one address, the one that says the most.
+auto merit_of(const NamedFunction &function)
+{
+	return std::tuple(function.origin.role == Role::Whole, !function.symbol.version.empty(),
+			  function.fit, function.symbol.size);
+}
+
+template <typename Map, typename Predicate>
+void erase_where(Map &map, Predicate unwanted)
+{
+	for (auto item = map.begin(); item != map.end();)
+		item = unwanted(item->second) ? map.erase(item) : std::next(item);
+}
+
+} // namespace
+
+NamedFunctions::NamedFunctions(const ElfImage &elf, const NamePattern &pattern, Search search,
+			       Fit least)
+	: elf_(elf), pattern_(pattern), search_(search), least_(least)
+{
+	const std::vector<Symbol> &symbols = elf.symbols();
+	in_go_program_ = std::any_of(symbols.begin(), symbols.end(), [](const Symbol &symbol) {
+		return symbol.name == "runtime.etext";
+	});
+	for (const Symbol &symbol : symbols)
+		match_symbol(symbol);
+	keep_closest();
+	if (search == Search::Everywhere ||
+	    (search == Search::FromSymbols && !functions_.empty())) {
+		add_inlined_copies();
+		mark_folded();
+	}
+	if (search != Search::Symbols) {
+		add_implementations();
+		mark_shared_implementations();
+		link_families();
+		find_outside_callers();
+	}
+	finish();
+}
+
+const CodeMap &NamedFunctions::map()
+{
+	if (!map_)
+		map_ = map_image(elf_);
+	return *map_;
+}
+
+void NamedFunctions::match_symbol(const Symbol &symbol)
+{
+	const bool exact = pattern_.is_exactly(symbol);
+	// A label may mark a table, so only its own name is trusted to mean code.
+	if (!exact &&
+	    (symbol.kind == Symbol::Kind::Label || !contains(symbol.name, pattern_.key())))
+		return;
+	SymbolOrigin origin = origin_of(symbol.name, in_go_program_);
+	Fit fit = exact ? Fit::Exact : pattern_.fit_function(origin.function);
+	const bool verbatim = origin.role != Role::Whole &&
+			      (exact || (fit == Fit::None && pattern_.covers(symbol.name)));
+	if (verbatim) {
+		fit = std::max(fit, Fit::Glob);
+		origin = {std::string(symbol.name)};
+	}
+	if (fit == Fit::None || (fit != Fit::Glob && fit < least_))
+		return;
+	origin.version = symbol.version;
+	NamedFunction found{{std::string(symbol.name), std::move(origin), fit}, symbol, verbatim};
+
+	const Role role = found.origin.role;
+	if (symbol.kind == Symbol::Kind::Data) {
+		list_.push_back(std::move(found));
+	} else if (role == Role::Cold) {
+		cold_parts_.emplace(found.origin.function, found.range());
+	} else if (role <= (search_ == Search::Symbols ? Role::Clone : Role::Tail)) {
+		fit_ = std::max(fit_, fit);
+		auto &kept = symbol.kind == Symbol::Kind::Indirect ? resolvers_ : functions_;
+		const auto [known, is_new] = kept.try_emplace(symbol.address, found);
+		const Fit best = std::max(fit, known->second.fit);
+		if (!is_new && merit_of(found) > merit_of(known->second))
+			known->second = std::move(found);
+		known->second.fit = best;
+	}
+}
+
+// A function's clones fit as Plain, and go with it even if it fits exactly.
+void NamedFunctions::keep_closest()
+{
+	const Fit least = search_ == Search::Symbols ? fit_ : std::min(fit_, Fit::Plain);
+	const auto is_looser = [&](const NamedFunction &one) { return one.fit < least; };
+	erase_where(functions_, is_looser);
+	erase_where(resolvers_, is_looser);
+	copies_.erase(std::remove_if(copies_.begin(), copies_.end(), is_looser), copies_.end());
+}
+
+std::map<uint64_t, FittingFunction> NamedFunctions::out_of_line() const
+{
+	std::map<uint64_t, FittingFunction> found;
+	for (const auto &[address, function] : functions_) {
+		if (!function.verbatim)
+			found.emplace(address, function);
+	}
+	return found;
+}
+
+void NamedFunctions::add_inlined_copies()
+{
+	const DebugInfo *dwarf = elf_.debug_info();
+	if (!dwarf)
+		return;
+	const Fit least =
+		std::max(std::min(fit_, Fit::Plain), pattern_.is_glob() ? Fit::Glob : least_);
+	std::vector<InlinedCopy> found =
+		find_inlined_copies(*dwarf, pattern_, out_of_line(), least, in_go_program_);
+	for (const InlinedCopy &copy : found)
+		fit_ = std::max(fit_, copy.function.fit);
+	keep_closest();
+	const bool too_many = found.size() > MAX_INLINED_COPIES;
+	const auto is_unwanted = [&](const InlinedCopy &copy) {
+		return copy.function.fit < std::min(fit_, Fit::Plain);
+	};
+	found.erase(std::remove_if(found.begin(), found.end(), is_unwanted), found.end());
+	if (found.empty())
+		return;
+
+	std::set<std::string> callers;
+	for (const InlinedCopy &copy : found)
+		callers.insert(copy.caller);
+	std::string cause = "inlined into " + short_name(found.front().caller);
+	if (pattern_.is_glob())
+		cause = short_name(found.front().function.name) + " is " + cause;
+	if (callers.size() > 1)
+		cause += format(" and %zu more", callers.size() - 1);
+	if (too_many)
+		found.resize(1);
+
+	// A breakpoint inside an instruction would corrupt the program, whatever DWARF says.
+	Decoder decoder;
+	std::optional<FunctionBody> body;
+	for (InlinedCopy &copy : found) {
+		const std::optional<CodePart> part = map().part_at(copy.address);
+		if (part && part->size() <= MAX_FUNCTION_BYTES &&
+		    !(body && body->holds(copy.address)))
+			body.emplace(map(), decoder, *part);
+		NamedFunction &added =
+			copies_.emplace_back(NamedFunction{std::move(copy.function)});
+		added.symbol = {{}, {}, copy.address, 1, Symbol::Kind::Code};
+		added.inlined_die = copy.die;
+		added.inexact = {cause};
+		if (too_many)
+			added.problem = format("more than %zu inlined copies are too many to probe",
+					       MAX_INLINED_COPIES);
+		else if (!body || !body->holds(copy.address) || !body->is_boundary(copy.address))
+			added.problem =
+				"no instruction is known to start where it is inlined into " +
+				short_name(copy.caller);
+	}
+}
+
+void NamedFunctions::mark_folded()
+{
+	if (functions_.empty())
+		return;
+	const auto is_wanted = [&](std::string_view symbol) {
+		return pattern_.fit_function(symbol) >= std::min(fit_, Fit::Plain);
+	};
+	for (const auto &[address, other] : find_folded(elf_, out_of_line(), is_wanted))
+		functions_.at(address).inexact.push_back("shares its code with " +
+							 short_name(other));
+}
+
+void NamedFunctions::add_implementations()
+{
+	// The versions that target_clones makes have been found by their names.
+	std::set<std::string_view> cloned;
+	for (const auto &[address, function] : functions_) {
+		if (function.origin.role == Role::Clone)
+			cloned.insert(function.origin.function);
+	}
+	erase_where(resolvers_,
+		    [&](const NamedFunction &one) { return cloned.count(one.origin.function); });
+	if (resolvers_.empty())
+		return;
+
+	for (const auto &[resolver, named] : resolvers_) {
+		Ifunc &ifunc = ifuncs_[resolver];
+		for (const Range &range : implementations_of(map(), resolver)) {
+			ifunc.implementations.push_back(range.start);
+			NamedFunction function = named;
+			function.symbol = {named.symbol.name, named.symbol.version, range.start,
+					   range.size(), Symbol::Kind::Code};
+			function.resolver = resolver;
+			functions_.try_emplace(range.start, std::move(function));
+		}
+	}
+	for_each_slot(elf_, [&](const Slot &slot) {
+		if (slot.kind == Slot::Kind::Resolved && ifuncs_.count(slot.value))
+			ifuncs_[slot.value].slot = slot.address;
+	});
+}
+
+// glibc's memcpy and memmove choose the same code.
+void NamedFunctions::mark_shared_implementations()
+{
+	std::map<uint64_t, std::string_view> others;
+	for (size_t index = 0; !resolvers_.empty() && index < elf_.symbols().size(); index++) {
+		const Symbol &symbol = elf_.symbols()[index];
+		if (symbol.kind != Symbol::Kind::Indirect || resolvers_.count(symbol.address))
+			continue;
+		std::string_view &name = others[symbol.address];
+		if (name.empty() || symbol.name.size() < name.size())
+			name = symbol.name;
+	}
+	for (const auto &[resolver, name] : others) {
+		for (const Range &range : implementations_of(map(), resolver)) {
+			const auto shared = functions_.find(range.start);
+			if (shared != functions_.end() && shared->second.resolver)
+				shared->second.inexact.push_back("shares its code with " +
+								 short_name(name));
+		}
+	}
+}
+
+void NamedFunctions::link_families()
+{
+	std::map<std::string, std::vector<NamedFunction *>> families;
+	for (auto &[address, function] : functions_) {
+		families[function.origin.family()].push_back(&function);
+		const auto [first, last] = cold_parts_.equal_range(function.origin.function);
+		for (auto part = first; part != last; ++part)
+			function.cold_parts.push_back(part->second);
+	}
+	for (const auto &[name, family] : families) {
+		if (family.size() > 1 && family.size() <= MAX_FAMILY)
+			link(family);
+	}
+}
+
+bool NamedFunctions::leads_to(const Transfer &transfer, const NamedFunction &callee)
+{
+	if (transfer.import.empty())
+		return transfer.target == callee.symbol.address;
+	if (aliases_.empty()) {
+		for (const Symbol &symbol : elf_.symbols()) {
+			if (functions_.count(symbol.address))
+				aliases_.emplace(symbol.name, symbol.address);
+		}
+	}
+	const auto [first, last] = aliases_.equal_range(transfer.import);
+	return std::any_of(first, last, [&](const auto &alias) {
+		return alias.second == callee.symbol.address;
+	});
+}
+
+// A thunk, or one variant of a constructor or destructor, either passes every call on or has the
+// body itself, and then calls the others only to recurse. Versions, Go's wrappers and the head of
+// a split function may pass on only some calls, so there each call and jump is accounted for.
+void NamedFunctions::link(const std::vector<NamedFunction *> &family)
+{
+	std::vector<uint64_t> forwarders;
+	for (NamedFunction *caller : family) {
+		std::optional<std::vector<Transfer>> transfers;
+		for (NamedFunction *callee : family) {
+			const bool rivals = caller->resolver &&
+					    caller->resolver == callee->resolver &&
+					    !ifuncs_[caller->resolver].slot;
+			if (caller == callee || !(rivals || caller->origin.wraps(callee->origin)))
+				continue;
+			if (!transfers)
+				transfers = transfers_from(map(), caller->range());
+			const bool variants = caller->origin.role == Role::Thunk ||
+					      (!caller->origin.go &&
+					       caller->origin.function != callee->origin.function);
+			for (const Transfer &transfer : *transfers) {
+				if (!leads_to(transfer, *callee))
+					continue;
+				if (variants && callee->origin.role != Role::Tail) {
+					if (transfer.always)
+						forwarders.push_back(caller->symbol.address);
+				} else if (transfer.step.kind == Step::Kind::Call) {
+					callee->foreign_returns.push_back(transfer.step.end());
+				} else {
+					caller->handovers.push_back(transfer.step);
+					callee->takes_handovers = true;
+				}
+			}
+		}
+	}
+	for (const uint64_t address : forwarders)
+		functions_.erase(address);
+}
+
+// An IFUNC's implementation can be called under its own name. A tail that is called from outside
+// its function shows that the head was inlined; without DWARF, it is all there is to count.
+void NamedFunctions::find_outside_callers()
+{
+	std::vector<uint64_t> targets;
+	for (const auto &[address, function] : functions_) {
+		const bool undescribed_tail =
+			function.origin.role == Role::Tail &&
+			!(elf_.debug_info() && elf_.debug_info()->function_at(address));
+		if (function.resolver || undescribed_tail)
+			targets.push_back(address);
+	}
+	for (const Range &code : targets.empty() ? std::vector<Range>() : elf_.code_ranges()) {
+		for (const FarBranch &branch :
+		     far_branches_to(elf_.bytes_at(code), code.start, targets)) {
+			NamedFunction &callee = functions_.at(branch.target);
+			if (callee.resolver) {
+				if (branch.call)
+					callee.foreign_returns.push_back(branch.end);
+				continue;
+			}
+			const std::optional<CodePart> part = map().part_at(branch.end - 1);
+			const SymbolOrigin caller = origin_of(part ? part->name : "");
+			const bool own = caller.wraps(callee.origin) ||
+					 (part && !branch.call && part->start == branch.target);
+			if (!own && callee.inexact.empty())
+				callee.inexact.push_back("partly inlined into " +
+							 (caller.function.empty()
+								  ? "a caller"
+								  : short_name(caller.function)) +
+							 ", with no DWARF");
+		}
+	}
+}
+
+void NamedFunctions::finish()
+{
+	// A tail that is not counted belongs to the function that jumps to it, if only one does.
+	std::map<uint64_t, std::set<NamedFunction *>> heads;
+	const auto is_uncounted = [](const NamedFunction &one) {
+		return one.origin.role == Role::Tail &&
+		       std::none_of(one.inexact.begin(), one.inexact.end(),
+				    [](const std::string &cause) {
+					    return starts_with(cause, "partly");
+				    });
+	};
+	for (auto &[address, function] : functions_) {
+		std::vector<Step> kept;
+		for (const Step &jump : function.handovers) {
+			const auto callee = functions_.find(jump.first.value);
+			if (callee != functions_.end() && is_uncounted(callee->second))
+				heads[callee->first].insert(&function);
+			else
+				kept.push_back(jump);
+		}
+		function.handovers = std::move(kept);
+	}
+	for (const auto &[address, jumping] : heads) {
+		const NamedFunction &tail = functions_.at(address);
+		if (jumping.size() == 1 && tail.foreign_returns.empty())
+			(*jumping.begin())->tail = tail.range();
+	}
+	erase_where(functions_, is_uncounted);
+
+	has_out_of_line_ = !functions_.empty();
+	for (auto *kind : {&functions_, &resolvers_}) {
+		for (auto &[address, function] : *kind)
+			list_.push_back(std::move(function));
+		kind->clear();
+	}
+	std::move(copies_.begin(), copies_.end(), std::back_inserter(list_));
+	copies_.clear();
+	for (NamedFunction &function : list_) {
+		if (function.inlined_die)
+			function.symbol.name = function.name;
+		std::vector<uint64_t> &returns = function.foreign_returns;
+		std::sort(returns.begin(), returns.end());
+		returns.erase(std::unique(returns.begin(), returns.end()), returns.end());
+		if (returns.size() > MAX_FOREIGN_RETURNS) {
+			returns.resize(MAX_FOREIGN_RETURNS);
+			function.inexact.emplace_back("its code is also called under another name");
+		}
+	}
+}
+
+} // namespace nee

@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/probe/call_sites.hpp"
+
+#include <algorithm>
+
+#include "nee/arch/x86_64/branch_scan.hpp"
+#include "nee/arch/x86_64/jump_condition.hpp"
+#include "nee/arch/x86_64/registers.hpp"
+
+namespace nee {
+namespace {
+
+constexpr lwfp_filter_insn STACK_POINTER{LWFP_OP_REG, 0, arch::STACK_POINTER};
+
+// An empty condition always holds.
+void require_too(Expression &condition, const Expression &other)
+{
+	const bool both = !condition.empty() && !other.empty();
+	condition.insert(condition.end(), other.begin(), other.end());
+	if (both)
+		condition.push_back({LWFP_OP_LAND, 0, 0});
+}
+
+// Sets the mark if the jump is taken, and leaves zero.
+Expression mark_if(const Expression &taken)
+{
+	Expression code = taken;
+	code.push_back(STACK_POINTER);
+	if (!taken.empty())
+		code.push_back({LWFP_OP_MUL, 0, 0});
+	code.push_back({LWFP_OP_MARK, 0, 0});
+	return code;
+}
+
+// Whether the call in progress is one of the name's, for a site at either of its ends.
+Expression is_own_call(const NamedFunction &function, uint64_t slot, uint64_t site,
+		       StackLevel level)
+{
+	Expression condition;
+	if (slot)
+		condition = slot_holds(site, slot, function.symbol.address);
+	for (const uint64_t address : function.foreign_returns) {
+		if (level == StackLevel::Same)
+			require_too(condition, does_not_return_to(site, address));
+	}
+	return condition;
+}
+
+// Few functions can, and to know for certain takes a walk.
+bool may_reenter(const ElfImage &elf, const NamedFunction &function)
+{
+	const uint64_t entry = function.symbol.address;
+	const auto jumps_to_entry = [&](const Range &part) {
+		return may_jump_to(elf.bytes_at(part), part.start, entry);
+	};
+	return !function.symbol.size || jumps_to_entry(function.range()) ||
+	       may_dispatch_to_entry(elf.bytes_at(function.range())) ||
+	       std::any_of(function.cold_parts.begin(), function.cold_parts.end(), jumps_to_entry);
+}
+
+std::vector<Range> parts_of(const NamedFunction &function)
+{
+	return function.tail ? std::vector{*function.tail} : std::vector<Range>();
+}
+
+} // namespace
+
+Plan plan_calls(NamedFunctions &file, const NamedFunction &function, uint64_t slot)
+{
+	Plan plan{{}, {}, function.inexact};
+	SitePlan entry;
+	entry.address = function.symbol.address;
+	entry.role.entry = true;
+	entry.inlined_die = function.inlined_die;
+
+	std::map<uint64_t, Expression> jumps; // when each is taken, by address
+	for (const Step &jump : function.handovers)
+		jumps[jump.address] = jump_is_taken(jump);
+	bool marked = function.takes_handovers;
+	if (!function.inlined_die && may_reenter(file.elf(), function)) {
+		const std::optional<uint64_t> past =
+			function.origin.go ? past_stack_check(file.map(), function.range())
+					   : std::nullopt;
+		entry.address = past.value_or(entry.address);
+		const Result<Exits> exits =
+			past ? Exits() : find_exits(file.map(), function.range());
+		if (!exits && function.symbol.size)
+			plan.inexact.push_back(
+				function.name +
+				" may loop to its first instruction: " + exits.error().message);
+		for (const Exit &exit : exits ? exits->list : std::vector<Exit>()) {
+			if (exit.kind != Exit::Kind::Loop)
+				continue;
+			jumps[exit.address] = exit.condition;
+			marked = true;
+		}
+	}
+
+	if (marked)
+		entry.condition = {STACK_POINTER, {LWFP_OP_UNMARK, 0, 0}, {LWFP_OP_LNOT, 0, 0}};
+	require_too(entry.condition, is_own_call(function, slot, entry.address, StackLevel::Same));
+	if (auto first = jumps.extract(entry.address)) {
+		const Expression mark = mark_if(first.mapped());
+		if (entry.condition.empty())
+			entry.condition = {{LWFP_OP_CONST, 0, 1}};
+		entry.condition.insert(entry.condition.end(), mark.begin(), mark.end());
+		entry.condition.push_back({LWFP_OP_ADD, 0, 0});
+	}
+	// The entry is armed first, so that no mark is set and then left behind.
+	plan.sites.push_back(entry);
+	for (const auto &[address, taken] : jumps) {
+		entry.address = address;
+		entry.condition = mark_if(taken);
+		plan.sites.push_back(entry);
+	}
+	return plan;
+}
+
+Result<Plan> plan_returns(NamedFunctions &file, const NamedFunction &function, uint64_t slot,
+			  bool both_ends)
+{
+	Exits exits = NEE_TRY(find_exits(file.map(), function.range(), parts_of(function)));
+	for (Exit &exit : exits.list) {
+		require_too(exit.condition, is_own_call(function, slot, exit.address, exit.level));
+		const auto is_here = [&](const Step &jump) { return jump.address == exit.address; };
+		if (std::any_of(function.handovers.begin(), function.handovers.end(), is_here))
+			exit.kind = Exit::Kind::Handover;
+	}
+	std::optional<SitePlan> entry;
+	if (both_ends) {
+		entry.emplace().address = function.symbol.address;
+		entry->condition = is_own_call(function, slot, entry->address, StackLevel::Same);
+	}
+	Plan plan = NEE_TRY(plan_exits(function.symbol.name, exits, entry));
+	plan.inexact.insert(plan.inexact.end(), function.inexact.begin(), function.inexact.end());
+	return plan;
+}
+
+Result<Plan> plan_exits(std::string_view name, const Exits &exits, std::optional<SitePlan> entry)
+{
+	Plan plan{};
+	bool ends = false;
+	for (const Exit &exit : exits.list) {
+		const bool goes_on =
+			exit.kind == Exit::Kind::Loop || exit.kind == Exit::Kind::Handover;
+		ends |= exit.kind != Exit::Kind::Loop;
+		if (goes_on && !entry)
+			continue;
+		SitePlan &site = plan.sites.emplace_back();
+		site.address = exit.address;
+		site.role = {false, !goes_on, exit.kind == Exit::Kind::TailCall, goes_on,
+			     exit.level};
+		site.condition = exit.condition;
+		site.stack_position = exits.stack_position;
+	}
+	if (!ends && exits.doubt.empty())
+		return fail("it never returns");
+	if (!ends)
+		return fail("no exit was found: %s", exits.doubt.c_str());
+	if (!exits.doubt.empty()) {
+		plan.inexact.push_back(std::string(name) + " may have exits that were not found");
+		plan.doubts.push_back(plan.inexact.back() + ": " + exits.doubt);
+	}
+	if (!entry)
+		return plan;
+
+	// The entry is armed last, so that a call that is seen to begin is seen to end.
+	if (entry->stack_position.empty())
+		entry->stack_position = exits.stack_position;
+	const auto same =
+		std::find_if(plan.sites.begin(), plan.sites.end(),
+			     [&](const SitePlan &exit) { return exit.address == entry->address; });
+	if (same != plan.sites.end()) {
+		entry->role = same->role;
+		plan.sites.erase(same);
+	}
+	entry->role.entry = true;
+	plan.sites.push_back(std::move(*entry));
+	return plan;
+}
+
+} // namespace nee
