@@ -20,6 +20,7 @@ namespace nee {
 
 class DebugInfo;
 class FileCopy;
+class GoFunctions;
 
 // A PT_LOAD. Its bytes are within the file.
 struct Segment {
@@ -48,7 +49,7 @@ struct Symbol {
 	Kind kind{};
 };
 
-// An x86-64 executable or shared object. Addresses are those it was linked at.
+// An executable or shared object. Addresses are those it was linked at.
 //
 // The file may be overwritten in place while it is open. Its headers, symbols, notes and unwind
 // tables are copied at once, and always stay valid. Code, data and DWARF are copied when first
@@ -106,6 +107,10 @@ public:
 	// What .symtab, .dynsym, the debug file, .gnu_debugdata and .gopclntab define. A name can
 	// repeat.
 	const std::vector<Symbol> &symbols() const;
+	// A symbol of code that holds the address; or null.
+	const Symbol *function_holding(uint64_t address) const;
+	// Null unless Go made the file.
+	const GoFunctions *go_functions() const;
 	// Whether perf, given only this file's path, would miss some of symbols() or leave them
 	// mangled.
 	bool has_names_unknown_to_perf() const;
@@ -123,6 +128,8 @@ private:
 
 	ElfImage();
 	Status read_headers();
+	Status adopt_debug_file(Fd fd, const std::string &path) const;
+	std::vector<Symbol> read_symbols() const;
 	void note_problem(const std::string &problem) const;
 
 	std::string path_;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/image/elf_sections.hpp"
 
+#include <algorithm>
 #include <map>
 
 #include "nee/base/text.hpp"
@@ -100,6 +101,30 @@ std::vector<Section> sections_of(Elf *elf)
 		sections.push_back(section);
 	}
 	return sections;
+}
+
+const Section *section_named(const std::vector<Section> &sections, std::string_view name)
+{
+	const auto found =
+		std::find_if(sections.begin(), sections.end(),
+			     [&](const Section &section) { return section.name == name; });
+	return found == sections.end() ? nullptr : &*found;
+}
+
+std::string_view table_named(Elf *elf, std::string_view name)
+{
+	const std::vector<Section> sections = sections_of(elf);
+	const Section *section = section_named(sections, name);
+	const Elf_Data *data = section ? section->data() : nullptr;
+	if (!data || !data->d_buf)
+		return {};
+	return {static_cast<const char *>(data->d_buf), data->d_size};
+}
+
+std::string_view string_at(std::string_view bytes, uint64_t offset)
+{
+	bytes.remove_prefix(std::min(offset, bytes.size()));
+	return bytes.substr(0, bytes.find('\0'));
 }
 
 void append_symbols(Elf *elf, std::vector<Symbol> &symbols)

@@ -28,7 +28,7 @@ bool is_table(const Section &section)
 	if (section.sh_type != SHT_PROGBITS)
 		return section.sh_type != SHT_NOBITS;
 	return starts_with(section.name, ".eh_frame") || section.name == ".debug_frame" ||
-	       starts_with(section.name, ".gnu_debug");
+	       section.name == ".debug_sup" || starts_with(section.name, ".gnu_debug");
 }
 
 } // namespace

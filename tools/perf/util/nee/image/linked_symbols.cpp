@@ -40,7 +40,7 @@ Result<uint64_t> LinkedSymbols::value_of(std::string_view name, uint64_t user) c
 		return *found->second;
 	if (found != values_.end()) {
 		if (!statics_)
-			statics_.emplace(image_.debug_file() ? *image_.debug_file() : image_);
+			statics_.emplace(image_);
 		if (const std::optional<uint64_t> value = statics_->seen_from(user, name))
 			return *value;
 		return Error{"several symbols are called " + std::string(name) +

@@ -8,7 +8,9 @@
 
 namespace nee {
 
-// The symbol itself, unless it is mangled.
+// Whether the symbol is in Rust's newer mangling, which perf does not know.
+bool is_rust_v0(std::string_view symbol);
+// The symbol itself, unless it is mangled. A name from Rust loses its hashes.
 std::string demangle(std::string_view symbol);
 
 // The names that a programmer would type for a symbol, the shortest last. A

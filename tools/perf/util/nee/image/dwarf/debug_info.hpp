@@ -3,13 +3,11 @@
 #define PERF_NEE_IMAGE_DWARF_DEBUG_INFO_HPP
 
 #include <elfutils/libdw.h>
-#include <functional>
 #include <memory>
 #include <optional>
-#include <string>
-#include <string_view>
 #include <vector>
 
+#include "nee/image/debug_files.hpp"
 #include "nee/image/elf.hpp"
 
 namespace nee {
@@ -19,9 +17,6 @@ namespace nee {
 // ElfImage::debug_info(), and its dies live as long as that image. Addresses are as linked.
 class DebugInfo {
 public:
-	// Is told, in a sentence, of each part that exists and cannot be read.
-	using Complain = std::function<void(const std::string &)>;
-
 	// Null if the image has no DWARF that can be read.
 	static std::unique_ptr<DebugInfo> read(const ElfImage &image, Complain complain);
 	~DebugInfo();
@@ -34,11 +29,14 @@ public:
 	std::optional<Dwarf_Die> unit_at(uint64_t address) const;
 	// The function whose own code has the address, and not one that is inlined there.
 	std::optional<Dwarf_Die> function_at(uint64_t address) const;
+	// The call frame information, from .eh_frame or .debug_frame, that has the address; or
+	// null.
+	Dwarf_CFI *frames_at(uint64_t address) const;
 
 private:
 	struct Parts;
 
-	DebugInfo();
+	explicit DebugInfo(std::unique_ptr<Parts> parts);
 
 	std::unique_ptr<Parts> parts_;
 };

@@ -1,17 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * Translates a DWARF location description, which is a program for a stack machine, into the
+ * expressions that a probe evaluates at a hit. Compilers often describe a function's whole body
+ * by what is true only after its prologue, so such locations are refused until that has run.
+ */
 #include "nee/image/dwarf/location.hpp"
 
 #include <algorithm>
-#include <asm/perf_regs.h>
 #include <cstdlib>
 #include <cstring>
 #include <dwarf.h>
 #include <map>
+#include <optional>
+
+#include "nee/arch/x86_64/calling_convention.hpp"
+#include "nee/arch/x86_64/dwarf_registers.hpp"
 
 namespace nee {
 namespace {
 
-constexpr unsigned REGISTERS_OF_A_KIND = 16;
 // So that no expression can be too deep for the kernel, whatever a filter adds.
 constexpr size_t MAX_INSTRUCTIONS = LWFP_FILTER_MAX_DEPTH;
 constexpr uint64_t WORD = sizeof(uint64_t);
@@ -26,29 +33,6 @@ Error not_stored_yet()
 	return Error{"not stored until the prologue has run"};
 }
 
-// Empty if a probe cannot read it.
-Expression register_value(uint64_t number)
-{
-	static constexpr uint8_t GENERAL[REGISTERS_OF_A_KIND] = {
-		PERF_REG_X86_AX,  PERF_REG_X86_DX,  PERF_REG_X86_CX,  PERF_REG_X86_BX,
-		PERF_REG_X86_SI,  PERF_REG_X86_DI,  PERF_REG_X86_BP,  PERF_REG_X86_SP,
-		PERF_REG_X86_R8,  PERF_REG_X86_R9,  PERF_REG_X86_R10, PERF_REG_X86_R11,
-		PERF_REG_X86_R12, PERF_REG_X86_R13, PERF_REG_X86_R14, PERF_REG_X86_R15};
-
-	if (number < REGISTERS_OF_A_KIND)
-		return {{LWFP_OP_REG, 0, GENERAL[number]}};
-	if (number - DWARF_XMM0 < REGISTERS_OF_A_KIND)
-		return {{LWFP_OP_VECTOR, 0, number - DWARF_XMM0}};
-	return {};
-}
-
-Expression plus(Expression code, uint64_t offset)
-{
-	if (offset && !code.empty())
-		code.insert(code.end(), {{LWFP_OP_CONST, 0, offset}, {LWFP_OP_ADD, 0, 0}});
-	return code;
-}
-
 Expression constant(uint64_t value)
 {
 	return {{LWFP_OP_CONST, 0, value}};
@@ -60,23 +44,6 @@ Expression constant(const Dwarf_Block &block)
 
 	memcpy(&value, block.data, std::min(block.length, WORD));
 	return constant(value);
-}
-
-bool is_loadable(uint64_t size)
-{
-	return size == 1 || size == 2 || size == 4 || size == WORD;
-}
-
-// Makes `offset` relative to the piece.
-const Piece *piece_with(const Location &location, uint64_t &offset, uint64_t size)
-{
-	for (const Piece &piece : location) {
-		if (offset < piece.size)
-			return size <= piece.size - offset && !piece.code.empty() ? &piece
-										  : nullptr;
-		offset -= piece.size;
-	}
-	return nullptr;
 }
 
 // A DWARF expression, and the attribute that holds it.
@@ -100,7 +67,8 @@ std::optional<Description> description_at(Dwarf_Die die, unsigned name, const Dw
 		found.everywhere = end == UINT64_MAX;
 		// gcc gives an empty range to an argument that the first statement changes.
 		if (site.address >= start &&
-		    (site.address < end || (site.at_entry && site.address == start)))
+		    (site.address < end ||
+		     ((site.at_entry || site.starts_copy) && site.address == start)))
 			return found;
 	}
 	return std::nullopt;
@@ -184,9 +152,10 @@ private:
 	Status push_relative(uint64_t number, uint64_t offset)
 	{
 		// clang describes even the first instruction in terms of the finished frame.
-		if (site_.at_entry && (number == DWARF_RSP || number == DWARF_RBP))
+		if (site_.at_entry &&
+		    (number == arch::DWARF_STACK_POINTER || number == arch::DWARF_FRAME_POINTER))
 			return not_stored_yet();
-		return push(plus(register_value(number), offset));
+		return push(plus(arch::dwarf_register_value(number), offset));
 	}
 
 	Result<Expression> evaluate(const Description &description, Subject subject) const
@@ -202,7 +171,8 @@ private:
 		Dwarf_Frame *frame = nullptr;
 
 		if (site_.at_entry)
-			return plus(register_value(DWARF_RSP), WORD);
+			return plus(arch::dwarf_register_value(arch::DWARF_STACK_POINTER),
+				    arch::RETURN_ADDRESS_BYTES);
 		if (dwarf_cfi_addrframe(site_.frames, site_.address, &frame))
 			return Error{"the function has no call frame information"};
 		Result<Expression> address = dwarf_frame_cfa(frame, &rule.operations, &rule.count)
@@ -224,11 +194,13 @@ private:
 		if (!from_caller &&
 		    (site_.at_entry || (description_.everywhere && in_prologue(site_))))
 			return not_stored_yet();
-		// clang's frame base stays rbp, even once the epilogue has restored the caller's.
-		if (subject_ == Subject::Object && base->operations[0].atom == DW_OP_reg6) {
+		// clang's frame base stays the frame pointer, even once the epilogue has restored
+		// the caller's.
+		if (subject_ == Subject::Object &&
+		    base->operations[0].atom == DW_OP_reg0 + arch::DWARF_FRAME_POINTER) {
 			const auto frame = frame_address();
 
-			if (frame && !frame->empty() && frame->front().imm != PERF_REG_X86_BP)
+			if (frame && !frame->empty() && frame->front().imm != arch::FRAME_POINTER)
 				return Error{"the frame is not in place"};
 		}
 		return push(plus(NEE_TRY(evaluate(*base, Subject::FrameBase)), offset));
@@ -246,7 +218,7 @@ private:
 		    dwarf_getlocation(&inner, &first, &count) || count != 1 ||
 		    first->atom < DW_OP_reg0 || first->atom > DW_OP_reg31)
 			return unsupported();
-		return push(register_value(first->atom - DW_OP_reg0));
+		return push(arch::dwarf_register_value(first->atom - DW_OP_reg0));
 	}
 
 	// For the operations whose operand is stored elsewhere.
@@ -292,13 +264,13 @@ private:
 		if (atom >= DW_OP_const1u && atom <= DW_OP_consts)
 			return push(constant(number));
 		if (atom >= DW_OP_reg0 && atom <= DW_OP_reg31)
-			return push_value(register_value(atom - DW_OP_reg0));
+			return push_value(arch::dwarf_register_value(atom - DW_OP_reg0));
 		if (atom >= DW_OP_breg0 && atom <= DW_OP_breg31)
 			return push_relative(atom - DW_OP_breg0, number);
 
 		switch (atom) {
 		case DW_OP_regx:
-			return push_value(register_value(number));
+			return push_value(arch::dwarf_register_value(number));
 		case DW_OP_bregx:
 			return push_relative(number, operation.number2);
 		case DW_OP_fbreg:
@@ -348,7 +320,6 @@ private:
 
 Result<Location> constant_location(Dwarf_Attribute &attribute)
 {
-
 	Dwarf_Block block;
 	Dwarf_Word value;
 
@@ -360,43 +331,6 @@ Result<Location> constant_location(Dwarf_Attribute &attribute)
 }
 
 } // namespace
-
-Piece Piece::in_register(unsigned number, uint64_t size)
-{
-	return {register_value(number), false, size};
-}
-
-Piece Piece::behind_register(unsigned number, uint64_t offset)
-{
-	return {plus(register_value(number), offset), true};
-}
-
-bool Piece::is_register() const
-{
-	return !in_memory && code.size() == 1 && code.front().op != LWFP_OP_CONST;
-}
-
-Expression address_in(const Location &location, uint64_t offset, uint64_t size)
-{
-	const Piece *piece = piece_with(location, offset, size);
-
-	return piece && piece->in_memory ? plus(piece->code, offset) : Expression();
-}
-
-Expression value_in(const Location &location, uint64_t offset, uint64_t size)
-{
-	const Piece *piece = piece_with(location, offset, size);
-
-	if (!piece || (piece->in_memory ? !is_loadable(size) : offset + size > WORD))
-		return {};
-	Expression code = piece->in_memory ? plus(piece->code, offset) : piece->code;
-
-	if (piece->in_memory)
-		code.push_back({LWFP_OP_LOAD, 0, size});
-	else if (offset)
-		code.insert(code.end(), {{LWFP_OP_CONST, 0, offset * 8}, {LWFP_OP_SHR, 0, 0}});
-	return code;
-}
 
 Result<Location> described_location(Dwarf_Die parameter, const DwarfSite &site)
 {
@@ -410,10 +344,7 @@ Result<Location> described_location(Dwarf_Die parameter, const DwarfSite &site)
 		return optimized_out();
 	// A "register" parameter is moved by the prologue to one that calls preserve.
 	if (site.at_entry && description->everywhere && description->count == 1) {
-		const uint8_t atom = description->operations[0].atom;
-
-		if (atom == DW_OP_reg3 || atom == DW_OP_reg6 ||
-		    (atom >= DW_OP_reg12 && atom <= DW_OP_reg15))
+		if (arch::is_callee_saved(description->operations[0].atom - DW_OP_reg0))
 			return not_stored_yet();
 	}
 	return Translator(*description, site, Translator::Subject::Object).translate();

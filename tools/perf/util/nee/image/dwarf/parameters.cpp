@@ -2,23 +2,19 @@
 #include "nee/image/dwarf/parameters.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <dwarf.h>
 #include <set>
 
 #include "nee/base/text.hpp"
-#include "nee/image/dwarf/calling_convention.hpp"
 #include "nee/image/dwarf/debug_info.hpp"
+#include "nee/image/dwarf/go_signature.hpp"
+#include "nee/image/dwarf/object_operands.hpp"
 
 namespace nee {
 namespace {
 
-using Kind = ValueType::Kind;
+using arch::Convention;
 
-constexpr size_t MAX_PARAMETERS = 64;
-constexpr size_t MAX_MEMBERS_SHOWN = 8;
-constexpr uint64_t MAX_BYTES_SHOWN = 64;
-constexpr uint32_t STR_BYTES = 256;
 constexpr uint64_t WORD = sizeof(uint64_t);
 
 // The first range of a function that has a cold part is the hot one.
@@ -30,62 +26,13 @@ uint64_t entry_of(Dwarf_Die function)
 	return start;
 }
 
-std::vector<Dwarf_Die> listed_parameters(Dwarf_Die function)
-{
-	std::vector<Dwarf_Die> parameters;
-
-	for (Dwarf_Die child : children_of(function)) {
-		const bool pack = dwarf_tag(&child) == DW_TAG_GNU_formal_parameter_pack;
-
-		for (Dwarf_Die die : pack ? children_of(child) : std::vector{child}) {
-			// Go lists its results as variable parameters.
-			if (dwarf_tag(&die) == DW_TAG_formal_parameter &&
-			    !flag_attribute(die, DW_AT_variable_parameter) &&
-			    parameters.size() < MAX_PARAMETERS)
-				parameters.push_back(die);
-		}
-	}
-	return parameters;
-}
-
-// A copy of a function that is also inlined may list them in another order.
-std::vector<Dwarf_Die> parameters_of(Dwarf_Die function)
-{
-	std::vector<Dwarf_Die> parameters = listed_parameters(function);
-	const auto position = [](Dwarf_Die parameter) {
-		auto origin = referenced_die(parameter, DW_AT_abstract_origin);
-
-		return origin ? dwarf_dieoffset(&*origin) : 0;
-	};
-
-	if (std::all_of(parameters.begin(), parameters.end(), position))
-		std::stable_sort(
-			parameters.begin(), parameters.end(),
-			[&](Dwarf_Die a, Dwarf_Die b) { return position(a) < position(b); });
-	return parameters;
-}
-
-// Such a copy may also leave some out.
-bool lists_all_parameters(Dwarf_Die function)
-{
-	const auto origin = referenced_die(function, DW_AT_abstract_origin);
-	const auto written = [](Dwarf_Die die) {
-		const std::vector<Dwarf_Die> all = listed_parameters(die);
-
-		return std::count_if(all.begin(), all.end(), [](Dwarf_Die parameter) {
-			return !flag_attribute(parameter, DW_AT_artificial);
-		});
-	};
-
-	return !origin || written(function) >= written(*origin);
-}
-
+// Of the function as its source declares it.
 Convention convention_of(Dwarf_Die function)
 {
 	Dwarf_Die unit;
 
-	if (number_attribute(function, DW_AT_calling_convention).value_or(DW_CC_normal) !=
-	    DW_CC_normal)
+	if (number_attribute(function, DW_AT_calling_convention).value_or(DW_CC_normal) >=
+	    DW_CC_lo_user)
 		return Convention::Unknown;
 	switch (dwarf_srclang(dwarf_diecu(&function, &unit, nullptr, nullptr))) {
 	case DW_LANG_C89:
@@ -112,13 +59,19 @@ Convention convention_of(Dwarf_Die function)
 	}
 }
 
-// These clones may have lost their result.
+// LLVM says so, since release 15, of a function whose parameters or result it has changed.
+bool is_marked_uncallable(Dwarf_Die function)
+{
+	return number_attribute(function, DW_AT_calling_convention) == uint64_t(DW_CC_nocall);
+}
+
+// Whether it is a clone that may have lost its result.
 bool is_reduced_clone(const Symbol &function)
 {
 	return contains(function.name, ".isra.") || contains(function.name, ".part.");
 }
 
-// And these some of their parameters.
+// Whether it is a clone that may have lost some of its parameters.
 bool is_clone(const Symbol &function)
 {
 	return is_reduced_clone(function) || contains(function.name, ".constprop.") ||
@@ -126,251 +79,239 @@ bool is_clone(const Symbol &function)
 	       contains(function.name, ".argelim");
 }
 
-struct Parameter {
-	Dwarf_Die die;
-	Shape shape{};
-	Result<Location> location;
+bool is_constant(const Result<Location> &location)
+{
+	return location && location->front().code.size() == 1 &&
+	       location->front().code.front().op == LWFP_OP_CONST;
+}
 
-	bool is_constant() const
-	{
-		return location && location->front().code.size() == 1 &&
-		       location->front().code.front().op == LWFP_OP_CONST;
-	}
-
-	bool contradicts(const Location &conventional) const
-	{
-		if (!location || !location->front().is_register() || conventional.empty())
-			return false;
-		const lwfp_filter_insn &described = location->front().code.front();
-		const Piece &expected = conventional.front();
-
-		return !expected.is_register() || expected.code.front().op != described.op ||
-		       expected.code.front().imm != described.imm;
-	}
-};
+std::vector<Location> conventional_locations(Dwarf_Die function, const Signature &signature)
+{
+	return arch::argument_locations(convention_of(function), shape_of(function),
+					shapes_of(signature.parameters));
+}
 
 // At the entry the calling convention is better than DWARF, which in unoptimized
 // code tells where the prologue will put an argument, and in optimized code may
 // tell what the first statement makes of it. But it holds only if the compiler has
-// kept the signature: gcc renames a function when it does not, and LLVM does not say.
-void apply_convention(Dwarf_Die function, std::vector<Parameter> &parameters)
+// kept the signature: gcc renames a function when it does not, and LLVM may not say.
+// Returns false if there is a sign that the signature has changed.
+bool apply_convention(Dwarf_Die function, Signature &signature)
 {
+	if (!signature.complete || is_marked_uncallable(function))
+		return false;
 	const bool gcc = from_gcc(function);
-	std::vector<Shape> shapes;
-
-	shapes.reserve(parameters.size());
-	for (const Parameter &parameter : parameters)
-		shapes.push_back(parameter.shape);
-	std::vector<Location> locations =
-		argument_locations(convention_of(function), shape_of(function), shapes);
+	std::vector<Location> locations = conventional_locations(function, signature);
 
 	for (size_t index = 0; index < locations.size(); index++) {
-		if (parameters[index].contradicts(locations[index]))
-			return;
+		if (signature.parameters[index].contradicts(locations[index]))
+			return false;
 	}
 	for (size_t index = 0; index < locations.size(); index++) {
-		Parameter &parameter = parameters[index];
-		const bool maybe_dropped =
-			!gcc && !parameter.shape.scalars.empty() &&
-			(!dwarf_hasattr(&parameter.die, DW_AT_location) || parameter.is_constant());
+		Parameter &parameter = signature.parameters[index];
+		const bool maybe_dropped = !gcc && !parameter.shape.scalars.empty() &&
+					   (!dwarf_hasattr(&parameter.die, DW_AT_location) ||
+					    is_constant(parameter.location));
 
 		if (!maybe_dropped)
 			parameter.location = std::move(locations[index]);
 		else if (!flag_attribute(function, DW_AT_external))
-			return;
+			return false;
 	}
+	return true;
 }
 
-Operand read_scalar(const std::string &name, const Scalar &scalar, const Location &location)
+const GoFunction *go_function_at(const ElfImage &elf, uint64_t linked)
 {
-	Operand operand{{name + scalar.path, scalar.type, {}},
-			value_in(location, scalar.offset, scalar.size)};
-
-	if (operand.code.empty())
-		operand.problem = "optimized out";
-	else if (scalar.size == 1 || scalar.size == 2 || scalar.size == 4)
-		operand.code.push_back(
-			{scalar.type.kind == Kind::Signed ? LWFP_OP_SEXT : LWFP_OP_ZEXT, 0,
-			 scalar.size * 8});
-	else if (scalar.size < WORD)
-		operand.code.insert(
-			operand.code.end(),
-			{{LWFP_OP_CONST, 0, (1ULL << scalar.size * 8) - 1}, {LWFP_OP_AND, 0, 0}});
-	return operand;
+	return elf.go_functions() ? elf.go_functions()->holding(linked) : nullptr;
 }
 
-// Rust's &str is an address and a length.
-Operand read_str(const std::string &name, const Shape &shape, const Location &location)
+// A function, or an inlined copy of one, at one of its instructions.
+struct Call {
+	Dwarf_Die function;
+	Signature signature;
+	bool at_entry;		 // of the function or the copy
+	bool follows_convention; // the arguments are where the source's declaration puts them
+};
+
+std::optional<Call> call_at(const ElfImage &elf, uint64_t bias, uint64_t address, InlinedDie copy,
+			    bool clone)
 {
-	Operand text{{name, {Kind::Bytes, STR_BYTES, shape.name}, {}}, value_in(location, 0, WORD)};
-	const Expression length = value_in(location, WORD, WORD);
+	const uint64_t linked = address - bias;
 
-	if (text.code.empty() || length.empty())
-		return {{name, text.type, "optimized out"}, {}};
-	text.code.insert(text.code.end(), length.begin(), length.end());
-	return text;
-}
+	elf.download_debug_file();
+	const DebugInfo *info = elf.debug_info();
+	const auto outer = info ? info->function_at(linked) : std::nullopt;
+	Dwarf_Die function = outer.value_or(Dwarf_Die());
 
-// What cannot be shown member by member is shown as words if it is small, or else as bytes.
-Operands read_opaque(const std::string &name, const Shape &shape, const Location &location)
-{
-	const auto word = [&](const char *path, uint64_t offset) {
-		const uint32_t size = std::min(shape.size - offset, WORD);
+	if (!outer ||
+	    (copy && !dwarf_die_addr_die(info->handle(), const_cast<void *>(copy), &function)))
+		return std::nullopt;
+	const bool at_entry = linked == entry_of(*outer);
+	const DwarfSite site{*outer,
+			     linked,
+			     bias,
+			     at_entry,
+			     at_entry ? nullptr : info->frames_at(linked),
+			     copy != nullptr};
+	Call call{function, signature_of(function, site), at_entry || copy, false};
 
-		return read_scalar(name, {path, offset, {Kind::Hex, size, shape.name}, size},
-				   location);
-	};
-	const uint32_t size = std::min(shape.size, MAX_BYTES_SHOWN);
-	Operand bytes{{name, {Kind::Bytes, size, shape.name}, {}}, address_in(location, 0, size)};
-
-	if (bytes.code.empty() || size == 1 || size == 2 || size == 4 || size % WORD == 0) {
-		if (size <= WORD)
-			return {word("", 0)};
-		if (size <= 2 * WORD)
-			return {word(".low", 0), word(".high", WORD)};
-	}
-	if (bytes.code.empty())
-		bytes.problem = "optimized out";
+	if (!at_entry || copy)
+		return call;
+	if (const GoFunction *go = go_function_at(elf, linked))
+		place_go_signature(go_convention(elf, *go), *go, call.signature);
 	else
-		bytes.code.push_back({LWFP_OP_CONST, 0, size});
-	return {bytes};
+		call.follows_convention = !clone && apply_convention(function, call.signature);
+	return call;
 }
 
-Operands read_object(const std::string &name, const Shape &shape, const Location &location)
+void append(Operands &operands, const std::string &name, const Parameter &parameter)
 {
-	Operands operands{};
-
-	// Like a reference, as its members mean little without its methods.
-	if (shape.by_reference || (!shape.known && !shape.size)) {
-		Expression address = address_in(location, 0, 1);
-		const char *problem = address.empty() ? "optimized out" : "";
-
-		return {{{name, {Kind::Hex, WORD, shape.name + " &"}, problem},
-			 std::move(address)}};
-	}
-	if (shape.name == "&str")
-		return {read_str(name, shape, location)};
-	if (!shape.plain || shape.scalars.size() > MAX_MEMBERS_SHOWN)
-		return shape.size ? read_opaque(name, shape, location) : operands;
-	for (const Scalar &scalar : shape.scalars)
-		operands.push_back(read_scalar(name, scalar, location));
-	return operands;
+	for (Operand &operand : object_operands(name, parameter.shape, parameter.location))
+		operands.push_back(std::move(operand));
 }
 
-// An object that cannot be had keeps its names, so that a filter is told why.
-Operands operands_of(const std::string &name, const Shape &shape, const Result<Location> &location)
+Operands parameter_operands(const std::optional<Call> &call)
 {
-	auto operands = read_object(name, shape, location ? *location : Location());
-
-	for (Operand &operand : operands) {
-		if (!location)
-			operand.problem = location.error().message;
-	}
-	return operands;
-}
-
-Operands operands_of(const std::vector<Parameter> &parameters)
-{
+	if (!call)
+		return {};
+	const std::vector<Parameter> &parameters = call->signature.parameters;
 	std::multiset<std::string> names;
-	Operands operands{};
+	Operands operands;
 
 	for (const Parameter &parameter : parameters)
 		names.insert(die_name(parameter.die));
-	for (const Parameter &parameter : parameters) {
-		std::string name = die_name(parameter.die);
+	for (size_t index = 0; index < parameters.size(); index++) {
+		std::string name = die_name(parameters[index].die);
 
-		// The members of a parameter pack share a name, to which gcc adds #N.
-		if (name.empty() || contains(name, "#") || names.count(name) > 1)
-			name = format("arg%zu", size_t(&parameter - parameters.data()) + 1);
-		for (Operand &operand : operands_of(name, parameter.shape, parameter.location))
-			operands.push_back(std::move(operand));
+		// The members of a parameter pack share a name, to which gcc adds #N. Go's blanks
+		// are ~pN.
+		if (name.empty() || name == "_" || name.find_first_of("#~") != std::string::npos ||
+		    names.count(name) > 1)
+			name = format("arg%zu", index + 1);
+		append(operands, name, parameters[index]);
 	}
 	return operands;
 }
 
-std::optional<Dwarf_Die> function_at(const ElfImage &elf, uint64_t address)
+// Several results are shown like the members of a struct. Those without names are ~r0, ~r1...
+Operands go_result_operands(const std::vector<Parameter> &results)
 {
-	elf.download_debug_file();
-	return elf.debug_info() ? elf.debug_info()->function_at(address) : std::nullopt;
+	Operands operands;
+
+	for (size_t index = 0; index < results.size(); index++) {
+		const std::string name = die_name(results[index].die);
+		const std::string member =
+			starts_with(name, "~") ? format(".r%zu", index) : "." + name;
+
+		append(operands, results.size() > 1 ? "retval" + member : "retval", results[index]);
+	}
+	return operands;
 }
 
-// `owner` is the function at the site, or a copy of another that is inlined into it.
-std::vector<Parameter> described_parameters(const ElfImage &elf, Dwarf_Die owner, DwarfSite site)
+Operand unavailable(const std::string &problem)
 {
-	const std::unique_ptr<Dwarf_CFI, decltype(&dwarf_cfi_end)> eh_frame(
-		dwarf_getcfi_elf(elf.handle()), dwarf_cfi_end);
-	Dwarf_Frame *frame = nullptr;
-	std::vector<Parameter> parameters;
+	return {{{}, {}, problem}, {}};
+}
 
-	if (!site.at_entry)
-		site.frames = dwarf_cfi_addrframe(eh_frame.get(), site.address, &frame)
-				      ? dwarf_getcfi(elf.debug_info()->handle())
-				      : eh_frame.get();
-	free(frame);
-	for (Dwarf_Die parameter : parameters_of(owner)) {
-		if (auto shape = shape_of(parameter))
-			parameters.push_back({parameter, std::move(*shape),
-					      described_location(parameter, site)});
+// What `word` would hold if the call had followed the convention.
+Operand value_of_word(const Call &call, const Piece &word)
+{
+	const std::vector<Location> conventional =
+		conventional_locations(call.function, call.signature);
+
+	for (size_t index = 0; index < conventional.size(); index++) {
+		const Parameter &parameter = call.signature.parameters[index];
+		uint64_t offset = 0;
+
+		for (const Piece &piece : conventional[index]) {
+			const bool by_pointer =
+				piece.in_memory && Piece{piece.code}.is_same_place(word);
+
+			if (by_pointer || piece.is_same_place(word)) {
+				if (!parameter.location)
+					return unavailable(parameter.location.error().message);
+				const Expression code =
+					by_pointer
+						? address_in(*parameter.location, 0, 1)
+						: value_in(*parameter.location, offset,
+							   std::min(parameter.shape.size - offset,
+								    WORD));
+				return code.empty() ? unavailable("optimized out")
+						    : Operand{{}, code};
+			}
+			offset += piece.size;
+		}
 	}
-	return parameters;
+	return unavailable("not passed to this copy of the function");
+}
+
+Operand read_word(Convention convention, uint64_t position)
+{
+	return {{}, value_in({arch::argument_word(convention, position)}, 0, WORD)};
 }
 
 } // namespace
 
 Operands parameters_at(const ElfImage &elf, uint64_t bias, const Symbol &function, uint64_t address)
 {
-	const auto die = function_at(elf, address - bias);
-
-	if (!die)
-		return {};
-	const bool at_entry = address - bias == entry_of(*die);
-	auto parameters =
-		described_parameters(elf, *die, {*die, address - bias, bias, at_entry, nullptr});
-
-	if (at_entry && !is_clone(function) && lists_all_parameters(*die))
-		apply_convention(*die, parameters);
-	return operands_of(parameters);
+	return parameter_operands(call_at(elf, bias, address, nullptr, is_clone(function)));
 }
 
 Operands inlined_parameters_at(const ElfImage &elf, uint64_t bias, InlinedDie copy,
 			       uint64_t address)
 {
-	const auto outer = function_at(elf, address - bias);
-	Dwarf_Die die;
-
-	if (!outer ||
-	    !dwarf_die_addr_die(elf.debug_info()->handle(), const_cast<void *>(copy), &die))
-		return {};
-	return operands_of(described_parameters(
-		elf, die,
-		{*outer, address - bias, bias, address - bias == entry_of(*outer), nullptr}));
+	return parameter_operands(call_at(elf, bias, address, copy, false));
 }
 
 Operands result_of(const ElfImage &elf, uint64_t bias, const Symbol &function)
 {
-	const auto die = function_at(elf, function.address - bias);
-	const auto shape = die ? shape_of(*die) : std::nullopt;
+	const auto call = call_at(elf, bias, function.address, nullptr, true);
+
+	if (call && !call->signature.results.empty())
+		return go_result_operands(call->signature.results);
+	const auto shape = call ? shape_of(call->function) : std::nullopt;
 
 	if (!shape)
 		return {};
-	return operands_of("retval", *shape,
-			   is_reduced_clone(function)
-				   ? Error{"this clone of the function may not return it"}
-				   : result_location(convention_of(*die), *shape));
+	if (is_reduced_clone(function) || is_marked_uncallable(call->function))
+		return object_operands("retval", *shape,
+				       Error{"this clone of the function may not return it"});
+	return object_operands("retval", *shape,
+			       arch::result_location(convention_of(call->function), *shape));
 }
 
-Result<Operand> numbered_argument(const ElfImage *, uint64_t, uint64_t, InlinedDie copy,
-				  uint64_t position)
+Result<Operand> numbered_argument(const ElfImage *elf, uint64_t bias, uint64_t address,
+				  InlinedDie copy, uint64_t position)
 {
-	constexpr DwarfRegister REGISTERS[] = {DWARF_RDI, DWARF_RSI, DWARF_RDX,
-					       DWARF_RCX, DWARF_R8,  DWARF_R9};
+	if (!elf)
+		return read_word(Convention::SystemV, position);
+	if (const GoFunction *go = go_function_at(*elf, address - bias)) {
+		const Convention convention = go_convention(*elf, *go);
 
-	if (copy)
-		return Operand{{"", {}, "inlined"}, {}};
-	const Piece piece = position <= 6
-				    ? Piece::in_register(REGISTERS[position - 1])
-				    : Piece::behind_register(DWARF_RSP, (position - 6) * WORD);
-	return Operand{{}, value_in({piece}, 0, WORD)};
+		if (copy)
+			return unavailable("inlined");
+		if (convention == Convention::Unknown)
+			return Error{
+				"$argN is not known for " + std::string(go->name) +
+				", which is Go assembly and may take its arguments either way; name a register or $stackN"};
+		return read_word(convention, position);
+	}
+
+	const Symbol *symbol = elf->function_holding(address - bias);
+	const bool clone = symbol && is_clone(*symbol);
+	const auto call = call_at(*elf, bias, address, copy, clone);
+
+	if (!call && (clone || copy))
+		return unavailable("a clone without DWARF");
+	if (call && call->at_entry && !call->follows_convention)
+		return value_of_word(*call, arch::argument_word(Convention::SystemV, position));
+	if (call &&
+	    number_attribute(call->function, DW_AT_calling_convention) >= uint64_t(DW_CC_lo_user))
+		return fail(
+			"$argN is not known for %s, which has a calling convention of its own; name a register or a parameter",
+			die_name(call->function).c_str());
+	return read_word(Convention::SystemV, position);
 }
 
 } // namespace nee

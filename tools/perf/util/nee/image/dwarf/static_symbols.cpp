@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/image/dwarf/static_symbols.hpp"
 
-#include <elfutils/libdw.h>
-
 #include "nee/base/text.hpp"
+#include "nee/image/dwarf/debug_info.hpp"
 #include "nee/image/elf_sections.hpp"
 
 namespace nee {
 
 StaticSymbols::StaticSymbols(const ElfImage &image)
 {
-	read_symbols(image.handle());
-	read_units(image.handle());
+	read_symbols((image.debug_file() ? *image.debug_file() : image).handle());
+	if (image.debug_info())
+		read_units(*image.debug_info());
 }
 
 void StaticSymbols::read_symbols(Elf *elf)
@@ -47,12 +47,9 @@ void StaticSymbols::read_symbols(Elf *elf)
 	}
 }
 
-void StaticSymbols::read_units(Elf *elf)
+void StaticSymbols::read_units(const DebugInfo &debug_info)
 {
-	Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, nullptr);
-	Dwarf_Die unit;
-	for (Dwarf_CU *at = nullptr;
-	     !dwarf_get_units(dwarf, at, &at, nullptr, nullptr, &unit, nullptr);) {
+	for (Dwarf_Die unit : debug_info.units()) {
 		const char *name = dwarf_diename(&unit);
 		const auto source = sources_.find(base_name(name ? name : ""));
 		if (!name || source == sources_.end() || source->second == UNKNOWN)
@@ -62,7 +59,6 @@ void StaticSymbols::read_units(Elf *elf)
 		     (next = dwarf_ranges(&unit, next, &base, &start, &end)) > 0;)
 			units_.try_emplace(start, Code{end, source->second});
 	}
-	dwarf_end(dwarf);
 }
 
 std::optional<uint64_t> StaticSymbols::seen_from(uint64_t address, std::string_view name) const

@@ -31,7 +31,7 @@ private:
 	};
 
 	void read_symbols(Elf *elf);
-	void read_units(Elf *elf);
+	void read_units(const DebugInfo &debug_info);
 
 	std::map<std::pair<Source, std::string_view>, uint64_t> values_;
 	std::map<std::string_view, Source> sources_; // by base name; UNKNOWN if it repeats

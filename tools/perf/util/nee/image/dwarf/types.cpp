@@ -16,6 +16,9 @@ constexpr unsigned MAX_PARTS = 4096;
 constexpr size_t MAX_SCALARS = 64;
 constexpr uint64_t MAX_SIZE = 1 << 30;
 constexpr uint32_t STRING_BYTES = 256;
+// Go's attribute for the reflect.Kind of a type.
+constexpr unsigned AT_GO_KIND = 0x2900;
+constexpr uint64_t GO_STRING = 24;
 constexpr uint64_t WORD = sizeof(uint64_t);
 
 // Without its typedefs and qualifiers; nothing for void.
@@ -168,6 +171,7 @@ public:
 		case DW_TAG_reference_type:
 		case DW_TAG_rvalue_reference_type:
 		case DW_TAG_unspecified_type: // nullptr_t
+		case DW_TAG_subroutine_type:  // Go's func, which is a pointer
 			return add_scalar(scalar);
 		case DW_TAG_base_type:
 		case DW_TAG_enumeration_type:
@@ -183,6 +187,9 @@ public:
 		case DW_TAG_structure_type:
 		case DW_TAG_class_type:
 			add_members(*type, path, offset, depth);
+			if (number_attribute(*type, AT_GO_KIND) == GO_STRING ||
+			    (!depth && shape_.name == "&str"))
+				mark_text(scalar);
 			return size;
 		default:
 			return give_up();
@@ -207,6 +214,18 @@ private:
 		if (shape_.scalars.size() == MAX_SCALARS || scalar.size > WORD)
 			shape_.plain = false;
 		return scalar.size;
+	}
+
+	// The last two scalars are the address and the length of the text `whole`.
+	void mark_text(Scalar whole)
+	{
+		std::vector<Scalar> &scalars = shape_.scalars;
+
+		if (scalars.size() < 2 || scalars.end()[-2].offset != whole.offset)
+			return;
+		whole.type = {Kind::Bytes, STRING_BYTES, whole.type.name};
+		whole.starts_text = true;
+		scalars.end()[-2] = whole;
 	}
 
 	uint64_t add_pair(Scalar half, const char *first, const char *second)
@@ -260,8 +279,10 @@ private:
 			return;
 		}
 		// Nothing past 16 bytes has a say in how an object is passed.
-		for (uint64_t at = 0, step = 1; step && at < std::min(size, 2 * WORD); at += step)
+		for (uint64_t at = 0, step = 1; step && at < std::min(size, 2 * WORD); at += step) {
 			step = add(type, "", offset + at, depth + 1);
+			shape_.long_array |= step < size;
+		}
 	}
 
 	void add_member(Dwarf_Die member, const std::string &path, uint64_t offset, unsigned depth)

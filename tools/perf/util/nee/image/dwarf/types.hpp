@@ -7,32 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "nee/expr/operand.hpp"
+#include "nee/arch/shape.hpp"
 
 namespace nee {
-
-// A number or pointer within an object.
-struct Scalar {
-	std::string path; // ".a.b" for a member; empty for the object itself
-	uint64_t offset;
-	ValueType type; // a long double, a vector or a 128-bit number has more than 8 bytes
-	uint64_t size;
-};
-
-// What a type is made of, as far as passing and showing it go.
-struct Shape {
-	std::string name; // as the source would spell it
-	uint64_t size = 0;
-	uint64_t alignment = 1;
-	std::vector<Scalar> scalars; // of a large object, only the first
-	bool known = true;	     // DWARF defines all of it, within our limits
-	bool aggregate = false;
-	bool plain = true;	   // it is its scalars: no union, array, bit field or wide number
-	bool packed = false;	   // a scalar is misaligned
-	bool by_reference = false; // a C++ class that cannot be copied as bytes
-	bool x87 = false;	   // it has a long double
-	bool vector = false;	   // it has something that fills an XMM register or more
-};
 
 // Of a parameter, or of a function's result; nothing for void.
 std::optional<Shape> shape_of(Dwarf_Die typed);

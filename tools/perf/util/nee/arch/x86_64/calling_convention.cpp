@@ -1,17 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/image/dwarf/calling_convention.hpp"
+#include "nee/arch/x86_64/calling_convention.hpp"
 
 #include <algorithm>
 #include <utility>
 
+#include "nee/arch/x86_64/registers.hpp"
 #include "nee/base/text.hpp"
 
-namespace nee {
+namespace nee::arch {
 namespace {
 
 constexpr uint64_t WORD = sizeof(uint64_t);
 constexpr uint64_t MOST_IN_REGISTERS = 2 * WORD;
-constexpr unsigned VECTOR_ARGUMENTS = 8;
+constexpr unsigned VECTOR_ARGUMENTS = 8, VECTOR_RESULTS = 2;
+constexpr uint8_t GO_REGISTERS[] = {PERF_REG_X86_AX, PERF_REG_X86_BX,  PERF_REG_X86_CX,
+				    PERF_REG_X86_DI, PERF_REG_X86_SI,  PERF_REG_X86_R8,
+				    PERF_REG_X86_R9, PERF_REG_X86_R10, PERF_REG_X86_R11};
+constexpr unsigned GO_VECTORS = 15;
 
 // What section 3.2.3 of the System V ABI for x86-64 makes of a type.
 struct Passing {
@@ -81,7 +86,7 @@ Passing classify(Convention convention, const Shape &shape)
 	     (!shape.aggregate || (shape.plain && shape.scalars.size() == 1 &&
 				   shape.scalars[0].type.kind != ValueType::Kind::Float))))
 		return classify_for_system_v(shape);
-	// Two wide numbers may yet be passed as a pair.
+	// Rust passes a large object by pointer, except that two 128-bit numbers may go as a pair.
 	const bool large = shape.size > MOST_IN_REGISTERS && shape.alignment <= WORD;
 
 	return {convention == Convention::Rust && large ? Way::Pointer : Way::Unknown};
@@ -90,8 +95,10 @@ Passing classify(Convention convention, const Shape &shape)
 // Hands out registers in order.
 class Registers {
 public:
-	Registers(std::vector<DwarfRegister> integers, unsigned vectors)
-		: integers_(std::move(integers)), vectors_(vectors)
+	Registers() = default;
+	template <size_t COUNT>
+	Registers(const uint8_t (&integers)[COUNT], unsigned vectors)
+		: integers_(integers, integers + COUNT), vectors_(vectors)
 	{
 	}
 
@@ -109,22 +116,42 @@ public:
 		for (const auto word : passing.words) {
 			if (word == Word::Padding)
 				location.push_back({{}, false, WORD});
+			else if (word == Word::Integer)
+				location.push_back(Piece::in_register(take_integer(), WORD));
 			else
-				location.push_back(Piece::in_register(
-					word == Word::Integer ? take_integer()
-							      : DWARF_XMM0 + next_vector_++,
-					WORD));
+				location.push_back(Piece::in_vector(next_vector_++, WORD));
 		}
 		return location;
 	}
 
 private:
-	std::vector<DwarfRegister> integers_;
-	unsigned vectors_;
+	std::vector<uint8_t> integers_;
+	unsigned vectors_ = 0;
 	size_t next_integer_ = 0;
 	unsigned next_vector_ = 0;
 };
 
+// Hands out the caller's stack in order.
+class Stack {
+public:
+	uint64_t bytes() const { return bytes_; }
+	void align(uint64_t alignment)
+	{
+		bytes_ = (bytes_ + alignment - 1) / alignment * alignment;
+	}
+
+	Piece take(uint64_t size, uint64_t alignment)
+	{
+		align(alignment);
+		return Piece::behind_register(
+			STACK_POINTER, RETURN_ADDRESS_BYTES + std::exchange(bytes_, bytes_ + size));
+	}
+
+private:
+	uint64_t bytes_ = 0;
+};
+
+// Places System V's arguments in order.
 class Arguments {
 public:
 	std::optional<Location> place(const Passing &passing, const Shape &shape)
@@ -136,37 +163,71 @@ public:
 		if (passing.way == Way::Registers) {
 			if (auto location = registers_.take(passing))
 				return location;
-			// LLVM has split these between the last register and the stack.
+			// Some releases of LLVM split these between the last register and the
+			// stack.
 			if (registers_.integers_left() == 1 &&
 			    (is_wide_pointer(shape) || (!shape.aggregate && shape.size > WORD)))
 				return std::nullopt;
 		}
-		return Location{take_stack(shape.size, std::max(shape.alignment, WORD))};
+		return Location{stack_.take(shape.size, std::max(shape.alignment, WORD))};
 	}
 
 	Location place_pointer()
 	{
 		if (registers_.integers_left())
 			return {Piece::behind_register(registers_.take_integer())};
-		return {{value_in({take_stack(WORD, WORD)}, 0, WORD), true}};
+		return {{value_in({stack_.take(WORD, WORD)}, 0, WORD), true}};
 	}
 
 private:
-	Piece take_stack(uint64_t size, uint64_t alignment)
-	{
-		const uint64_t offset = (stack_ + alignment - 1) / alignment * alignment;
-
-		stack_ = offset + size;
-		// The return address comes first.
-		return Piece::behind_register(DWARF_RSP, WORD + offset);
-	}
-
-	Registers registers_{{DWARF_RDI, DWARF_RSI, DWARF_RDX, DWARF_RCX, DWARF_R8, DWARF_R9},
-			     VECTOR_ARGUMENTS};
-	uint64_t stack_ = 0;
+	Registers registers_{ARGUMENT_REGISTERS, VECTOR_ARGUMENTS};
+	Stack stack_;
 };
 
+Registers argument_registers(Convention convention)
+{
+	if (convention == Convention::GoStack)
+		return {};
+	return convention == Convention::Go ? Registers(GO_REGISTERS, GO_VECTORS)
+					    : Registers(ARGUMENT_REGISTERS, VECTOR_ARGUMENTS);
+}
+
+// Go gives each scalar a register of its own, and places arguments and results alike.
+std::vector<Location> place_for_go(Convention convention, const std::vector<Shape> &shapes,
+				   Stack &stack)
+{
+	Registers registers = argument_registers(convention);
+	std::vector<Location> locations;
+
+	for (const Shape &shape : shapes) {
+		Passing passing{Way::Registers};
+
+		for (const Scalar &scalar : shape.scalars)
+			passing.words.push_back(scalar.type.kind == ValueType::Kind::Float
+							? Word::Vector
+							: Word::Integer);
+		const auto taken =
+			shape.size && !shape.long_array ? registers.take(passing) : std::nullopt;
+
+		locations.push_back(taken ? scalars_in(*taken, shape)
+					  : Location{stack.take(shape.size, shape.alignment)});
+	}
+	stack.align(WORD);
+	return locations;
+}
+
 } // namespace
+
+Piece argument_word(Convention convention, uint64_t position)
+{
+	Registers registers = argument_registers(convention);
+
+	for (; position > 1 && registers.integers_left(); position--)
+		registers.take_integer();
+	if (registers.integers_left())
+		return Piece::in_register(registers.take_integer());
+	return Piece::behind_register(STACK_POINTER, RETURN_ADDRESS_BYTES + (position - 1) * WORD);
+}
 
 std::vector<Location> argument_locations(Convention convention, const std::optional<Shape> &result,
 					 const std::vector<Shape> &parameters)
@@ -174,7 +235,8 @@ std::vector<Location> argument_locations(Convention convention, const std::optio
 	std::vector<Location> locations;
 	Arguments arguments{};
 
-	// However a word is returned, it is not through a hidden pointer in Rust.
+	// A result in memory takes a hidden first argument. In Rust, one that fits a word never
+	// does.
 	if (result && (convention == Convention::SystemV || result->size > WORD)) {
 		const auto way = classify(convention, *result).way;
 
@@ -199,10 +261,12 @@ Result<Location> result_location(Convention convention, const Shape &result)
 
 	switch (passing.way) {
 	case Way::Registers:
-		return Registers({DWARF_RAX, DWARF_RDX}, 2).take(passing).value_or(Location());
+		return Registers(RESULT_REGISTERS, VECTOR_RESULTS)
+			.take(passing)
+			.value_or(Location());
 	case Way::Memory:
 	case Way::Pointer:
-		return Location{Piece::behind_register(DWARF_RAX)};
+		return Location{Piece::behind_register(RESULT_REGISTERS[0])};
 	case Way::X87:
 		return Error{"returned in an x87 register"};
 	default:
@@ -210,4 +274,37 @@ Result<Location> result_location(Convention convention, const Shape &result)
 	}
 }
 
-} // namespace nee
+GoCall go_call(Convention convention, const std::vector<Shape> &parameters,
+	       const std::vector<Shape> &results)
+{
+	Stack stack;
+	GoCall call{};
+
+	call.arguments = place_for_go(convention, parameters, stack);
+	call.results = place_for_go(convention, results, stack);
+	for (size_t index = 0; index < parameters.size(); index++) {
+		if (call.arguments[index].empty() || !call.arguments[index].front().in_memory)
+			stack.take(parameters[index].size, parameters[index].alignment);
+	}
+	stack.align(WORD);
+	call.stack_bytes = stack.bytes();
+	return call;
+}
+
+Location scalars_in(const std::vector<Piece> &registers, const Shape &shape)
+{
+	Location location;
+	uint64_t end = 0;
+
+	for (size_t index = 0; index < registers.size(); index++) {
+		const Scalar &scalar = shape.scalars[index];
+
+		if (scalar.offset > end)
+			location.push_back({{}, false, scalar.offset - end});
+		location.push_back({registers[index].code, false, scalar.size});
+		end = scalar.offset + scalar.size;
+	}
+	return location;
+}
+
+} // namespace nee::arch
