@@ -1,4 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A back end is one way to make an instruction report its hits. It gives each probe a
+ * SiteSet, which arms addresses in processes and yields their hits in one of three forms: a
+ * total, a stream, or samples in a recording. The router (router.hpp) tries the back ends in
+ * order for each site, so the code above this folder never learns which one it got.
+ */
 #ifndef PERF_NEE_BACKEND_BACKEND_HPP
 #define PERF_NEE_BACKEND_BACKEND_HPP
 
@@ -6,122 +12,164 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "nee/backend/event_opener.hpp"
+#include "nee/backend/sample_outlet.hpp"
+#include "nee/backend/watch.hpp"
 #include "nee/base/result.hpp"
-#include "nee/env/hooks.hpp"
 #include "nee/env/sgx/enclave.hpp"
 #include "nee/expr/operand.hpp"
 #include "nee/target/process.hpp"
 
 namespace nee {
 
-class StockSites;
-
-// What became of sites after they were armed.
-struct SiteLosses {
-	uint64_t overwritten = 0;
-	uint64_t failed = 0;
-	uint64_t unreadable = 0; // hits whose filter needed memory that could not be read
-};
+constexpr Range ALL_ADDRESSES{0, UINT64_MAX};
 
 struct SiteRequest {
 	uint64_t address = 0;
-	uint64_t cookie = 0;
+	uint64_t cookie = 0; // comes back with each hit, if there are statements
 	uint64_t semaphore = 0;
-	Expression program = {}; // statements, as for LWFP_IOC_ADD_PROGRAM; or none
+	Expression statements = {}; // the conditions of a hit and the values that it carries
 };
 
-// The sites of one event, in all processes. They are removed with the set.
-class ProbeSet {
-public:
-	virtual ~ProbeSet() = default;
-
-	// Arms the sites in the process of thread `tid`. Returns the outcome for
-	// each; one that was armed already succeeds.
-	virtual Result<std::vector<Status>> add(pid_t tid,
-						const std::vector<SiteRequest> &sites) = 0;
-	virtual Result<std::vector<Status>> add_in(const Process &process,
-						   const std::vector<SiteRequest> &sites)
-	{
-		return add(process.live_thread(), sites);
-	}
-	virtual void remove(pid_t tid, const std::vector<uint64_t> &addresses) = 0;
-	// Retires the sites whose code has been replaced.
-	virtual void verify(pid_t tid) = 0;
-	virtual SiteLosses losses() const = 0;
-
-	// The set's descriptor, as in lwfp/share=1,fd=N/. It is close-on-exec,
-	// and negative without LWFP.
-	virtual int fd() const = 0;
-	// An event that counts the set's hits in the task that it is opened on.
-	virtual perf_event_attr counting_event() const = 0;
-
-	// The sites that neither of those covers; null if there can be none.
-	virtual StockSites *stock() const { return nullptr; }
-	// Fails if the kernel has had no room for a site.
-	virtual Status check_room() const { return {}; }
-	// Which back ends took its sites; empty if only LWFP did.
-	virtual std::string describe() const { return {}; }
+// A user's BPF program that runs at each hit, and drops the hit by returning zero.
+struct HitProgram {
+	int fd;
+	uint64_t cookie;
 };
 
-struct Notice {
-	enum class Type {
-		Lost,
-		Exec,
-		Map,
-		Fork,
-		Exit,
-		Hook
-	};
+struct SetOptions {
+	std::string name;	// of the event, for messages
+	Expression filter = {}; // for all sites; it reads registers only
+	bool inherit = false;	// a forked child keeps its parent's sites
+	std::vector<HitProgram> programs = {};
+};
 
-	Type type{};
-	uint64_t id;
+// What has become of a set's sites and hits, in all processes.
+struct SetReport {
+	uint64_t overwritten = 0;	  // sites whose code the target replaced
+	uint64_t failed = 0;		  // sites lost for want of memory or quota
+	uint64_t unreadable = 0;	  // hits whose filter needed memory that could not be read
+	uint64_t dropped = 0;		  // hits that a HitProgram dropped
+	std::vector<std::string> inexact; // other reasons why hits were missed
+	std::vector<std::string> warnings;
+};
+
+// A sample that came through a set's outlet.
+struct RawSample {
 	pid_t pid;
-	pid_t parent;  // Fork
-	Range range{}; // Map
-	HookHit hit;   // Hook
+	uint64_t ip;
+	std::string_view raw;
+	std::string_view after_raw;
 };
 
-// Holds a thread wherever its process's code changes, and at its hooks, until it is released.
-class Watch : public Hooks {
+// An event for perf record to open.
+struct RecordedEvent {
+	std::string pmu;
+	std::string terms;
+	perf_event_attr attr; // its type and config
+};
+
+// The sites of one probe, in all processes. They are removed with the set.
+class SiteSet {
 public:
-	virtual int fd() const = 0;
-	// Does not wait.
-	virtual std::optional<Notice> next() = 0;
-	virtual void release(const Notice &notice) = 0;
+	virtual ~SiteSet() = default;
 
-	// Whether it has given up, which its last notice said with Lost.
-	virtual bool ended() const { return false; }
-	// Whether Map still comes for the process. Where that is dear, it
-	// comes for longer while code is awaited.
-	virtual bool holds_maps(pid_t) const { return true; }
-	virtual void await_code(bool) {}
+	// Returns the outcome for each site. One that was armed already succeeds.
+	virtual std::vector<Status> add(const Process &process,
+					const std::vector<SiteRequest> &sites) = 0;
+	virtual void remove(const Process &process, const std::vector<uint64_t> &addresses) = 0;
+	// Retires the sites whose code has been replaced, and counts them as overwritten.
+	virtual void verify(const Process &process) = 0;
+
+	// The tracker reports these changes. A kernel that follows them itself needs none.
+	virtual void fork(pid_t /* parent */, const Process & /* child */) {}
+	// Called at each scan. No thread has used `held` since it was mapped; it may be empty.
+	virtual void remap(const Process &, const Range & /* held */) {}
+	virtual void exit(pid_t) {}
+	// For a forked copy of the tool, whose descriptors would keep the sites armed.
+	virtual void disown() {}
+	// Whether the tool keeps sites in the process, which a child lacks until fork().
+	virtual bool manages(pid_t, const Range & /* addresses */) const { return false; }
+
+	// Whether it has changed the process's code, so that a copy of that code would trap.
+	virtual bool patches_code(pid_t) const { return true; }
+
+	// A total. Only differences between two calls of hits() mean anything.
+	virtual void count_hits(EventOpener &) {}
+	virtual Result<uint64_t> hits() const = 0;
+
+	// A stream: from now on each hit is a sample in the outlet's rings. `opener` is null
+	// if those are a recording's, since perf record has then opened recorded_event().
+	virtual Status sample_hits(const std::shared_ptr<SampleOutlet> &outlet,
+				   EventOpener *opener) = 0;
+	// The sample's struct lwfp_hit. It lasts until the next call.
+	virtual std::string_view hit_in(const RawSample &sample) { return sample.raw; }
+	// Samples for which the rings had no room, but for those of recorded_event().
+	virtual uint64_t lost_samples() const = 0;
+
+	// A recording. Without an event of its own, a set only borrows perf record's rings.
+	virtual std::optional<RecordedEvent> recorded_event() const { return std::nullopt; }
+	// Whether recorded samples can carry the values of the statements.
+	virtual bool records_values() = 0;
+	// The sites at which the kernel may have put the caller in a callchain by itself.
+	virtual std::vector<uint64_t> sites_with_callers() const { return {}; }
+
+	virtual void add_to(SetReport &report) const = 0;
 };
 
-// A way to arm sites.
+// What a kernel can tell of SGX enclaves.
+class EnclaveMonitor {
+public:
+	virtual ~EnclaveMonitor() = default;
+
+	virtual Result<EnclaveTable> enclaves(pid_t tid) = 0;
+	// These events have no sites, and count in the task that they are opened on.
+	virtual perf_event_attr async_exits() const = 0;
+	virtual perf_event_attr epc_faults() const = 0;
+	// It follows each sample that was taken in an enclave with the enclave's own state.
+	virtual RecordedEvent states(uint64_t stack_bytes) const = 0;
+};
+
 class Backend {
 public:
+	struct Traits {
+		const char *site_noun; // "used 2 uprobes"
+		// It takes any sound instruction, in any number. So its refusal is not taken
+		// to the next back end, and its use is not remarked on.
+		bool general = false;
+		bool runs_programs = false; // those of SetOptions
+		bool watches = false;	    // watch() works, and is cheap enough for a live server
+	};
+
 	virtual ~Backend() = default;
 
-	// With `inherit`, a forked child keeps its parent's sites.
-	virtual Result<std::unique_ptr<ProbeSet>> create_set(const Expression &filter,
-							     bool inherit) = 0;
-	virtual Result<std::unique_ptr<Watch>> watch(pid_t tid, bool inherit, unsigned hold_ms) = 0;
-	// Reads memory as it would be without anyone's probes. Returns the bytes read.
-	virtual size_t read(pid_t tid, uint64_t address, void *buffer, size_t size) = 0;
-	virtual Result<EnclaveTable> enclaves(pid_t tid) = 0;
-	// An event that has no sites, and counts in the task that it is opened on.
-	virtual perf_event_attr source_event(lwfp_source source) const = 0;
+	virtual Traits traits() const = 0;
+	// Fails, saying why, if the memory at the address is of a kind that it cannot probe.
+	virtual Status accepts(const Process &process, uint64_t address) const = 0;
+	// The set must not outlive the back end.
+	virtual Result<std::unique_ptr<SiteSet>> create_set(const SetOptions &options) = 0;
+
+	// Reads memory as it would be without this back end's patches; `below` does the same
+	// for the back ends after it. Returns the bytes read.
+	virtual size_t read(pid_t tid, uint64_t address, void *buffer, size_t size,
+			    const Process::MemoryReader &below)
+	{
+		return below(tid, address, buffer, size);
+	}
+	// The process has ended, or has become another program.
+	virtual void exit(pid_t) {}
+
+	virtual Result<std::unique_ptr<Watch>> watch(const WatchOptions &)
+	{
+		return fail("it cannot hold threads");
+	}
+	virtual EnclaveMonitor *enclave_monitor() { return nullptr; }
+	// The nanoseconds that a streamed hit takes on this machine, if it can measure that.
+	virtual std::optional<uint64_t> hit_cost() { return std::nullopt; }
 };
-
-// Fails, saying why, on a kernel without LWFP.
-Result<std::unique_ptr<Backend>> open_lwfp_backend();
-
-// Reads through the back end; without one, from /proc.
-Process::MemoryReader reader_of(Backend *backend);
-// Empty without a back end.
-EnclaveLister lister_of(Backend *backend);
 
 } // namespace nee
 

@@ -128,10 +128,10 @@ private:
 
 } // namespace
 
-Result<std::unique_ptr<Watch>> watch_by_ptrace(pid_t pid, bool inherit, unsigned hold_ms)
+Result<std::unique_ptr<Watch>> watch_by_ptrace(const WatchOptions &options)
 {
 	auto watch = std::make_unique<PtraceWatch>();
-	NEE_CHECK(watch->start(pid, inherit, hold_ms));
+	NEE_CHECK(watch->start(options.tid, options.inherit, options.hold_ms));
 	return std::unique_ptr<Watch>(std::move(watch));
 }
 

@@ -4,213 +4,360 @@
 #include <algorithm>
 #include <cerrno>
 #include <cinttypes>
+#include <numeric>
 
+#include "nee/backend/breakpoint/breakpoint.hpp"
+#include "nee/backend/lwfp/lwfp.hpp"
+#include "nee/backend/uprobe/uprobe.hpp"
 #include "nee/base/text.hpp"
-#include "nee/target/ptrace_holder.hpp"
 
 namespace nee {
 namespace {
 
-class RoutedSet final : public ProbeSet {
-public:
-	RoutedSet(std::unique_ptr<ProbeSet> lwfp, std::shared_ptr<StockSites> stock)
-		: lwfp_(std::move(lwfp)), stock_(std::move(stock))
-	{
-	}
-
-	Result<std::vector<Status>> add(pid_t tid, const std::vector<SiteRequest> &sites) override
-	{
-		return add_in(NEE_TRY(Process::open(tid)), sites);
-	}
-
-	Result<std::vector<Status>> add_in(const Process &process,
-					   const std::vector<SiteRequest> &sites) override
-	{
-		if (!lwfp_)
-			return stock_->add(process, sites);
-
-		std::vector<SiteRequest> shared, usual;
-		for (const SiteRequest &site : sites)
-			(is_shared(process, site.address) ? shared : usual).push_back(site);
-		const std::vector<Status> by_lwfp = NEE_TRY(lwfp_->add_in(process, usual));
-		const std::vector<Status> by_register =
-			shared.empty() ? std::vector<Status>() : stock_->add(process, shared);
-		for (const Status &outcome : by_lwfp)
-			lwfp_armed_ += bool(outcome);
-
-		std::vector<Status> outcomes;
-		auto next_usual = by_lwfp.begin(), next_shared = by_register.begin();
-		for (const SiteRequest &site : sites)
-			outcomes.push_back(is_shared(process, site.address) ? *next_shared++
-									    : *next_usual++);
-		return outcomes;
-	}
-
-	void remove(pid_t tid, const std::vector<uint64_t> &addresses) override
-	{
-		if (lwfp_)
-			lwfp_->remove(tid, addresses);
-		stock_->remove(tid, addresses);
-	}
-
-	void verify(pid_t tid) override
-	{
-		if (lwfp_)
-			lwfp_->verify(tid);
-	}
-
-	SiteLosses losses() const override
-	{
-		SiteLosses losses = lwfp_ ? lwfp_->losses() : SiteLosses();
-		losses.failed += stock_->losses().failed;
-		losses.unreadable += stock_->losses().unreadable;
-		return losses;
-	}
-
-	int fd() const override { return lwfp_ ? lwfp_->fd() : -1; }
-
-	perf_event_attr counting_event() const override
-	{
-		if (lwfp_)
-			return lwfp_->counting_event();
-		// x86 has none of these, and perf would not sample a dummy event as it does others.
-		perf_event_attr attr = {};
-		attr.size = sizeof(attr);
-		attr.type = PERF_TYPE_SOFTWARE;
-		attr.config = PERF_COUNT_SW_EMULATION_FAULTS;
-		attr.disabled = attr.exclude_kernel = attr.exclude_hv = 1;
-		return attr;
-	}
-
-	StockSites *stock() const override { return stock_.get(); }
-
-	Status check_room() const override
-	{
-		if (!stock_->shortage())
-			return {};
-		return fail("it has more sites than this kernel can give: %s; %s",
-			    stock_->shortage()->message.c_str(),
-			    lwfp_ ? "even with LWFP, shared code needs one for each site"
-				  : "LWFP would probe any number of sites, in any private memory");
-	}
-
-	std::string describe() const override
-	{
-		const std::pair<uint64_t, const char *> kinds[] = {
-			{lwfp_armed_, "LWFP site"},
-			{stock_->uprobes_armed(), "uprobe"},
-			{stock_->registers_armed(), "debug register"}};
-		if (!stock_->uprobes_armed() && !stock_->registers_armed())
-			return {};
-		std::string text;
-		for (const auto &[count, name] : kinds) {
-			if (count)
-				text += format("%s %" PRIu64 " %s%s",
-					       text.empty() ? "used" : " and", count, name,
-					       count == 1 ? "" : "s");
-		}
-		return text;
-	}
-
-private:
-	static bool is_shared(const Process &process, uint64_t address)
-	{
-		const Mapping *mapping = process.mapping_at(address);
-		return mapping && (mapping->shared || is_dual_mapped(process, *mapping)) &&
-		       !is_enclave_device(mapping->path);
-	}
-
-	std::unique_ptr<ProbeSet> lwfp_; // null without LWFP
-	std::shared_ptr<StockSites> stock_;
-	uint64_t lwfp_armed_ = 0;
+// The cheapest comes first.
+constexpr struct {
+	const char *name;
+	Result<std::unique_ptr<Backend>> (*open)();
+	Ability (*diagnose)();
+} BACKENDS[] = {
+	{"lwfp", open_lwfp, diagnose_lwfp},
+	{"uprobe", open_uprobe, diagnose_uprobe},
+	{"breakpoint", open_breakpoint, diagnose_breakpoint},
 };
+
+// A site that nobody takes is told every back end's reason, and has the last one's errno.
+void add_refusal(Status &outcome, const Error &refusal)
+{
+	if (outcome)
+		outcome = refusal;
+	else if (!contains(outcome.error().message, refusal.message))
+		outcome = Error{outcome.error().message + "; " + refusal.message, refusal.code};
+}
 
 } // namespace
 
-Result<std::unique_ptr<SiteRouter>> SiteRouter::open(BackendChoice choice)
+RoutedSet::~RoutedSet()
 {
-	const bool lwfp_wanted = choice == BackendChoice::Any || choice == BackendChoice::Lwfp;
-	std::unique_ptr<SiteRouter> router(new SiteRouter(
-		choice, lwfp_wanted ? open_lwfp_backend()
-				    : fail("enclave events need LWFP, which --backend rules out")));
-	if (choice == BackendChoice::Lwfp)
-		NEE_CHECK(router->has_lwfp());
+	router_.sets_.erase(std::find(router_.sets_.begin(), router_.sets_.end(), this));
+}
+
+std::vector<Status> RoutedSet::add(const Process &process, const std::vector<SiteRequest> &sites)
+{
+	std::vector<Status> outcomes(sites.size());
+	std::vector<size_t> waiting(sites.size());
+	std::iota(waiting.begin(), waiting.end(), 0);
+	for (Part &part : parts_)
+		offer(part, process, sites, waiting, outcomes);
+	for (const size_t index : waiting) {
+		if (!shortage_ && outcomes[index].error().code == ENOSPC)
+			shortage_ = outcomes[index].error();
+	}
+	return outcomes;
+}
+
+// A site stays where it is, since two back ends on one address would count its hits twice.
+bool RoutedSet::is_managed_after(const Part &part, pid_t pid, uint64_t address) const
+{
+	return std::any_of(&part + 1, parts_.data() + parts_.size(), [&](const Part &later) {
+		return later.set->manages(pid, {address, address + 1});
+	});
+}
+
+// Leaves in `waiting` the indexes of the sites that are for the next back end.
+void RoutedSet::offer(Part &part, const Process &process, const std::vector<SiteRequest> &sites,
+		      std::vector<size_t> &waiting, std::vector<Status> &outcomes)
+{
+	const pid_t pid = process.pid();
+	std::vector<size_t> offered;
+	std::vector<SiteRequest> requests;
+	std::vector<bool> is_new;
+
+	for (const size_t index : std::exchange(waiting, {})) {
+		const uint64_t address = sites[index].address;
+		const bool managed = part.set->manages(pid, {address, address + 1});
+		const Status accepted = part.backend->accepts(process, address);
+		if (accepted && !is_managed_after(part, pid, address)) {
+			offered.push_back(index);
+			requests.push_back(sites[index]);
+			is_new.push_back(!managed);
+			continue;
+		}
+		// Other memory has taken the place of what it probed.
+		if (managed)
+			part.set->remove(process, {address});
+		if (!accepted)
+			add_refusal(outcomes[index], accepted.error());
+		waiting.push_back(index);
+	}
+	if (offered.empty())
+		return;
+
+	const std::vector<Status> added = part.set->add(process, requests);
+	for (size_t at = 0; at < offered.size(); at++) {
+		Status &outcome = outcomes[offered[at]];
+		part.armed += added[at] && is_new[at];
+		if (added[at] || part.backend->traits().general) {
+			outcome = added[at];
+		} else {
+			add_refusal(outcome, added[at].error());
+			waiting.push_back(offered[at]);
+		}
+	}
+}
+
+void RoutedSet::remove(const Process &process, const std::vector<uint64_t> &addresses)
+{
+	for (const Part &part : parts_)
+		part.set->remove(process, addresses);
+}
+
+void RoutedSet::verify(const Process &process)
+{
+	for (const Part &part : parts_)
+		part.set->verify(process);
+}
+
+bool RoutedSet::manages(pid_t pid, const Range &addresses) const
+{
+	return std::any_of(parts_.begin(), parts_.end(),
+			   [&](const Part &part) { return part.set->manages(pid, addresses); });
+}
+
+bool RoutedSet::patches_code(pid_t pid) const
+{
+	return std::any_of(parts_.begin(), parts_.end(), [&](const Part &part) {
+		return part.armed && part.set->patches_code(pid);
+	});
+}
+
+void RoutedSet::count_hits(EventOpener &opener)
+{
+	for (const Part &part : parts_)
+		part.set->count_hits(opener);
+}
+
+Result<uint64_t> RoutedSet::hits() const
+{
+	uint64_t total = 0;
+	for (const Part &part : parts_)
+		total += NEE_TRY(part.set->hits());
+	return total;
+}
+
+Status RoutedSet::sample_hits(const std::shared_ptr<SampleOutlet> &outlet, EventOpener *opener)
+{
+	for (const Part &part : parts_)
+		NEE_CHECK(part.set->sample_hits(outlet, opener));
+	return {};
+}
+
+std::string_view RoutedSet::hit_in(const RawSample &sample)
+{
+	RawSample completed = sample;
+	for (const Part &part : parts_)
+		completed.raw = part.set->hit_in(completed);
+	return completed.raw;
+}
+
+uint64_t RoutedSet::lost_samples() const
+{
+	uint64_t total = 0;
+	for (const Part &part : parts_)
+		total += part.set->lost_samples();
+	return total;
+}
+
+std::optional<RecordedEvent> RoutedSet::recorded_event() const
+{
+	for (const Part &part : parts_) {
+		if (std::optional<RecordedEvent> event = part.set->recorded_event())
+			return event;
+	}
+	// The file needs an event to hold the probe's name and layout, and the sets need its
+	// rings. x86 never raises this one; perf would not give a dummy event a callchain.
+	RecordedEvent silent{"software", format("config=%d", PERF_COUNT_SW_EMULATION_FAULTS), {}};
+	silent.attr.type = PERF_TYPE_SOFTWARE;
+	silent.attr.config = PERF_COUNT_SW_EMULATION_FAULTS;
+	return silent;
+}
+
+bool RoutedSet::records_values()
+{
+	return std::any_of(parts_.begin(), parts_.end(),
+			   [](const Part &part) { return part.set->records_values(); });
+}
+
+std::vector<uint64_t> RoutedSet::sites_with_callers() const
+{
+	std::vector<uint64_t> all;
+	for (const Part &part : parts_) {
+		const std::vector<uint64_t> sites = part.set->sites_with_callers();
+		all.insert(all.end(), sites.begin(), sites.end());
+	}
+	return all;
+}
+
+void RoutedSet::add_to(SetReport &report) const
+{
+	for (const Part &part : parts_)
+		part.set->add_to(report);
+}
+
+Status RoutedSet::check_room() const
+{
+	if (!shortage_)
+		return {};
+	return fail("it has more sites than this kernel can give: %s; %s",
+		    shortage_->message.c_str(),
+		    parts_.front().backend->traits().general
+			    ? "even with LWFP, shared code needs one for each site"
+			    : "LWFP would probe any number of sites, in any private memory");
+}
+
+std::string RoutedSet::describe() const
+{
+	std::string text;
+	bool remarkable = false;
+	for (const Part &part : parts_) {
+		if (!part.armed)
+			continue;
+		remarkable |= !part.backend->traits().general;
+		text += format("%s %" PRIu64 " %s%s", text.empty() ? "used" : " and", part.armed,
+			       part.backend->traits().site_noun, part.armed == 1 ? "" : "s");
+	}
+	return remarkable ? text : std::string();
+}
+
+Result<std::unique_ptr<Router>> Router::open(const std::string &choice)
+{
+	std::vector<std::unique_ptr<Backend>> backends;
+	std::optional<Error> unavailable;
+	for (const auto &kind : BACKENDS) {
+		if (!choice.empty() && choice != kind.name)
+			continue;
+		if (Result<std::unique_ptr<Backend>> backend = kind.open())
+			backends.push_back(std::move(*backend));
+		else if (!unavailable)
+			unavailable = backend.error();
+	}
+	if (backends.empty())
+		return unavailable.value_or(fail("no back end is called %s", choice.c_str()));
+	auto router = std::make_unique<Router>(std::move(backends));
+	router->unavailable_ = std::move(unavailable);
 	return router;
 }
 
-Status SiteRouter::has_lwfp() const
+Router::Router(std::vector<std::unique_ptr<Backend>> backends)
+	: backends_(std::move(backends)), reader_(read_memory)
 {
-	return lwfp_ ? Status() : lwfp_.error();
+	for (auto backend = backends_.rbegin(); backend != backends_.rend(); ++backend)
+		reader_ = [own = backend->get(), below = reader_](pid_t tid, uint64_t address,
+								  void *buffer, size_t size) {
+			return own->read(tid, address, buffer, size, below);
+		};
 }
 
-Result<std::unique_ptr<ProbeSet>> SiteRouter::create_set(const Expression &filter, bool inherit)
+Backend *Router::first_with(bool Backend::Traits::*trait) const
 {
-	std::unique_ptr<ProbeSet> lwfp;
-	if (lwfp_)
-		lwfp = NEE_TRY((*lwfp_)->create_set(filter, inherit));
-	if (choice_ == BackendChoice::Lwfp)
-		return lwfp;
-	const StockSites::Means means = {!lwfp_ && choice_ != BackendChoice::Breakpoint,
-					 choice_ != BackendChoice::Uprobe};
-	sets_.push_back(std::make_shared<StockSites>(means, filter, replaced_));
-	return std::unique_ptr<ProbeSet>(new RoutedSet(std::move(lwfp), sets_.back()));
+	for (const auto &backend : backends_) {
+		if (backend->traits().*trait)
+			return backend.get();
+	}
+	return nullptr;
 }
 
-Result<std::unique_ptr<Watch>> SiteRouter::watch(pid_t tid, bool inherit, unsigned hold_ms)
+Result<std::unique_ptr<RoutedSet>> Router::create_set(const SetOptions &options)
 {
-	return lwfp_ ? (*lwfp_)->watch(tid, inherit, hold_ms)
-		     : watch_by_ptrace(tid, inherit, hold_ms);
+	if (!options.programs.empty() && !runs_programs())
+		return fail("%s: --bpf and --by on a probe need LWFP", options.name.c_str());
+	std::unique_ptr<RoutedSet> routed(new RoutedSet(*this));
+	sets_.push_back(routed.get());
+	for (const auto &backend : backends_) {
+		if (options.programs.empty() || backend->traits().runs_programs)
+			routed->parts_.push_back(
+				{backend.get(), NEE_TRY(backend->create_set(options))});
+	}
+	return routed;
 }
 
-size_t SiteRouter::read(pid_t tid, uint64_t address, void *buffer, size_t size)
+bool Router::runs_programs() const
 {
-	if (lwfp_)
-		return (*lwfp_)->read(tid, address, buffer, size);
-	size = read_memory(tid, address, buffer, size);
-	replaced_.restore(tid, address, static_cast<char *>(buffer), size);
-	return size;
+	return first_with(&Backend::Traits::runs_programs);
 }
 
-Result<EnclaveTable> SiteRouter::enclaves(pid_t tid)
+template <typename Visit>
+void Router::for_each_set(const Visit &visit)
 {
-	NEE_CHECK(has_lwfp());
-	return (*lwfp_)->enclaves(tid);
+	for (RoutedSet *routed : sets_) {
+		for (RoutedSet::Part &part : routed->parts_)
+			visit(*part.set);
+	}
 }
 
-perf_event_attr SiteRouter::source_event(lwfp_source source) const
+void Router::fork(pid_t parent, const Process &child)
 {
-	return (*lwfp_)->source_event(source);
+	for_each_set([&](SiteSet &set) { set.fork(parent, child); });
 }
 
-void SiteRouter::follow(const Process &process)
+void Router::remap(const Process &process, const Range &held)
 {
-	for (const auto &set : sets_)
-		set->follow(process);
+	for_each_set([&](SiteSet &set) { set.remap(process, held); });
 }
 
-void SiteRouter::fork(pid_t parent, const Process &child)
+void Router::exit(pid_t pid)
 {
-	for (const auto &set : sets_)
-		set->fork(parent, child);
+	for_each_set([&](SiteSet &set) { set.exit(pid); });
+	for (const auto &backend : backends_)
+		backend->exit(pid);
 }
 
-void SiteRouter::forget(pid_t pid)
+void Router::disown()
 {
-	for (const auto &set : sets_)
-		set->forget(pid);
-	replaced_.forget(pid);
+	for_each_set([](SiteSet &set) { set.disown(); });
 }
 
-void SiteRouter::disown()
+bool Router::watches_cheaply() const
 {
-	for (const auto &set : sets_)
-		set->disown();
+	return first_with(&Backend::Traits::watches);
 }
 
-bool SiteRouter::has_stock_sites_in(pid_t pid) const
+Result<std::unique_ptr<Watch>> Router::watch(const WatchOptions &options)
 {
-	return std::any_of(sets_.begin(), sets_.end(),
-			   [pid](const auto &set) { return set->has_sites_in(pid); });
+	Backend *backend = first_with(&Backend::Traits::watches);
+	return backend ? backend->watch(options) : watch_by_ptrace(options);
+}
+
+Result<EnclaveMonitor *> Router::enclave_monitor() const
+{
+	for (const auto &backend : backends_) {
+		if (EnclaveMonitor *monitor = backend->enclave_monitor())
+			return monitor;
+	}
+	return unavailable_.value_or(fail("enclave events need LWFP, which --backend rules out"));
+}
+
+EnclaveLister Router::enclave_lister() const
+{
+	const Result<EnclaveMonitor *> monitor = enclave_monitor();
+	if (!monitor)
+		return nullptr;
+	return [monitor = *monitor](pid_t tid) { return monitor->enclaves(tid); };
+}
+
+std::vector<std::string> backend_names()
+{
+	std::vector<std::string> names;
+	for (const auto &kind : BACKENDS)
+		names.emplace_back(kind.name);
+	return names;
+}
+
+std::vector<Ability> diagnose_backends()
+{
+	std::vector<Ability> abilities;
+	for (const auto &kind : BACKENDS)
+		abilities.push_back(kind.diagnose());
+	return abilities;
 }
 
 } // namespace nee

@@ -1,59 +1,123 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Gives each site to the first back end that takes it, and adds up what the back ends yield.
+ * The table in router.cpp is the only place that lists them.
+ */
 #ifndef PERF_NEE_BACKEND_ROUTER_HPP
 #define PERF_NEE_BACKEND_ROUTER_HPP
 
-#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "nee/backend/backend.hpp"
-#include "nee/backend/stock_sites.hpp"
-#include "nee/probe/target.hpp"
+#include "nee/backend/diagnosis.hpp"
 
 namespace nee {
 
-// Gives each site to the best back end that can take it: LWFP, a uprobe, a debug register.
-class SiteRouter final : public Backend {
+class Router;
+
+// The sites of one probe, in a set of each back end.
+class RoutedSet final : public SiteSet {
 public:
-	// Fails only if LWFP is asked for, and cannot be had.
-	static Result<std::unique_ptr<SiteRouter>> open(BackendChoice choice);
+	RoutedSet(const RoutedSet &) = delete;
+	RoutedSet &operator=(const RoutedSet &) = delete;
+	~RoutedSet() override;
 
-	// Fails, saying why, if it is not in use.
-	Status has_lwfp() const;
+	std::vector<Status> add(const Process &process,
+				const std::vector<SiteRequest> &sites) override;
+	void remove(const Process &process, const std::vector<uint64_t> &addresses) override;
+	void verify(const Process &process) override;
+	bool manages(pid_t pid, const Range &addresses) const override;
+	bool patches_code(pid_t pid) const override;
 
-	// For a probe that runs the user's BPF, which no other back end would.
-	Backend &lwfp_if_any() { return lwfp_ ? **lwfp_ : *this; }
+	void count_hits(EventOpener &opener) override;
+	Result<uint64_t> hits() const override;
+	Status sample_hits(const std::shared_ptr<SampleOutlet> &outlet,
+			   EventOpener *opener) override;
+	std::string_view hit_in(const RawSample &sample) override;
+	uint64_t lost_samples() const override;
+	// There always is one.
+	std::optional<RecordedEvent> recorded_event() const override;
+	bool records_values() override;
+	std::vector<uint64_t> sites_with_callers() const override;
+	void add_to(SetReport &report) const override;
 
-	// The sets must not outlive this.
-	Result<std::unique_ptr<ProbeSet>> create_set(const Expression &filter,
-						     bool inherit) override;
-	// Without LWFP, `tid` must be a child of the tool that is about to exec.
-	Result<std::unique_ptr<Watch>> watch(pid_t tid, bool inherit, unsigned hold_ms) override;
-	size_t read(pid_t tid, uint64_t address, void *buffer, size_t size) override;
-	Result<EnclaveTable> enclaves(pid_t tid) override;
-	// Needs LWFP.
-	perf_event_attr source_event(lwfp_source source) const override;
-
-	// What LWFP does by itself for its own sites.
-	void follow(const Process &process);
-	void fork(pid_t parent, const Process &child);
-	void forget(pid_t pid);
-	void disown();
-	// Whether the process has sites that a child would not inherit.
-	bool has_stock_sites_in(pid_t pid) const;
+	// Fails if no back end has had room for some site.
+	Status check_room() const;
+	// Such as "used 2 uprobes"; empty if only a general back end was used.
+	std::string describe() const;
 
 private:
-	SiteRouter(BackendChoice choice, Result<std::unique_ptr<Backend>> lwfp)
-		: choice_(choice), lwfp_(std::move(lwfp))
-	{
-	}
+	friend class Router;
 
-	BackendChoice choice_;
-	Result<std::unique_ptr<Backend>> lwfp_;
-	ReplacedBytes replaced_;
-	std::vector<std::shared_ptr<StockSites>> sets_;
+	struct Part {
+		Backend *backend;
+		std::unique_ptr<SiteSet> set;
+		uint64_t armed = 0;
+	};
+
+	explicit RoutedSet(Router &router) : router_(router) {}
+	bool is_managed_after(const Part &part, pid_t pid, uint64_t address) const;
+	void offer(Part &part, const Process &process, const std::vector<SiteRequest> &sites,
+		   std::vector<size_t> &waiting, std::vector<Status> &outcomes);
+
+	Router &router_;
+	std::vector<Part> parts_;
+	std::optional<Error> shortage_;
 };
+
+class Router {
+public:
+	// `choice` is one of backend_names(), or empty for all that this kernel has.
+	static Result<std::unique_ptr<Router>> open(const std::string &choice = {});
+	// In the order in which they are to be tried.
+	explicit Router(std::vector<std::unique_ptr<Backend>> backends);
+	Router(const Router &) = delete;
+	Router &operator=(const Router &) = delete;
+
+	// The set must not outlive the router.
+	Result<std::unique_ptr<RoutedSet>> create_set(const SetOptions &options);
+	bool runs_programs() const;
+
+	// As in SiteSet, for all sets.
+	void fork(pid_t parent, const Process &child);
+	void remap(const Process &process, const Range &held);
+	void exit(pid_t pid);
+	void disown();
+
+	// Reads memory as it would be without any of our probes.
+	const Process::MemoryReader &reader() const { return reader_; }
+
+	// If not, watch() uses ptrace, and only on a child of the tool that is about to exec.
+	bool watches_cheaply() const;
+	Result<std::unique_ptr<Watch>> watch(const WatchOptions &options);
+
+	// Fails, saying why, if no back end in use knows of enclaves.
+	Result<EnclaveMonitor *> enclave_monitor() const;
+	// Empty in that case.
+	EnclaveLister enclave_lister() const;
+	// Of the back end that is tried first.
+	std::optional<uint64_t> hit_cost() const { return backends_.front()->hit_cost(); }
+
+private:
+	friend class RoutedSet;
+
+	Backend *first_with(bool Backend::Traits::*trait) const;
+	template <typename Visit>
+	void for_each_set(const Visit &visit);
+
+	std::vector<std::unique_ptr<Backend>> backends_;
+	std::optional<Error> unavailable_; // why the first that was wanted is not among them
+	Process::MemoryReader reader_;
+	std::vector<RoutedSet *> sets_;
+};
+
+// What --backend takes, in the order in which they are tried.
+std::vector<std::string> backend_names();
+// Tries each on this process, for perf nee doctor.
+std::vector<Ability> diagnose_backends();
 
 } // namespace nee
 

@@ -2,46 +2,44 @@
 #include "nee/backend/sample_outlet.hpp"
 
 #include <sys/ioctl.h>
-#include <unistd.h>
+
+#include "nee/backend/event_opener.hpp"
 
 namespace nee {
 
-SampleOutlet::SampleOutlet(const perf_event_attr &model, std::vector<Ring> rings)
-	: rings_(std::move(rings))
+perf_event_attr SampleOutlet::sampling(perf_event_attr attr) const
 {
-	attr_.size = sizeof(attr_);
-	attr_.sample_period = model.sample_period;
-	attr_.sample_type = model.sample_type;
-	attr_.sample_id_all = model.sample_id_all;
-	attr_.sample_regs_user = model.sample_regs_user;
-	attr_.sample_stack_user = model.sample_stack_user;
-	attr_.sample_max_stack = model.sample_max_stack;
-	attr_.exclude_callchain_kernel = model.exclude_callchain_kernel;
-	attr_.exclude_callchain_user = model.exclude_callchain_user;
-	attr_.use_clockid = model.use_clockid;
-	attr_.clockid = model.clockid;
-	attr_.read_format = model.read_format & PERF_FORMAT_LOST;
+	attr.size = sizeof(attr);
+	attr.sample_period = model_.sample_period;
+	attr.sample_type = model_.sample_type;
+	attr.sample_id_all = model_.sample_id_all;
+	attr.sample_regs_user = model_.sample_regs_user;
+	attr.sample_stack_user = model_.sample_stack_user;
+	attr.sample_max_stack = model_.sample_max_stack;
+	attr.exclude_callchain_kernel = model_.exclude_callchain_kernel;
+	attr.exclude_callchain_user = model_.exclude_callchain_user;
+	attr.use_clockid = model_.use_clockid;
+	attr.clockid = model_.clockid;
+	attr.read_format = Reading::READ_FORMAT | (model_.read_format & PERF_FORMAT_LOST);
+	return attr;
 }
 
-Status SampleOutlet::connect(const Fd &event, const Ring &ring)
+std::vector<int> SampleOutlet::cpus() const
+{
+	std::vector<int> cpus;
+	for (const auto &[cpu, ring] : rings_)
+		cpus.push_back(cpu);
+	return cpus;
+}
+
+Status SampleOutlet::connect(const Fd &event, int cpu)
 {
 	uint64_t id;
 	if (ioctl(event.get(), PERF_EVENT_IOC_ID, &id) ||
-	    ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, ring.fd))
-		return fail_errno("cannot take samples on CPU %d", ring.cpu);
+	    ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, rings_[cpu]))
+		return fail_errno("cannot take samples on CPU %d", cpu);
 	ids_.insert(id);
 	return {};
-}
-
-void EventTotals::add(const std::vector<Fd> &events)
-{
-	for (const Fd &event : events) {
-		EventTotals part;
-		if (read(event.get(), &part, sizeof(part)) < 0)
-			continue;
-		count += part.count;
-		lost += part.lost;
-	}
 }
 
 } // namespace nee

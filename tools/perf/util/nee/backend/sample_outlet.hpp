@@ -3,6 +3,7 @@
 #define PERF_NEE_BACKEND_SAMPLE_OUTLET_HPP
 
 #include <linux/perf_event.h>
+#include <map>
 #include <unordered_set>
 #include <vector>
 
@@ -11,35 +12,32 @@
 
 namespace nee {
 
-// Lets events that come and go write to a reader's rings, in the form of the reader's event.
+// Lets any number of perf events, opened at any time, write to a reader's rings as if they
+// were one: their samples have one layout, and the reader knows them by their ids.
 class SampleOutlet {
 public:
-	struct Ring {
-		int cpu;
-		int fd; // it must stay open for as long as sites are armed
-	};
+	// For each CPU, an event that has a ring. It must stay open while sites are being armed.
+	using Rings = std::map<int, int>;
 
-	SampleOutlet(const perf_event_attr &model, std::vector<Ring> rings);
+	// `model` says what a sample holds, and on which clock.
+	SampleOutlet(const perf_event_attr &model, Rings rings)
+		: model_(model), rings_(std::move(rings))
+	{
+	}
 
-	// It says what a sample holds, and nothing of what causes one.
-	perf_event_attr &attr() { return attr_; }
-	const std::vector<Ring> &rings() const { return rings_; }
+	// The event, changed to sample as the model does.
+	perf_event_attr sampling(perf_event_attr attr) const;
+	uint64_t period() const { return model_.sample_period; }
+	std::vector<int> cpus() const;
 
-	Status connect(const Fd &event, const Ring &ring);
-	// Whether an event with this id has ever been connected.
-	bool has_connected(uint64_t id) const { return ids_.count(id); }
+	Status connect(const Fd &event, int cpu);
+	// Of every event that has ever been connected.
+	const std::unordered_set<uint64_t> &ids() const { return ids_; }
 
 private:
-	perf_event_attr attr_ = {};
-	std::vector<Ring> rings_;
+	perf_event_attr model_;
+	Rings rings_;
 	std::unordered_set<uint64_t> ids_;
-};
-
-struct EventTotals {
-	uint64_t count = 0;
-	uint64_t lost = 0; // samples; known only with PERF_FORMAT_LOST
-
-	void add(const std::vector<Fd> &events);
 };
 
 } // namespace nee

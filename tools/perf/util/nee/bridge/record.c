@@ -2,7 +2,6 @@
 #include "record.h"
 
 #include <linux/capability.h>
-#include <linux/lwfp.h>
 #include <subcmd/exec-cmd.h>
 
 #include "arch/x86/include/perf_regs.h"
@@ -16,16 +15,14 @@
 /* They tell a sample that was taken at an asynchronous exit. */
 #define EXIT_REGS (1ULL << PERF_REG_X86_AX | 1ULL << PERF_REG_X86_BX | \
 		   1ULL << PERF_REG_X86_CX | 1ULL << PERF_REG_X86_IP)
-#define STATE_CONFIG ((u64)LWFP_SOURCE_ENCLAVE_STATE << LWFP_CONFIG_SOURCE_SHIFT)
 
 static struct nee_record_extras wanted;
 
-/* Without LWFP, a software event that never happens stands in for a probe. */
+/* Probes either have a PMU to themselves, or all use one software event. */
 static bool is_probe(const struct perf_event_attr *attr)
 {
-	if (attr->type == PERF_TYPE_SOFTWARE)
-		return attr->config == PERF_COUNT_SW_EMULATION_FAULTS;
-	return attr->type == wanted.probe_type;
+	return attr->type == wanted.probe.type &&
+	       (attr->type != PERF_TYPE_SOFTWARE || attr->config == wanted.probe.config);
 }
 
 /* Runs on each new event. evsel__config() later adds to these fields, and clears none. */
@@ -39,8 +36,8 @@ static int apply_extras(struct evsel *evsel)
 	attr->inherit_thread = wanted.threads_only;
 	/* Later kernels refuse a callchain that might show them to an ordinary user. */
 	attr->exclude_callchain_kernel = !perf_event_paranoid_check(1);
-	if (wanted.enclave_states && attr->type == wanted.probe_type &&
-	    attr->config == STATE_CONFIG) {
+	if (wanted.enclave_states && attr->type == wanted.state.type &&
+	    attr->config == wanted.state.config) {
 		attr->sample_type |= PERF_SAMPLE_RAW;
 		/* It is on before the others and off after them, so it misses no sample. */
 		evsel->immediate = true;

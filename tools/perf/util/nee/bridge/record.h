@@ -9,14 +9,20 @@
 extern "C" {
 #endif
 
+struct nee_event_config {
+	uint32_t type;
+	uint64_t config;
+};
+
 /* What perf record has no option for. */
 struct nee_record_extras {
 	bool threads_only;	/* inherit into new threads, but not new processes */
 	uint32_t stack_bytes;	/* to dump beside each callchain of frame pointers */
-	bool arguments;		/* keep the raw data of events of @probe_type */
-	bool enclave_states;	/* one of those is the enclave-state event */
+	bool arguments;		/* keep the raw data of the probes' events */
+	bool enclave_states;	/* there is an enclave-state event */
 	bool exit_registers;	/* sample those that tell of an enclave */
-	uint32_t probe_type;
+	struct nee_event_config probe;	/* of any one probe */
+	struct nee_event_config state;	/* of the enclave-state event */
 };
 
 /* Runs perf record, whose state is static: call it once, in a child. */

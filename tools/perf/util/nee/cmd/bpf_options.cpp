@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "nee/backend/backend.hpp"
+#include "nee/backend/router.hpp"
 #include "nee/base/text.hpp"
 #include "nee/cmd/commands.hpp"
 #include "nee/output/bpf_maps.hpp"
@@ -45,9 +45,6 @@ std::vector<Option> BpfOptions::options()
 		 }},
 		text_option(0, "interface", "name", "where the XDP programs of --bpf go",
 			    settings_.interface),
-		flag_option('v', "verbose",
-			    "print the verifier's whole log if it refuses a program",
-			    settings_.verbose),
 	};
 }
 
@@ -56,7 +53,9 @@ Status BpfOptions::load(RunOptions &run)
 	if (paths_.empty())
 		return settings_.interface.empty() ? Status() : fail("--interface needs --bpf");
 
-	settings_.usdt_by_libbpf = run.target.system_wide || !open_lwfp_backend();
+	settings_.verbose = run.target.verbose;
+	settings_.usdt_by_libbpf =
+		run.target.system_wide || !NEE_TRY(Router::open())->runs_programs();
 	for (const std::string &path : paths_) {
 		auto object =
 			std::make_shared<BpfObject>(NEE_TRY(BpfObject::open(path, settings_)));

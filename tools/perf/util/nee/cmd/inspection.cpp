@@ -11,6 +11,7 @@ namespace {
 Status inspect_file(Inspection &inspection, const std::string &path)
 {
 	const auto elf = NEE_TRY(ElfImage::open(path));
+	elf->download_debug_file();
 	const auto source =
 		std::make_shared<CodeSource>(CodeSource{"file", elf->path(), elf, true});
 	inspection.units.push_back(
@@ -20,14 +21,12 @@ Status inspect_file(Inspection &inspection, const std::string &path)
 
 Status inspect_process(Inspection &inspection, const Target &target)
 {
-	if (Result<std::unique_ptr<Backend>> backend = open_lwfp_backend())
-		inspection.backend = std::move(*backend);
+	inspection.router = NEE_TRY(Router::open());
 	EnvironmentSetup &setup = inspection.setup;
 	setup = NEE_TRY(EnvironmentSetup::load(target.images));
-	setup.enclaves->list = lister_of(inspection.backend.get());
+	setup.enclaves->list = inspection.router->enclave_lister();
 	ProcessCode &code = inspection.code.emplace(
-		NEE_TRY(Process::open(target.pid, reader_of(inspection.backend.get()))), setup,
-		false);
+		NEE_TRY(Process::open(target.pid, inspection.router->reader())), setup, false);
 	for (const std::string &warning : code.refresh().warnings)
 		print_warning(warning);
 	if (const std::vector<Error> missing = setup.missing_images(); !missing.empty())

@@ -7,13 +7,13 @@
 #include <string>
 #include <vector>
 
-#include "nee/backend/backend.hpp"
+#include "nee/backend/router.hpp"
 #include "nee/env/process_code.hpp"
 #include "nee/probe/target.hpp"
 
 namespace nee {
 
-// One look at a live process or a file, for the subcommands that list what it holds.
+// One scan of a live process or a file, for the subcommands that list what it holds.
 struct Inspection {
 	// Takes -p PID [PATTERN], or FILE [PATTERN]. Prints the warnings that arise.
 	static Result<Inspection> open(const char *subcommand, const Target &target,
@@ -21,8 +21,8 @@ struct Inspection {
 
 	std::optional<std::string> pattern;
 	std::vector<CodeRef> units; // in address order
-	// These are for a process. It needs no LWFP, but for enclaves.
-	std::unique_ptr<Backend> backend;
+	// These are for a process.
+	std::unique_ptr<Router> router;
 	EnvironmentSetup setup;
 	std::optional<ProcessCode> code;
 };

@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <map>
 
-#include "nee/backend/backend.hpp"
+#include "nee/backend/router.hpp"
 #include "nee/base/text.hpp"
 #include "nee/bpf/attach_points.hpp"
 #include "nee/cmd/commands.hpp"
@@ -103,12 +103,10 @@ Status add_file(Catalogue &catalogue, const std::string &path)
 Status add_process(Catalogue &catalogue, const Target &target,
 		   std::vector<EnclaveListing> &enclaves)
 {
-	const Result<std::unique_ptr<Backend>> backend = open_lwfp_backend();
+	const auto router = NEE_TRY(Router::open());
 	const EnvironmentSetup setup = NEE_TRY(EnvironmentSetup::load(target.images));
-	setup.enclaves->list = lister_of(backend ? backend->get() : nullptr);
-	ProcessCode code(
-		NEE_TRY(Process::open(target.pid, reader_of(backend ? backend->get() : nullptr))),
-		setup, false);
+	setup.enclaves->list = router->enclave_lister();
+	ProcessCode code(NEE_TRY(Process::open(target.pid, router->reader())), setup, false);
 	for (const std::string &warning : code.refresh().warnings)
 		print_warning(warning);
 	if (const std::vector<Error> missing = setup.missing_images(); !missing.empty())

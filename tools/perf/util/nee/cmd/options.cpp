@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <cinttypes>
 
+#include "nee/backend/router.hpp"
 #include "nee/base/text.hpp"
 #include "nee/bridge/options.h"
 #include "nee/cmd/bpf_options.hpp"
-#include "nee/expr/filter.hpp"
-#include "nee/probe/fetch.hpp"
+#include "nee/probe/scope.hpp"
 
 namespace nee {
 namespace {
@@ -89,17 +89,23 @@ private:
 	size_t latest_ = 0;
 };
 
+// "a|b|c", or with other separators "a, b or c".
+std::string backend_list(const char *separator, const char *last_separator)
+{
+	const std::vector<std::string> names = backend_names();
+	std::string list = names.front();
+	for (size_t index = 1; index < names.size(); index++)
+		list += (index + 1 < names.size() ? separator : last_separator) + names[index];
+	return list;
+}
+
 Status choose_backend(const char *text, Target &target)
 {
-	const std::string name = lower_case(trim(text));
-	if (name == "lwfp")
-		target.backend = BackendChoice::Lwfp;
-	else if (name == "uprobe")
-		target.backend = BackendChoice::Uprobe;
-	else if (name == "breakpoint")
-		target.backend = BackendChoice::Breakpoint;
-	else
-		return fail("--backend takes lwfp, uprobe or breakpoint, not '%s'", text);
+	const std::vector<std::string> names = backend_names();
+	target.backend = lower_case(trim(text));
+	if (std::find(names.begin(), names.end(), target.backend) == names.end())
+		return fail("--backend takes %s, not '%s'", backend_list(", ", " or ").c_str(),
+			    text);
 	return {};
 }
 
@@ -218,7 +224,11 @@ Result<RunOptions> parse_run_options(int argc, const char **argv, Usage forms,
 	own.push_back(flag_option(0, "wait",
 				  "with -p, wait for names and images that are not there yet",
 				  target.wait));
-	own.push_back({0, "backend", "lwfp|uprobe|breakpoint", "arm every probe in this one way",
+	own.push_back(flag_option('v', "verbose",
+				  "say what each probe matched, and show BPF's whole log",
+				  target.verbose));
+	const std::string backends = backend_list("|", "|");
+	own.push_back({0, "backend", backends.c_str(), "arm every probe in this one way",
 		       [&target](const char *text) { return choose_backend(text, target); }});
 
 	target.command = NEE_TRY(parse_options(argc, argv, std::move(forms), own, true));

@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <cinttypes>
 
+#include "nee/backend/router.hpp"
 #include "nee/base/text.hpp"
 #include "nee/cmd/commands.hpp"
 #include "nee/measure/call_pairs.hpp"
 #include "nee/measure/counters.hpp"
-#include "nee/measure/hit_cost.hpp"
 #include "nee/measure/hit_stream.hpp"
 #include "nee/output/latency.hpp"
 
@@ -74,13 +74,7 @@ public:
 			NEE_CHECK(check_timeable(options_.events[index]));
 			options_.events[index].detail = Detail::Calls;
 		}
-		const BackendChoice backend = options_.target.backend;
-		const Result<uint64_t> cost =
-			backend == BackendChoice::Any || backend == BackendChoice::Lwfp
-				? measure_hit_cost()
-				: fail("that needs LWFP");
-		if (cost)
-			cost_ = *cost;
+		cost_ = NEE_TRY(Router::open(options_.target.backend))->hit_cost();
 
 		session_ = NEE_TRY(Session::open(options_.target, options_.events, false));
 		const auto stream = NEE_TRY(HitStream::open(*session_, options_.target,
@@ -100,8 +94,6 @@ public:
 		give_up_open_calls();
 		print(stream.get());
 		output_.print_maps();
-		if (!cost)
-			print_warning("a probe's cost was not measured: " + cost.error().message);
 		warn_of_losses(*stream);
 		const int status = report_outcome(*session_);
 		NEE_CHECK(output_.status());

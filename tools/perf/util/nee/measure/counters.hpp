@@ -2,44 +2,23 @@
 #ifndef PERF_NEE_MEASURE_COUNTERS_HPP
 #define PERF_NEE_MEASURE_COUNTERS_HPP
 
-#include <linux/perf_event.h>
+#include <functional>
 #include <string>
 #include <vector>
 
+#include "nee/backend/event_opener.hpp"
 #include "nee/probe/session.hpp"
 
 namespace nee {
 
-struct Reading {
-	uint64_t value = 0;
-	uint64_t enabled = 0; // nanoseconds
-	uint64_t running = 0;
-
-	Reading operator-(const Reading &earlier) const
-	{
-		return {value - earlier.value, enabled - earlier.enabled,
-			running - earlier.running};
-	}
-};
-
 // One event, counted over a whole target.
 struct Counter {
 	std::string name;
-	std::string unit;
+	std::string unit = {};
 	double scale = 1;
-	size_t event = 0;  // which of the session's it came from
-	size_t leader = 0; // which counter leads its group
+	size_t event = 0; // which of the session's it came from
 	bool is_probe = false;
-	bool is_duration = false;
 	bool supported = true;
-	std::string filter; // a tracepoint's
-	perf_event_attr attr = {};
-	std::optional<__u64> second_config; // of an event that is added to this one
-	EnclaveEvents *evictions = nullptr; // where the count is, if no event has it
-	const StockSites *stock = nullptr;  // a probe's sites that its event does not count
-	uint64_t stock_before = 0;
-	std::vector<int> cpus;
-	std::vector<Fd> fds; // one for each thread or CPU
 };
 
 // Probes and perf's own events, side by side.
@@ -55,12 +34,21 @@ public:
 	uint64_t elapsed_ns() const { return monotonic_ns() - start_; }
 
 private:
-	Status add_perf_events(const EventSpec &event, size_t index);
-	void add_enclave_event(EnclaveEvents &source, const EventSpec &event, size_t index);
-	Status open_on(const std::vector<pid_t> &threads);
-	Status open_counter(Counter &counter, pid_t thread, int cpu);
+	using Total = std::function<Result<uint64_t>()>;
+
+	// Where a counter's reading comes from: one of perf's events, or else a total.
+	struct Source {
+		TargetEventRef event;
+		Total total = {};
+		uint64_t at_start = 0;
+	};
+
+	void add_total(const EventSpec &event, size_t index, Total total);
+	Result<Reading> read(const Source &source, const Reading &clock) const;
 
 	std::vector<Counter> counters_;
+	std::vector<Source> sources_; // one for each counter
+	TargetEventRef clock_;	      // how long the target has run, for the totals
 	uint64_t start_ = 0;
 };
 

@@ -2,19 +2,12 @@
 #include "nee/measure/hit_stream.hpp"
 
 #include <algorithm>
-#include <cerrno>
 #include <cstring>
-#include <sys/ioctl.h>
 #include <unistd.h>
-
-#include "nee/backend/stock_sites.hpp"
-#include "nee/bridge/events.h"
-#include "nee/target/threads.hpp"
 
 namespace nee {
 namespace {
 
-constexpr pid_t ALL_THREADS = -1;
 constexpr uint64_t DRAIN_MS = 25;
 // A record is stamped before it is written, and its CPU can be held up between the two.
 constexpr uint64_t SORTING_DELAY = 100 * NS_PER_MS;
@@ -76,59 +69,34 @@ bool is_discrete(const perf_event_attr &attr)
 	return attr.type == PERF_TYPE_TRACEPOINT || attr.type == PERF_TYPE_BREAKPOINT;
 }
 
-void sample_every_hit(perf_event_attr &attr, const Target &target)
-{
-	attr.size = sizeof(attr);
-	attr.freq = 0;
-	attr.sample_period = 1;
-	// Without its period, a tracepoint that adds n to its count gives n samples.
-	attr.sample_type =
-		SAMPLE_TYPE | (attr.type == PERF_TYPE_TRACEPOINT ? PERF_SAMPLE_PERIOD : 0);
-	attr.sample_id_all = 1;
-	attr.read_format = PERF_FORMAT_LOST;
-	attr.use_clockid = 1;
-	attr.clockid = dummy_event().clockid;
-	attr.inherit = !target.system_wide;
-	attr.inherit_thread = attr.inherit && !target.inherit;
-	attr.disabled = attr.enable_on_exec = target.launched();
-}
-
 } // namespace
 
 Result<std::unique_ptr<HitStream>> HitStream::open(Session &session, const Target &target,
 						   const std::vector<EventSpec> &events,
 						   Handlers consumer, bool probes_only)
 {
-	std::unique_ptr<HitStream> stream(new HitStream);
+	std::unique_ptr<HitStream> stream(new HitStream(target));
 	HitStream &self = *stream;
-	for (size_t index = 0; index < events.size(); index++) {
-		if (const ProbeSet *set = session.probe_set(index))
-			self.sources_.push_back({events[index].text,
-						 index,
-						 {},
-						 set->counting_event(),
-						 {},
-						 nullptr,
-						 set->stock()});
-		else if (!probes_only)
-			NEE_CHECK(self.add_perf_events(events[index], index));
-	}
-	for (HitSource &source : self.sources_)
-		sample_every_hit(source.attr, target);
-	self.tasks_ = {"the target's threads", 0, {}, dummy_event(), {}};
-	self.tasks_.attr.comm = self.tasks_.attr.task = 1;
-	sample_every_hit(self.tasks_.attr, target);
-
 	self.rings_ = NEE_TRY(SampleRing::open_all());
-	if (target.pid)
-		NEE_CHECK(attach_to_threads(
-			session.pid(), [&](const auto &threads) { return self.open_on(threads); }));
-	else
-		NEE_CHECK(self.open_on({target.system_wide ? ALL_THREADS : session.pid()}));
-	NEE_CHECK(self.connect_stock_sites());
+	for (size_t index = 0; index < events.size(); index++) {
+		if (SiteSet *set = session.probe_set(index)) {
+			self.sources_.push_back({events[index].text, index, nullptr, set, nullptr,
+						 self.new_outlet(false)});
+			NEE_CHECK(set->sample_hits(self.sources_.back().outlet, &self.opener_));
+		} else if (!probes_only) {
+			NEE_CHECK(self.add_perf_events(events[index], index));
+		}
+	}
+	perf_event_attr tasks = dummy_event();
+	tasks.comm = tasks.task = 1;
+	self.opener_.add("the target's threads", tasks, self.new_outlet(false));
+	NEE_CHECK(session.open_on_threads(
+		[&](const std::vector<pid_t> &threads) { return self.opener_.open_on(threads); }));
+
 	self.start_ = monotonic_ns();
 	self.own_pid_ = getpid();
-	self.names_.read(session.pid());
+	for (const pid_t pid : target.system_wide ? std::vector<pid_t>{0} : session.processes())
+		self.names_.read(pid);
 	self.handlers_ = std::move(consumer);
 
 	const auto drain = [&self] {
@@ -141,89 +109,34 @@ Result<std::unique_ptr<HitStream>> HitStream::open(Session &session, const Targe
 	return stream;
 }
 
+std::shared_ptr<SampleOutlet> HitStream::new_outlet(bool with_period) const
+{
+	perf_event_attr model = {};
+	model.sample_period = 1;
+	model.sample_type = SAMPLE_TYPE | (with_period ? PERF_SAMPLE_PERIOD : 0);
+	model.sample_id_all = 1;
+	model.read_format = PERF_FORMAT_LOST;
+	model.use_clockid = 1;
+	model.clockid = RING_CLOCK;
+
+	SampleOutlet::Rings rings;
+	for (const SampleRing &ring : rings_)
+		rings[ring.cpu()] = ring.fd();
+	return std::make_shared<SampleOutlet>(model, std::move(rings));
+}
+
 Status HitStream::add_perf_events(const EventSpec &event, size_t index)
 {
-	const size_t first = sources_.size();
-	const auto append = [](void *context, const nee_event *parsed) {
-		HitSource &source = static_cast<std::vector<HitSource> *>(context)->emplace_back();
-		source.name = parsed->name;
-		source.format = parsed->format;
-		if (!parsed->is_tool)
-			source.attr = *parsed->attr;
-	};
 	if (event.enclave)
 		return fail("%s can only be counted; use perf nee stat", event.text.c_str());
-	if (const int error = nee_parse_events(event.text.c_str(), append, &sources_))
-		return fail(
-			error == -EACCES
-				? "%s: tracepoints cannot be read from tracefs"
-				: "%s: no such event; see perf list, or write elwfp:NAME for a probe",
-			event.text.c_str());
-
-	for (size_t at = first; at < sources_.size(); at++) {
-		HitSource &source = sources_[at];
-		source.event = index;
-		source.filter = event.filter;
-		if (!is_discrete(source.attr))
+	for (const TargetEventRef &own : NEE_TRY(parse_perf_events(event.text, event.filter))) {
+		if (own->is_tool || !is_discrete(own->attr))
 			return fail("%s has no single hits to show; use perf nee stat or record",
-				    source.name.c_str());
-		if (!event.filter.empty() && source.attr.type != PERF_TYPE_TRACEPOINT)
-			return fail(
-				"%s: --filter is for probes and tracepoints; give this event an -e of its own",
-				source.name.c_str());
-	}
-	return {};
-}
-
-Status HitStream::open_on(const std::vector<pid_t> &threads)
-{
-	source_of_id_.clear();
-	tasks_.fds.clear();
-	for (HitSource &source : sources_)
-		source.fds.clear();
-	for (const pid_t thread : threads) {
-		for (const SampleRing &ring : rings_) {
-			for (HitSource &source : sources_)
-				NEE_CHECK(open_source(source, thread, ring));
-			NEE_CHECK(open_source(tasks_, thread, ring));
-		}
-	}
-	return {};
-}
-
-// Until it has its ring, which comes last, the event writes nothing.
-Status HitStream::open_source(HitSource &source, pid_t thread, const SampleRing &ring)
-{
-	const char *name = source.name.c_str();
-	auto fd = open_perf_event(source.attr, thread, ring.cpu());
-	if (!fd && errno == ESRCH)
-		return {};
-	if (!fd && (errno == EACCES || errno == EPERM))
-		return fail("%s: permission denied; see kernel.perf_event_paranoid", name);
-	if (!fd)
-		return fail_errno("cannot trace %s", name);
-	if (!source.filter.empty() &&
-	    ioctl(fd.get(), PERF_EVENT_IOC_SET_FILTER, source.filter.c_str()))
-		return fail_errno("%s: bad filter '%s'", name, source.filter.c_str());
-
-	uint64_t id;
-	if (ioctl(fd.get(), PERF_EVENT_IOC_ID, &id) ||
-	    ioctl(fd.get(), PERF_EVENT_IOC_SET_OUTPUT, ring.fd()))
-		return fail_errno("cannot trace %s", name);
-	if (&source != &tasks_)
-		source_of_id_[id] = &source - sources_.data();
-	source.fds.push_back(std::move(fd));
-	return {};
-}
-
-Status HitStream::connect_stock_sites()
-{
-	std::vector<SampleOutlet::Ring> rings;
-	for (const SampleRing &ring : rings_)
-		rings.push_back({ring.cpu(), ring.fd()});
-	for (const HitSource &source : sources_) {
-		if (source.stock)
-			NEE_CHECK(source.stock->sample_into(source.attr, rings, true));
+				    own->name.c_str());
+		// Without its period, a tracepoint that adds n to its count gives n samples.
+		own->outlet = new_outlet(own->attr.type == PERF_TYPE_TRACEPOINT);
+		sources_.push_back(
+			{own->name, index, own->format, nullptr, opener_.add(own), own->outlet});
 	}
 	return {};
 }
@@ -233,8 +146,10 @@ HitSource *HitStream::source_of(uint64_t id)
 	if (const auto known = source_of_id_.find(id); known != source_of_id_.end())
 		return &sources_[known->second];
 	for (HitSource &source : sources_) {
-		if (source.stock && source.stock->wrote(id))
+		if (source.outlet->ids().count(id)) {
+			source_of_id_[id] = &source - sources_.data();
 			return &source;
+		}
 	}
 	return nullptr;
 }
@@ -246,12 +161,13 @@ void HitStream::drain(uint64_t delay)
 	const uint64_t now = monotonic_ns();
 	const auto delayed = std::ptrdiff_t(pending_.size());
 	size_t offset = records_.size();
-	for (SampleRing &ring : rings_)
+	for (SampleRing &ring : rings_) {
 		ring.take(records_);
-	while (offset < records_.size()) {
-		const std::string_view record = record_at(records_, offset);
-		pending_.push_back({time_of(record), offset});
-		offset += record.size();
+		while (offset < records_.size()) {
+			const std::string_view record = record_at(records_, offset);
+			pending_.push_back({time_of(record), offset, ring.cpu()});
+			offset += record.size();
+		}
 	}
 	const auto earlier = [](const Pending &a, const Pending &b) { return a.time < b.time; };
 	std::stable_sort(pending_.begin() + delayed, pending_.end(), earlier);
@@ -264,7 +180,7 @@ void HitStream::drain(uint64_t delay)
 			break;
 		const std::string_view record = record_at(records_, next->offset);
 		bytes_left -= record.size();
-		deliver(record);
+		deliver(record, next->cpu);
 	}
 	if (next == pending_.begin())
 		return;
@@ -276,11 +192,11 @@ void HitStream::drain(uint64_t delay)
 	records_ = spare_;
 }
 
-void HitStream::deliver(std::string_view record)
+void HitStream::deliver(std::string_view record, int cpu)
 {
 	switch (load<perf_event_header>(record).type) {
 	case PERF_RECORD_SAMPLE:
-		return deliver_sample(record);
+		return deliver_sample(record, cpu);
 	case PERF_RECORD_COMM:
 		return names_.rename(load<CommRecord>(record).tid, &record[sizeof(CommRecord)]);
 	case PERF_RECORD_FORK:
@@ -299,7 +215,7 @@ void HitStream::deliver(std::string_view record)
 	}
 }
 
-void HitStream::deliver_sample(std::string_view record)
+void HitStream::deliver_sample(std::string_view record, int cpu)
 {
 	const auto sample = load<SampleStart>(record);
 	HitSource *known = source_of(sample.id);
@@ -308,35 +224,25 @@ void HitStream::deliver_sample(std::string_view record)
 		return;
 
 	HitSource &source = *known;
-	const size_t raw = sizeof(sample) +
-			   (source.attr.sample_type & PERF_SAMPLE_PERIOD ? sizeof(uint64_t) : 0);
+	const bool has_period =
+		source.perf_event && source.perf_event->attr.type == PERF_TYPE_TRACEPOINT;
+	const size_t raw = sizeof(sample) + (has_period ? sizeof(uint64_t) : 0);
 	std::string_view data = record.substr(raw + sizeof(uint32_t), load<uint32_t>(record, raw));
-	if (source.stock)
-		data = source.stock->complete(sample.pid, sample.ip, data,
-					      record.substr(raw + sizeof(uint32_t) + data.size()));
+	if (source.set)
+		data = source.set->hit_in({sample.pid, sample.ip, data,
+					   record.substr(raw + sizeof(uint32_t) + data.size())});
 	source.delivered++;
 	handlers_.hit({source.event, size_t(known - sources_.data()), sample.time, sample.pid,
-		       sample.tid, names_.of(sample.tid), sample.ip, data});
+		       sample.tid, cpu, names_.of(sample.tid), sample.ip, data});
 }
 
 Status HitStream::finish()
 {
-	for (const HitSource &source : sources_) {
-		for (const Fd &fd : source.fds)
-			ioctl(fd.get(), PERF_EVENT_IOC_DISABLE, 0);
-	}
+	opener_.disable();
 	drain(0);
-	for (HitSource &source : sources_) {
-		source.lost += source.stock ? source.stock->totals().lost : 0;
-		for (const Fd &fd : std::exchange(source.fds, {})) {
-			struct {
-				uint64_t count, lost;
-			} totals;
-			if (read(fd.get(), &totals, sizeof(totals)) != sizeof(totals))
-				return fail_errno("cannot read %s", source.name.c_str());
-			source.lost += totals.lost;
-		}
-	}
+	for (HitSource &source : sources_)
+		source.lost = source.set ? source.set->lost_samples()
+					 : NEE_TRY(source.perf_event->read()).lost;
 	return {};
 }
 

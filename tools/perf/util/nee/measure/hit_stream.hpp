@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "nee/backend/sample_ring.hpp"
+#include "nee/measure/sample_ring.hpp"
 #include "nee/probe/session.hpp"
 #include "nee/target/thread_names.hpp"
 
@@ -20,12 +20,11 @@ namespace nee {
 // A probe, or one of the perf events that an EventSpec stands for.
 struct HitSource {
 	std::string name;
-	size_t event = 0;   // which of the session's it came from
-	std::string filter; // a tracepoint's
-	perf_event_attr attr = {};
-	std::vector<Fd> fds;	     // one for each thread and CPU
-	tep_event *format = nullptr; // a tracepoint's
-	StockSites *stock = nullptr; // a probe's sites that have events of their own
+	size_t event = 0;		     // which of the session's it came from
+	tep_event *format = nullptr;	     // a tracepoint's
+	SiteSet *set = nullptr;		     // a probe's
+	TargetEventRef perf_event = nullptr; // or else this
+	std::shared_ptr<SampleOutlet> outlet = nullptr;
 	uint64_t delivered = 0;
 	uint64_t lost = 0; // for want of room in a ring; known after finish()
 };
@@ -37,11 +36,14 @@ struct Hit {
 	uint64_t time; // CLOCK_MONOTONIC
 	pid_t pid;
 	pid_t tid;
+	int cpu;
 	std::string_view comm;
 	uint64_t ip;
 	std::string_view raw; // for decode_hit(), or a tracepoint's record
 };
 
+// The hits of probes and tracepoints come through one ring for each CPU, and are merged by time.
+//
 // Every hit of a target's events, in time order, about a tenth of a second after it happens.
 // Call open(), Session::run() and finish(). The handlers run in the session's loop.
 class HitStream {
@@ -72,22 +74,21 @@ private:
 	struct Pending {
 		uint64_t time;
 		size_t offset; // in records_
+		int cpu;
 	};
 
-	HitStream() = default;
+	explicit HitStream(const Target &target) : opener_(target.event_scope()) {}
+	std::shared_ptr<SampleOutlet> new_outlet(bool with_period) const;
 	Status add_perf_events(const EventSpec &event, size_t index);
-	Status open_on(const std::vector<pid_t> &threads);
-	Status open_source(HitSource &source, pid_t thread, const SampleRing &ring);
-	Status connect_stock_sites();
 	HitSource *source_of(uint64_t id);
 	void drain(uint64_t delay);
-	void deliver(std::string_view record);
-	void deliver_sample(std::string_view record);
+	void deliver(std::string_view record, int cpu);
+	void deliver_sample(std::string_view record, int cpu);
 
 	Handlers handlers_;
 	std::vector<SampleRing> rings_;
 	std::vector<HitSource> sources_;
-	HitSource tasks_; // for the records of fork, exit and comm
+	EventOpener opener_;
 	std::unordered_map<uint64_t, size_t> source_of_id_;
 	ThreadNames names_;
 	std::string records_, spare_;

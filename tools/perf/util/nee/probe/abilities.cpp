@@ -7,14 +7,12 @@
 #include <fcntl.h>
 #include <fstream>
 #include <linux/bpf.h>
-#include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
-#include <sched.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "nee/backend/backend.hpp"
+#include "nee/backend/router.hpp"
 #include "nee/base/system.hpp"
 #include "nee/base/text.hpp"
 
@@ -26,118 +24,19 @@
 namespace nee {
 namespace {
 
-struct Finding {
-	std::string obstacle;
-	std::string remedy;
-};
-
 constexpr const char *TRACEFS = "/sys/kernel/tracing";
 constexpr const char *SGX_DEVICE = "/dev/sgx_enclave";
 
-int sysctl_value(const char *name)
-{
-	int value = 0;
-
-	std::ifstream(format("/proc/sys/kernel/%s", name)) >> value;
-	return value;
-}
-
-std::optional<uint64_t> pmu_type(const char *name)
-{
-	const auto text = read_file(format("/sys/bus/event_source/devices/%s/type", name));
-	return text ? parse_number(trim(*text)) : std::nullopt;
-}
-
-Finding kernel_lacks(const char *what, const char *option)
-{
-	return {format("this kernel has no %s", what),
-		format("boot a kernel built with %s", option)};
-}
-
-bool is_denial(int code)
-{
-	return code == EACCES || code == EPERM;
-}
-
-// For an event that perf_event_paranoid allows up to `level`.
-Finding event_denied(int level)
-{
-	const int paranoid = sysctl_value("perf_event_paranoid");
-	if (paranoid > level && geteuid())
-		return {format("kernel.perf_event_paranoid is %d", paranoid),
-			format("sudo sysctl kernel.perf_event_paranoid=%d", level)};
-	return {"a seccomp filter, a security module or a user namespace denies it",
-		"give the container CAP_PERFMON, or run outside it"};
-}
-
-perf_event_attr user_event(uint32_t type, uint64_t config)
-{
-	perf_event_attr attr = {};
-
-	attr.size = sizeof(attr);
-	attr.type = type;
-	attr.config = config;
-	attr.disabled = attr.exclude_kernel = attr.exclude_hv = 1;
-	return attr;
-}
-
-Finding try_event(const perf_event_attr &attr, int level, const Finding &absent, pid_t pid = 0)
-{
-	if (open_perf_event(attr, pid, pid < 0 ? sched_getcpu() : -1))
-		return {};
-	return is_denial(errno) ? event_denied(level) : absent;
-}
-
-Finding try_cpu_clock(bool with_kernel, pid_t pid, int level)
-{
-	perf_event_attr attr = user_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
-
-	attr.exclude_kernel = !with_kernel;
-	return try_event(attr, level, kernel_lacks("perf events", "CONFIG_PERF_EVENTS"), pid);
-}
-
-Finding try_pmu()
+Diagnosis try_pmu()
 {
 	return try_event(
-		user_event(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES), 2,
+		user_event(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES), OWN_EVENTS_LEVEL,
 		{"the CPU shows no cycle counter, so cpu-clock is sampled instead",
 		 "give the virtual machine a PMU (QEMU's -cpu host), or use real hardware"});
 }
 
-Finding try_lwfp()
-{
-	if (!pmu_type("lwfp"))
-		return {"this kernel has no LWFP",
-			"boot a kernel with CONFIG_LWFP, such as the one of 'make kernel-deb'"};
-	if (Finding denied = try_cpu_clock(false, 0, 2); !denied.obstacle.empty())
-		return denied;
-	const auto backend = open_lwfp_backend();
-	return backend ? Finding{} : Finding{backend.error().message, "run as root"};
-}
-
-Finding try_uprobes()
-{
-	const auto type = pmu_type("uprobe");
-	if (!type)
-		return kernel_lacks("uprobes", "CONFIG_UPROBE_EVENTS");
-	// The kernel checks the caller before it looks for the path, which is left out.
-	if (!open_perf_event(user_event(*type, 0), 0) && is_denial(errno))
-		return {"they need privileges, even for your own process", "run as root"};
-	return {};
-}
-
-Finding try_debug_registers()
-{
-	perf_event_attr attr = user_event(PERF_TYPE_BREAKPOINT, 0);
-
-	attr.bp_type = HW_BREAKPOINT_X;
-	attr.bp_addr = reinterpret_cast<uintptr_t>(&try_debug_registers);
-	attr.bp_len = sizeof(long);
-	return try_event(attr, 2, {"none is free", "end the debugger or tracer that holds them"});
-}
-
 // Yama always lets a parent trace its child, so a child tries it on its parent.
-Finding try_attaching()
+Diagnosis try_attaching()
 {
 	const std::string memory = format("/proc/%d/mem", getpid());
 	int status = 0;
@@ -155,7 +54,7 @@ Finding try_attaching()
 			  : "reboot with a lower kernel.yama.ptrace_scope"};
 }
 
-Finding try_kernel_names()
+Diagnosis try_kernel_names()
 {
 	std::ifstream symbols("/proc/kallsyms");
 	if (!symbols)
@@ -173,10 +72,10 @@ Finding try_kernel_names()
 	if (const int restriction = sysctl_value("kptr_restrict"))
 		return {format("kernel.kptr_restrict is %d", restriction),
 			"sudo sysctl kernel.kptr_restrict=0"};
-	return event_denied(1);
+	return event_denied(KERNEL_EVENTS_LEVEL);
 }
 
-Finding try_tracepoints()
+Diagnosis try_tracepoints()
 {
 	if (!access(format("%s/events/sched/sched_switch/id", TRACEFS).c_str(), R_OK))
 		return {};
@@ -187,7 +86,7 @@ Finding try_tracepoints()
 	return {"tracefs is not mounted", format("sudo mount -t tracefs nodev %s", TRACEFS)};
 }
 
-Finding try_bpf()
+Diagnosis try_bpf()
 {
 	const bpf_insn return_zero[] = {{BPF_ALU64 | BPF_MOV | BPF_K, 0, 0, 0, 0},
 					{BPF_JMP | BPF_EXIT, 0, 0, 0, 0}};
@@ -206,14 +105,14 @@ Finding try_bpf()
 	return kernel_lacks("BPF tracing", "CONFIG_BPF_SYSCALL and CONFIG_BPF_EVENTS");
 }
 
-Finding try_btf()
+Diagnosis try_btf()
 {
 	if (!access("/sys/kernel/btf/vmlinux", R_OK))
 		return {};
 	return kernel_lacks("BTF", "CONFIG_DEBUG_INFO_BTF");
 }
 
-Finding try_sgx()
+Diagnosis try_sgx()
 {
 	unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
 
@@ -234,21 +133,19 @@ Finding try_sgx()
 std::vector<Ability> try_abilities()
 {
 	std::vector<Ability> abilities;
-	const auto add = [&](const char *name, const char *purpose, Finding finding) {
-		abilities.push_back(
-			{name, purpose, std::move(finding.obstacle), std::move(finding.remedy)});
+	const auto add = [&](const char *name, const char *purpose, Diagnosis found) {
+		abilities.emplace_back(name, purpose, std::move(found));
 	};
 
-	add("sampling", "profile your own processes", try_cpu_clock(false, 0, 2));
+	add("sampling", "profile your own processes", try_cpu_clock(OWN_EVENTS_LEVEL));
 	add("attach", "probe a process of yours that is running", try_attaching());
-	add("lwfp", "probe any code, at any number of sites", try_lwfp());
-	add("uprobes", "probe files without LWFP", try_uprobes());
-	add("breakpoints", "probe four other sites without LWFP", try_debug_registers());
+	for (Ability &backend : diagnose_backends())
+		abilities.push_back(std::move(backend));
 	add("sgx", "run, profile and probe enclaves", try_sgx());
 	add("pmu", "count and sample cycles", try_pmu());
-	add("kernel", "sample time in the kernel", try_cpu_clock(true, 0, 1));
+	add("kernel", "sample time in the kernel", try_cpu_clock(KERNEL_EVENTS_LEVEL));
 	add("kallsyms", "name kernel functions and BPF programs", try_kernel_names());
-	add("system-wide", "measure every CPU, with -a", try_cpu_clock(false, -1, 0));
+	add("system-wide", "measure every CPU, with -a", try_cpu_clock(SYSTEM_EVENTS_LEVEL));
 	add("tracepoints", "count and trace the kernel's tracepoints", try_tracepoints());
 	add("bpf", "load programs, for --bpf, --by and bench", try_bpf());
 	add("btf", "attach fentry, LSM and CO-RE programs", try_btf());

@@ -2,7 +2,6 @@
 #include "nee/probe/bpf_probes.hpp"
 
 #include <algorithm>
-#include <sys/ioctl.h>
 #include <tuple>
 
 #include "nee/bpf/object.hpp"
@@ -135,26 +134,6 @@ Result<std::vector<EventSpec>> with_programs(const Target &target, std::vector<E
 			};
 	}
 	return events;
-}
-
-Status attach_programs(const EventSpec &event, const ProbeSet &set)
-{
-	for (const HitProgram &program : event.programs) {
-		const lwfp_bpf request = {sizeof(request), 0, program.fd, 0, program.cookie};
-		if (set.fd() < 0)
-			return fail("%s: --bpf and --by on a probe need LWFP", event.text.c_str());
-		if (ioctl(set.fd(), LWFP_IOC_ATTACH_BPF, &request))
-			return fail_errno("%s: cannot attach a BPF program", event.text.c_str());
-	}
-	return {};
-}
-
-uint64_t dropped_hits(const ProbeSet &set)
-{
-	lwfp_info info = {};
-	info.size = sizeof(info);
-	ioctl(set.fd(), LWFP_IOC_INFO, &info);
-	return info.dropped;
 }
 
 Result<uint32_t> emit_values(const EventSpec &event, const Scope &scope, const Operands &fetched,

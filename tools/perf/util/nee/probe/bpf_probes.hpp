@@ -4,7 +4,6 @@
 
 #include <vector>
 
-#include "nee/backend/backend.hpp"
 #include "nee/probe/event_spec.hpp"
 #include "nee/probe/target.hpp"
 
@@ -16,10 +15,6 @@ Result<std::vector<EventSpec>> probes_of_programs(const Target &target);
 // Puts those programs on the events that name the same probes, and adds an
 // unlisted event at the end for each of the others.
 Result<std::vector<EventSpec>> with_programs(const Target &target, std::vector<EventSpec> events);
-
-// Only LWFP's sets take programs.
-Status attach_programs(const EventSpec &event, const ProbeSet &set);
-uint64_t dropped_hits(const ProbeSet &set);
 
 // As emit_operands() for `shown`, after the values for the event's programs. Returns
 // how many those are. One that the site lacks keeps its place, and is unknown.

@@ -7,8 +7,8 @@
 
 #include "nee/arch/x86_64/instructions.hpp"
 #include "nee/base/text.hpp"
-#include "nee/expr/filter.hpp"
 #include "nee/image/dwarf/unwind.hpp"
+#include "nee/probe/scope.hpp"
 
 namespace nee {
 namespace {
@@ -22,18 +22,21 @@ bool needs_sites(EnclaveCount count)
 
 } // namespace
 
-std::optional<perf_event_attr> enclave_source_for(const Target &target, lwfp_source source)
+std::optional<RecordedEvent> enclave_state_event(const Target &target, uint64_t stack_bytes)
 {
 	if (target.system_wide || !machine_has_sgx())
 		return std::nullopt;
 
-	const Result<std::unique_ptr<Backend>> backend = open_lwfp_backend();
+	const Result<std::unique_ptr<Router>> router = Router::open();
+	const Result<EnclaveMonitor *> monitor =
+		router ? (*router)->enclave_monitor() : router.error();
 	const Result<Process> process = Process::open(target.pid ? target.pid : getpid());
-	if (!backend || !process)
+	if (!monitor || !process)
 		return std::nullopt;
 
-	const perf_event_attr attr = (*backend)->source_event(source);
-	return open_perf_event(attr, process->live_thread()) ? std::optional(attr) : std::nullopt;
+	const RecordedEvent event = (*monitor)->states(stack_bytes);
+	return open_perf_event(event.attr, process->live_thread()) ? std::optional(event)
+								   : std::nullopt;
 }
 
 void add_default_enclave_events(const Target &target, std::vector<EventSpec> &events)
@@ -44,7 +47,7 @@ void add_default_enclave_events(const Target &target, std::vector<EventSpec> &ev
 		if (!process || !maps_enclave(*process))
 			return;
 	}
-	if (!enclave_source_for(target, LWFP_SOURCE_AEX))
+	if (!enclave_state_event(target, 0))
 		return;
 
 	const Result<std::vector<EventSpec>> all = parse_event_list("enclave:*");
@@ -75,14 +78,16 @@ Error explain_in_enclave(const Process &process, uint64_t address, const Error &
 }
 
 Result<std::unique_ptr<EnclaveEvents>>
-EnclaveEvents::create(Backend &backend, const std::vector<EventSpec> &specs, bool inherit)
+EnclaveEvents::create(Router &router, const std::vector<EventSpec> &specs, bool inherit)
 {
-	std::unique_ptr<EnclaveEvents> events(new EnclaveEvents(backend));
+	std::unique_ptr<EnclaveEvents> events(
+		new EnclaveEvents(*NEE_TRY(router.enclave_monitor())));
 	const Expression is_eenter = NEE_TRY(compile_filter(LEAF_IS_EENTER, {}));
 
-	events->entries_ = NEE_TRY(backend.create_set({}, inherit));
-	events->filtered_entries_ = NEE_TRY(backend.create_set(is_eenter, inherit));
-	events->exits_ = NEE_TRY(backend.create_set({}, inherit));
+	events->entries_ = NEE_TRY(router.create_set({"enclave:ecalls", {}, inherit}));
+	events->filtered_entries_ =
+		NEE_TRY(router.create_set({"enclave:ecalls", is_eenter, inherit}));
+	events->exits_ = NEE_TRY(router.create_set({"enclave:exits", {}, inherit}));
 	events->vdso_ = open_vdso();
 	for (const EventSpec &spec : specs)
 		events->sites_wanted_ |= spec.enclave && needs_sites(*spec.enclave);
@@ -94,17 +99,17 @@ EnclaveEvents::create(Backend &backend, const std::vector<EventSpec> &specs, boo
 void EnclaveEvents::update(const ProcessCode &code)
 {
 	const Process &process = code.process();
-	const auto [entry, is_new] = programs_.try_emplace(process.pid());
-	Program &program = entry->second;
+	const auto [entry, is_new] = hosts_.try_emplace(process.pid());
+	Host &host = entry->second;
 
-	program.thread = process.live_thread();
-	if (std::exchange(program.mappings_version, process.mappings_version()) ==
+	host.thread = process.live_thread();
+	if (std::exchange(host.mappings_version, process.mappings_version()) ==
 		    process.mappings_version() ||
 	    !(is_new || maps_enclave(process)))
 		return;
-	refresh(program);
+	refresh(host);
 	if (is_new)
-		program.first_evictions = program.evictions;
+		host.first_evictions = host.evictions;
 	if (!maps_enclave(process))
 		return;
 
@@ -135,10 +140,9 @@ void EnclaveEvents::arm(const Process &process, const std::shared_ptr<const ElfI
 	}
 }
 
-void EnclaveEvents::add(ProbeSet &set, const Process &process, uint64_t address)
+void EnclaveEvents::add(SiteSet &set, const Process &process, uint64_t address)
 {
-	const Result<std::vector<Status>> outcomes = set.add(process.live_thread(), {{address}});
-	const Status added = outcomes ? outcomes->front() : outcomes.error();
+	const Status added = set.add(process, {{address}}).front();
 
 	armed_ |= bool(added);
 	if (!added && added.error().code != ESRCH && !refusal_)
@@ -146,14 +150,14 @@ void EnclaveEvents::add(ProbeSet &set, const Process &process, uint64_t address)
 				added.error().message.c_str());
 }
 
-void EnclaveEvents::refresh(Program &program)
+void EnclaveEvents::refresh(Host &host)
 {
-	const Result<EnclaveTable> table = backend_.enclaves(program.thread);
+	const Result<EnclaveTable> table = monitor_.enclaves(host.thread);
 	uint64_t threads = 0;
 
 	if (!table)
 		return;
-	program.evictions = std::max(program.evictions, table->evictions);
+	host.evictions = std::max(host.evictions, table->evictions);
 	for (const Enclave &enclave : table->enclaves)
 		threads += enclave.threads;
 	most_threads_ = std::max(most_threads_, threads);
@@ -161,7 +165,7 @@ void EnclaveEvents::refresh(Program &program)
 
 void EnclaveEvents::forget(pid_t pid, bool still_there)
 {
-	auto gone = programs_.extract(pid);
+	auto gone = hosts_.extract(pid);
 
 	if (!gone)
 		return;
@@ -174,26 +178,33 @@ uint64_t EnclaveEvents::evictions()
 {
 	uint64_t total = past_evictions_;
 
-	for (auto &[pid, program] : programs_) {
-		refresh(program);
-		total += program.evictions - program.first_evictions;
+	for (auto &[pid, host] : hosts_) {
+		refresh(host);
+		total += host.evictions - host.first_evictions;
 	}
 	return total;
 }
 
-std::vector<perf_event_attr> EnclaveEvents::counting_events(EnclaveCount count) const
+std::function<Result<uint64_t>()> EnclaveEvents::count(EnclaveCount kind, const std::string &name,
+						       EventOpener &opener)
 {
-	switch (count) {
+	switch (kind) {
 	case EnclaveCount::Ecalls:
-		return {entries_->counting_event(), filtered_entries_->counting_event()};
+		entries_->count_hits(opener);
+		filtered_entries_->count_hits(opener);
+		return [this]() -> Result<uint64_t> {
+			return NEE_TRY(entries_->hits()) + NEE_TRY(filtered_entries_->hits());
+		};
 	case EnclaveCount::Exits:
-		return {exits_->counting_event()};
-	case EnclaveCount::AsyncExits:
-		return {backend_.source_event(LWFP_SOURCE_AEX)};
-	case EnclaveCount::EpcFaults:
-		return {backend_.source_event(LWFP_SOURCE_EPC_FAULT)};
+		exits_->count_hits(opener);
+		return [this] { return exits_->hits(); };
+	case EnclaveCount::EpcEvictions:
+		return [this] { return evictions(); };
 	default:
-		return {};
+		const TargetEventRef event =
+			opener.add(name, kind == EnclaveCount::AsyncExits ? monitor_.async_exits()
+									  : monitor_.epc_faults());
+		return [event]() -> Result<uint64_t> { return NEE_TRY(event->read()).value; };
 	}
 }
 

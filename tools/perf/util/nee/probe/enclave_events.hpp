@@ -2,12 +2,13 @@
 #ifndef PERF_NEE_PROBE_ENCLAVE_EVENTS_HPP
 #define PERF_NEE_PROBE_ENCLAVE_EVENTS_HPP
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "nee/backend/backend.hpp"
+#include "nee/backend/router.hpp"
 #include "nee/env/process_code.hpp"
 #include "nee/env/sgx/enclu.hpp"
 #include "nee/probe/event_spec.hpp"
@@ -15,10 +16,9 @@
 
 namespace nee {
 
-// An event of one of the kernel's enclave sources, if it would work on the target.
-// The target need not have an enclave yet.
-std::optional<perf_event_attr> enclave_source_for(const Target &target, lwfp_source source);
-
+// The event that gives a sample its enclave's side, if it would work on the target. The
+// target need not have an enclave yet.
+std::optional<RecordedEvent> enclave_state_event(const Target &target, uint64_t stack_bytes);
 // For a target that has an enclave, or a command that may come to.
 void add_default_enclave_events(const Target &target, std::vector<EventSpec> &events);
 
@@ -30,17 +30,18 @@ Error explain_in_enclave(const Process &process, uint64_t address, const Error &
 class EnclaveEvents {
 public:
 	static Result<std::unique_ptr<EnclaveEvents>>
-	create(Backend &backend, const std::vector<EventSpec> &specs, bool inherit);
+	create(Router &router, const std::vector<EventSpec> &specs, bool inherit);
 
-	// After each look at a program.
+	// After each scan of a process.
 	void update(const ProcessCode &code);
-	// The program is about to end, or has been replaced already.
+	// The process is about to end, or has become another program already.
 	void forget(pid_t pid, bool still_there);
 
 	bool enclave_seen() const { return enclave_seen_; }
-	// The events whose sum is the count; none for evictions.
-	std::vector<perf_event_attr> counting_events(EnclaveCount count) const;
-	uint64_t evictions();
+	// Adds what it needs to `opener`. Returns what reads the total once that has opened.
+	std::function<Result<uint64_t>()> count(EnclaveCount kind, const std::string &name,
+						EventOpener &opener);
+
 	// Fails if the count would mean nothing.
 	Status check(const EventSpec &event) const;
 	// What there is to say of these totals.
@@ -48,24 +49,25 @@ public:
 					 std::optional<uint64_t> exits) const;
 
 private:
-	struct Program {
+	struct Host {
 		pid_t thread = 0;
 		uint64_t mappings_version = 0;
 		uint64_t first_evictions = 0;
 		uint64_t evictions = 0;
 	};
 
-	explicit EnclaveEvents(Backend &backend) : backend_(backend) {}
+	explicit EnclaveEvents(EnclaveMonitor &monitor) : monitor_(monitor) {}
 
-	void refresh(Program &program);
+	uint64_t evictions();
+	void refresh(Host &host);
 	void arm(const Process &process, const std::shared_ptr<const ElfImage> &elf, uint64_t bias);
-	void add(ProbeSet &set, const Process &process, uint64_t address);
+	void add(SiteSet &set, const Process &process, uint64_t address);
 
-	Backend &backend_;
-	std::unique_ptr<ProbeSet> entries_, filtered_entries_, exits_;
+	EnclaveMonitor &monitor_;
+	std::unique_ptr<SiteSet> entries_, filtered_entries_, exits_;
 	std::shared_ptr<const ElfImage> vdso_;
 	std::map<std::shared_ptr<const ElfImage>, std::vector<EnclaveGate>> gates_;
-	std::map<pid_t, Program> programs_;
+	std::map<pid_t, Host> hosts_;
 	uint64_t past_evictions_ = 0;
 	uint64_t most_threads_ = 0;
 	bool enclave_seen_ = false;

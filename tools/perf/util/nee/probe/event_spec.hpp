@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "nee/backend/backend.hpp"
 #include "nee/base/result.hpp"
 #include "nee/expr/operand.hpp"
 
@@ -42,12 +43,6 @@ enum class EnclaveCount {
 };
 
 struct Scope;
-
-// A BPF program that runs at each hit of a probe, and drops it by returning zero.
-struct HitProgram {
-	int fd;
-	uint64_t cookie;
-};
 
 // One probe or enclave event, or a run of perf's own events that is left for perf to parse.
 struct EventSpec {

@@ -2,35 +2,26 @@
 #include "nee/probe/probe.hpp"
 
 #include <algorithm>
-#include <asm/perf_regs.h>
-#include <cinttypes>
 
+#include "nee/arch/x86_64/registers.hpp"
 #include "nee/base/text.hpp"
-#include "nee/expr/filter.hpp"
+#include "nee/env/runtimes/runtime.hpp"
 #include "nee/probe/boundary.hpp"
 #include "nee/probe/bpf_probes.hpp"
-#include "nee/probe/fetch.hpp"
 
 namespace nee {
 namespace {
 
-constexpr size_t MAX_DOUBTS = 3;
-
-std::string sites(uint64_t count)
+void require(const Expression &condition, Expression &statements)
 {
-	return format("%" PRIu64 " %s", count, count == 1 ? "site was" : "sites were");
-}
-
-void require(const Expression &condition, Expression &program)
-{
-	program.insert(program.end(), condition.begin(), condition.end());
-	program.push_back({LWFP_OP_REQUIRE, 0, 0});
+	statements.insert(statements.end(), condition.begin(), condition.end());
+	statements.push_back({LWFP_OP_REQUIRE, 0, 0});
 }
 
 // The stack pointer tells which call a hit belongs to.
 Operands call_operands(const SitePlan &site, const Expression &filter)
 {
-	Operands operands{{{"sp", {}, {}}, {{LWFP_OP_REG, 0, PERF_REG_X86_SP}}}};
+	Operands operands{{{"sp", {}, {}}, {{LWFP_OP_REG, 0, arch::STACK_POINTER}}}};
 	if (!site.stack_position.empty())
 		operands.front().code = site.stack_position;
 	if (!filter.empty())
@@ -46,7 +37,7 @@ Probe::Probe(const EventSpec &event)
 {
 }
 
-Result<std::unique_ptr<Probe>> Probe::create(const EventSpec &event, Backend &backend, bool inherit)
+Result<std::unique_ptr<Probe>> Probe::create(const EventSpec &event, Router &router, bool inherit)
 {
 	std::unique_ptr<Probe> probe(new Probe(event));
 	Expression filter;
@@ -56,16 +47,18 @@ Result<std::unique_ptr<Probe>> Probe::create(const EventSpec &event, Backend &ba
 			NEE_TRY(filter_needs_names(event.filter)) || event.detail == Detail::Calls;
 	if (!event.filter.empty() && !probe->filter_by_site_)
 		filter = NEE_TRY(compile_filter(event.filter, {}));
-	probe->set_ = NEE_TRY(backend.create_set(filter, inherit));
-	NEE_CHECK(attach_programs(event, *probe->set_));
+	probe->set_ = NEE_TRY(router.create_set({event.text, filter, inherit, event.programs}));
 	return probe;
+}
+
+bool Probe::counts_calls() const
+{
+	return !spec().address && !spec().usdt && !spec().offset;
 }
 
 std::vector<Match> Probe::matches(const CodeUnit &unit)
 {
-	if (spec().address && spec().image.empty())
-		return {};
-	outcome_.image_seen = outcome_.image_seen || image_.admits(*unit.source);
+	image_seen_ = image_seen_ || image_.admits(*unit.source);
 	return locator_->matches(unit);
 }
 
@@ -88,18 +81,26 @@ Result<std::vector<SiteRequest>> Probe::requests(const ProcessCode &code, const 
 	if (left_out && sites.empty())
 		return *left_out;
 	if (left_out)
-		plan.doubts.push_back(std::string(match.symbol.name) +
-				      "'s tail calls are left out: " + left_out->message);
-
+		mark_inexact(std::string(match.symbol.name) +
+			     "'s tail calls are left out: " + left_out->message);
 	for (const std::string &cause : plan.inexact)
 		mark_inexact(cause);
-	std::vector<std::string> &doubts = outcome_.doubts;
-	for (const std::string &doubt : plan.doubts) {
-		if (std::find(doubts.begin(), doubts.end(), doubt) == doubts.end() &&
-		    outcome_.doubted++ < MAX_DOUBTS)
-			doubts.push_back(doubt);
-	}
+	for (const std::string &doubt : plan.doubts)
+		status_.warn(doubt);
+	for (const std::string &problem : with_operands &&unit.source->elf
+						  ? unit.source->elf->debug_problems()
+						  : std::vector<std::string>())
+		status_.warn(problem);
 	return sites;
+}
+
+bool Probe::means_same_code(const Mapping &mapping)
+{
+	if (!armed())
+		first_mapping_ = mapping;
+	return !armed() ||
+	       (mapping.same_file(*first_mapping_) &&
+		mapping.start - mapping.offset == first_mapping_->start - first_mapping_->offset);
 }
 
 Result<SiteRequest> Probe::request_at_address(const ProcessCode &code)
@@ -119,7 +120,7 @@ Result<SiteRequest> Probe::request(const Scope &scope, const Symbol &symbol)
 		fetched = NEE_TRY(compile_fetch(event_.fetch, &scope));
 
 	if (!site.condition.empty())
-		require(site.condition, request.program);
+		require(site.condition, request.statements);
 	Expression filter;
 	if (filter_by_site_ && (event_.detail != Detail::Calls || site.role.entry)) {
 		Operands names = fetched;
@@ -127,19 +128,20 @@ Result<SiteRequest> Probe::request(const Scope &scope, const Symbol &symbol)
 		filter = NEE_TRY(compile_filter(event_.filter, names));
 	}
 	if (!filter.empty() && event_.detail != Detail::Calls)
-		require(filter, request.program);
+		require(filter, request.statements);
 
 	Operands shown = event_.fetch.empty() ? site.operands : fetched;
 	if (event_.detail != Detail::Values)
 		shown = event_.detail == Detail::Calls ? call_operands(site, filter) : Operands();
-	const uint32_t first = NEE_TRY(emit_values(event_, scope, fetched, shown, request.program));
+	const uint32_t first =
+		NEE_TRY(emit_values(event_, scope, fetched, shown, request.statements));
 	if (event_.detail == Detail::Count)
 		return request;
 	if (event_.detail == Detail::Calls && !shown.back().problem.empty())
 		return fail("its filter is too long");
-	// Only a site that has a program reports its cookie.
-	if (request.program.empty())
-		require({{LWFP_OP_CONST, 0, 1}}, request.program);
+	// Only a site that has statements reports its cookie.
+	if (request.statements.empty())
+		require({{LWFP_OP_CONST, 0, 1}}, request.statements);
 	layouts_.push_back({std::string(symbol.name),
 			    symbol.address,
 			    site.address,
@@ -150,42 +152,16 @@ Result<SiteRequest> Probe::request(const Scope &scope, const Symbol &symbol)
 	return request;
 }
 
-void Probe::mark_inexact(const std::string &cause)
-{
-	if (inexact_.size() < MAX_DOUBTS &&
-	    std::find(inexact_.begin(), inexact_.end(), cause) == inexact_.end())
-		inexact_.push_back(cause);
-}
-
-std::string Probe::inexact() const
-{
-	std::string causes;
-	for (const std::string &cause : inexact_)
-		causes += (causes.empty() ? "" : "; ") + cause;
-	return causes;
-}
-
-bool Probe::hopeless() const
-{
-	return outcome_.indirect_by_name || (!outcome_.armed && outcome_.refusal);
-}
-
 std::string Probe::why_unarmed(const std::vector<const ProcessCode *> &searched) const
 {
-	if (!outcome_.indirect_match.empty())
-		return outcome_.indirect_match +
-		       " is an IFUNC, which only picks an implementation at load time; probe the implementations by name, or choose another file with @IMAGE";
-	if (outcome_.refusal)
-		return outcome_.refusal->message;
-	if (spec().address && spec().image.empty())
+	const auto &[data, file] = status_.data_match();
+	if (status_.first_refusal())
+		return status_.first_refusal()->message;
+	if (is_bare_address())
 		return "no executable memory is at that address";
-	if (starts_with(outcome_.data_match, "JS:"))
-		return "it matches only bytecode, which is data ('" + outcome_.data_match +
-		       "'); V8 compiles a function once it is hot, or at once with node --always-sparkplug";
-	if (!outcome_.data_match.empty())
-		return "it matches only data, which is not executable ('" + outcome_.data_match +
-		       "')";
-	if (!outcome_.image_seen && !spec().image.empty())
+	if (!data.empty())
+		return runtime_of(data).why_data(data) + "; that name is from " + file;
+	if (!image_seen_ && !spec().image.empty())
 		return "no image is called " + spec().image +
 		       "; if the @ is part of the name, put the name in double quotes";
 	return locator_->why_unknown(searched);
@@ -193,53 +169,49 @@ std::string Probe::why_unarmed(const std::vector<const ProcessCode *> &searched)
 
 Status Probe::check(const std::vector<const ProcessCode *> &searched) const
 {
-	if (outcome_.armed && !outcome_.indirect_by_name)
+	const Status room = set_->check_room();
+	if (room && armed())
 		return {};
-	return Error{event_.text + ": " + why_unarmed(searched)};
+	return Error{event_.text + ": " + (room ? why_unarmed(searched) : room.error().message)};
+}
+
+SetReport Probe::set_report() const
+{
+	SetReport report;
+	set_->add_to(report);
+	// Its programs are all that an unlisted probe is for, and it has no count to explain.
+	if (!event_.listed)
+		report.dropped = 0;
+	return report;
+}
+
+std::string Probe::inexact() const
+{
+	return armed() ? status_.inexact(set_report()) : std::string();
+}
+
+std::vector<std::string> Probe::labelled(std::vector<std::string> lines) const
+{
+	for (std::string &line : lines)
+		line.insert(0, event_.text + ": ");
+	return lines;
 }
 
 std::vector<std::string> Probe::warnings() const
 {
-	std::vector<std::string> lines;
-	if (!outcome_.armed || outcome_.indirect_by_name)
-		return lines;
-	const auto warn = [&](const std::string &line) {
-		lines.push_back(event_.text + ": " + line);
-	};
+	std::vector<std::string> lines = status_.warnings(set_report());
+	// It has no row to carry the mark.
+	if (const std::string cause = event_.listed ? "" : inexact(); !cause.empty())
+		lines.push_back(cause);
+	return labelled(std::move(lines));
+}
 
-	if (outcome_.late)
-		warn(sites(outcome_.late) +
-		     format(" found up to %.0f ms after the code appeared; calls in that gap were missed",
-			    double(outcome_.longest_gap) / NS_PER_MS + 0.5));
-	if (outcome_.refusal)
-		warn(sites(outcome_.refused) + " refused, and not counted; " +
-		     outcome_.refusal->message);
-	if (!outcome_.indirect_match.empty())
-		warn("IFUNCs such as " + outcome_.indirect_match +
-		     " were left out; only their implementations can be probed");
-	if (outcome_.outranked)
-		warn(sites(outcome_.outranked) +
-		     " counted only until a closer match for the name appeared");
-	for (const std::string &doubt : outcome_.doubts)
-		warn(doubt);
-	if (outcome_.doubted > MAX_DOUBTS)
-		warn(format("and %" PRIu64 " more such", outcome_.doubted - MAX_DOUBTS));
-	if (const uint64_t dropped = event_.listed ? dropped_hits(*set_) : 0)
-		warn(format("%" PRIu64 " hits were dropped by a BPF program that returned 0",
-			    dropped));
-	const SiteLosses losses = set_->losses();
-	if (losses.overwritten)
-		warn(sites(losses.overwritten) +
-		     " overwritten by the program; calls since then were missed");
-	if (losses.failed)
-		warn(sites(losses.failed) +
-		     " lost for want of memory or quota; calls since then were missed");
-	if (losses.unreadable)
-		warn(format(
-			"%" PRIu64
-			" hits were not counted, because the filter needed memory that could not be read",
-			losses.unreadable));
-	return lines;
+std::vector<std::string> Probe::notes(bool verbose) const
+{
+	std::vector<std::string> lines = verbose ? status_.matches() : std::vector<std::string>();
+	if (std::string used = set_->describe(); !used.empty())
+		lines.push_back(std::move(used));
+	return labelled(std::move(lines));
 }
 
 } // namespace nee

@@ -176,7 +176,7 @@ void Session::leave_in_child()
 	interrupts_.close();
 }
 
-const ProbeSet *Session::probe_set(size_t index) const
+SiteSet *Session::probe_set(size_t index) const
 {
 	const Probe *probe = tracker_ ? tracker_->probe(index) : nullptr;
 	return probe ? &probe->set() : nullptr;

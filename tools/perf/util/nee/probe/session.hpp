@@ -48,7 +48,7 @@ public:
 	// does. A launched command is one thread, and the whole system is thread -1.
 	Status open_on_threads(const ThreadOpener &open) const;
 	// The set of events[index]; null if that is not a probe.
-	const ProbeSet *probe_set(size_t index) const;
+	SiteSet *probe_set(size_t index) const;
 	// For decode_hit(), if events[index] is a probe. It grows as sites are armed.
 	const HitLayouts &layouts(size_t index) const;
 	// Null if no event is one of those.

@@ -2,13 +2,12 @@
 #include "nee/probe/sites.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <cinttypes>
 #include <unordered_set>
 
-#include "nee/arch/x86_64/instructions.hpp"
 #include "nee/base/text.hpp"
-#include "nee/env/runtimes/generated_code.hpp"
-#include "nee/env/runtimes/runtime_flags.hpp"
+#include "nee/env/runtimes/runtime.hpp"
 #include "nee/probe/enclave_events.hpp"
 
 namespace nee {
@@ -20,22 +19,6 @@ bool is_executable(const Process &process, uint64_t address)
 	return mapping && mapping->executable;
 }
 
-std::string first_bytes_of(const Process &process, const Symbol &symbol)
-{
-	const uint64_t size = std::min(symbol.size, MAX_INSTRUCTION_BYTES);
-	return process.read({symbol.address, symbol.address + size});
-}
-
-bool can_die_unseen(const CodeUnit &unit)
-{
-	return !unit.source->elf && !unit.source->tells_of_deaths;
-}
-
-std::string place_of(const Symbol &symbol, uint64_t address)
-{
-	return format("%#" PRIx64 " in %s", address, std::string(symbol.name).c_str());
-}
-
 template <typename T, typename Predicate>
 void keep_if(std::vector<T> &items, Predicate keep)
 {
@@ -45,63 +28,70 @@ void keep_if(std::vector<T> &items, Predicate keep)
 } // namespace
 
 void Sites::update(const ProcessCode &code, const std::vector<CodeChange> &changes,
-		   const Occasion &occasion)
+		   const ScanReason &reason)
 {
 	const Process &process = code.process();
 	const bool remapped = std::exchange(mappings_version_, process.mappings_version()) !=
 				      process.mappings_version() ||
-			      occasion.safe.size();
-	if (probe_->spec().address && probe_->spec().image.empty()) {
+			      reason.held.size();
+	if (probe_->is_bare_address()) {
 		if (remapped)
-			update_address(code, occasion);
+			update_address(code, reason);
 		return;
 	}
 
-	Candidates due = apply(process, changes, occasion);
-	if (remapped) {
-		due.clear();
-		add_all_due(due, occasion);
-	}
-	keep_if(due, [&](Candidate *candidate) { return is_live_code(process, *candidate); });
-	keep_closest(due);
-	keep_if(due, [&](Candidate *candidate) { return can_arm(code, *candidate); });
+	Candidates due = apply(code, changes, reason);
+	if (remapped)
+		due = all_due(reason);
+	keep_if(due, [&](Candidate *candidate) { return is_live_code(code, *candidate); });
+	prefer_literal_matches(due);
+	keep_if(due, [&](Candidate *candidate) { return plan(code, *candidate); });
 	remove_released(process, due);
-	arm(process, due, occasion);
+	arm(code, due, reason);
 }
 
-void Sites::verify(const Process &process)
+void Sites::verify(const ProcessCode &code)
 {
 	for (auto &[unit, candidates] : candidates_) {
 		for (Candidate &candidate : candidates) {
-			if (candidate.state == State::Armed && can_die_unseen(*unit) &&
-			    looks_freed(process, first_bytes_of(process, candidate.symbol)))
+			if (candidate.state == State::Armed &&
+			    candidate.guard.has_died(code, *unit))
 				release(candidate);
 		}
 	}
-	remove_released(process, {});
-	probe_->set().verify(process.live_thread());
+	remove_released(code.process(), {});
+	probe_->set().verify(code.process());
+}
+
+bool Sites::armed_in(const Range &addresses) const
+{
+	if (address_state_ == State::Armed)
+		return addresses.holds(*probe_->spec().address);
+	const auto first = users_.lower_bound(addresses.start);
+	return first != users_.end() && first->first < addresses.end;
 }
 
 // Returns the new candidates whose code has not gone again already.
-Sites::Candidates Sites::apply(const Process &process, const std::vector<CodeChange> &changes,
-			       const Occasion &occasion)
+Sites::Candidates Sites::apply(const ProcessCode &code, const std::vector<CodeChange> &changes,
+			       const ScanReason &reason)
 {
 	std::unordered_set<const CodeUnit *> added;
 	for (const auto &[is_new, unit] : changes) {
 		if (is_new) {
 			for (const Match &match : probe_->matches(*unit)) {
-				candidates_[unit.get()].push_back(
-					{match, unit, State::Waiting, {}, {}});
+				candidates_[unit.get()].push_back({match, unit});
 				added.insert(unit.get());
 			}
 		} else if (auto dead = candidates_.extract(unit.get())) {
-			if (added.erase(unit.get()) && !occasion.safe.holds(unit->start) &&
-			    is_executable(process, unit->start))
-				note_unit(process, *unit, true, occasion.since);
+			// It came and went between two scans, and may have been called.
+			if (added.erase(unit.get()) && !reason.held.holds(unit->start) &&
+			    is_executable(code.process(), unit->start))
+				note_unit(code, *unit, true, reason.since);
 			for (Candidate &candidate : dead.mapped())
 				release(candidate);
 		}
 	}
+
 	Candidates fresh;
 	for (const CodeUnit *unit : added) {
 		for (Candidate &candidate : candidates_[unit])
@@ -110,77 +100,86 @@ Sites::Candidates Sites::apply(const Process &process, const std::vector<CodeCha
 	return fresh;
 }
 
-// All that wait, and those whose sites the kernel may not have: an ELF can be
-// loaded anew at the same address, and a parent armed after it forked.
-void Sites::add_all_due(Candidates &due, const Occasion &occasion)
+// All that wait, and those whose sites the back end may not have: an ELF can be loaded anew at
+// the same address, and a parent can have been armed after it forked.
+Sites::Candidates Sites::all_due(const ScanReason &reason)
 {
+	Candidates due;
 	for (auto &[unit, candidates] : candidates_) {
 		for (Candidate &candidate : candidates) {
-			const bool doubtful =
-				occasion.forked || (unit->source->elf &&
-						    occasion.safe.holds(candidate.symbol.address));
+			const auto remapped = [&](const SiteRequest &request) {
+				return reason.held.holds(request.address);
+			};
+			const std::vector<SiteRequest> &sites = candidate.requests;
+			const bool maybe_missing =
+				reason.forked ||
+				(unit->source->elf &&
+				 std::any_of(sites.begin(), sites.end(), remapped));
 			if (candidate.state == State::Waiting ||
-			    (candidate.state == State::Armed && doubtful))
+			    (candidate.state == State::Armed && maybe_missing))
 				due.push_back(&candidate);
 		}
 	}
+	return due;
 }
 
-bool Sites::is_live_code(const Process &process, Candidate &candidate)
+bool Sites::is_live_code(const ProcessCode &code, Candidate &candidate)
 {
 	const Symbol &symbol = candidate.symbol;
-	const bool executable =
-		symbol.kind != Symbol::Kind::Data && is_executable(process, symbol.address);
-	if (!executable && probe_->outcome().data_match.empty())
-		probe_->outcome().data_match = symbol.name;
-	if (symbol.kind == Symbol::Kind::Data)
+	if (symbol.kind == Symbol::Kind::Data) {
+		probe_->status().note_data(*candidate.unit, symbol.name);
 		candidate.state = State::Dropped;
-	if (!can_die_unseen(*candidate.unit) || (!executable && !candidate.first_bytes.empty()))
-		return executable;
-
-	const std::string bytes = first_bytes_of(process, symbol);
-	if (candidate.first_bytes.empty())
-		candidate.first_bytes = bytes;
-	if (!is_same_code(candidate.first_bytes, bytes) ||
-	    (executable && looks_freed(process, bytes)))
+		return false;
+	}
+	const Result<FunctionGuard::State> state =
+		candidate.guard.check(code, *candidate.unit, symbol.address);
+	if (!state)
+		note_refusal(candidate, symbol.address, state.error());
+	if (!state || *state == FunctionGuard::State::Dead)
 		release(candidate);
-	return executable && candidate.state != State::Dropped;
+	else if (*state == FunctionGuard::State::NotExecutable)
+		probe_->status().note_data(*candidate.unit, symbol.name);
+	return state && *state == FunctionGuard::State::Alive;
 }
 
-void Sites::keep_closest(Candidates &live)
+// Names such as operator* and JS:*f hold a glob's characters. Once one is found to spell
+// something exactly, it is no longer taken for a glob.
+void Sites::prefer_literal_matches(Candidates &live)
 {
 	const auto is_literal = [](const Candidate *one) { return one->fit != Fit::Glob; };
-	const bool before = literal_;
-	literal_ |= std::any_of(live.begin(), live.end(), is_literal);
-	if (!literal_)
+	if (!has_literal_match_ && std::any_of(live.begin(), live.end(), is_literal)) {
+		has_literal_match_ = true;
+		for (auto &[unit, candidates] : candidates_) {
+			for (Candidate &candidate : candidates) {
+				if (is_literal(&candidate))
+					continue;
+				if (candidate.state == State::Armed)
+					probe_->mark_inexact(
+						std::string(candidate.symbol.name) +
+						" was counted until a closer match for the name appeared");
+				release(candidate);
+			}
+		}
+	}
+	if (!has_literal_match_)
 		return;
 	for (Candidate *candidate : live) {
 		if (!is_literal(candidate))
 			release(*candidate);
 	}
 	keep_if(live, is_literal);
-	for (auto unit = candidates_.begin(); !before && unit != candidates_.end(); ++unit) {
-		for (Candidate &candidate : unit->second) {
-			if (is_literal(&candidate))
-				continue;
-			probe_->outcome().outranked += candidate.state == State::Armed;
-			release(candidate);
-		}
-	}
 }
 
-bool Sites::can_arm(const ProcessCode &code, Candidate &candidate)
+bool Sites::plan(const ProcessCode &code, Candidate &candidate)
 {
-	const Symbol &symbol = candidate.symbol;
 	if (!candidate.requests.empty())
 		return true;
-	if (auto requests = probe_->requests(code, *candidate.unit, candidate)) {
+	auto requests = probe_->requests(code, *candidate.unit, candidate);
+	if (requests) {
 		candidate.requests = std::move(*requests);
 		return true;
-	} else {
-		note_refusal(place_of(symbol, symbol.address + probe_->spec().offset),
-			     requests.error());
 	}
+	note_refusal(candidate, candidate.symbol.address + probe_->spec().offset, requests.error());
 	release(candidate);
 	return false;
 }
@@ -197,7 +196,8 @@ void Sites::release(Candidate &candidate)
 	}
 }
 
-// A site that is wanted again stays, so that it misses no call, unless its runtime waits.
+// A site that new code wants again stays armed, so that it misses no call. That is not needed
+// where the runtime waits for us.
 void Sites::remove_released(const Process &process, const Candidates &wanted)
 {
 	if (released_.empty())
@@ -212,23 +212,22 @@ void Sites::remove_released(const Process &process, const Candidates &wanted)
 	const size_t count = released_.size();
 	keep_if(released_, [&](uint64_t address) { return !again.count(address); });
 	if (released_.size() < count)
-		probe_->set().verify(process.live_thread());
-	probe_->set().remove(process.live_thread(), std::exchange(released_, {}));
+		probe_->set().verify(process);
+	probe_->set().remove(process, std::exchange(released_, {}));
 }
 
 std::vector<Status> Sites::add(const Process &process, const std::vector<SiteRequest> &requests)
 {
-	auto outcomes = probe_->set().add_in(process, requests);
-	for (size_t index = 0; outcomes && index < requests.size(); index++) {
-		if (Status &outcome = (*outcomes)[index]; !outcome)
+	std::vector<Status> outcomes = probe_->set().add(process, requests);
+	for (size_t index = 0; index < requests.size(); index++) {
+		if (Status &outcome = outcomes[index]; !outcome)
 			outcome = explain_in_enclave(process, requests[index].address,
 						     outcome.error());
 	}
-	return outcomes ? std::move(*outcomes)
-			: std::vector<Status>(requests.size(), outcomes.error());
+	return outcomes;
 }
 
-void Sites::arm(const Process &process, const Candidates &wanted, const Occasion &occasion)
+void Sites::arm(const ProcessCode &code, const Candidates &wanted, const ScanReason &reason)
 {
 	// Aliases share their sites, and the first speaks for them.
 	std::unordered_map<uint64_t, size_t> index_of;
@@ -242,27 +241,25 @@ void Sites::arm(const Process &process, const Candidates &wanted, const Occasion
 			firsts.push_back(candidate);
 		}
 	}
-
-	const std::vector<Status> outcomes = add(process, requests);
+	const std::vector<Status> outcomes = add(code.process(), requests);
 	// Code that is being patched is not executable for the moment.
 	const auto try_later = [&](const SiteRequest &request) {
 		const Status &armed = outcomes[index_of[request.address]];
 		return !armed && armed.error().code == ENOEXEC;
 	};
+
 	for (size_t index = 0; index < requests.size(); index++) {
 		const uint64_t address = requests[index].address;
 		const Candidate &first = *firsts[index];
 		const Status &armed = outcomes[index];
-		const bool in_time = occasion.safe.holds(address) || users_.count(address) ||
+		const bool in_time = reason.held.holds(address) || users_.count(address) ||
 				     first.unit->held ||
-				     (occasion.files_held && first.unit->source->comes_with_notice);
+				     (reason.files_held && first.unit->source->comes_with_notice);
 		if (armed)
-			note_unit(process, *first.unit, !in_time, occasion.since);
-		if (!armed && !try_later(requests[index]) && first.state == State::Waiting)
-			note_refusal(place_of(first.symbol, address), armed.error());
-		probe_->outcome().armed |= bool(armed);
+			note_unit(code, *first.unit, !in_time, reason.since);
+		else if (!try_later(requests[index]) && first.state == State::Waiting)
+			note_refusal(first, address, armed.error());
 	}
-
 	for (Candidate *candidate : wanted) {
 		std::vector<SiteRequest> &own = candidate->requests;
 		if (candidate->state != State::Waiting ||
@@ -272,56 +269,52 @@ void Sites::arm(const Process &process, const Candidates &wanted, const Occasion
 			return bool(outcomes[index_of[request.address]]);
 		});
 		candidate->state = own.empty() ? State::Dropped : State::Armed;
+		if (!own.empty())
+			probe_->status().note_armed(candidate->unit.get(), candidate->symbol.name,
+						    own.size());
 		for (const SiteRequest &request : own)
 			users_[request.address]++;
 	}
 }
 
-void Sites::update_address(const ProcessCode &code, const Occasion &occasion)
+void Sites::update_address(const ProcessCode &code, const ScanReason &reason)
 {
 	const uint64_t address = *probe_->spec().address;
 	const Mapping *mapping = code.process().mapping_at(address);
-	if (address_state_ != State::Waiting || !mapping || !mapping->executable)
-		return;
-	// In another program, the same address is other code.
-	std::optional<Mapping> &home = probe_->outcome().address_home;
-	if (home && !(mapping->same_file(*home) &&
-		      mapping->start - mapping->offset == home->start - home->offset))
+	if (address_state_ != State::Waiting || !mapping || !mapping->executable ||
+	    !probe_->means_same_code(*mapping))
 		return;
 
 	const Result<SiteRequest> request = probe_->request_at_address(code);
 	const Status armed = request ? add(code.process(), {*request}).front() : request.error();
 	address_state_ = armed ? State::Armed : State::Dropped;
 	if (!armed)
-		return note_refusal(format("%#" PRIx64, address), armed.error());
-	home = *mapping;
-	probe_->outcome().armed = true;
-	if (!occasion.safe.holds(address))
-		note_late(occasion.since);
+		return probe_->status().note_refusal(format("%#" PRIx64, address), armed.error());
+	probe_->status().note_armed(nullptr, {}, 1);
+	if (!reason.held.holds(address))
+		probe_->status().note_late(reason.since);
 }
 
-void Sites::note_refusal(const std::string &place, const Error &error)
+void Sites::note_refusal(const Candidate &candidate, uint64_t address, const Error &error)
 {
-	Outcome &outcome = probe_->outcome();
-	if (!outcome.refused++)
-		outcome.refusal = Error{"cannot probe " + place + ": " + error.message, error.code};
+	probe_->status().note_refusal(format("%#" PRIx64 " in %s (%s)", address,
+					     std::string(candidate.symbol.name).c_str(),
+					     candidate.unit->source->path.c_str()),
+				      error);
 }
 
-void Sites::note_unit(const Process &process, const CodeUnit &unit, bool late, uint64_t since)
+void Sites::note_unit(const ProcessCode &code, const CodeUnit &unit, bool late, uint64_t since)
 {
+	ProbeStatus &status = probe_->status();
 	if (late)
-		note_late(unit.born ? unit.born : since);
-	if (unit.source->elf || !advised_.emplace(unit.source.get(), late).second)
+		status.note_late(unit.born ? unit.born : since);
+	if (unit.source->elf || !probe_->counts_calls())
 		return;
-	for (std::string &advice : how_to_probe(process, unit, late))
-		advice_.push_back(std::move(advice));
-}
-
-void Sites::note_late(uint64_t since)
-{
-	Outcome &outcome = probe_->outcome();
-	outcome.late++;
-	outcome.longest_gap = std::max(outcome.longest_gap, monotonic_ns() - since);
+	for (const Caveat &caveat : runtime_of(unit).caveats(code, unit, late)) {
+		status.mark_inexact(caveat.cause);
+		if (!caveat.advice.empty())
+			status.warn(caveat.advice);
+	}
 }
 
 } // namespace nee

@@ -7,17 +7,11 @@
 #include <sys/types.h>
 #include <vector>
 
+#include "nee/backend/event_opener.hpp"
 #include "nee/bpf/object.hpp"
 #include "nee/env/loaded_images.hpp"
 
 namespace nee {
-
-enum class BackendChoice {
-	Any,
-	Lwfp,
-	Uprobe,
-	Breakpoint
-};
 
 // What to measure: a process, the whole system, or else the command.
 struct Target {
@@ -28,9 +22,11 @@ struct Target {
 	std::vector<ImageSpec> images;
 	bool inherit = true; // follow child processes; threads always are
 	bool wait = false;   // with a pid: names and images may come later
-	BackendChoice backend = BackendChoice::Any;
+	std::string backend; // as for Router::open()
+	bool verbose = false;
 
 	bool launched() const { return !pid && !system_wide; }
+	EventOpener::Scope event_scope() const { return {system_wide, launched(), inherit}; }
 };
 
 } // namespace nee

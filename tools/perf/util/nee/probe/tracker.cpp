@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "nee/backend/router.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/runtime_flags.hpp"
 
@@ -35,7 +34,7 @@ bool may_name_listed_code(const ProbeSpec &spec)
 // Adds the flag that the runtime lacks, where that may be why nothing matched.
 Error with_advice(Probe &probe, Error cause, const std::vector<const ProcessCode *> &searched)
 {
-	if (probe.hopeless() || !may_name_listed_code(probe.spec()))
+	if (probe.unresolvable() || !may_name_listed_code(probe.spec()))
 		return cause;
 	for (const ProcessCode *code : searched) {
 		if (const std::string advice = how_to_publish(*code); !advice.empty())
@@ -56,8 +55,9 @@ Result<std::unique_ptr<Tracker>> Tracker::open(pid_t pid, const Target &target,
 	tracker->root_ = pid;
 	tracker->inherit_ = target.inherit;
 	tracker->keep_log_ = keep_log;
+	tracker->verbose_ = target.verbose;
 	tracker->setup_ = NEE_TRY(EnvironmentSetup::load(target.images));
-	tracker->backend_ = NEE_TRY(SiteRouter::open(target.backend));
+	tracker->router_ = NEE_TRY(Router::open(target.backend));
 	NEE_CHECK(tracker->create_probes(events));
 	NEE_CHECK(tracker->attach(target));
 	return tracker;
@@ -65,8 +65,7 @@ Result<std::unique_ptr<Tracker>> Tracker::open(pid_t pid, const Target &target,
 
 Status Tracker::create_probes(const std::vector<EventSpec> &events)
 {
-	if (backend_->has_lwfp())
-		setup_.enclaves->list = lister_of(backend_.get());
+	setup_.enclaves->list = router_->enclave_lister();
 	setup_.enclaves->names_wanted = keep_log_ || !setup_.images.empty();
 	setup_.runtimes->wanted = keep_log_;
 	events_ = events;
@@ -75,17 +74,15 @@ Status Tracker::create_probes(const std::vector<EventSpec> &events)
 		if (!event.probe && !event.enclave)
 			continue;
 		if (event.enclave) {
-			NEE_CHECK(backend_->has_lwfp());
 			if (!enclave_events_)
 				enclave_events_ =
-					NEE_TRY(EnclaveEvents::create(*backend_, events, inherit_));
+					NEE_TRY(EnclaveEvents::create(*router_, events, inherit_));
 			continue;
 		}
 		setup_.enclaves->names_wanted = true;
 		setup_.runtimes->wanted |= !event.probe->usdt;
 		setup_.runtimes->names_probed |= may_name_listed_code(*event.probe);
-		Backend &backend = event.programs.empty() ? *backend_ : backend_->lwfp_if_any();
-		probes_.back() = NEE_TRY(Probe::create(event, backend, inherit_));
+		probes_.back() = NEE_TRY(Probe::create(event, *router_, inherit_));
 	}
 	return {};
 }
@@ -107,19 +104,22 @@ Status Tracker::attach(const Target &target)
 	if (const Result<ProcessStat> stat = read_process_stat(root_))
 		program.child_faults = stat->child_faults;
 	program.code.process().reload_mappings();
-	look(program, {Occasion::EVERYWHERE});
-	for (size_t event = 0; event < probes_.size(); event++)
-		NEE_CHECK(check_room(event));
+	look(program, {ALL_ADDRESSES});
+	for (const auto &probe : probes_) {
+		if (probe && !probe->set().check_room())
+			return probe->check({});
+	}
 	// A missing image explains the names that are missing with it.
 	if (const auto missing = setup_.missing_images(); !missing.empty() && !target.wait)
 		return missing.front();
 	for (const auto &probe : probes_) {
-		const Status usable = probe && (!target.wait || probe->hopeless())
+		const Status usable = probe && (!target.wait || probe->unresolvable())
 					      ? probe->check({&program.code})
 					      : Status();
 		if (usable)
 			continue;
-		const std::vector<std::string> causes = probe->hopeless() ? warnings_ : warnings();
+		const std::vector<std::string> causes =
+			probe->unresolvable() ? warnings_ : warnings();
 		const std::string cause = causes.empty() ? "" : " (" + causes.front() + ")";
 		return with_advice(*probe, {usable.error().message + cause}, {&program.code});
 	}
@@ -129,15 +129,15 @@ Status Tracker::attach(const Target &target)
 Status Tracker::open_watch(const Program &root, bool running)
 {
 	// ptrace is too much for a live server, and for a run that needs nothing armed or found.
-	const bool lwfp = bool(backend_->has_lwfp());
-	if (!lwfp && (running || !awaits_code()))
+	const bool cheap = router_->watches_cheaply();
+	if (!cheap && (running || !awaits_code()))
 		return {};
 
-	auto watch = backend_->watch(root.code.process().live_thread(), inherit_,
-				     running ? ATTACHED_HOLD_MS : LAUNCHED_HOLD_MS);
+	auto watch = router_->watch({root.code.process().live_thread(), inherit_,
+				     running ? ATTACHED_HOLD_MS : LAUNCHED_HOLD_MS});
 	if (watch)
 		watch_ = std::move(*watch);
-	else if (!lwfp)
+	else if (!cheap)
 		warn("the command will not wait for its code to be armed: " +
 		     watch.error().message);
 	else if (!root.sites.empty() || enclave_events_)
@@ -149,20 +149,13 @@ Status Tracker::open_watch(const Program &root, bool running)
 bool Tracker::awaits_code() const
 {
 	return std::any_of(probes_.begin(), probes_.end(),
-			   [](const auto &probe) { return probe && !probe->outcome().armed; }) ||
+			   [](const auto &probe) { return probe && !probe->armed(); }) ||
 	       std::any_of(setup_.images.begin(), setup_.images.end(),
 			   [](const auto &image) { return !image->found; });
 }
 
-Status Tracker::check_room(size_t event) const
-{
-	const Status room = probes_[event] ? probes_[event]->set().check_room() : Status();
-	return room ? room : Error{events_[event].text + ": " + room.error().message};
-}
-
 Status Tracker::check(size_t event) const
 {
-	NEE_CHECK(check_room(event));
 	if (events_[event].enclave)
 		return enclave_events_->check(events_[event]);
 	return probes_[event] ? probes_[event]->check({}) : Status();
@@ -189,7 +182,7 @@ Status Tracker::check_enclave_events() const
 
 Result<Tracker::Program> Tracker::open_program(pid_t pid, bool newborn)
 {
-	auto process = NEE_TRY(Process::open(pid, reader_of(backend_.get())));
+	auto process = NEE_TRY(Process::open(pid, router_->reader()));
 	const uint64_t start_stack = start_stack_of(process);
 	Program program{{std::move(process), setup_, newborn}, {}, start_stack, last_poll_};
 	for (const auto &probe : probes_) {
@@ -205,21 +198,21 @@ Tracker::Program *Tracker::find(pid_t pid)
 	return found == programs_.end() ? nullptr : &found->second;
 }
 
-void Tracker::look(Program &program, Occasion cause, const Range &fresh)
+void Tracker::look(Program &program, ScanReason reason, const Range &fresh)
 {
 	const uint64_t start = monotonic_ns();
 	const auto findings = program.code.refresh(fresh);
-	cause.since = std::exchange(program.last_look, start);
-	backend_->follow(program.code.process());
-	apply(program, findings, cause);
+	reason.since = std::exchange(program.last_look, start);
+	router_->remap(program.code.process(), reason.held);
+	apply(program, findings, reason);
 	if (enclave_events_ && !program.before_exec)
 		enclave_events_->update(program.code);
 }
 
-void Tracker::apply(Program &program, const Findings &findings, Occasion occasion)
+void Tracker::apply(Program &program, const Findings &findings, ScanReason reason)
 {
-	occasion.since = std::min(occasion.since, findings.unseen_since);
-	occasion.files_held = holds_maps(program.code.process().pid()) && !notices_lost_;
+	reason.since = std::min(reason.since, findings.unseen_since);
+	reason.files_held = holds_maps(program.code.process().pid()) && !notices_lost_;
 
 	const pid_t pid = program.code.process().pid();
 	const uint64_t found = monotonic_ns();
@@ -228,17 +221,14 @@ void Tracker::apply(Program &program, const Findings &findings, Occasion occasio
 			record({CodeRecord::Type::Load, pid, unit->born, unit->born, unit});
 		else if (!program.before_exec || !unit->source->mapped_file)
 			record({added ? CodeRecord::Type::Load : CodeRecord::Type::Unload, pid,
-				occasion.since, found, unit});
+				reason.since, found, unit});
 	}
 	for (const std::string &warning : findings.warnings)
 		warn(warning);
 	if (program.before_exec)
 		return;
-	for (Sites &sites : program.sites) {
-		sites.update(program.code, findings.changes, occasion);
-		for (const std::string &advice : sites.take_advice())
-			warn(advice);
-	}
+	for (Sites &sites : program.sites)
+		sites.update(program.code, findings.changes, reason);
 	if (watch_)
 		watch_->await_code(awaits_code());
 }
@@ -289,7 +279,7 @@ void Tracker::handle(const Notice &notice)
 void Tracker::follow_exec(pid_t pid, bool held)
 {
 	Program *old = find(pid);
-	backend_->forget(pid);
+	router_->exit(pid);
 	Result<Program> program = open_program(pid, held);
 	if (!program)
 		return;
@@ -303,7 +293,7 @@ void Tracker::follow_exec(pid_t pid, bool held)
 		program->code.process().reload_mappings();
 	}
 	look(programs_.insert_or_assign(pid, std::move(*program)).first->second,
-	     {held ? Occasion::EVERYWHERE : Range()});
+	     {held ? ALL_ADDRESSES : Range()});
 }
 
 void Tracker::follow_fork(pid_t pid, pid_t parent_pid, bool held)
@@ -311,22 +301,22 @@ void Tracker::follow_fork(pid_t pid, pid_t parent_pid, bool held)
 	Program *parent = find(parent_pid);
 	if (!parent)
 		return follow_exec(pid, held);
-	Result<Process> child = Process::open(pid, reader_of(backend_.get()));
+	Result<Process> child = Process::open(pid, router_->reader());
 	if (!child)
 		return;
 	// The child has the code that its parent has listed since our last look.
 	look(*parent, {});
-	backend_->fork(parent_pid, *child);
+	router_->fork(parent_pid, *child);
 	if (!held)
 		note_unheld_child(parent_pid);
 	record({CodeRecord::Type::Fork, pid, last_poll_, monotonic_ns(), nullptr, parent_pid});
 	Program program{parent->code.fork(std::move(*child)), parent->sites, parent->start_stack,
 			last_poll_};
-	Occasion occasion{held ? Occasion::EVERYWHERE : Range()};
-	occasion.forked = true;
+	ScanReason reason{held ? ALL_ADDRESSES : Range()};
+	reason.forked = true;
 	if (Program &added = programs_.insert_or_assign(pid, std::move(program)).first->second;
 	    held)
-		look(added, occasion);
+		look(added, reason);
 }
 
 void Tracker::retire(pid_t pid)
@@ -339,8 +329,8 @@ void Tracker::retire(pid_t pid)
 	program->code.expire();
 	look(*program, {});
 	for (Sites &sites : program->sites)
-		sites.verify(program->code.process());
-	backend_->forget(pid);
+		sites.verify(program->code);
+	router_->exit(pid);
 	if (enclave_events_)
 		enclave_events_->forget(pid, true);
 	record({CodeRecord::Type::Exit, pid, earliest, monotonic_ns(), nullptr});
@@ -385,7 +375,10 @@ void Tracker::follow_exec_if_due(pid_t pid)
 
 void Tracker::note_unheld_child(pid_t parent)
 {
-	if (inherit_ && backend_->has_stock_sites_in(parent))
+	const auto lacks_sites = [&](const auto &probe) {
+		return probe && probe->set().manages(parent, ALL_ADDRESSES);
+	};
+	if (inherit_ && std::any_of(probes_.begin(), probes_.end(), lacks_sites))
 		warn("a child process ran before it could be armed, so its calls may have been missed; without LWFP, only a launched command's children wait");
 }
 
@@ -432,7 +425,7 @@ void Tracker::finish()
 void Tracker::leave_in_child()
 {
 	close_watch();
-	backend_->disown();
+	router_->disown();
 }
 
 void Tracker::close_watch()
@@ -465,10 +458,10 @@ std::vector<Error> Tracker::errors() const
 	}
 	for (size_t event = 0; event < probes_.size(); event++) {
 		const auto &probe = probes_[event];
-		if (!probe || (images_explain_it && !probe->hopeless()))
+		if (!probe || (images_explain_it && !probe->unresolvable()))
 			continue;
-		if (const Status room = check_room(event); !room)
-			errors.push_back(room.error());
+		if (!probe->set().check_room())
+			errors.push_back(probe->check({}).error());
 		else if (const Status usable = probe->check(searched); !usable)
 			errors.push_back(with_advice(*probe, usable.error(), searched));
 	}
@@ -487,22 +480,16 @@ std::vector<std::string> Tracker::warnings() const
 		     probe ? probe->warnings() : std::vector<std::string>())
 			lines.push_back(line);
 	}
-	for (size_t event = 0; event < probes_.size(); event++) {
-		const StockSites *stock = probes_[event] ? probes_[event]->set().stock() : nullptr;
-		for (const std::string &line :
-		     stock ? stock->warnings() : std::vector<std::string>())
-			lines.push_back(events_[event].text + ": " + line);
-	}
 	return lines;
 }
 
 std::vector<std::string> Tracker::notes() const
 {
 	std::vector<std::string> lines;
-	for (size_t event = 0; event < probes_.size(); event++) {
-		const std::string used = probes_[event] ? probes_[event]->set().describe() : "";
-		if (!used.empty())
-			lines.push_back(events_[event].text + ": " + used);
+	for (const auto &probe : probes_) {
+		for (const std::string &line :
+		     probe ? probe->notes(verbose_) : std::vector<std::string>())
+			lines.push_back(line);
 	}
 	return lines;
 }

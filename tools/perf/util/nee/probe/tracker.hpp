@@ -15,8 +15,6 @@
 
 namespace nee {
 
-class SiteRouter;
-
 // Follows the code of a process and its descendants, and keeps the probes armed on it.
 class Tracker {
 public:
@@ -65,13 +63,12 @@ private:
 	Status open_watch(const Program &root, bool running);
 	bool holds_maps(pid_t pid) const { return watch_ && watch_->holds_maps(pid); }
 	bool awaits_code() const;
-	Status check_room(size_t event) const;
 	Status check_enclave_events() const;
 	Status attach(const Target &target);
 	Result<Program> open_program(pid_t pid, bool newborn);
 	Program *find(pid_t pid);
-	void look(Program &program, Occasion cause, const Range &fresh = {});
-	void apply(Program &program, const Findings &findings, Occasion occasion);
+	void look(Program &program, ScanReason reason, const Range &fresh = {});
+	void apply(Program &program, const Findings &findings, ScanReason reason);
 	void handle(const Notice &notice);
 	void follow_exec(pid_t pid, bool held);
 	void follow_exec_if_due(pid_t pid);
@@ -85,11 +82,12 @@ private:
 	pid_t root_ = 0;
 	bool inherit_ = true;
 	bool keep_log_ = false;
+	bool verbose_ = false;
 	bool notices_lost_ = false;
 	unsigned polls_ = 0;
 	uint64_t last_poll_ = 0;
 	EnvironmentSetup setup_;
-	std::unique_ptr<SiteRouter> backend_;
+	std::unique_ptr<Router> router_;
 	std::unique_ptr<Watch> watch_;
 	std::vector<std::unique_ptr<Probe>> probes_;
 	std::vector<EventSpec> events_;

@@ -6,6 +6,7 @@
 #include <linux/lwfp.h>
 #include <sys/socket.h>
 
+#include "nee/backend/router.hpp"
 #include "nee/base/text.hpp"
 #include "nee/bridge/events.h"
 #include "nee/probe/tracker.hpp"
@@ -50,10 +51,10 @@ uint64_t enclave_stack_bytes(std::string_view call_graph)
 
 bool stops_enclaves(const Target &target)
 {
-	const bool lwfp_allowed =
-		target.backend == BackendChoice::Any || target.backend == BackendChoice::Lwfp;
-
-	return !target.system_wide && machine_has_sgx() && !(lwfp_allowed && open_lwfp_backend());
+	if (target.system_wide || !machine_has_sgx())
+		return false;
+	const Result<std::unique_ptr<Router>> router = Router::open(target.backend);
+	return !router || !(*router)->enclave_monitor();
 }
 
 EnclaveRecording::EnclaveRecording(Session &session, const Target &target,

@@ -11,9 +11,10 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "nee/backend/sample_ring.hpp"
+#include "nee/backend/event_opener.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/sgx/enclave_threads.hpp"
+#include "nee/measure/sample_ring.hpp"
 #include "nee/target/process.hpp"
 #include "nee/target/ptrace.hpp"
 #include "nee/target/threads.hpp"
@@ -47,6 +48,8 @@ perf_event_attr clock_event(uint64_t rate)
 	perf_event_attr attr = dummy_event();
 
 	attr.config = PERF_COUNT_SW_CPU_CLOCK;
+	attr.use_clockid = 1;
+	attr.clockid = RING_CLOCK;
 	attr.sample_period = NS_PER_SECOND / rate;
 	attr.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_REGS_USER;
 	for (const int number :

@@ -15,7 +15,7 @@
 #include "nee/probe/enclave_events.hpp"
 #include "nee/record/enclave_recording.hpp"
 #include "nee/record/perf_child.hpp"
-#include "nee/record/stock_recording.hpp"
+#include "nee/record/probe_events.hpp"
 #include "nee/target/threads.hpp"
 
 namespace nee {
@@ -69,14 +69,16 @@ std::vector<RecordedProbe> probes_of(const Session &session, const std::vector<E
 	std::vector<RecordedProbe> probes;
 
 	for (size_t i = 0; i < events.size(); i++) {
-		const ProbeSet *set = session.probe_set(i);
+		SiteSet *set = session.probe_set(i);
 
 		if (set)
 			probes.push_back(
 				{stand_in_for(i), printable(events[i].text), session.layouts(i)});
-		if (set && set->stock()) {
-			probes.back().lost = set->stock()->totals().lost;
-			probes.back().entry_uprobes = set->stock()->entry_uprobes();
+		if (set) {
+			const std::vector<uint64_t> entries = set->sites_with_callers();
+
+			probes.back().lost = set->lost_samples();
+			probes.back().entry_uprobes = {entries.begin(), entries.end()};
 		}
 	}
 	return probes;
@@ -87,7 +89,7 @@ struct Invocation {
 	std::vector<std::string> arguments;
 	nee_record_extras extras = {};
 	size_t probes = 0;
-	StockRecording stock;
+	ProbeEvents probe_events;
 
 	void add(const char *option, const std::string &value)
 	{
@@ -95,27 +97,26 @@ struct Invocation {
 			arguments.insert(arguments.end(), {option, value});
 	}
 
-	void add_probe(const std::string &name, const ProbeSet &set, uint64_t period)
+	void add_event(const RecordedEvent &event, const std::string &terms)
 	{
-		const std::string terms =
-			format("period=%" PRIu64 ",name=%s", period, name.c_str());
-
-		add("--event", set.fd() < 0
-				       ? "emulation-faults/" + terms + "/u"
-				       : format("lwfp/share=1,fd=%d,%s/", set.fd(), terms.c_str()));
-		if (set.stock())
-			stock.add(name, *set.stock());
-		probes++;
-		extras.probe_type = set.counting_event().type;
+		add("--event", event.pmu + "/" + event.terms + "," + terms + "/u");
 	}
 
-	void add_enclave_states(const perf_event_attr &source, uint64_t stack_bytes)
+	void add_probe(const std::string &name, SiteSet &set, uint64_t period)
 	{
-		add("--event",
-		    format("lwfp/source=%d,value=%" PRIu64 ",period=1,call-graph=no,name=%s/u",
-			   LWFP_SOURCE_ENCLAVE_STATE, stack_bytes, NEE_STATE_EVENT));
+		const RecordedEvent event = *set.recorded_event();
+
+		add_event(event, format("period=%" PRIu64 ",name=%s", period, name.c_str()));
+		probe_events.add(name, set);
+		probes++;
+		extras.probe = {event.attr.type, event.attr.config};
+	}
+
+	void add_enclave_states(const RecordedEvent &event)
+	{
+		add_event(event, "period=1,call-graph=no,name=" NEE_STATE_EVENT);
 		extras.enclave_states = extras.exit_registers = true;
-		extras.probe_type = source.type;
+		extras.state = {event.attr.type, event.attr.config};
 	}
 };
 
@@ -132,11 +133,11 @@ Result<Invocation> plan(const Session &session, const RunOptions &run,
 	record.extras.threads_only = session.pid() && !run.target.inherit;
 
 	for (size_t i = 0; i < run.events.size(); i++) {
-		if (const ProbeSet *set = session.probe_set(i)) {
+		if (SiteSet *set = session.probe_set(i)) {
 			record.add_probe(stand_in_for(i), *set,
 					 std::max<uint64_t>(sampling.period, 1));
-			record.extras.arguments |= run.events[i].detail == Detail::Values &&
-						   (set->fd() >= 0 || set->stock()->has_bpf());
+			record.extras.arguments |=
+				run.events[i].detail == Detail::Values && set->records_values();
 		} else {
 			record.add("--event", run.events[i].text);
 			record.add("--filter", run.events[i].filter);
@@ -144,10 +145,11 @@ Result<Invocation> plan(const Session &session, const RunOptions &run,
 	}
 	if (stops_enclaves(run.target)) {
 		record.extras.exit_registers = true;
-	} else if (auto source = enclave_source_for(run.target, LWFP_SOURCE_ENCLAVE_STATE)) {
+	} else if (auto states = enclave_state_event(run.target,
+						     enclave_stack_bytes(sampling.call_graph))) {
 		// perf adds its default only where there is no event at all.
 		record.add("--event", run.events.empty() ? "cycles:P" : "");
-		record.add_enclave_states(*source, enclave_stack_bytes(sampling.call_graph));
+		record.add_enclave_states(*states);
 	}
 
 	bool probes = record.probes > 0;
@@ -157,7 +159,7 @@ Result<Invocation> plan(const Session &session, const RunOptions &run,
 	// Only kernel samples can land in BPF code, and the thread that follows it is slow to stop.
 	if (probes && record.probes == run.events.size())
 		record.arguments.emplace_back("--no-bpf-event");
-	if (!record.stock.empty())
+	if (probes)
 		record.arguments.emplace_back("--sample-identifier");
 	// With "dwarf", perf would not have the kernel follow frame pointers beyond the dump.
 	record.add("--call-graph", dumps ? "fp" : sampling.call_graph);
@@ -223,20 +225,20 @@ Result<Sampled> sample_session(Session &session, const RunOptions &run,
 		return fail_errno("cannot start perf record");
 	Fd control(ends[0]), remote(ends[1]);
 
-	NEE_CHECK(invocation.stock.prepare());
+	NEE_CHECK(invocation.probe_events.prepare());
 	invocation.add("--output", path);
 	invocation.add("--control", format("fd:%d,%d", remote.get(), remote.get()));
 	PerfChild record =
 		NEE_TRY(PerfChild::start(invocation.arguments, [&](int argc, const char **argv) {
 			session.leave_in_child();
-			invocation.stock.enter_recorder();
+			invocation.probe_events.enter_recorder();
 			return run_recorder(remote.get(), argc, argv, invocation.extras);
 		}));
 
 	remote.reset();
 	const size_t new_threads = NEE_TRY(await_events(session, run.target, control, record));
 
-	NEE_CHECK(invocation.stock.connect(record.pid()));
+	NEE_CHECK(invocation.probe_events.connect(record.pid()));
 
 	// It ends by itself when the target does. Even if it has failed, a command runs on.
 	session.on_readable(control.get(), [&] {
@@ -266,7 +268,7 @@ Result<Sampled> sample_session(Session &session, const RunOptions &run,
 	NEE_CHECK(record.wait());
 	if (!ran)
 		return ran.error();
-	NEE_CHECK(invocation.stock.finish(path));
+	NEE_CHECK(invocation.probe_events.finish(path));
 
 	std::vector<std::string> messages = record.messages();
 

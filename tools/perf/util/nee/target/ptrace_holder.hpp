@@ -9,7 +9,8 @@
 
 #include <atomic>
 
-#include "nee/backend/backend.hpp"
+#include "nee/backend/watch.hpp"
+#include "nee/target/process.hpp"
 
 namespace nee {
 
@@ -44,9 +45,6 @@ struct HolderSetup {
 
 // Sends the errno of seizing the root, or zero, and then messages until the tool has gone.
 void run_holder(const HolderSetup &setup);
-
-// `pid` is a child of the tool that is about to exec.
-Result<std::unique_ptr<Watch>> watch_by_ptrace(pid_t pid, bool inherit, unsigned hold_ms);
 
 } // namespace nee
 

@@ -7,12 +7,14 @@
 #include <atomic>
 #include <bpf/bpf.h>
 #include <cerrno>
+#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <sys/syscall.h>
 #include <thread>
 #include <unistd.h>
 
 #include "nee/arch/x86_64/instructions.hpp"
+#include "nee/backend/diagnosis.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/mapped_files.hpp"
 #include "nee/expr/statements.hpp"
@@ -25,7 +27,6 @@
 namespace nee {
 namespace {
 
-constexpr const char *PMU_TYPE_FILE = "/sys/bus/event_source/devices/uprobe/type";
 constexpr int SEMAPHORE_SHIFT = 32;
 constexpr int KERNEL_ENOTSUPP = 524;
 constexpr char INT3 = '\xcc', CALL = '\xe8';
@@ -119,8 +120,7 @@ bool links_serve_all_threads(SitePrograms &programs)
 Result<Fd> attach_through_event(const Fd &program, pid_t tid, const std::string &path,
 				const Uprobes::Point &point)
 {
-	const Result<std::string> text = read_file(PMU_TYPE_FILE);
-	const auto type = text ? parse_number(trim(*text)) : std::nullopt;
+	const auto type = pmu_type("uprobe");
 	if (!type)
 		return fail("this kernel has no uprobe events");
 
@@ -143,21 +143,8 @@ Result<Fd> attach_through_event(const Fd &program, pid_t tid, const std::string 
 
 } // namespace
 
-bool is_dual_mapped(const Process &process, const Mapping &mapping)
-{
-	return mapping.inode && std::any_of(process.mappings().begin(), process.mappings().end(),
-					    [&](const Mapping &other) {
-						    return other.shared && other.writable &&
-							   other.same_file(mapping);
-					    });
-}
-
 Result<ProbedFile> ProbedFile::open(const Process &process, const Mapping &mapping)
 {
-	if (!mapping.inode)
-		return fail("a uprobe needs a file, and it is in anonymous memory");
-	if (mapping.shared || mapping.writable || is_dual_mapped(process, mapping))
-		return fail("a uprobe cannot go in memory that is shared or writable");
 	ProbedFile file;
 	file.mapping_ = mapping;
 	file.file_ = NEE_TRY(process.open_mapped(mapping));
@@ -280,6 +267,26 @@ void ReplacedBytes::restore(pid_t pid, uint64_t address, char *bytes, size_t siz
 		if (bytes[at] == INT3 || bytes[at] == CALL)
 			site->second.copy(bytes + at, bytes[at] == INT3 ? 1 : size - at);
 	}
+}
+
+// The kernel takes a uprobe out of its file's mappings only, and would answer the breakpoint
+// in a copy with SIGTRAP.
+void ReplacedBytes::heal_copy(const Process &process, uint64_t address) const
+{
+	char byte = 0;
+	if (!read_memory(process.live_thread(), address, &byte, 1) || byte != INT3)
+		return;
+	std::string original(1, INT3);
+	restore(process.pid(), address, original.data(), original.size());
+	write_memory(process, address, original);
+}
+
+bool write_memory(const Process &process, uint64_t address, std::string_view bytes)
+{
+	const Fd memory(
+		open(format("/proc/%d/mem", process.live_thread()).c_str(), O_WRONLY | O_CLOEXEC));
+	return pwrite(memory.get(), bytes.data(), bytes.size(), off_t(address)) ==
+	       ssize_t(bytes.size());
 }
 
 } // namespace nee

@@ -11,14 +11,11 @@
 
 namespace nee {
 
-// Whether the process can write the mapping's file through another mapping, as a
-// JIT with two views does. A breakpoint would cut this view off from that one.
-bool is_dual_mapped(const Process &process, const Mapping &mapping);
+bool write_memory(const Process &process, uint64_t address, std::string_view bytes);
 
 // The file behind a mapping, if that is what the mapping runs.
 class ProbedFile {
 public:
-	// Fails, saying why, if a uprobe cannot reach the mapping.
 	static Result<ProbedFile> open(const Process &process, const Mapping &mapping);
 
 	const Mapping &mapping() const { return mapping_; }
@@ -76,6 +73,8 @@ public:
 	// The kernel plants a uprobe in every mapping of its place in the file.
 	void note(const Process &process, const ProbedFile &file, uint64_t address);
 	void restore(pid_t pid, uint64_t address, char *bytes, size_t size) const;
+	// For an address at which the process has put a copy of the file's code.
+	void heal_copy(const Process &process, uint64_t address) const;
 	void forget(pid_t pid) { originals_.erase(pid); }
 
 private:

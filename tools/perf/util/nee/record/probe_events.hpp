@@ -1,20 +1,20 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-#ifndef PERF_NEE_RECORD_STOCK_RECORDING_HPP
-#define PERF_NEE_RECORD_STOCK_RECORDING_HPP
+#ifndef PERF_NEE_RECORD_PROBE_EVENTS_HPP
+#define PERF_NEE_RECORD_PROBE_EVENTS_HPP
 
 #include <string>
 #include <vector>
 
-#include "nee/backend/stock_sites.hpp"
+#include "nee/backend/backend.hpp"
 
 namespace nee {
 
-// perf record cannot open events that come late. So uprobes and debug registers
+// perf record cannot open events that come late. So a set's own events
 // write to the rings of their probe's event, and take its id once the file is written.
-class StockRecording {
+class ProbeEvents {
 public:
 	// Call both before perf record is forked.
-	void add(const std::string &event_name, StockSites &sites);
+	void add(const std::string &event_name, SiteSet &sites);
 	Status prepare();
 	bool empty() const { return probes_.empty(); }
 
@@ -28,8 +28,9 @@ public:
 private:
 	struct RecordedSites {
 		std::string name;
-		StockSites *sites;
+		SiteSet *sites;
 		uint64_t id = 0;
+		std::shared_ptr<SampleOutlet> outlet = nullptr;
 	};
 
 	void relabel(char *record, size_t size) const;

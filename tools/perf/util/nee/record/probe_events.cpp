@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/record/stock_recording.hpp"
+#include "nee/record/probe_events.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -30,12 +30,12 @@ constexpr uint32_t FIRST_TYPE_FROM_PERF = 64;
 
 } // namespace
 
-void StockRecording::add(const std::string &event_name, StockSites &sites)
+void ProbeEvents::add(const std::string &event_name, SiteSet &sites)
 {
 	probes_.push_back({event_name, &sites});
 }
 
-Status StockRecording::prepare()
+Status ProbeEvents::prepare()
 {
 	if (empty())
 		return {};
@@ -45,13 +45,13 @@ Status StockRecording::prepare()
 	return {};
 }
 
-void StockRecording::enter_recorder() const
+void ProbeEvents::enter_recorder() const
 {
 	if (opened_)
 		nee_list_opened_events(opened_.get());
 }
 
-Status StockRecording::connect(pid_t recorder)
+Status ProbeEvents::connect(pid_t recorder)
 {
 	// It has ended already if the target has.
 	if (empty() || !recorder)
@@ -60,7 +60,7 @@ Status StockRecording::connect(pid_t recorder)
 	std::map<int, int> ring_of_cpu; // all events on a CPU share one
 
 	for (RecordedSites &probe : probes_) {
-		std::vector<SampleOutlet::Ring> rings;
+		SampleOutlet::Rings rings;
 		perf_event_attr model = {};
 		nee_opened_event event;
 
@@ -75,17 +75,18 @@ Status StockRecording::connect(pid_t recorder)
 					return fail_errno("cannot reach the rings of perf record");
 				ring_of_cpu[event.cpu] = rings_.back().get();
 			}
-			rings.push_back({event.cpu, ring_of_cpu[event.cpu]});
+			rings[event.cpu] = ring_of_cpu[event.cpu];
 			model = event.attr;
 			probe.id = event.id;
 		}
-		NEE_CHECK(probe.sites->sample_into(model, std::move(rings), false));
+		probe.outlet = std::make_shared<SampleOutlet>(model, std::move(rings));
+		NEE_CHECK(probe.sites->sample_hits(probe.outlet, nullptr));
 	}
 	return {};
 }
 
 // With --sample-identifier the id is first in a sample, and last in the kernel's other records.
-void StockRecording::relabel(char *record, size_t size) const
+void ProbeEvents::relabel(char *record, size_t size) const
 {
 	perf_event_header header;
 	memcpy(&header, record, sizeof(header));
@@ -96,7 +97,7 @@ void StockRecording::relabel(char *record, size_t size) const
 		uint64_t id;
 		memcpy(&id, record + offset, sizeof(id));
 		for (const RecordedSites &probe : probes_) {
-			if (probe.sites->wrote(id))
+			if (probe.outlet->ids().count(id))
 				memcpy(record + offset, &probe.id, sizeof(id));
 		}
 	};
@@ -106,10 +107,10 @@ void StockRecording::relabel(char *record, size_t size) const
 		replace(size - sizeof(uint64_t));
 }
 
-Status StockRecording::finish(const std::string &path) const
+Status ProbeEvents::finish(const std::string &path) const
 {
 	if (std::none_of(probes_.begin(), probes_.end(), [](const RecordedSites &probe) {
-		    return probe.sites->uprobes_armed() || probe.sites->registers_armed();
+		    return probe.outlet && !probe.outlet->ids().empty();
 	    }))
 		return {};
 

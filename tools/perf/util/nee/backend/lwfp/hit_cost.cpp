@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/measure/hit_cost.hpp"
-
 #include <algorithm>
 #include <array>
-#include <asm/perf_regs.h>
+#include <ctime>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "nee/backend/backend.hpp"
-#include "nee/backend/sample_ring.hpp"
+#include "nee/arch/x86_64/registers.hpp"
+#include "nee/backend/lwfp/lwfp_set.hpp"
 
 namespace nee {
 namespace {
@@ -38,26 +36,25 @@ uint64_t time_of_call()
 
 } // namespace
 
-Result<uint64_t> measure_hit_cost()
+Result<uint64_t> measure_hit_cost(uint32_t pmu)
 {
 	const uint64_t unprobed = time_of_call();
-	const auto backend = NEE_TRY(open_lwfp_backend());
-	const auto set = NEE_TRY(backend->create_set({}, false));
+	const auto set = NEE_TRY(LwfpSet::create(pmu, {}));
 	const SiteRequest site{reinterpret_cast<uintptr_t>(do_nothing),
 			       1,
 			       0,
-			       {{LWFP_OP_REG, 0, PERF_REG_X86_SP}, {LWFP_OP_EMIT, 0, 0}}};
-	const std::vector<Status> armed = NEE_TRY(set->add(getpid(), {site}));
+			       {{LWFP_OP_REG, 0, arch::STACK_POINTER}, {LWFP_OP_EMIT, 0, 0}}};
+	const std::vector<Status> armed = NEE_TRY(set->add_in(getpid(), {site}));
 	if (!armed.front())
 		return armed.front().error();
 
-	perf_event_attr attr = set->counting_event();
+	perf_event_attr attr = set->event();
 	attr.disabled = 0;
 	attr.sample_period = 1;
 	attr.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
 			   PERF_SAMPLE_TIME | PERF_SAMPLE_RAW;
 	attr.use_clockid = 1;
-	attr.clockid = dummy_event().clockid;
+	attr.clockid = CLOCK_MONOTONIC;
 	const Fd event = open_perf_event(attr, 0);
 	// A ring that is only readable is overwritten, and never full.
 	void *ring = event ? mmap(nullptr, RING_BYTES, PROT_READ, MAP_SHARED, event.get(), 0)

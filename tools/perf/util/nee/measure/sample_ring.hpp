@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-#ifndef PERF_NEE_BACKEND_SAMPLE_RING_HPP
-#define PERF_NEE_BACKEND_SAMPLE_RING_HPP
+#ifndef PERF_NEE_MEASURE_SAMPLE_RING_HPP
+#define PERF_NEE_MEASURE_SAMPLE_RING_HPP
 
+#include <ctime>
 #include <linux/perf_event.h>
 #include <string>
 #include <vector>
@@ -11,8 +12,7 @@
 
 namespace nee {
 
-// An event that counts nothing, on the clock of the rings.
-perf_event_attr dummy_event();
+constexpr int RING_CLOCK = CLOCK_MONOTONIC;
 
 // The buffer for one CPU's records. It belongs to an event on the tool itself,
 // and so outlasts every thread whose events write to it.

@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/backend/sample_ring.hpp"
+#include "nee/measure/sample_ring.hpp"
 
 #include <algorithm>
 #include <cerrno>
-#include <ctime>
 #include <sys/mman.h>
 
-#include "nee/bridge/events.h"
+#include "nee/backend/event_opener.hpp"
 
 namespace nee {
 namespace {
@@ -18,28 +17,11 @@ constexpr size_t ALL_RINGS = 32 << 20;
 
 std::vector<int> online_cpus()
 {
-	std::vector<int> cpus;
-	const auto copy = [](void *context, const nee_event *event) {
-		static_cast<std::vector<int> *>(context)->assign(event->cpus,
-								 event->cpus + event->nr_cpus);
-	};
-	nee_parse_events("dummy", copy, &cpus);
-	return cpus;
+	const auto dummy = parse_perf_events("dummy", {});
+	return dummy ? dummy->front()->cpus : std::vector<int>();
 }
 
 } // namespace
-
-perf_event_attr dummy_event()
-{
-	perf_event_attr attr = {};
-	attr.size = sizeof(attr);
-	attr.type = PERF_TYPE_SOFTWARE;
-	attr.config = PERF_COUNT_SW_DUMMY;
-	attr.exclude_kernel = attr.exclude_hv = 1;
-	attr.use_clockid = 1;
-	attr.clockid = CLOCK_MONOTONIC;
-	return attr;
-}
 
 Result<std::vector<SampleRing>> SampleRing::open_all()
 {
@@ -59,6 +41,8 @@ Result<std::vector<SampleRing>> SampleRing::open_each(size_t size)
 {
 	perf_event_attr attr = dummy_event();
 	attr.disabled = 1;
+	attr.use_clockid = 1;
+	attr.clockid = RING_CLOCK;
 	attr.watermark = 1;
 	attr.wakeup_watermark = size / 8;
 
