@@ -7,11 +7,13 @@
 #define STAP_SDT_ARG_CONSTRAINT g
 #include <err.h>
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/sdt.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -46,6 +48,36 @@ static void *ask_session(void *count)
 	return NULL;
 }
 
+/* Opens /dev/zero by a name that is in a page which has not been touched. */
+static void open_cold(void)
+{
+	int file = memfd_create("name", 0);
+	char *name;
+
+	dprintf(file, "/dev/zero");
+	name = mmap(NULL, 1, PROT_READ, MAP_SHARED, file, 0);
+	close(open(name, O_RDONLY));
+	munmap(name, 1);
+	close(file);
+}
+
+/* Sends a datagram to a socket of its own, or connects to one. */
+static void talk(int type)
+{
+	struct sockaddr_in address = { AF_INET, 0, { htonl(INADDR_LOOPBACK) } };
+	struct sockaddr *to = (struct sockaddr *)&address;
+	socklen_t size = sizeof(address);
+	int server = socket(AF_INET, type, 0), client = socket(AF_INET, type, 0);
+
+	if (bind(server, to, size) || getsockname(server, to, &size))
+		err(1, "bind");
+	if (type == SOCK_STREAM ? listen(server, 1) || connect(client, to, size)
+				: sendto(client, "", 1, 0, to, size) != 1)
+		err(1, "cannot reach its own socket");
+	close(client);
+	close(server);
+}
+
 static void repeat(const char *verb, long i)
 {
 	if (!strcmp(verb, "paint"))
@@ -56,6 +88,14 @@ static void repeat(const char *verb, long i)
 		tick(i);
 	else if (!strcmp(verb, "open"))
 		close(open(i % 4 ? "/dev/null" : "/no/such/file", O_RDONLY));
+	else if (!strcmp(verb, "cold"))
+		open_cold();
+	else if (!strcmp(verb, "wild"))
+		syscall(SYS_openat, AT_FDCWD, 8, O_RDONLY);
+	else if (!strcmp(verb, "send"))
+		talk(SOCK_DGRAM);
+	else if (!strcmp(verb, "connect"))
+		talk(SOCK_STREAM);
 	else if (!strcmp(verb, "nap"))
 		syscall(SYS_nanosleep, &(struct timespec){ 0, 20000000 }, NULL);
 	else

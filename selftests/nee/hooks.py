@@ -8,8 +8,8 @@ from harness import BUILD
 
 HOOKS = BUILD / "selftests/hooks"
 HOLDER = HOOKS / "holder"
-CALLS, DELAY, KINDS, PARTS, PORT = (
-    HOOKS / f"{name}.bpf.o" for name in ("calls", "delay", "kinds", "parts", "port"))
+CALLS, DELAY, KINDS, PARTS, PORT, RARE = (
+    HOOKS / f"{name}.bpf.o" for name in ("calls", "delay", "kinds", "parts", "port", "rare"))
 DELAY_NS = 200_000
 LONG_DELAY_NS = 3_000_000
 

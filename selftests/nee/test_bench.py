@@ -2,6 +2,7 @@
 """perf nee bench. The hook waits by the clock, so load can only make it longer."""
 
 import csv
+import os
 import shutil
 import signal
 import subprocess
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import TIMEOUT, TOOL_FAILED, json_lines, perf, refusal
-from hooks import CALLS, DELAY, DELAY_NS, HOLDER, LONG_DELAY_NS, PORT
+from hooks import CALLS, DELAY, DELAY_NS, HOLDER, LONG_DELAY_NS, PORT, RARE
 
 SHORT = ("-n", 240, "-r", 6)
 KEPT = 216
@@ -30,8 +31,10 @@ def assert_is_the_delay(row):
     assert row["programs"] == ["delay_every_getppid"]
     assert row["baseline"]["p50_ns"] < DELAY_NS <= row["attached"]["p50_ns"] < LONG_DELAY_NS
     assert row["attached"]["p99_ns"] >= LONG_DELAY_NS
-    assert 0.9 * DELAY_NS < row["added_low_ns"] <= row["added_ns"] <= row["added_high_ns"]
-    assert not row["within_noise"]
+    assert 0.9 * DELAY_NS < row["typical_low_ns"] <= row["typical_ns"] <= row["typical_high_ns"]
+    # One call in twenty is long, and the mean has those too.
+    assert row["added_low_ns"] <= row["added_ns"] <= row["added_high_ns"]
+    assert row["attached"]["mean_ns"] > DELAY_NS + LONG_DELAY_NS / 40
 
 
 @pytest.fixture
@@ -49,7 +52,8 @@ def test_an_object_is_measured_on_the_workload_that_fires_it():
     saved = list(csv.DictReader(Path("samples.csv").read_text().splitlines()))
     for state, key in (("detached", "baseline"), ("attached", "attached")):
         times = sorted(int(line["ns"]) for line in saved if line["state"] == state)
-        assert row[key] == {"samples": KEPT, "p50_ns": times[107], "p99_ns": times[213]}
+        assert row[key] == {"samples": KEPT, "p50_ns": times[107], "p99_ns": times[213],
+                            "mean_ns": pytest.approx(sum(times) / KEPT, abs=0.01)}
         assert len(times) == KEPT
 
 
@@ -59,6 +63,33 @@ def test_too_much_overhead_is_status_1(limit):
     assert "95% confidence interval" in result.stdout
     assert "fired: delay_every_getppid" in result.stdout
     assert "--max-overhead allows" in result.stderr
+
+
+@pytest.mark.host
+@pytest.mark.skipif(os.geteuid(), reason="BPF needs root")
+def test_a_cost_that_falls_on_few_calls_is_in_the_mean():
+    run = perf("nee", "bench", "--json", "-n", 5000, "--bpf", RARE, "--max-overhead", "2us",
+               status=1)
+    [row] = json_lines(run.stdout)
+    assert row["typical_ns"] < 2000 < row["added_ns"] and row["attached"]["mean_ns"] > 8000
+
+
+@pytest.mark.host
+def test_the_rounds_are_repeated_only_while_the_limit_is_in_doubt():
+    assert rows("getppid", "--max-overhead", "1000ms")[0]["rounds"] == 6
+    [row] = rows("getppid", "--max-overhead", "0", status=None)
+    in_doubt = max(row["added_low_ns"], row["typical_low_ns"]) < 0 < row["added_high_ns"]
+    assert row["rounds"] == 30 or not in_doubt
+    assert row["baseline"]["samples"] == row["rounds"] // 6 * KEPT
+
+
+@pytest.mark.host
+def test_a_file_in_the_first_format_is_a_baseline():
+    lines = [f"getppid,none,{state},{number},{1000 * number}\n"
+             for state in ("detached", "attached") for number in range(1, 7)]
+    Path("before.csv").write_text("workload,hook,state,round,ns\n" + "".join(lines))
+    [row] = rows("--baseline", "before.csv", "--no-check")
+    assert row["baseline"] == {"p50_ns": 3000, "p99_ns": 6000, "samples": 6, "mean_ns": 3500}
 
 
 @pytest.mark.slow

@@ -58,7 +58,7 @@ Result<MapContents> read_map(const btf *types, const BpfMap &declared)
 	const bpf_map *map = declared.handle;
 	const uint32_t type = bpf_map__type(map), capacity = bpf_map__max_entries(map);
 	const bool sparse = is_array(type) && capacity > SHORT_ARRAY;
-	MapContents contents{bpf_map__name(map), {}};
+	MapContents contents{declared.name, {}};
 	const Status read = for_each_entry(bpf_map__fd(map), [&](auto key, const auto &values) {
 		if (!sparse || !std::all_of(values.begin(), values.end(), is_zero))
 			contents.entries.push_back(

@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * libbpf opens and loads the object. What is added here is where each program goes: the section
+ * names for our probes, and the interface or cgroup that libbpf leaves to its caller. Every
+ * attachment is a BPF link, so that it ends with the tool.
+ */
 #include "nee/bpf/object.hpp"
 
 #include <algorithm>
@@ -10,8 +15,9 @@
 #include <net/if.h>
 #include <unistd.h>
 
-#include "nee/base/system.hpp"
 #include "nee/base/text.hpp"
+#include "nee/bpf/cgroups.hpp"
+#include "nee/bpf/pinned_maps.hpp"
 #include "nee/bpf/verifier_log.hpp"
 
 namespace nee {
@@ -73,6 +79,22 @@ std::string usdt_event(std::string_view name)
 	       std::string(name.substr(0, colon));
 }
 
+// libbpf knows those with a direction only from version 1.3.
+bool is_tc_section(std::string_view section)
+{
+	if (consume(section, "tc/") || consume(section, "tcx/"))
+		return section == "ingress" || section == "egress";
+	return section == "tc" || section == "classifier";
+}
+
+bool goes_on_cgroup(const bpf_program *program)
+{
+	const std::string_view section = bpf_program__section_name(program);
+	return bpf_program__type(program) != BPF_PROG_TYPE_UNSPEC &&
+	       (starts_with(section, "cgroup") || starts_with(section, "sockops") ||
+		starts_with(section, "lsm_cgroup"));
+}
+
 Result<BpfProgram> classify(bpf_program *handle, const BpfSettings &settings)
 {
 	BpfProgram program;
@@ -100,6 +122,12 @@ Result<BpfProgram> classify(bpf_program *handle, const BpfSettings &settings)
 		program.target = settings.interface.empty() ? rest : settings.interface;
 		bpf_program__set_type(handle, BPF_PROG_TYPE_XDP);
 		bpf_program__set_expected_attach_type(handle, BPF_XDP);
+	} else if (is_tc_section(rest)) {
+		program.hook = ends_with(rest, "egress") ? Hook::TcEgress : Hook::TcIngress;
+		program.target = settings.interface;
+		bpf_program__set_type(handle, BPF_PROG_TYPE_SCHED_CLS);
+	} else if (goes_on_cgroup(handle)) {
+		program.hook = Hook::Cgroup;
 	} else if (type == BPF_PROG_TYPE_UNSPEC) {
 		return fail("program %s is in section '%s', which names no kind of hook",
 			    program.name.c_str(), program.section.c_str());
@@ -114,19 +142,38 @@ uint32_t id_of(int program)
 	return bpf_obj_get_info_by_fd(program, &info, &size) ? 0 : info.id;
 }
 
-Result<bpf_link *> attach_xdp(const BpfProgram &program)
+Result<Fd> attach_to_interface(const BpfProgram &program)
 {
 	const char *interface = program.target.c_str();
+	const bool xdp = program.hook == Hook::Xdp;
 	if (program.target.empty())
-		return fail("it needs an interface; give --interface, or use SEC(\"xdp/NAME\")");
+		return fail("it needs an interface; give --interface%s",
+			    xdp ? ", or use SEC(\"xdp/NAME\")" : "");
 	const unsigned index = if_nametoindex(interface);
 	if (!index)
 		return fail("there is no interface '%s'", interface);
-	if (bpf_link *link = bpf_program__attach_xdp(program.handle, index))
+
+	const auto tc_side = program.hook == Hook::TcEgress ? BPF_TCX_EGRESS : BPF_TCX_INGRESS;
+	if (Fd link{bpf_link_create(program.fd, int(index), xdp ? BPF_XDP : tc_side, nullptr)})
 		return link;
-	if (errno == EBUSY || errno == EEXIST)
+	if (xdp && (errno == EBUSY || errno == EEXIST))
 		return fail("%s has an XDP program already", interface);
+	if (!xdp && errno == EINVAL)
+		return fail("tc programs need Linux 6.6, whose links end with the tool");
 	return fail_errno("%s", interface);
+}
+
+Result<Fd> attach_to_cgroup(const BpfProgram &program, const BpfSettings &settings)
+{
+	const Fd cgroup =
+		NEE_TRY(settings.cgroup.empty() ? open_cgroup_of(settings.cgroup_member ?: getpid())
+						: open_cgroup(settings.cgroup));
+	if (Fd link{bpf_link_create(program.fd, cgroup.get(),
+				    bpf_program__expected_attach_type(program.handle), nullptr)})
+		return link;
+	if (errno == EPERM)
+		return fail("its cgroup, or one above, has a program there that allows no others");
+	return fail_errno("its cgroup");
 }
 
 Result<bpf_link *> attach_by_section(const BpfProgram &program)
@@ -194,10 +241,8 @@ Result<BpfObject> BpfObject::open(const std::string &path, BpfSettings settings)
 	bpf_map *map;
 	bpf_object__for_each_map(map, object.handle())
 	{
-		// A pinned map would outlive the run.
-		bpf_map__set_pin_path(map, nullptr);
-		object.maps_.push_back(
-			{map, bpf_map__btf_key_type_id(map), bpf_map__btf_value_type_id(map)});
+		object.maps_.push_back({map, bpf_map__name(map), bpf_map__btf_key_type_id(map),
+					bpf_map__btf_value_type_id(map)});
 	}
 	return object;
 }
@@ -214,6 +259,8 @@ Status BpfObject::load()
 	}
 
 	const LibbpfWarnings warnings;
+	if (const Status adopted = adopt_pinned_maps(handle()); !adopted)
+		return fail("%s: %s", path_.c_str(), adopted.error().message.c_str());
 	const int code = -bpf_object__load(handle());
 	if (!code) {
 		for (BpfProgram &program : programs_) {
@@ -259,30 +306,29 @@ void BpfObject::find_tail_calls()
 	}
 }
 
-Result<BpfLinks> BpfObject::attach(const BpfProgram &program) const
+Status BpfObject::attach(const BpfProgram &program, BpfLinks &links) const
 {
-	BpfLinks links;
-	if (program.hook != Hook::Kernel && program.hook != Hook::Xdp)
-		return links;
-
-	const LibbpfWarnings warnings;
-	const Result<bpf_link *> link =
-		program.hook == Hook::Xdp ? attach_xdp(program) : attach_by_section(program);
-	if (!link)
-		return Error{format("%s: cannot attach %s to '%s': %s", path_.c_str(),
-				    program.name.c_str(), program.section.c_str(),
-				    link.error().message.c_str()),
-			     link.error().code};
-	links.emplace_back(*link);
-	return links;
+	if (program.hook == Hook::Kernel)
+		links.by_section.emplace_back(NEE_TRY(attach_by_section(program)));
+	else if (program.hook == Hook::Cgroup)
+		links.others.push_back(NEE_TRY(attach_to_cgroup(program, settings_)));
+	else if (program.hook == Hook::Xdp || program.is_tc())
+		links.others.push_back(NEE_TRY(attach_to_interface(program)));
+	return {};
 }
 
-Result<BpfLinks> BpfObject::attach() const
+Result<BpfLinks> BpfObject::attach(bool with_xdp) const
 {
 	BpfLinks links;
 	for (const BpfProgram &program : programs_) {
-		for (auto &link : NEE_TRY(attach(program)))
-			links.push_back(std::move(link));
+		if (program.hook == Hook::Xdp && !with_xdp)
+			continue;
+		const LibbpfWarnings warnings;
+		if (const Status attached = attach(program, links); !attached)
+			return Error{format("%s: cannot attach %s to '%s': %s", path_.c_str(),
+					    program.name.c_str(), program.section.c_str(),
+					    attached.error().message.c_str()),
+				     attached.error().code};
 	}
 	return links;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "nee/base/result.hpp"
+#include "nee/base/system.hpp"
 
 struct bpf_link;
 struct bpf_map;
@@ -16,7 +17,9 @@ struct bpf_program;
 namespace nee {
 
 struct BpfSettings {
-	std::string interface;	     // for XDP programs whose section names none
+	std::string interface;	 // for tc programs, and XDP programs whose section names none
+	std::string cgroup;	 // for cgroup and sockops programs; or else that of `cgroup_member`
+	pid_t cgroup_member = 0; // or else the tool itself
 	bool usdt_by_libbpf = false; // usdt/FILE:PROVIDER:NAME is a uprobe, and not one of ours
 	bool verbose = false; // libbpf's warnings and the verifier's log go to standard error
 };
@@ -25,6 +28,9 @@ struct BpfProgram {
 	enum class Hook {
 		Kernel, // wherever libbpf puts that section
 		Xdp,
+		TcIngress,
+		TcEgress,
+		Cgroup,
 		Probe,	 // one of ours, which the caller arms
 		TailCall // none: it is in a program array
 	};
@@ -32,15 +38,19 @@ struct BpfProgram {
 	std::string name;
 	std::string section;
 	Hook hook{Hook::Kernel};
-	std::string target; // Xdp: the interface, if any. Probe: the event, as for -e.
+	std::string target; // XDP and tc: the interface, if any. Probe: the event, as for -e.
 	bpf_program *handle = nullptr;
 	int fd = -1;	 // once loaded; the object's own
 	uint32_t id = 0; // once loaded
+
+	bool is_tc() const { return hook == Hook::TcIngress || hook == Hook::TcEgress; }
 };
 
-// The BTF ids are as declared. libbpf forgets those that the kernel will not take.
+// The name and BTF ids are as declared. libbpf replaces them with those of a pinned map, and
+// forgets the ids that the kernel will not take.
 struct BpfMap {
 	const bpf_map *handle;
+	std::string name;
 	uint32_t key_type;
 	uint32_t value_type;
 };
@@ -51,7 +61,10 @@ struct BpfDeleter {
 };
 
 // Programs stay attached for as long as this lasts.
-using BpfLinks = std::vector<std::unique_ptr<bpf_link, BpfDeleter>>;
+struct BpfLinks {
+	std::vector<std::unique_ptr<bpf_link, BpfDeleter>> by_section;
+	std::vector<Fd> others;
+};
 
 // A compiled BPF object. Descriptors alone hold what it puts in the kernel, so
 // nothing outlives the process.
@@ -61,9 +74,9 @@ public:
 	static Result<BpfObject> open(const std::string &path, BpfSettings settings = {});
 	// A rejection gives the verifier's reason and the source line.
 	Status load();
-	// Attaches the Kernel and Xdp programs, all or none. May be repeated.
-	Result<BpfLinks> attach() const;
-	Result<BpfLinks> attach(const BpfProgram &program) const;
+	// Attaches all the programs, or none, except those for probes and tail calls, and
+	// perhaps XDP. May be repeated.
+	Result<BpfLinks> attach(bool with_xdp = true) const;
 
 	const std::string &path() const { return path_; }
 	const std::vector<BpfProgram> &programs() const { return programs_; }
@@ -73,6 +86,7 @@ public:
 private:
 	BpfObject() = default;
 	void find_tail_calls();
+	Status attach(const BpfProgram &program, BpfLinks &links) const;
 
 	std::string path_;
 	BpfSettings settings_;

@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * perf nee bench. A hook is a BPF object, a pair of commands, or whatever has changed since a
+ * saved baseline. Each is first shown to fire on the workload, by the kernel's counts of BPF
+ * runs, and is then timed.
+ */
 #include "nee/cmd/bench.hpp"
 
 #include <algorithm>
@@ -8,12 +13,14 @@
 #include "nee/base/text.hpp"
 #include "nee/bpf/object.hpp"
 #include "nee/cmd/commands.hpp"
+#include "nee/hookcost/loopback_workloads.hpp"
 #include "nee/target/command.hpp"
 
 namespace nee {
 namespace {
 
-constexpr const char *SYSTEM_CALLS[] = {"openat", "getppid", "read"};
+// How many times the rounds may be repeated to settle --max-overhead.
+constexpr uint64_t MAX_REPEATS = 5;
 constexpr uint16_t DISCARD_PORT = 9;
 
 // Ids and names.
@@ -26,22 +33,19 @@ public:
 
 	Status attach() override
 	{
-		for (const BpfProgram &program : object_.programs()) {
-			if (program.hook == BpfProgram::Hook::Kernel)
-				links_.push_back(NEE_TRY(object_.attach(program)));
-		}
+		links_ = NEE_TRY(object_.attach(false));
 		return {};
 	}
 
 	Status detach() override
 	{
-		links_.clear();
+		links_ = {};
 		return {};
 	}
 
 private:
 	const BpfObject &object_;
-	std::vector<BpfLinks> links_;
+	BpfLinks links_;
 };
 
 class PacketHook : public BenchHook {
@@ -107,6 +111,17 @@ const BpfProgram *xdp_program_of(const BpfObject &object)
 	return nullptr;
 }
 
+// The workloads that may fire one of its programs.
+std::vector<std::string> workloads_for(const BpfObject &object)
+{
+	const std::vector<BpfProgram> &programs = object.programs();
+	if (std::any_of(programs.begin(), programs.end(), [](const BpfProgram &program) {
+		    return program.is_tc() || program.hook == BpfProgram::Hook::Cgroup;
+	    }))
+		return {"openat", "getppid", "read", "connect", "send"};
+	return {"openat", "getppid", "read"};
+}
+
 class Comparison {
 public:
 	Comparison(const BenchOptions &options, Bench &bench, BenchOutput &output)
@@ -144,13 +159,19 @@ private:
 			return getppid_workload();
 		if (name == "read")
 			return read_workload();
+		if (name == "connect")
+			return connect_workload();
+		if (name == "send")
+			return send_workload();
 		if (name == "xdp")
 			return std::unique_ptr<Workload>(NEE_TRY(make_packet_workload()));
-		return fail("there is no workload '%s'; use openat, getppid, read or xdp",
-			    name.c_str());
+		return fail(
+			"there is no workload '%s'; use openat, getppid, read, connect, send or xdp",
+			name.c_str());
 	}
 
-	// Of all that are loaded. It stops checking if the kernel will not tell.
+	// Those of all loaded programs that the workload runs. If the kernel will not list them,
+	// nothing is checked from then on.
 	Result<Programs> programs_run_by(Workload &workload)
 	{
 		Programs found;
@@ -200,17 +221,17 @@ private:
 		return row;
 	}
 
-	Status measure(Workload &workload, BenchHook &hook, BenchRow row, const char *label)
+	Status measure(Workload &workload, BenchHook &hook, const BenchRow &row, const char *label)
 	{
-		const auto timings = NEE_TRY(bench_.alternate(workload, hook));
-		row.compare(timings, true);
-		return output_.add(row, label, timings);
+		return output_.add(row, label,
+				   NEE_TRY(time_hook(options_, bench_, workload, hook)));
 	}
 
 	// Without a workload, it takes each that fires the object.
 	Status with_object()
 	{
 		BpfSettings settings;
+		settings.interface = "lo";
 		settings.verbose = options_.verbose;
 		BpfObject object = NEE_TRY(BpfObject::open(options_.object, settings));
 		NEE_CHECK(object.load());
@@ -221,10 +242,11 @@ private:
 			return fail("%s has no XDP program", options_.object.c_str());
 		if (xdp && (named.empty() || named == "xdp"))
 			return with_xdp_program(*xdp);
+		if (std::any_of(object.programs().begin(), object.programs().end(),
+				std::mem_fn(&BpfProgram::is_tc)))
+			NEE_CHECK(enter_private_network());
 
-		std::vector<std::string> names = {named};
-		if (named.empty())
-			names.assign(std::begin(SYSTEM_CALLS), std::end(SYSTEM_CALLS));
+		const auto names = named.empty() ? workloads_for(object) : std::vector{named};
 		bool measured = false;
 		for (const std::string &name : names) {
 			const auto workload = NEE_TRY(make_workload(name));
@@ -239,7 +261,7 @@ private:
 		if (!measured)
 			return fail("the hook never fired: no program of %s runs in %s",
 				    options_.object.c_str(),
-				    named.empty() ? "openat, getppid or read" : named.c_str());
+				    named.empty() ? "any workload" : named.c_str());
 		return {};
 	}
 
@@ -286,10 +308,10 @@ private:
 		const auto programs = NEE_TRY(programs_run_by(*workload));
 		NEE_CHECK(check_fired(*workload, programs));
 
-		const Timings timings{std::move(saved.rounds), NEE_TRY(bench_.repeat(*workload))};
-		BenchRow row = row_for(*workload, "changes since " + options_.baseline, programs);
-		row.compare(timings, false);
-		return output_.add(row, "present", timings);
+		return output_.add(
+			row_for(*workload, "changes since " + options_.baseline, programs),
+			"present",
+			{std::move(saved.rounds), NEE_TRY(bench_.repeat(*workload)), false});
 	}
 
 	const BenchOptions &options_;
@@ -300,13 +322,30 @@ private:
 
 } // namespace
 
+Result<Timings> time_hook(const BenchOptions &options, Bench &bench, Workload &workload,
+			  BenchHook &hook)
+{
+	const uint64_t repeats = std::min({MAX_REPEATS, MAX_ROUNDS / options.method.rounds,
+					   Method::MAX_CALLS / options.method.calls});
+	Timings timings{};
+	for (uint64_t done = 0; done < repeats; done++) {
+		NEE_CHECK(bench.alternate(workload, hook, timings));
+		if (!options.limit)
+			break;
+		const Overhead so_far = Overhead::of(timings);
+		if (so_far.settles(options.limit->ns_for(so_far)))
+			break;
+	}
+	return timings;
+}
+
 Result<int> cmd_bench(int argc, const char **argv)
 {
 	const BenchOptions options = NEE_TRY(parse_bench_options(argc, argv));
 	const std::unique_ptr<Bench> bench = NEE_TRY(Bench::open(options.method));
 	BenchOutput output = NEE_TRY(BenchOutput::open(options, *bench));
 
-	NEE_CHECK(options.hooks ? bench_hook_kinds(*bench, options.method, output)
+	NEE_CHECK(options.hooks ? bench_hook_kinds(options, *bench, output)
 				: Comparison(options, *bench, output).run());
 	return output.finish();
 }

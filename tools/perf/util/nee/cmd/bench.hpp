@@ -13,6 +13,7 @@ struct OverheadLimit {
 	bool percent; // of the baseline's p50; otherwise nanoseconds
 
 	static Result<OverheadLimit> parse(const char *text);
+	double ns_for(const Overhead &overhead) const;
 };
 
 struct BenchOptions {
@@ -40,14 +41,14 @@ class BenchOutput {
 public:
 	static Result<BenchOutput> open(const BenchOptions &options, const Bench &bench);
 
-	// `label` names the hook among the samples.
-	Status add(const BenchRow &row, const std::string &label, const Timings &timings);
+	// `label` names the hook in the file of samples.
+	Status add(BenchRow row, const std::string &label, const Timings &timings);
 	// Returns the exit status.
 	Result<int> finish();
 
 private:
 	BenchOutput(const BenchOptions &options, const Bench &bench)
-		: options_(options), report_{bench, options.method}
+		: options_(options), report_{bench}
 	{
 	}
 	std::string layout(const BenchRow &row) const;
@@ -60,8 +61,13 @@ private:
 	bool over_limit_ = false;
 };
 
-// --hooks.
-Status bench_hook_kinds(Bench &bench, const Method &method, BenchOutput &output);
+// Times the workload with the hook and without. It takes more rounds than were asked for if
+// those leave it open whether the hook is within --max-overhead.
+Result<Timings> time_hook(const BenchOptions &options, Bench &bench, Workload &workload,
+			  BenchHook &hook);
+
+// Does the work of --hooks.
+Status bench_hook_kinds(const BenchOptions &options, Bench &bench, BenchOutput &output);
 
 } // namespace nee
 

@@ -6,7 +6,7 @@
 
 namespace nee {
 
-Status bench_hook_kinds(Bench &bench, const Method &method, BenchOutput &output)
+Status bench_hook_kinds(const BenchOptions &options, Bench &bench, BenchOutput &output)
 {
 	for (const HookKind &kind : hook_kinds()) {
 		const PerCpuValue counter = NEE_TRY(PerCpuValue::create("nee_count", 1));
@@ -16,13 +16,12 @@ Status bench_hook_kinds(Bench &bench, const Method &method, BenchOutput &output)
 		Timings timings{};
 
 		if (hook) {
-			timings = NEE_TRY(bench.alternate(*workload, **hook));
+			timings = NEE_TRY(time_hook(options, bench, *workload, **hook));
 			const uint64_t runs = NEE_TRY(counter.sum())[0];
-			if (runs < method.calls)
+			if (runs < options.method.calls)
 				return fail("the %s fired %" PRIu64 " times in %" PRIu64 " calls",
-					    kind.name, runs, method.calls);
+					    kind.name, runs, options.method.calls);
 			row.fired = true;
-			row.compare(timings, true);
 		} else {
 			row.unavailable = hook.error().message;
 		}

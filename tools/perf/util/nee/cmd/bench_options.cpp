@@ -9,8 +9,6 @@
 namespace nee {
 namespace {
 
-constexpr uint64_t MAX_CALLS = 10000000;
-
 Status check(const BenchOptions &options)
 {
 	const bool commands = !options.attach_command.empty();
@@ -55,6 +53,11 @@ Result<OverheadLimit> OverheadLimit::parse(const char *text)
 		    text);
 }
 
+double OverheadLimit::ns_for(const Overhead &overhead) const
+{
+	return percent ? double(overhead.baseline.p50) * value / 100 : value;
+}
+
 Result<BenchOptions> parse_bench_options(int argc, const char **argv)
 {
 	BenchOptions options;
@@ -64,7 +67,7 @@ Result<BenchOptions> parse_bench_options(int argc, const char **argv)
 		options.limit = NEE_TRY(OverheadLimit::parse(text));
 		return {};
 	};
-	const Usage usage{"perf nee bench [openat|getppid|read|xdp] [<options>]",
+	const Usage usage{"perf nee bench [openat|getppid|read|connect|send|xdp] [<options>]",
 			  "perf nee bench --hooks [<options>]"};
 	const std::vector<Option> table = {
 		text_option(0, "bpf", "file", "measure the programs of this BPF object",
@@ -78,11 +81,12 @@ Result<BenchOptions> parse_bench_options(int argc, const char **argv)
 		flag_option(0, "hooks", "measure a counting program on each kind of hook",
 			    options.hooks),
 		number_option('n', "calls", "n", "calls with the hook, and again without (100000)",
-			      method.calls, 1, MAX_CALLS),
+			      method.calls, 1, Method::MAX_CALLS),
 		number_option('r', "rounds", "n", "rounds to divide them into (10)", method.rounds,
 			      LEAST_ROUNDS, MAX_ROUNDS),
 		number_option('C', "cpu", "n", "the CPU to run on", cpu, 0, CPU_SETSIZE - 1),
-		{0, "max-overhead", "time|percent", "exit with 1 if the hook adds more", set_limit},
+		{0, "max-overhead", "time|percent", "exit with 1 if the hook adds more on average",
+		 set_limit},
 		text_option(0, "save", "file", "write every sample, as CSV", options.save),
 		flag_option(0, "no-check", "do not check that a BPF program fires",
 			    options.no_check),
@@ -98,7 +102,8 @@ Result<BenchOptions> parse_bench_options(int argc, const char **argv)
 	const auto operands = NEE_TRY(parse_options(argc, argv, usage, table, false));
 
 	if (operands.size() > 1)
-		return fail("bench takes one workload: openat, getppid, read or xdp");
+		return fail(
+			"bench takes one workload: openat, getppid, read, connect, send or xdp");
 	if (!operands.empty())
 		options.workload = lower_case(trim(operands[0]));
 	else if (options.port || !options.packet.empty())

@@ -21,12 +21,15 @@ std::string BenchOutput::layout(const BenchRow &row) const
 		return report_.json(row);
 	if (!options_.hooks)
 		return report_.text(row);
-	return (rows_ ? "" : report_.table_heading()) + BenchReport::table_line(row);
+	return (rows_ ? "" : report_.table_heading(options_.method.rounds)) +
+	       BenchReport::table_line(row);
 }
 
-Status BenchOutput::add(const BenchRow &row, const std::string &label, const Timings &timings)
+Status BenchOutput::add(BenchRow row, const std::string &label, const Timings &timings)
 {
-	// Not sooner, so that bad input gets one line.
+	if (row.unavailable.empty())
+		row.overhead = Overhead::of(timings);
+	// The warnings wait for the first result, so that an error in the input is the only line.
 	for (size_t index = 0; !rows_ && index < report_.bench.warnings().size(); index++)
 		print_warning(report_.bench.warnings()[index]);
 	if (fputs(layout(row).c_str(), stdout) < 0 || fflush(stdout))
@@ -42,18 +45,21 @@ Status BenchOutput::add(const BenchRow &row, const std::string &label, const Tim
 
 void BenchOutput::check_limit(const BenchRow &row)
 {
-	const OverheadLimit &limit = *options_.limit;
-	const double most =
-		limit.percent ? double(row.baseline.p50) * limit.value / 100 : limit.value;
+	const Overhead &overhead = row.overhead;
+	const double most = options_.limit->ns_for(overhead);
 
-	if (row.added.estimate > most && !row.added.within_noise()) {
+	if (overhead.exceeds(most)) {
 		over_limit_ = true;
+		// Noise can leave the mean's estimate below a limit that the typical call is over.
+		const Shift &added =
+			overhead.mean.estimate > most ? overhead.mean : overhead.typical;
 		print_error(fail("%s adds %.1f ns to %s, and --max-overhead allows %.1f ns",
-				 row.hook.c_str(), row.added.estimate, row.workload.c_str(), most));
-	} else if (row.added.high > most) {
+				 row.hook.c_str(), added.estimate, row.workload.c_str(), most));
+	} else if (overhead.mean.high > most) {
 		print_warning(format("%s may add up to %.1f ns to %s, which is over the %.1f ns "
-				     "allowed; more --rounds would tell",
-				     row.hook.c_str(), row.added.high, row.workload.c_str(), most));
+				     "allowed; more --calls would tell",
+				     row.hook.c_str(), overhead.mean.high, row.workload.c_str(),
+				     most));
 	}
 }
 

@@ -43,19 +43,28 @@ std::vector<Option> BpfOptions::options()
 			 paths_.emplace_back(path);
 			 return Status();
 		 }},
-		text_option(0, "interface", "name", "where the XDP programs of --bpf go",
+		text_option(0, "interface", "name", "where the XDP and tc programs of --bpf go",
 			    settings_.interface),
+		text_option(0, "cgroup", "path",
+			    "where its cgroup and sockops programs go (the target's)",
+			    settings_.cgroup),
 	};
 }
 
 Status BpfOptions::load(RunOptions &run)
 {
+	if (paths_.empty() && !(settings_.interface + settings_.cgroup).empty())
+		return fail("--%s needs --bpf", settings_.cgroup.empty() ? "interface" : "cgroup");
 	if (paths_.empty())
-		return settings_.interface.empty() ? Status() : fail("--interface needs --bpf");
+		return {};
 
 	settings_.verbose = run.target.verbose;
 	settings_.usdt_by_libbpf =
 		run.target.system_wide || !NEE_TRY(Router::open())->runs_programs();
+	// A launched command starts in the tool's own cgroup.
+	settings_.cgroup_member = run.target.pid;
+	if (run.target.system_wide && settings_.cgroup.empty())
+		settings_.cgroup = "/";
 	for (const std::string &path : paths_) {
 		auto object =
 			std::make_shared<BpfObject>(NEE_TRY(BpfObject::open(path, settings_)));

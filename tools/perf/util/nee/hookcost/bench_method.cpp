@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstring>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <utility>
 
 #include "nee/base/text.hpp"
 
@@ -16,6 +18,59 @@ constexpr int64_t TRIAL_CALLS = 200;
 constexpr size_t TRIALS = 5;
 
 volatile sig_atomic_t interrupted;
+
+// Notices when the CPU is given to another task, or by a hypervisor to another machine. One such
+// gap of a few milliseconds would outweigh a hook's cost over a whole round.
+class CpuLoss {
+public:
+	explicit CpuLoss(const Workload &workload)
+		: soft_interrupts_(workload.runs_soft_interrupts())
+	{
+	}
+
+	// How much of the call that ran from `start` to `end` was lost. It must see every call.
+	uint64_t during(uint64_t start, uint64_t end)
+	{
+		const uint64_t previous_end = std::exchange(previous_end_, end);
+		if (end - previous_end < SHORTEST_GAP_NS && end - last_.wall < CHECK_EVERY_NS)
+			return 0;
+		const Clocks before = std::exchange(last_, Clocks::read());
+		previous_end_ = last_.wall;
+
+		// A hook that makes the caller sleep is charged for that. And some kernels leave
+		// soft interrupts out of a thread's time, though the hook may run in them.
+		if (last_.sleeps != before.sleeps ||
+		    (soft_interrupts_ && last_.preemptions == before.preemptions))
+			return 0;
+		const int64_t lost = int64_t(last_.wall - before.wall - (last_.cpu - before.cpu)) -
+				     int64_t(start - previous_end) - int64_t(last_.wall - end);
+		return lost < int64_t(SHORTEST_GAP_NS) ? 0 : std::min<uint64_t>(lost, end - start);
+	}
+
+private:
+	static constexpr uint64_t SHORTEST_GAP_NS = 50000;
+	// So that short gaps do not add up, and get taken for a long one.
+	static constexpr uint64_t CHECK_EVERY_NS = 2 * NS_PER_MS;
+
+	struct Clocks {
+		uint64_t wall, cpu;
+		long sleeps, preemptions;
+
+		static Clocks read()
+		{
+			rusage usage = {};
+			timespec cpu = {};
+			getrusage(RUSAGE_THREAD, &usage);
+			clock_gettime(CLOCK_THREAD_CPUTIME_ID, &cpu);
+			return {monotonic_ns(), cpu.tv_sec * NS_PER_SECOND + cpu.tv_nsec,
+				usage.ru_nvcsw, usage.ru_nivcsw};
+		}
+	};
+
+	const bool soft_interrupts_;
+	Clocks last_ = Clocks::read();
+	uint64_t previous_end_ = last_.wall;
+};
 
 struct Nothing : Workload {
 	Nothing() : Workload("nothing") {}
@@ -36,12 +91,15 @@ std::vector<int64_t> runs_of(const std::vector<LoadedProgram> &programs)
 	return runs;
 }
 
-// The runs during some calls, less those during as long a pause, which others caused.
+// Each program's runs during some calls, less its runs during an equally long pause, which other
+// tasks must have caused.
 Result<std::vector<int64_t>> extra_runs(Workload &workload,
 					const std::vector<LoadedProgram> &programs)
 {
 	std::vector<long> results;
 	results.reserve(TRIAL_CALLS);
+	for (int call = 0; call < TRIAL_CALLS; call++)
+		NEE_CHECK(workload.prepare());
 	std::vector<int64_t> runs = runs_of(programs);
 	const uint64_t start = monotonic_ns();
 	long result = 0;
@@ -65,7 +123,8 @@ Result<std::vector<int64_t>> extra_runs(Workload &workload,
 
 } // namespace
 
-// Lasts for one round only, so that neither attaching nor a child inherits it.
+// Pins the thread and gives it SCHED_FIFO. That lasts for one round only, so that neither the
+// work of attaching nor a child process has them.
 class Bench::QuietCpu {
 public:
 	explicit QuietCpu(const Bench &bench) : allowed_(bench.allowed_)
@@ -168,22 +227,24 @@ Result<Round> Bench::time_round(Workload &workload, uint64_t index)
 		// After a fork, even locked pages fault on the first write.
 		std::fill(samples_.begin(), samples_.end(), 0);
 
+		CpuLoss loss(workload);
 		for (size_t call = 0; call < calls; call++) {
+			NEE_CHECK(workload.prepare());
 			const uint64_t start = monotonic_ns();
 			const long result = workload.call();
-			const uint64_t length = monotonic_ns() - start;
+			const uint64_t end = monotonic_ns();
 			if (result < 0)
 				return fail_errno("%s failed", workload.name().c_str());
-			samples_[call] = std::min<uint64_t>(length, UINT32_MAX);
+			samples_[call] = std::min<uint64_t>(end - start - loss.during(start, end),
+							    UINT32_MAX);
 			workload.release(result);
 		}
 	}
 	return Round(samples_.begin() + calls / WARM_UP_DIVISOR, samples_.begin() + calls);
 }
 
-Result<Timings> Bench::alternate(Workload &workload, BenchHook &hook)
+Status Bench::alternate(Workload &workload, BenchHook &hook, Timings &timings)
 {
-	Timings timings{};
 	for (uint64_t index = 0; index < method_.rounds; index++) {
 		timings.detached.push_back(NEE_TRY(time_round(workload, index)));
 		NEE_CHECK(hook.attach());
@@ -191,7 +252,7 @@ Result<Timings> Bench::alternate(Workload &workload, BenchHook &hook)
 		NEE_CHECK(hook.detach());
 		timings.attached.push_back(NEE_TRY(std::move(round)));
 	}
-	return timings;
+	return {};
 }
 
 Result<Rounds> Bench::repeat(Workload &workload)

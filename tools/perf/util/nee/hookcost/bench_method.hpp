@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* How calls are timed, with a hook and without. */
+/*
+ * Times a workload's calls one by one, in rounds with a hook and rounds without. A round runs
+ * on one CPU under SCHED_FIFO and writes only to locked memory, and time for which the thread
+ * lost that CPU is taken out.
+ */
 #ifndef PERF_NEE_HOOKCOST_BENCH_METHOD_HPP
 #define PERF_NEE_HOOKCOST_BENCH_METHOD_HPP
 
@@ -9,7 +13,7 @@
 
 #include "nee/hookcost/bench_workload.hpp"
 #include "nee/hookcost/loaded_programs.hpp"
-#include "nee/hookcost/statistics.hpp"
+#include "nee/hookcost/overhead.hpp"
 
 namespace nee {
 
@@ -22,13 +26,9 @@ public:
 	virtual Status detach() { return {}; }
 };
 
-struct Timings {
-	Rounds detached;
-	Rounds attached;
-};
-
 struct Method {
 	static constexpr uint64_t LEAST_CALLS_A_ROUND = 10;
+	static constexpr uint64_t MAX_CALLS = 10000000;
 
 	uint64_t calls = 100000; // in each state, those that are discarded included
 	uint64_t rounds = 10;
@@ -42,8 +42,8 @@ public:
 	static Result<std::unique_ptr<Bench>> open(const Method &method);
 	~Bench();
 
-	// Detached and attached rounds in turn. It starts and ends detached.
-	Result<Timings> alternate(Workload &workload, BenchHook &hook);
+	// Adds detached and attached rounds in turn. It starts and ends detached.
+	Status alternate(Workload &workload, BenchHook &hook, Timings &timings);
 	// The rounds of one state.
 	Result<Rounds> repeat(Workload &workload);
 	// Those of the programs that the workload makes run. Fails if the kernel will not count.

@@ -17,10 +17,14 @@ public:
 	virtual ~Workload() = default;
 
 	const std::string &name() const { return name_; }
+	// Gets ready for one more call. It is not timed.
+	virtual Status prepare() { return {}; }
 	// Negative on failure, with errno set.
 	virtual long call() = 0;
 	// Gives back what a call returned. It is not timed.
 	virtual void release(long) {}
+	// Whether part of the call is done in a soft interrupt, as a packet's delivery is.
+	virtual bool runs_soft_interrupts() const { return false; }
 
 private:
 	std::string name_;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What can be said of timings whose outliers are many and whose spread is unknown. */
+/*
+ * Statistics of timed calls. Calls that follow each other are not independent, since the
+ * machine's state drifts, so intervals treat a whole round of calls as one value.
+ */
 #ifndef PERF_NEE_HOOKCOST_STATISTICS_HPP
 #define PERF_NEE_HOOKCOST_STATISTICS_HPP
 
@@ -22,14 +25,12 @@ struct Percentiles {
 	uint64_t p50 = 0;
 	uint64_t p99 = 0;
 	uint64_t samples = 0;
+	double mean = 0;
 };
 
 Percentiles percentiles_of(const Histogram &times);
 // By nearest rank.
 Percentiles percentiles_of(const Rounds &rounds);
-
-// The mean of the middle half: unlike a median, it sees less than one step of the clock.
-double middle_mean(Round round);
 
 // An estimate and its 95% confidence interval.
 struct Shift {
@@ -40,11 +41,13 @@ struct Shift {
 	bool within_noise() const;
 };
 
-// Hodges and Lehmann's estimate of how much longer the calls of `after` take.
-// Calls that follow each other are not independent, so a round counts as one value.
-Shift shift_of_pairs(const Rounds &before, const Rounds &after);
-// The same where the rounds did not alternate, and need not be as many.
-Shift shift_of_groups(const Rounds &before, const Rounds &after);
+// How much longer the calls of `after` take than those of `before`. If they are `paired`, each
+// round of one was timed next to the same round of the other.
+//
+// The first is the difference of the means. The second compares the middle half of each round,
+// so it ignores interrupts, but also any cost that falls on few calls.
+Shift mean_shift(const Rounds &before, const Rounds &after, bool paired);
+Shift typical_shift(const Rounds &before, const Rounds &after, bool paired);
 
 // A histogram in which each power of two has 16 buckets. The bucket of a value is
 // STEPS * s + (value >> s), for the least s that leaves less than 2 * STEPS.

@@ -16,24 +16,19 @@ struct BenchRow {
 	std::string workload;
 	std::string hook;
 	std::string unavailable = {}; // why nothing below was measured
-	Percentiles baseline = {};
-	Percentiles attached = {};
-	Shift added = {};
+	Overhead overhead = {};
 	std::optional<bool> fired = {}; // unless that was not checked
 	std::vector<std::string> programs = {};
 	std::string verdict = {}; // of an XDP program
-
-	void compare(const Timings &timings, bool alternated);
 };
 
 struct BenchReport {
 	const Bench &bench;
-	const Method &method;
 
 	std::string json(const BenchRow &row) const;
 	std::string text(const BenchRow &row) const;
-	// Those for --hooks.
-	std::string table_heading() const;
+	// --hooks prints a table instead.
+	std::string table_heading(size_t rounds) const;
 	static std::string table_line(const BenchRow &row);
 };
 
