@@ -17,7 +17,7 @@ def test_times_lie_between_the_programs_own():
     for name in FUNCTIONS:
         assert_agrees(run.rows[name], own_calls(run.stdout, name))
     assert 0 < run.rows["uneven"]["probe_cost_ns"] < run.rows["uneven"]["max_ns"]
-    assert not run.stderr
+    assert run.rows["uneven"]["exact"] and not run.stderr
 
 
 def test_a_filter_chooses_calls_at_their_entry():
@@ -30,8 +30,8 @@ def test_a_filter_chooses_calls_at_their_entry():
 def test_text_has_percentiles_a_histogram_and_the_cost():
     text = perf("nee", "stat", "--latency", "-e", "task-clock,elwfp:jumps", "--", TIMED).stderr
     time = r"[\d.]+ [num]?s"
-    assert re.search(rf"^ +15 +elwfp:jumps\n\n +p50 {time} +p90 {time} +p99 {time} +max {time}",
-                     text, re.MULTILINE), text
+    assert re.search(rf"^ +15 +elwfp:jumps \(inexact: 15 calls were seen at one end only\)\n\n"
+                     rf" +p50 {time} +p90 {time} +p99 {time} +max {time}", text, re.MULTILINE), text
     assert sum(map(int, re.findall(rf"{time} - {time} +(\d+) \|#* *\|", text))) == 15
     assert re.search(r" 15 +abandoned", text) and re.search(r"[\d.]+ msec task-clock", text)
     assert re.search(rf"includes about {time}, the cost of one probe hit", text)
@@ -67,7 +67,7 @@ def test_lost_hits_are_counted(workload):
     run = latency("-e", "elwfp:brief", *options,
                   f"kill -STOP $PPID; {script}; kill -CONT $PPID", name, pid, line)
     seen = tally(run.rows["brief"])
-    assert f"{seen['lost_hits']} hits were lost" in run.stderr
+    assert f"{seen['lost_hits']} hits were lost" in run.rows["brief"]["why"]
     assert sum(seen.values()) + seen["timed"] == 2 * calls
 
 
@@ -75,7 +75,6 @@ def test_lost_hits_are_counted(workload):
     (["-e", "elwfp:brief%return"], "leave out the %return"),
     (["-e", "elwfp:brief+4"], "leave out the +OFFSET"),
     (["-e", "elwfp:0x1000"], "needs elwfp:NAME"),
-    (["-e", "elwfp:brief", "-r", 2], "-r cannot be used"),
 ])
 def test_what_cannot_be_timed_is_refused(arguments, cause):
     assert cause in refusal("stat", "--latency", *arguments, "--", TIMED)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""stat --by, and --latency of system calls, which the kernel sums up."""
+"""stat --by, and --latency of system calls, where the kernel sums them up."""
 
 import csv
 import os
@@ -72,16 +72,16 @@ def test_a_tracepoints_fields_as_keys_and_in_filters():
 
 
 @pytest.mark.slow
-def test_only_a_probe_needs_lwfp():
+def test_it_needs_no_lwfp():
     def without_lwfp(*arguments):
         script = 'mount -t tmpfs none /sys/bus/event_source/devices/lwfp/ && exec "$@"'
         command = ["unshare", "--mount", "sh", "-c", script, "sh", "perf", "nee", "stat", "-x,",
-                   "--by", "comm", *arguments, "--", CALLER, "open", "7"]
+                   "--by", "comm", *arguments, "--", CALLER, "open", "7", "paint", "5"]
         return subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT).stderr
 
     text = without_lwfp(*OPENAT, *example("openat_count"))
     assert f"7,,{OPENAT[1]}," in text and '7,,"opens[""caller""]"' in text
-    assert "--by on a probe need LWFP" in without_lwfp("-e", "elwfp:paint")
+    assert "5,,elwfp:paint," in without_lwfp("-e", "elwfp:paint")
 
 
 def test_a_probes_arguments_as_keys():
@@ -106,7 +106,7 @@ def test_a_full_map_is_reported_and_the_total_is_kept():
     run = stat("--by", "di", "-M", 8, "-e", "elwfp:paint", "--", CALLER, "shades", 100)
     assert table(run, "di", "map_full") == [*((hex(key), False, 1) for key in range(8)),
                                             (None, True, 92)]
-    assert "92 hits have no row of their own, because the map was full" in run.stderr
+    assert [row["exact"] for row in run.rows] == [True] * 8 + [False] and not run.stderr
 
 
 def test_the_latency_of_a_system_call():
@@ -135,9 +135,8 @@ def test_latency_by_result_and_by_interval():
     (("--by", "comm,,pid", *GETSID), "an empty or a repeated key"),
     (("--by", "comm,pid,tid,cpu", *GETSID), "at most 3 keys"),
     (("--by", "+8(", "-e", "elwfp:paint"), "--by +8(: "),
-    (("--by", "comm", *GETSID, "--filter", "di == 1"), "has no registers"),
+    (("--by", "comm", *GETSID, "--filter", "%di == 1"), "has no registers"),
     (("--latency", "-e", "sched:sched_switch"), "needs a function or a system call"),
-    (("--latency", "--by", "comm", "-e", "elwfp:paint"), "not both"),
 ])
 def test_refusals(options, cause):
     assert cause in refusal("stat", *options, "--", "touch", "ran")

@@ -5,7 +5,7 @@
 #include <gtest/gtest.h>
 #include <random>
 
-#include "nee/output/latency.hpp"
+#include "nee/output/columns.hpp"
 
 namespace nee {
 namespace {

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "nee/base/text.hpp"
+#include "nee/output/writer.hpp"
 #include "nee/probe/session.hpp"
 
 namespace nee {
@@ -16,6 +17,13 @@ void print_error(const Error &error)
 void print_warning(const std::string &warning)
 {
 	print_error({"warning: " + warning});
+}
+
+void print_inexact(const InexactEvent &mark, const Writer &writer)
+{
+	std::string line;
+	writer.write(line, mark);
+	fputs(line.c_str(), stderr);
 }
 
 int report_outcome(const Session &session)

@@ -22,10 +22,13 @@ Result<int> cmd_trace(int argc, const char **argv);
 Result<int> cmd_usdt(int argc, const char **argv);
 
 class Session;
+class Writer;
+struct InexactEvent;
 
-// Both write to standard error, with the text made safe for a terminal.
+// These write to standard error, with the text made safe for a terminal.
 void print_error(const Error &error);
 void print_warning(const std::string &warning);
+void print_inexact(const InexactEvent &mark, const Writer &writer);
 
 // Prints a finished session's warnings and errors. Returns the exit status.
 int report_outcome(const Session &session);

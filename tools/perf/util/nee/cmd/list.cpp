@@ -1,140 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <algorithm>
-#include <cstdio>
-#include <map>
-
-#include "nee/backend/router.hpp"
-#include "nee/base/text.hpp"
 #include "nee/bpf/attach_points.hpp"
 #include "nee/cmd/commands.hpp"
+#include "nee/cmd/inspection.hpp"
+#include "nee/cmd/listing_output.hpp"
 #include "nee/cmd/options.hpp"
-#include "nee/env/process_code.hpp"
 #include "nee/hookcost/loaded_programs.hpp"
-#include "nee/image/name_pattern.hpp"
-#include "nee/output/enclave_listing.hpp"
-#include "nee/output/listing.hpp"
-#include "nee/output/program_listing.hpp"
+#include "nee/probe/catalogue.hpp"
 
 namespace nee {
 namespace {
-
-// Gathers the names that can be probed, by where they come from.
-class Catalogue {
-public:
-	explicit Catalogue(const std::optional<std::string> &pattern)
-	{
-		if (!pattern)
-			return;
-		const bool quoted = pattern->size() > 1 && starts_with(*pattern, "\"") &&
-				    ends_with(*pattern, "\"");
-		const std::string name =
-			quoted ? pattern->substr(1, pattern->size() - 2) : *pattern;
-		patterns_.emplace_back(name, quoted);
-		if (!quoted && name.find_first_of("*?[") == std::string::npos)
-			patterns_.emplace_back("*" + name + "*", false);
-	}
-
-	void add(const CodeRef &unit)
-	{
-		const bool generated = !unit->source->elf;
-		const auto key = std::pair(unit->source.get(), generated ? 0 : unit->start);
-		Listing &listing =
-			listings_.try_emplace(key, Listing{key.first, *unit, {}}).first->second;
-		listing.range = {std::min(listing.range.start, unit->start),
-				 std::max(listing.range.end, unit->end)};
-		for_each_symbol(*unit, [&](const Symbol &symbol) {
-			if (symbol.kind == Symbol::Kind::Code && wanted(symbol, generated))
-				listing.symbols.push_back(symbol);
-		});
-		units_.push_back(unit);
-	}
-
-	// In address order. With a pattern, only those that have a name for it.
-	std::vector<Listing> take_listings()
-	{
-		std::vector<Listing> all;
-		for (auto &[key, listing] : listings_) {
-			sort_symbols(listing.symbols);
-			if (patterns_.empty() || !listing.symbols.empty())
-				all.push_back(std::move(listing));
-		}
-		std::sort(all.begin(), all.end(), [](const Listing &a, const Listing &b) {
-			return a.range.start < b.range.start;
-		});
-		return all;
-	}
-
-private:
-	bool wanted(const Symbol &symbol, bool generated) const
-	{
-		const auto fits = [&](const NamePattern &pattern) {
-			return pattern.fit(symbol, generated) != Fit::None;
-		};
-		return patterns_.empty() || std::any_of(patterns_.begin(), patterns_.end(), fits);
-	}
-
-	// Of the copies in several symbol tables, one with a version is kept.
-	static void sort_symbols(std::vector<Symbol> &symbols)
-	{
-		std::sort(symbols.begin(), symbols.end(), [](const Symbol &a, const Symbol &b) {
-			return std::tie(a.address, a.name, b.version) <
-			       std::tie(b.address, b.name, a.version);
-		});
-		const auto same = [](const Symbol &a, const Symbol &b) {
-			return a.address == b.address && a.name == b.name;
-		};
-		symbols.erase(std::unique(symbols.begin(), symbols.end(), same), symbols.end());
-	}
-
-	std::vector<NamePattern> patterns_;
-	std::map<std::pair<const CodeSource *, uint64_t>, Listing> listings_;
-	std::vector<CodeRef> units_; // they hold the names
-};
-
-Status add_file(Catalogue &catalogue, const std::string &path)
-{
-	const auto elf = NEE_TRY(ElfImage::open(path));
-	const auto source =
-		std::make_shared<CodeSource>(CodeSource{"file", elf->path(), elf, true});
-	catalogue.add(std::make_shared<CodeUnit>(CodeUnit{elf->extent(), source, 0, {}}));
-	return {};
-}
-
-Status add_process(Catalogue &catalogue, const Target &target,
-		   std::vector<EnclaveListing> &enclaves)
-{
-	const auto router = NEE_TRY(Router::open());
-	const EnvironmentSetup setup = NEE_TRY(EnvironmentSetup::load(target.images));
-	setup.enclaves->list = router->enclave_lister();
-	ProcessCode code(NEE_TRY(Process::open(target.pid, router->reader())), setup, false);
-	for (const std::string &warning : code.refresh().warnings)
-		print_warning(warning);
-	if (const std::vector<Error> missing = setup.missing_images(); !missing.empty())
-		return missing.front();
-
-	code.for_each([&](const CodeRef &unit) {
-		const Mapping *mapping = code.process().mapping_at(unit->start);
-		if (unit->source->elf || (mapping && mapping->executable))
-			catalogue.add(unit);
-	});
-	for (const std::string &warning : setup.enclaves->warnings())
-		print_warning(warning);
-	for (const auto &enclave : setup.enclaves->sightings) {
-		enclaves.push_back({*enclave, {}});
-		code.for_each([&](const CodeRef &unit) {
-			if (unit->source->elf && unit->overlaps(*enclave))
-				enclaves.back().images.push_back(unit->source->path);
-		});
-	}
-	return {};
-}
-
-Result<int> finish_list()
-{
-	if (fflush(stdout) || ferror(stdout))
-		return fail_errno("cannot write the list");
-	return 0;
-}
 
 Result<int> list_bpf_programs(const std::string &which, bool json)
 {
@@ -150,11 +24,12 @@ Result<int> list_bpf_programs(const std::string &which, bool json)
 		print_warning("no BPF program is loaded");
 
 	AttachPoints points = attach_points();
-	for (const LoadedProgram &program : programs) {
-		const ProgramListing listing = {program, points[program.id]};
-		fputs((json ? listing.json() : listing.text()).c_str(), stdout);
-	}
-	return finish_list();
+	std::vector<ProgramListing> listings;
+	listings.reserve(programs.size());
+	for (const LoadedProgram &program : programs)
+		listings.push_back({program, points[program.id]});
+	NEE_CHECK(print_listing(listings, json));
+	return 0;
 }
 
 } // namespace
@@ -177,26 +52,14 @@ Result<int> cmd_list(int argc, const char **argv)
 	if (bpf)
 		return list_bpf_programs(operands.empty() ? "all" : operands[0], json);
 
-	const size_t files = target.pid ? 0 : 1;
-	if (operands.size() < files || operands.size() > files + 1)
-		return fail("list takes -p PID or a FILE, and then at most one PATTERN");
-	if (!target.pid && !target.images.empty())
-		return fail("--image needs -p; to list the file itself, name it without --image");
-
-	const bool has_pattern = operands.size() > files;
-	Catalogue catalogue(has_pattern ? std::optional(operands.back()) : std::nullopt);
-	std::vector<EnclaveListing> enclaves;
-	NEE_CHECK(target.pid ? add_process(catalogue, target, enclaves)
-			     : add_file(catalogue, operands[0]));
-
-	const std::vector<Listing> listings = catalogue.take_listings();
-	if (has_pattern && listings.empty())
-		return fail("no code that can be probed matches '%s'", operands.back().c_str());
-	for (const EnclaveListing &enclave : enclaves)
-		fputs((json ? enclave.json() : enclave.text()).c_str(), stdout);
-	for (const Listing &listing : listings)
-		fputs((json ? listing.json() : listing.text()).c_str(), stdout);
-	return finish_list();
+	const auto inspection = NEE_TRY(Inspection::open("list", target, operands));
+	const std::vector<ImageListing> images = list_images(inspection.units, inspection.pattern);
+	if (inspection.pattern && images.empty())
+		return fail("no code that can be probed matches '%s'", inspection.pattern->c_str());
+	if (inspection.code)
+		NEE_CHECK(print_listing(list_enclaves(*inspection.code, inspection.setup), json));
+	NEE_CHECK(print_listing(images, json));
+	return 0;
 }
 
 } // namespace nee

@@ -1,12 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/cmd/stat.hpp"
-
-#include <algorithm>
-#include <cmath>
+/*
+ * perf nee stat. Each run plans its measurements, opens a session for them, and takes their rows
+ * at each interval of -I, or else once at the end. With -r, the runs' rows are combined first.
+ */
+#include <cerrno>
+#include <ctime>
+#include <map>
+#include <unistd.h>
 
 #include "nee/base/text.hpp"
 #include "nee/cmd/commands.hpp"
-#include "nee/measure/counters.hpp"
+#include "nee/cmd/object_maps.hpp"
+#include "nee/cmd/options.hpp"
+#include "nee/cmd/program_runs.hpp"
+#include "nee/measure/group_key.hpp"
+#include "nee/measure/repeated_runs.hpp"
+#include "nee/output/output_file.hpp"
 #include "nee/probe/enclave_events.hpp"
 
 namespace nee {
@@ -16,15 +25,29 @@ constexpr const char *DEFAULT_EVENTS =
 	"task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
 constexpr uint64_t MAX_MAP_ENTRIES = 1 << 22;
 
+struct StatOptions : RunOptions {
+	std::string separator; // CSV, unless it is empty
+	bool json = false;
+	std::string output;
+	bool append = false;
+	uint64_t interval_ms = 0;
+	uint64_t repeat = 1; // zero for ever
+	Breakdown breakdown;
+	std::string bpf_programs;
+	bool no_percentiles = false;
+};
+
 Result<StatOptions> parse_stat_options(int argc, const char **argv)
 {
 	StatOptions options;
+	std::string by;
+	uint64_t map_entries = 16384;
 	const Usage usage{"perf nee stat [<options>] -- <command>",
 			  "perf nee stat [<options>] {-p <pid> | -a} [-- <command>]"};
 	std::vector<Option> own = {
 		text_option('x', "field-separator", "separator", "print CSV with this separator",
-			    options.format.separator),
-		flag_option('j', "json", "print one JSON object a line", options.format.json),
+			    options.separator),
+		flag_option('j', "json", "print one JSON object a line", options.json),
 		text_option('o', "output", "file", "print to this file, not to standard error",
 			    options.output),
 		flag_option(0, "append", "add to the output file", options.append),
@@ -33,11 +56,11 @@ Result<StatOptions> parse_stat_options(int argc, const char **argv)
 		number_option('r', "repeat", "n",
 			      "run the command n times and print the mean (0: for ever)",
 			      options.repeat, 0, UINT32_MAX),
-		flag_option(0, "latency", "time each call or system call", options.latency),
-		text_option(0, "by", "key", "count by comm, pid, tid, cpu or an argument",
-			    options.by),
-		number_option('M', "map-nr-entries", "n", "room in the kernel for the keys of --by",
-			      options.map_entries, 1, MAX_MAP_ENTRIES),
+		flag_option(0, "latency", "time each call or system call",
+			    options.breakdown.latency),
+		text_option(0, "by", "key", "count by comm, pid, tid, cpu or an argument", by),
+		number_option('M', "map-nr-entries", "n", "room for the keys of --by", map_entries,
+			      1, MAX_MAP_ENTRIES),
 		text_option(0, "bpf-prog", "id|name|all",
 			    "time BPF programs that are loaded already", options.bpf_programs),
 		flag_option(0, "no-percentiles", "with --bpf-prog, attach nothing to the programs",
@@ -46,165 +69,218 @@ Result<StatOptions> parse_stat_options(int argc, const char **argv)
 	static_cast<RunOptions &>(options) =
 		NEE_TRY(parse_run_options(argc, argv, usage, std::move(own)));
 
-	if (options.format.json && !options.format.separator.empty())
+	if (options.json && !options.separator.empty())
 		return fail("-x and --json cannot be used together");
 	if (options.repeat != 1 && options.target.command.empty())
 		return fail("-r needs a command to repeat");
 	if (options.no_percentiles && options.bpf_programs.empty())
 		return fail("--no-percentiles is for --bpf-prog");
-	if (options.format.separator == "\\t")
-		options.format.separator = "\t";
-	if (options.events.empty() && options.is_plain()) {
+	if (options.separator == "\\t")
+		options.separator = "\t";
+	options.breakdown.key = NEE_TRY(split_key(by));
+	options.breakdown.capacity = map_entries;
+
+	const bool only_counts = !options.breakdown.latency && by.empty();
+	if (!options.bpf_programs.empty()) {
+		if (!options.events.empty() || !only_counts || options.repeat != 1)
+			return fail("--bpf-prog cannot be used with -e, -r, --by or --latency");
+	} else if (options.events.empty() && only_counts) {
 		options.events = NEE_TRY(parse_event_list(DEFAULT_EVENTS));
 		add_default_enclave_events(options.target, options.events);
 	}
 	return options;
 }
 
+// What a heading calls the target.
+std::string subject_of(const Target &target)
+{
+	if (target.pid)
+		return format("process id '%d'", target.pid);
+	if (target.system_wide)
+		return "'system wide'";
+	std::string words;
+	for (const std::string &word : target.command)
+		words += (words.empty() ? "" : " ") + word;
+	return "'" + words + "'";
+}
+
+Result<StatPlan> plan_run(const StatOptions &options)
+{
+	if (options.bpf_programs.empty())
+		return StatPlan::make(options.target, options.events, options.breakdown);
+	StatPlan plan;
+	plan.measurements.push_back(measure_program_runs(
+		NEE_TRY(ProgramChoice::parse(options.bpf_programs)), !options.no_percentiles));
+	return plan;
+}
+
+// One session and its measurements.
+struct Run {
+	Status start(const StatOptions &options)
+	{
+		plan = NEE_TRY(plan_run(options));
+		session = NEE_TRY(Session::open(options.target, plan.events, false));
+		for (const auto &measurement : plan.measurements)
+			NEE_CHECK(measurement->start(*session, options.target, plan.events));
+		start_ns = monotonic_ns();
+		return {};
+	}
+
+	// The rows since the last call.
+	Result<Report> take_report()
+	{
+		Report report;
+		report.is_first = !reported_ns;
+		report.end_ns = monotonic_ns() - start_ns;
+		report.span_ns = report.end_ns - std::exchange(reported_ns, report.end_ns);
+		report.seconds.add(double(report.end_ns) / NS_PER_SECOND);
+		for (const auto &measurement : plan.measurements)
+			NEE_CHECK(measurement->take_rows(report));
+		return report;
+	}
+
+	// Prints the warnings and errors, and returns the exit status.
+	Result<int> outcome() const
+	{
+		for (const auto &measurement : plan.measurements)
+			NEE_CHECK(measurement->check());
+		return report_outcome(*session);
+	}
+
+	std::unique_ptr<Session> session; // before the plan, which is destroyed first
+	StatPlan plan;
+	uint64_t start_ns = 0;
+	uint64_t reported_ns = 0;
+};
+
 class Stat {
 public:
-	explicit Stat(StatOptions options) : options_(std::move(options)), output_(options_) {}
+	explicit Stat(StatOptions options)
+		: options_(std::move(options)),
+		  csv_(options_.separator.empty() ? nullptr : csv_writer(options_.separator))
+	{
+	}
 
 	Result<int> run()
 	{
-		for (uint64_t run = 1;; run++) {
-			const auto session =
-				NEE_TRY(Session::open(options_.target, options_.events, false));
-			NEE_CHECK(measure(*session));
-			if (!session->launch_status())
-				return report_outcome(*session);
+		survive_failed_writes();
+		for (uint64_t number = 1;; number++) {
+			Run run;
+			NEE_CHECK(run.start(options_));
+			if (number == 1)
+				NEE_CHECK(open_output());
+			NEE_CHECK(measure(run));
+			const Session &session = *run.session;
+			if (!session.launch_status())
+				return report_outcome(session);
 
-			const bool last = run == options_.repeat || session->interrupted() ||
-					  !session->errors().empty();
+			const bool last = number == options_.repeat || session.interrupted() ||
+					  !session.errors().empty();
 			if ((last || !options_.repeat) && !options_.interval_ms)
-				print_totals(options_.repeat ? run : 1);
+				print_report(runs_.take());
 			if (last)
-				output_.print_maps();
-			if (doubt_)
-				print_warning(*doubt_);
-			const int status = report_outcome(*session);
-			NEE_CHECK(output_.status());
+				print(object_map_lines(options_.target, writer()));
+			// A reader such as head has had all that it wanted.
+			if (!printed_)
+				return printed_.error().code == EPIPE
+					       ? Result<int>(session.exit_status())
+					       : printed_.error();
+			print_causes();
+			const int status = NEE_TRY(run.outcome());
 			if (last)
 				return status;
 		}
 	}
 
 private:
-	Status measure(Session &session)
+	const StatWriter &writer() const
 	{
-		const auto counters =
-			NEE_TRY(Counters::open(session, options_.target, options_.events));
-		NEE_CHECK(output_.open());
-		previous_.assign(counters.list().size(), {});
-		if (options_.interval_ms) {
-			output_.print(options_.format.interval_heading());
-			session.every(options_.interval_ms, [&] {
-				print_interval(session, counters);
-				if (!output_.status())
-					session.stop();
+		if (csv_)
+			return *csv_;
+		return options_.json ? json_writer() : text_writer();
+	}
+
+	// Not before the events have opened, so that bad input leaves an earlier file alone.
+	Status open_output()
+	{
+		NEE_CHECK(output_.redirect(options_.output, options_.append));
+		const time_t now = time(nullptr);
+		if (output_.is_file() && !options_.json)
+			print(format("# started on %s\n", ctime(&now)));
+		return {};
+	}
+
+	Status measure(Run &run)
+	{
+		if (options_.interval_ms)
+			run.session->every(options_.interval_ms, [&] {
+				take_rows(run);
+				if (!printed_)
+					run.session->stop();
 			});
-		}
-		NEE_CHECK(session.run());
-
-		if (const EnclaveEvents *enclave = session.enclave_events())
-			doubt_ = enclave->doubt(total_of(EnclaveCount::Ecalls, counters),
-						total_of(EnclaveCount::Exits, counters));
-		seconds_.add(double(counters.elapsed_ns()) / NS_PER_SECOND);
-		if (!options_.interval_ms)
-			return add_counts(totals_, session, counters);
-		if (session.launch_status())
-			print_interval(session, counters);
+		NEE_CHECK(run.session->run());
+		if (!run.session->launch_status())
+			return {};
+		for (const auto &measurement : run.plan.measurements)
+			NEE_CHECK(measurement->stop());
+		take_rows(run);
 		return {};
 	}
 
-	std::optional<uint64_t> total_of(EnclaveCount count, const Counters &counters) const
+	// Prints them as an interval, or keeps them for the totals.
+	void take_rows(Run &run)
 	{
-		const Result<std::vector<Reading>> readings = counters.read();
+		Result<Report> report = run.take_report();
+		if (!report)
+			return print(report.error());
+		report->subject = subject_of(options_.target);
+		report->is_interval = options_.interval_ms;
+		if (report->is_interval)
+			print_report(*report);
+		else
+			runs_.add(std::move(*report));
+	}
 
-		for (size_t index = 0; readings && index < readings->size(); index++) {
-			if (options_.events[counters.list()[index].event].enclave == count)
-				return (*readings)[index].value;
+	void print_report(const Report &report)
+	{
+		std::string lines;
+		writer().write(lines, report);
+		print(lines);
+		for (size_t index = 0; csv_ && index < report.events.size(); index++) {
+			for (const CountRow &row : report.events[index]) {
+				if (row.is_inexact())
+					causes_[index] = {row.event, *row.inexact};
+			}
 		}
-		return std::nullopt;
 	}
 
-	// What has been counted since the last call.
-	Status add_counts(std::vector<CountRow> &rows, const Session &session,
-			  const Counters &counters)
+	// After the first failure, nothing more is printed.
+	void print(const Result<std::string> &lines)
 	{
-		const std::vector<Reading> readings = NEE_TRY(counters.read());
-		rows.resize(readings.size());
-		for (size_t index = 0; index < rows.size(); index++) {
-			const Counter &counter = counters.list()[index];
-			add_reading(rows[index], counter, readings[index] - previous_[index],
-				    bool(session.check_event(counter.event)));
-		}
-		// They come last.
-		while (!rows.empty() &&
-		       options_.events[counters.list()[rows.size() - 1].event].by_default &&
-		       !session.enclave_events()->enclave_seen())
-			rows.pop_back();
-		previous_ = readings;
-		return {};
+		if (printed_)
+			printed_ = lines ? output_.write(*lines) : lines.error();
 	}
 
-	void print_interval(const Session &session, const Counters &counters)
+	// CSV has the mark and no column for its cause, so that goes to standard error.
+	void print_causes()
 	{
-		std::vector<CountRow> rows;
-		if (const Status read = add_counts(rows, session, counters); !read)
-			return output_.give_up(read.error());
-		output_.print(options_.format.interval(counters.elapsed_ns(), rows));
-	}
-
-	void print_totals(uint64_t runs)
-	{
-		output_.print(options_.format.totals(subject_of(options_.target),
-						     std::exchange(totals_, {}),
-						     std::exchange(seconds_, {}), runs));
+		for (const auto &[index, mark] : std::exchange(causes_, {}))
+			print_inexact(mark, text_writer());
 	}
 
 	StatOptions options_;
-	StatOutput output_;
-	std::vector<Reading> previous_;
-	std::vector<CountRow> totals_;
-	Average seconds_;
-	std::optional<std::string> doubt_;
+	std::unique_ptr<StatWriter> csv_;
+	OutputFile output_{STDERR_FILENO, "the counts"};
+	Status printed_;
+	RepeatedRuns runs_;
+	std::map<size_t, InexactEvent> causes_; // by the event's place in a report
 };
 
 } // namespace
 
-void add_reading(CountRow &row, const Counter &counter, const Reading &reading, bool armed)
-{
-	row.event = counter.name;
-	row.unit = counter.unit;
-	row.fractional = std::floor(counter.scale) != counter.scale;
-	// A probe in a process that never ran has seen no calls, which is a count.
-	if (!counter.supported)
-		row.state = CountRow::State::NotSupported;
-	else if (counter.is_probe ? !armed : !reading.running)
-		row.state = CountRow::State::NotCounted;
-
-	const bool multiplexed =
-		!counter.is_probe && reading.running && reading.running < reading.enabled;
-	const double share = multiplexed ? double(reading.running) / double(reading.enabled) : 1;
-	row.value.add(double(reading.value) * counter.scale / share);
-	row.enabled.add(double(reading.enabled));
-	row.running.add(double(reading.running));
-}
-
 Result<int> cmd_stat(int argc, const char **argv)
 {
-	StatOptions options = NEE_TRY(parse_stat_options(argc, argv));
-	const bool probes = std::any_of(options.events.begin(), options.events.end(),
-					[](const EventSpec &event) { return event.probe; });
-
-	if (options.is_plain())
-		return Stat(std::move(options)).run();
-	if (!options.bpf_programs.empty())
-		return stat_bpf_programs(std::move(options));
-	if (options.by.empty() && probes)
-		return stat_latency(std::move(options));
-	return stat_aggregated(std::move(options));
+	return Stat(NEE_TRY(parse_stat_options(argc, argv))).run();
 }
 
 } // namespace nee

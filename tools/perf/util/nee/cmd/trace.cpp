@@ -1,17 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * perf nee trace. The session's loop turns hits into lines, and a LineWriter's thread writes them.
+ * When the reader is slow, hits stay in the kernel's rings, which count those that do not fit.
+ */
 #include <cerrno>
 #include <cinttypes>
-#include <csignal>
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "nee/base/text.hpp"
 #include "nee/cmd/bpf_options.hpp"
 #include "nee/cmd/commands.hpp"
+#include "nee/cmd/object_maps.hpp"
 #include "nee/cmd/options.hpp"
 #include "nee/measure/hit_stream.hpp"
-#include "nee/output/hit_lines.hpp"
 #include "nee/output/line_writer.hpp"
 #include "nee/output/tracepoints.hpp"
 
@@ -51,10 +53,15 @@ Result<TraceOptions> parse_trace_options(int argc, const char **argv)
 
 class Trace {
 public:
-	explicit Trace(TraceOptions options) : options_(std::move(options)) {}
+	explicit Trace(TraceOptions options)
+		: options_(std::move(options)),
+		  format_(options_.json ? json_writer() : text_writer())
+	{
+	}
 
 	Result<int> run()
 	{
+		survive_failed_writes();
 		session_ = NEE_TRY(Session::open(options_.target, options_.events, false));
 		stream_ = NEE_TRY(HitStream::open(*session_, options_.target, options_.events,
 						  {[this](const Hit &hit) { print(hit); },
@@ -65,6 +72,7 @@ public:
 			if (source.format)
 				prepare_tracepoint(source.format);
 		}
+		malformed_.resize(stream_->sources().size());
 		NEE_CHECK(open_output());
 		NEE_CHECK(session_->run());
 		NEE_CHECK(stream_->finish());
@@ -72,9 +80,10 @@ public:
 		writer_->wait(LAST_LINES_MS);
 
 		// A reader such as head has had all that it wanted.
-		const int status = cut_short_ ? 0 : report_outcome(*session_);
-		report_losses();
-		NEE_CHECK(print_bpf_maps(options_.target, options_.json));
+		if (!cut_short_)
+			print_marks();
+		const int status = cut_short_ ? session_->exit_status() : report_outcome(*session_);
+		NEE_CHECK(print_object_maps(options_.target, format_));
 		stream_.reset();
 		session_.reset();
 		const Status written = writer_->finish();
@@ -87,20 +96,12 @@ private:
 	// Not before the events have opened, so that bad input leaves an earlier file alone.
 	Status open_output()
 	{
-		const std::string &path = options_.output;
-		if (!path.empty() && path != "-") {
-			file_.reset(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
-					 DEFFILEMODE));
-			if (!file_)
-				return fail_errno("cannot write %s", path.c_str());
-		}
-		const int fd = file_ ? file_.get() : STDOUT_FILENO;
-		// The command has been forked, and keeps its own.
-		signal(SIGPIPE, SIG_IGN);
-		writer_.emplace(fd);
+		NEE_CHECK(output_.redirect(options_.output, false));
+		writer_.emplace(output_);
+		const int fd = output_.fd();
 
 		// All that this end of a pipe can report is that its reader has gone.
-		if (is_pipe(fd) && (fcntl(fd, F_GETFL) & O_ACCMODE) == O_WRONLY)
+		if (output_.is_pipe() && (fcntl(fd, F_GETFL) & O_ACCMODE) == O_WRONLY)
 			session_->on_readable(fd, [this] { cut_short(); });
 		session_->every(SEND_MS, [this] {
 			writer_->send(lines_);
@@ -121,11 +122,10 @@ private:
 		decoded_.layout = nullptr;
 		if (options_.events[hit.event].probe &&
 		    !decode_hit(session_->layouts(hit.event), hit.raw, decoded_)) {
-			malformed_++;
+			malformed_[hit.source]++;
 			return;
 		}
-		const auto append = options_.json ? append_hit_json : append_hit_text;
-		append(lines_, stream_->sources()[hit.source], hit, decoded_);
+		format_.write(lines_, HitRow{stream_->sources()[hit.source], hit, decoded_});
 		if (lines_.size() >= SEND_BYTES)
 			writer_->send(lines_);
 	}
@@ -135,31 +135,37 @@ private:
 	{
 		if (!std::exchange(gap_seen_, true))
 			print_warning(
-				"hits come faster than they can be printed; those that are lost will be counted at the end");
+				"hits come faster than they can be printed, and those that are lost will be counted at the end; narrow them with --filter, or print to a file with -o");
 	}
 
-	void report_losses() const
+	// They go to standard error, so that every line of the trace itself is a hit.
+	void print_marks() const
 	{
-		for (const HitSource &source : stream_->sources()) {
-			if (source.lost)
-				print_warning(format(
-					"%s: %" PRIu64 " of %" PRIu64
-					" hits were lost; narrow them with --filter, or print to a file with -o",
-					source.name.c_str(), source.lost,
-					source.lost + source.delivered));
+		for (size_t index = 0; index < malformed_.size(); index++) {
+			const HitSource &source = stream_->sources()[index];
+			std::string why = session_->inexact(source.event);
+			const auto add = [&](uint64_t hits, const char *fate) {
+				if (hits)
+					why += format("%s%" PRIu64 " of %" PRIu64 " hits were %s",
+						      why.empty() ? "" : "; ", hits,
+						      source.lost + source.delivered, fate);
+			};
+			add(source.lost, "lost");
+			add(malformed_[index], "malformed");
+			if (!why.empty())
+				print_inexact({source.name, why}, format_);
 		}
-		if (malformed_)
-			print_warning(format("%" PRIu64 " hits could not be decoded", malformed_));
 	}
 
 	TraceOptions options_;
-	Fd file_;
+	const Writer &format_;
+	OutputFile output_{STDOUT_FILENO, "the trace"};
 	std::optional<LineWriter> writer_;
 	std::unique_ptr<Session> session_;
 	std::unique_ptr<HitStream> stream_;
 	std::string lines_;
 	DecodedHit decoded_;
-	uint64_t malformed_ = 0;
+	std::vector<uint64_t> malformed_; // hits, by source
 	bool gap_seen_ = false;
 	bool cut_short_ = false; // nobody reads the output any more, or it cannot be written
 };

@@ -6,7 +6,8 @@
 
 #include "nee/base/text.hpp"
 #include "nee/expr/scanner.hpp"
-#include "nee/probe/fetch.hpp"
+#include "nee/measure/hit_stream.hpp"
+#include "nee/probe/scope.hpp"
 
 namespace nee {
 namespace {
@@ -54,7 +55,8 @@ Result<Operand> compile_argument(const std::string &text, const Scope *scope)
 		    plain ? "that is not one value" : plain.error().message.c_str());
 }
 
-// Twice its place among the types, from one, and odd for text.
+// A tag tells which type a value has at its site: twice the type's place in `types`, counted
+// from one, plus one if it is text.
 uint64_t tag_of(const ValueType &type, std::vector<ValueType> &types)
 {
 	auto known = std::find_if(types.begin(), types.end(), [&](const ValueType &each) {
@@ -79,6 +81,30 @@ Result<Operands> tagged_values(const std::vector<std::string> &arguments, const 
 		values.push_back(std::move(value));
 	}
 	return values;
+}
+
+KeyPart number_part(uint64_t number, uint64_t tag = 1)
+{
+	return {tag, std::string(reinterpret_cast<const char *>(&number), sizeof(number))};
+}
+
+// From a struct lwfp_hit, whose values at `tag_index` are a tag and then the part.
+KeyPart hit_part(std::string_view raw, size_t tag_index)
+{
+	lwfp_hit header;
+	uint64_t words[2];
+	const size_t at = sizeof(header) + tag_index * sizeof(uint64_t);
+	if (raw.size() < at + sizeof(words))
+		return {};
+	memcpy(&header, raw.data(), sizeof(header));
+	memcpy(words, &raw[at], sizeof(words));
+	const auto [tag, value] = words;
+	if (header.faults >> (tag_index + 1) & 1)
+		return {};
+	if (tag % 2 == 0)
+		return number_part(value, tag);
+	return {tag, std::string(raw.substr(std::min<size_t>(uint32_t(value), raw.size()),
+					    value >> 32))};
 }
 
 } // namespace
@@ -107,6 +133,7 @@ Result<GroupKey> GroupKey::for_tracepoint(const std::vector<std::string> &names,
 		fields.push_back(exit->fields.back());
 
 	GroupKey key;
+	key.names_ = names;
 	for (const std::string &name : names) {
 		const Operand *field = find_operand(fields, argument_name(name));
 		if (const auto source = built_in(name)) {
@@ -130,6 +157,7 @@ Result<GroupKey> GroupKey::for_tracepoint(const std::vector<std::string> &names,
 Result<GroupKey> GroupKey::for_probe(const std::vector<std::string> &names, EventSpec &event)
 {
 	GroupKey key;
+	key.names_ = names;
 	std::vector<std::string> arguments;
 	for (const std::string &name : names) {
 		if (const auto source = built_in(name)) {
@@ -142,33 +170,77 @@ Result<GroupKey> GroupKey::for_probe(const std::vector<std::string> &names, Even
 	}
 
 	const auto types = key.site_types_ = std::make_shared<std::vector<ValueType>>();
-	if (!arguments.empty())
-		event.program_values = [arguments, types](const Scope &scope,
-							  const Operands &fetched) {
-			return tagged_values(arguments, scope, fetched, *types);
-		};
+	if (arguments.empty())
+		return key;
+	// A call is known by the arguments that it had at its entry.
+	const bool at_entries = event.detail == Detail::Calls;
+	event.program_values = [=](const Scope &scope, const Operands &fetched) {
+		return at_entries && !scope.site.role.entry
+			       ? Operands()
+			       : tagged_values(arguments, scope, fetched, *types);
+	};
 	return key;
 }
 
-std::pair<Field, Value> GroupKey::decode(size_t index, const KeyPart &part) const
+Key GroupKey::key_of(const Hit &hit) const
 {
-	if (!part.tag)
-		return {{{}, {}, "unknown"}, {}};
+	Key key;
+	for (const KeySource &source : sources_) {
+		if (source.kind == KeySource::Kind::Comm)
+			key.push_back({1, std::string(hit.comm)});
+		else if (source.kind == KeySource::Kind::Pid)
+			key.push_back(number_part(hit.pid));
+		else if (source.kind == KeySource::Kind::Tid)
+			key.push_back(number_part(hit.tid));
+		else if (source.kind == KeySource::Kind::Cpu)
+			key.push_back(number_part(hit.cpu));
+		else
+			key.push_back(hit_part(hit.raw, source.tag_index));
+	}
+	return key;
+}
 
-	const KeySource &source = sources_[index];
-	ValueType type = {Kind::Unsigned, sizeof(uint64_t), {}};
+ValueType GroupKey::type_of(const KeySource &source, uint64_t tag) const
+{
 	if (source.kind == KeySource::Kind::Hit)
-		type = (*site_types_)[part.tag / 2 - 1];
-	else if (source.kind == KeySource::Kind::Record)
-		type = source.field.type;
-	else if (source.kind == KeySource::Kind::Comm)
-		type = {Kind::String, KEY_TEXT_BYTES, {}};
-	type.size = std::min(type.size, KEY_TEXT_BYTES);
+		return (*site_types_)[tag / 2 - 1];
+	if (source.kind == KeySource::Kind::Record)
+		return source.field.type;
+	if (source.kind == KeySource::Kind::Comm)
+		return {Kind::String, KEY_TEXT_BYTES, {}};
+	return {Kind::Unsigned, sizeof(uint64_t), {}};
+}
 
-	Value value{true, 0, part.bytes};
-	memcpy(&value.number, part.bytes.data(), sizeof(value.number));
-	value.bytes = value.bytes.substr(0, value.bytes.find_last_not_of('\0') + 1);
-	return {{{}, type, {}}, value};
+Group GroupKey::group_of(const Key &key) const
+{
+	Group group = keyless(Group::Kind::Key);
+	for (size_t index = 0; index < key.size(); index++) {
+		const auto &[tag, bytes] = key[index];
+		const bool from_hit = sources_[index].kind == KeySource::Kind::Hit;
+		KeyValue &part = group.key[index];
+		part.known = from_hit ? tag / 2 - 1 < site_types_->size() : tag != 0;
+		if (!part.known)
+			continue;
+		part.type = type_of(sources_[index], tag);
+		part.type.size = std::min(part.type.size, KEY_TEXT_BYTES);
+		memcpy(&part.number, bytes.data(), std::min(bytes.size(), sizeof(part.number)));
+		part.bytes = bytes.substr(0, bytes.find_last_not_of('\0') + 1);
+	}
+	return group;
+}
+
+Group GroupKey::keyless(Group::Kind kind) const
+{
+	Group group{kind, {}};
+	for (const std::string &name : names_)
+		group.key.emplace_back().name = name;
+	return group;
+}
+
+void mark_no_room(CountRow &row, uint64_t hits)
+{
+	row.mark_inexact(hits, "hit",
+			 "left without a key, as the map was full; raise --map-nr-entries");
 }
 
 } // namespace nee

@@ -7,11 +7,15 @@
 #include <vector>
 
 #include "nee/bpf/aggregator.hpp"
+#include "nee/measure/report.hpp"
 #include "nee/measure/tracepoint.hpp"
 #include "nee/probe/event_spec.hpp"
-#include "nee/probe/hit_layout.hpp"
 
 namespace nee {
+
+struct Hit;
+
+using Key = std::vector<KeyPart>;
 
 // The names in --by, which may be empty.
 Result<std::vector<std::string>> split_key(std::string_view text);
@@ -22,18 +26,26 @@ public:
 	// `exit` is the other end of a system call that is timed, or null.
 	static Result<GroupKey> for_tracepoint(const std::vector<std::string> &names,
 					       const Tracepoint &entry, const Tracepoint *exit);
-	// Has the probe's sites give the arguments that are named to its programs.
+	// Makes the probe's hits start with the arguments that are named, each after its tag.
 	static Result<GroupKey> for_probe(const std::vector<std::string> &names, EventSpec &event);
 
 	const std::vector<KeySource> &sources() const { return sources_; }
-	// The value points into `part`.
-	std::pair<Field, Value> decode(size_t index, const KeyPart &part) const;
+	// The key of a probe's hit, as a BPF program would have made it from sources().
+	Key key_of(const Hit &hit) const;
+	Group group_of(const Key &key) const;
+	Group keyless(Group::Kind kind) const;
 
 private:
+	ValueType type_of(const KeySource &source, uint64_t tag) const;
+
+	std::vector<std::string> names_;
 	std::vector<KeySource> sources_;
 	// An argument's type can differ from site to site, so its tag is an index into this.
 	std::shared_ptr<std::vector<ValueType>> site_types_;
 };
+
+// Marks a row that `hits` may be missing from, or are lumped into, for want of room for keys.
+void mark_no_room(CountRow &row, uint64_t hits);
 
 } // namespace nee
 

@@ -1,11 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/output/line_writer.hpp"
 
-#include <cerrno>
-#include <climits>
-#include <poll.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <utility>
 
 namespace nee {
 namespace {
@@ -14,13 +10,7 @@ constexpr size_t MOST_UNWRITTEN = 1 << 20;
 
 } // namespace
 
-bool is_pipe(int fd)
-{
-	struct stat status;
-	return !fstat(fd, &status) && S_ISFIFO(status.st_mode);
-}
-
-LineWriter::LineWriter(int fd) : fd_(fd), is_pipe_(is_pipe(fd)), thread_([this] { run(); }) {}
+LineWriter::LineWriter(const OutputFile &file) : file_(file), thread_([this] { run(); }) {}
 
 void LineWriter::send(std::string &lines)
 {
@@ -71,32 +61,13 @@ void LineWriter::run()
 		const std::string lines = std::exchange(queued_, {});
 		if (status_) {
 			lock.unlock();
-			const Status written = write_all(lines);
+			const Status written = file_.write(lines);
 			lock.lock();
 			status_ = written;
 		}
 		unwritten_ -= lines.size();
 		changed_.notify_all();
 	}
-}
-
-Status LineWriter::write_all(std::string_view lines) const
-{
-	while (!lines.empty()) {
-		// The command's output could land in the middle of a longer write to a pipe.
-		const size_t last =
-			is_pipe_ ? lines.rfind('\n', PIPE_BUF - 1) : std::string_view::npos;
-		const size_t size = last < lines.size() ? last + 1 : lines.size();
-		const ssize_t written = write(fd_, lines.data(), size);
-		pollfd room = {fd_, POLLOUT, 0};
-		if (written >= 0)
-			lines.remove_prefix(written);
-		else if (errno == EAGAIN) // a command such as node has made it non-blocking
-			poll(&room, 1, -1);
-		else if (errno != EINTR)
-			return fail_errno("cannot write the trace");
-	}
-	return {};
 }
 
 } // namespace nee

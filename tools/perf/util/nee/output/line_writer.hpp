@@ -5,10 +5,9 @@
 #include <condition_variable>
 #include <mutex>
 #include <string>
-#include <string_view>
 #include <thread>
 
-#include "nee/base/result.hpp"
+#include "nee/output/output_file.hpp"
 
 namespace nee {
 
@@ -16,7 +15,7 @@ namespace nee {
 // neither the session's loop nor, through it, the target.
 class LineWriter {
 public:
-	explicit LineWriter(int fd);
+	explicit LineWriter(const OutputFile &file);
 	LineWriter(const LineWriter &) = delete;
 	LineWriter &operator=(const LineWriter &) = delete;
 	~LineWriter() { (void)finish(); }
@@ -34,10 +33,8 @@ public:
 
 private:
 	void run();
-	Status write_all(std::string_view lines) const;
 
-	const int fd_;
-	bool is_pipe_ = false;
+	const OutputFile &file_;
 	std::mutex mutex_;
 	std::condition_variable changed_;
 	std::string queued_;
@@ -46,9 +43,6 @@ private:
 	Status status_;
 	std::thread thread_;
 };
-
-// Whether it is a pipe or a FIFO.
-bool is_pipe(int fd);
 
 } // namespace nee
 

@@ -9,13 +9,9 @@ extern "C" {
 
 #include "nee/base/system.hpp"
 #include "nee/base/text.hpp"
-#include "nee/output/json.hpp"
-#include "nee/output/values.hpp"
 
 namespace nee {
 namespace {
-
-using Kind = ValueType::Kind;
 
 tep_record record_of(std::string_view raw)
 {
@@ -40,36 +36,36 @@ bool is_integer_size(size_t size)
 	return size == 1 || size == 2 || size == 4 || size == 8;
 }
 
-std::string number_json(const tep_format_field &field, std::string_view bytes)
+void write_number(Json &json, const tep_format_field &field, std::string_view bytes)
 {
-	Field shown;
-	Value value{true, 0, {}};
-	memcpy(&value.number, bytes.data(), bytes.size());
-	if (field.flags & TEP_FIELD_IS_POINTER)
-		return value_json(shown, value);
-
+	uint64_t number = 0;
+	memcpy(&number, bytes.data(), bytes.size());
 	const size_t unused = 64 - 8 * bytes.size();
-	shown.type.kind = field.flags & TEP_FIELD_IS_SIGNED ? Kind::Signed : Kind::Unsigned;
-	if (shown.type.kind == Kind::Signed)
-		value.number = int64_t(value.number << unused) >> unused;
-	return value_json(shown, value);
+	if (field.flags & TEP_FIELD_IS_POINTER)
+		json.value(Json::Hex{number});
+	else if (field.flags & TEP_FIELD_IS_SIGNED)
+		json.value(int64_t(number << unused) >> unused);
+	else
+		json.value(number);
 }
 
-std::string field_json(const tep_format_field &field, std::string_view raw)
+void write_field(Json &json, const tep_format_field &field, std::string_view raw)
 {
 	const std::string_view bytes = bytes_of(field, raw);
 	// The library takes any array of bytes for a string, IP addresses included.
 	if (field.flags & TEP_FIELD_IS_STRING && contains(field.type, "char") &&
-	    !contains(field.type, "unsigned"))
-		return json_string(bytes.substr(0, bytes.find('\0')));
+	    !contains(field.type, "unsigned")) {
+		json.value(bytes.substr(0, bytes.find('\0')));
+		return;
+	}
 	if (!(field.flags & TEP_FIELD_IS_ARRAY) && is_integer_size(bytes.size()))
-		return number_json(field, bytes);
+		return write_number(json, field, bytes);
 
 	const size_t step = is_integer_size(field.elementsize) ? field.elementsize : 1;
-	std::string elements;
+	json.begin_array();
 	for (size_t at = 0; at + step <= bytes.size(); at += step)
-		elements += (at ? ", " : "") + number_json(field, bytes.substr(at, step));
-	return "[" + elements + "]";
+		write_number(json, field, bytes.substr(at, step));
+	json.end_array();
 }
 
 } // namespace
@@ -95,13 +91,10 @@ std::string tracepoint_text(tep_event *event, std::string_view raw)
 	return text;
 }
 
-std::string tracepoint_json(tep_event *event, std::string_view raw)
+void write_tracepoint_fields(Json &json, tep_event *event, std::string_view raw)
 {
-	std::string members;
 	for (const tep_format_field *field = event->format.fields; field; field = field->next)
-		members += (members.empty() ? "" : ", ") + json_string(field->name) + ": " +
-			   field_json(*field, raw);
-	return members;
+		write_field(json.key(field->name), *field, raw);
 }
 
 } // namespace nee

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "nee/base/json.hpp"
+
 struct tep_event;
 
 namespace nee {
@@ -15,8 +17,8 @@ void prepare_tracepoint(tep_event *event);
 // A record as the tracepoint's own format prints it, safe for a terminal.
 std::string tracepoint_text(tep_event *event, std::string_view raw);
 
-// Its fields, as the members of a JSON object.
-std::string tracepoint_json(tep_event *event, std::string_view raw);
+// Its fields, as members of the object that is open.
+void write_tracepoint_fields(Json &json, tep_event *event, std::string_view raw);
 
 } // namespace nee
 

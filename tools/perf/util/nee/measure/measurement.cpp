@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/measure/measurement.hpp"
+
+#include <algorithm>
+
+#include "nee/backend/router.hpp"
+#include "nee/measure/counts.hpp"
+#include "nee/measure/hit_tallies.hpp"
+#include "nee/measure/kernel_tallies.hpp"
+
+namespace nee {
+
+// Keys are best tallied in the kernel, which loses no hit at any rate. The tool does it where
+// a probe's calls must be paired, or where its sites cannot run a BPF program.
+Result<StatPlan> StatPlan::make(const Target &target, std::vector<EventSpec> events,
+				const Breakdown &breakdown)
+{
+	StatPlan plan;
+	if (breakdown.key.empty() && !breakdown.latency) {
+		plan.measurements.push_back(measure_counts(events));
+		plan.events = std::move(events);
+		return plan;
+	}
+
+	const bool probes = std::any_of(events.begin(), events.end(),
+					[](const EventSpec &event) { return event.probe; });
+	const auto router = probes ? NEE_TRY(Router::open(target.backend)) : nullptr;
+	const bool in_tool = probes && (breakdown.latency || !router->runs_programs());
+	auto kernel = std::make_unique<KernelTallies>(breakdown);
+	std::vector<EventSpec>
+		tallied; // the probes; all else that the session gets is only counted
+	for (EventSpec &event : events) {
+		if (event.enclave)
+			plan.events.push_back(event);
+		else if (!event.probe)
+			NEE_CHECK(kernel->add_perf_events(event, plan.events));
+		else if (!in_tool)
+			NEE_CHECK(kernel->add_probe(event));
+		if (event.probe)
+			tallied.push_back(std::move(event));
+	}
+	if (breakdown.latency && !probes && !kernel->times_any())
+		return fail(
+			"--latency needs a function or a system call, as in -e syscalls:sys_enter_read");
+	if (!probes && kernel->empty())
+		return fail("--by needs a probe or a tracepoint; give one with -e");
+
+	if (in_tool)
+		plan.measurements.push_back(
+			NEE_TRY(tally_hits(tallied, breakdown,
+					   breakdown.latency ? router->hit_cost() : std::nullopt)));
+	if (!kernel->empty()) {
+		NEE_CHECK(kernel->load(tallied));
+		plan.measurements.push_back(std::move(kernel));
+	}
+	plan.measurements.push_back(measure_counts(plan.events));
+	plan.events.insert(plan.events.end(), tallied.begin(), tallied.end());
+	return plan;
+}
+
+void add_probe_state(CountRow &row, const Session &session, size_t event)
+{
+	// A probe that is armed and was never hit has a count: zero.
+	if (!session.check_event(event))
+		row.state = CountRow::State::NotCounted;
+	row.mark_inexact(session.inexact(event));
+}
+
+} // namespace nee
