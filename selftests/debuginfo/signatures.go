@@ -61,6 +61,12 @@ func divide(a, b int) (quotient int, rest int, err error) {
 }
 
 //go:noinline
+func deferring(n int) (_ int, doubled int) {
+	defer func() { sink++ }()
+	return n + 1, 2 * n
+}
+
+//go:noinline
 func pair(n int) (string, float64) {
 	if n > 3 {
 		return "many", 1.5
@@ -112,6 +118,7 @@ func main() {
 		blanks(1, 2, "three", 4)
 		unnamed(1, "two")
 		divide(17, 5)
+		deferring(30)
 		pair(4)
 		m.add(12)
 		summer.sum(5)
