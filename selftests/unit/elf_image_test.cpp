@@ -35,7 +35,8 @@ protected:
 
 	bool has_main() const
 	{
-		return std::any_of(image->symbols().begin(), image->symbols().end(), [](const Symbol &symbol) { return symbol.name == "main"; });
+		return std::any_of(image->symbols().begin(), image->symbols().end(),
+				   [](const Symbol &symbol) { return symbol.name == "main"; });
 	}
 
 	std::string path, original;

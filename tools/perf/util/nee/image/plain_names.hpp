@@ -16,7 +16,7 @@ std::string demangle(std::string_view symbol);
 // The names that a programmer would type for a symbol, the shortest last. A
 // `generated` one is from a runtime, and the others are from a linker. There are
 // none for a part that is not entered once a call, such as f.cold or a thunk.
-std::vector<std::string> plain_names(std::string_view symbol, bool generated);
+std::vector<std::string> plain_names(std::string_view symbol, bool generated = false);
 
 } // namespace nee
 

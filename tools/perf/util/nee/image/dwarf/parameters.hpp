@@ -8,8 +8,6 @@
 #ifndef PERF_NEE_IMAGE_DWARF_PARAMETERS_HPP
 #define PERF_NEE_IMAGE_DWARF_PARAMETERS_HPP
 
-#include <memory>
-
 #include "nee/expr/operand.hpp"
 #include "nee/image/elf.hpp"
 
@@ -33,20 +31,6 @@ Operands result_of(const ElfImage &elf, uint64_t bias, const Symbol &function);
 // the convention is C's. Fails if the convention is not known.
 Result<Operand> numbered_argument(const ElfImage *elf, uint64_t bias, uint64_t address,
 				  InlinedDie copy, uint64_t position);
-
-// For callers that have yet to move to the functions above.
-struct Parameters {
-	Operands at(const std::shared_ptr<const ElfImage> &elf, uint64_t bias,
-		    const Symbol &function, uint64_t address)
-	{
-		return parameters_at(*elf, bias, function, address);
-	}
-	Operands result(const std::shared_ptr<const ElfImage> &elf, uint64_t bias,
-			const Symbol &function)
-	{
-		return result_of(*elf, bias, function);
-	}
-};
 
 } // namespace nee
 
