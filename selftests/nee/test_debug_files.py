@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import count, perf, refusal
+from harness import TOOL_FAILED, count, perf
 from traces import trace
 
 pytestmark = pytest.mark.host
@@ -62,6 +62,10 @@ def assert_has_arguments(program):
 def assert_explained(program, *words):
     values, stderr = first_hits(program)
     assert values[0] == {} and all(word in stderr for word in words), stderr
+
+
+def why_unknown(program, **options):
+    return count("-e", "elwfp:post", "--", program, status=TOOL_FAILED, **options).stderr
 
 
 def damage(program, section, offset, data):
@@ -114,13 +118,18 @@ def test_a_stale_or_missing_dwo_file_is_named():
     assert_explained(program, "ledger.dwo", "not found")
 
 
-@pytest.mark.parametrize("link", [["-M", "../shared.debug"], ["--dwarf-5", "-r"]])
-def test_what_dwz_has_moved(link):
+def test_what_dwz_has_moved():
     program = build(folder="bin")
-    run("dwz", "-m", "shared.debug", *link, program, build(folder="bin", name="twin"))
+    run("dwz", "-m", "shared.debug", "-r", program, build(folder="bin", name="twin"))
     assert_has_arguments(program)
     Path("shared.debug").unlink()
     assert_explained(program, "shared.debug", "dwz", "not found")
+
+
+def test_dwzs_newer_format_is_named():
+    program = build()
+    run("dwz", "--dwarf-5", "-m", "shared.debug", program, build(name="twin"))
+    assert_explained(program, ".debug_sup")
 
 
 def test_a_debug_file_from_another_build_is_named():
@@ -128,7 +137,7 @@ def test_a_debug_file_from_another_build_is_named():
     debug = split_off_debug_file(program, "--add-gnu-debuglink=ledger.debug")
     assert_has_arguments(program)
     shutil.copy(build("-O1", name="other"), debug)
-    assert "ledger.debug is from another build" in refusal("stat", "-e", "elwfp:post", program)
+    assert "ledger.debug is from another build" in why_unknown(program)
 
 
 def embed_symbols(program):
@@ -144,7 +153,7 @@ def test_gnu_debugdata():
     program = embed_symbols(build())
     assert count("-e", "elwfp:post", "--", program).counts == [CALLS]
     damage(program, ".gnu_debugdata", 40, bytes(8))
-    assert "xz data is damaged" in refusal("stat", "-e", "elwfp:post", program)
+    assert "xz data is damaged" in why_unknown(program)
 
 
 @pytest.fixture
@@ -193,8 +202,8 @@ def test_debuginfod_is_asked_once_and_not_for_libraries(debuginfod):
 def test_a_stalled_server_is_given_up_and_can_be_asked_again(debuginfod):
     program = publish(debuginfod, build())
     debuginfod.stalled = True
-    assert "debuginfod took more than 1 s" in refusal(
-        "stat", "-e", "elwfp:post", program, env={**os.environ, "DEBUGINFOD_MAXTIME": "1"})
+    assert "debuginfod took more than 1 s" in why_unknown(
+        program, env={**os.environ, "DEBUGINFOD_MAXTIME": "1"})
     debuginfod.stalled = False
     assert count("-e", "elwfp:post", "--", program).counts == [CALLS]
 

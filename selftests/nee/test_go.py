@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, count, perf, refusal
+from harness import BUILD, TOOL_FAILED, count, perf, refusal
 from traces import trace
 
 PROGRAMS = BUILD / "selftests/debuginfo"
@@ -70,7 +70,8 @@ def test_names_as_they_are_typed(program):
 def test_inlining_in_a_stripped_program_is_not_passed_over(program):
     [row] = count("-e", "elwfp:main.twice", "--", program).rows
     assert "inexact" in row
-    assert "main.main" in refusal("stat", "-e", "elwfp:main.onlyInlined", program)
+    result = count("-e", "elwfp:main.onlyInlined", "--", program, status=TOOL_FAILED)
+    assert "inlined into main.main" in result.stderr
 
 
 @pytest.mark.host

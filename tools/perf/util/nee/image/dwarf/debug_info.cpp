@@ -55,43 +55,25 @@ Result<DebugSections> sections_in(const File &file)
 	});
 }
 
-// How a file names the supplementary file, to which dwz has moved what several files share.
-struct SupplementLink {
-	std::string path;
-	std::string_view id;
-};
-
-// In the supplementary file itself, .debug_sup has the id and no path.
-SupplementLink supplement_link(Elf *elf)
-{
-	constexpr size_t VERSION_AND_FLAG = 3;
-	const std::string_view gnu = table_named(elf, ".gnu_debugaltlink");
-	std::string_view rest = gnu.empty() ? table_named(elf, ".debug_sup") : gnu;
-	const auto skip = [&](size_t bytes) { rest.remove_prefix(std::min(bytes, rest.size())); };
-
-	skip(gnu.empty() ? VERSION_AND_FLAG : 0);
-	const std::string path(string_at(rest, 0));
-	// In .debug_sup, the id's length comes before it.
-	skip(path.size() + (gnu.empty() ? 2 : 1));
-	return {path, rest};
-}
-
-bool has_id(Elf *supplement, std::string_view id)
+bool has_build_id(Elf *elf, std::string_view id)
 {
 	const void *own;
-	const ssize_t size = dwelf_elf_gnu_build_id(supplement, &own);
+	const ssize_t size = dwelf_elf_gnu_build_id(elf, &own);
 
-	return id == (size > 0 ? std::string_view(static_cast<const char *>(own), size)
-			       : supplement_link(supplement).id);
+	return size > 0 && id == std::string_view(static_cast<const char *>(own), size);
 }
 
-Result<std::unique_ptr<DwarfFile>> open_supplement(const ElfImage &file, const SupplementLink &link)
+// Opens the supplementary file, to which dwz has moved what several files share. `link` is the
+// section that has its path and then its build id.
+Result<std::unique_ptr<DwarfFile>> open_supplement(const ElfImage &file, std::string_view link)
 {
+	const std::string path(string_at(link, 0));
+	const std::string_view id = link.substr(std::min(path.size() + 1, link.size()));
 	std::unique_ptr<DwarfFile> supplement;
 	const auto take = [&](FoundFile found) -> Status {
 		const auto copy = NEE_TRY(FileCopy::open(std::move(found.fd), found.path));
 
-		if (!has_id(copy->handle(), link.id))
+		if (!has_build_id(copy->handle(), id))
 			return fail("%s is from another build", found.path.c_str());
 		DebugSections sections = NEE_TRY(sections_in(*copy));
 		// libdw refuses a file that has only strings, unless it also has one of these.
@@ -102,23 +84,23 @@ Result<std::unique_ptr<DwarfFile>> open_supplement(const ElfImage &file, const S
 	// A file that was found by build id is often a symbolic link.
 	const std::string folder = folder_of(file.path()),
 			  real_folder = folder_of(real_path(file.path()));
-	std::vector<std::string> paths{link.path};
-	if (!starts_with(link.path, "/"))
-		paths = {real_folder + link.path, folder + link.path};
+	std::vector<std::string> paths{path};
+	if (!starts_with(path, "/"))
+		paths = {real_folder + path, folder + path};
 	paths.insert(paths.end(),
-		     {path_by_build_id(link.id), folder + std::string(base_name(link.path))});
-	if (const size_t at = link.path.find("/.dwz/"); at != std::string::npos)
-		paths.push_back(DEBUG_FOLDER + link.path.substr(at));
+		     {path_by_build_id(id), folder + std::string(base_name(path))});
+	if (const size_t at = path.find("/.dwz/"); at != std::string::npos)
+		paths.push_back(DEBUG_FOLDER + path.substr(at));
 
 	Status found = search_files(file, paths, take);
 	if (!found) {
-		if (Result<FoundFile> download = download_by_build_id(link.id))
+		if (Result<FoundFile> download = download_by_build_id(id))
 			found = take(std::move(*download));
 		else if (download.error().code != ENOENT)
 			found = download.error();
 	}
 	if (!found)
-		return Error{"it needs " + link.path +
+		return Error{"it needs " + path +
 			     ", which dwz made: " + found.error().message};
 	return supplement;
 }
@@ -240,8 +222,10 @@ struct DebugInfo::Parts {
 	// clang writes no .debug_aranges, so the units are indexed here.
 	Status read(const ElfImage &holder)
 	{
-		if (const SupplementLink link = supplement_link(holder.handle());
-		    !link.path.empty())
+		// libdw follows such a file's references within the wrong file.
+		if (!table_named(holder.handle(), ".debug_sup").empty())
+			return fail("it has the .debug_sup of dwz --dwarf-5, which libdw misreads");
+		if (const auto link = table_named(holder.handle(), ".gnu_debugaltlink"); !link.empty())
 			supplement = NEE_TRY(open_supplement(holder, link));
 		file = NEE_TRY(DwarfFile::open(NEE_TRY(sections_in(holder))));
 		if (supplement)

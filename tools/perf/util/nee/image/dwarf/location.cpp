@@ -61,6 +61,9 @@ std::optional<Description> description_at(Dwarf_Die die, unsigned name, const Dw
 
 	if (!dwarf_attr(&die, name, &found.attribute))
 		return std::nullopt;
+	// Go uses DWARF 3's form, which libdw refuses in later versions. A short one is encoded alike.
+	if (found.attribute.form == DW_FORM_block1 && found.attribute.valp[0] < 0x80)
+		found.attribute.form = DW_FORM_exprloc;
 	for (ptrdiff_t next = 0;
 	     (next = dwarf_getlocations(&found.attribute, next, &base, &start, &end,
 					&found.operations, &found.count)) > 0;) {
