@@ -15,7 +15,9 @@ std::shared_ptr<const ElfImage> image_of(const std::string &bytes)
 {
 	Fd file(memfd_create("go", MFD_CLOEXEC));
 	EXPECT_EQ(write(file.get(), bytes.data(), bytes.size()), ssize_t(bytes.size()));
-	return *ElfImage::open(std::move(file), "go", [](const std::string &) -> Result<Fd> { return Error{"", ENOENT}; });
+	return *ElfImage::open(std::move(file), "go", [](const std::string &) -> Result<Fd> {
+		return Error{"", ENOENT};
+	});
 }
 
 class GoTable : public testing::Test {
@@ -58,7 +60,9 @@ TEST_F(GoTable, ThatIsDamagedNamesOnlyCode)
 		const auto image = image_of(bytes);
 		for (const Symbol &symbol : image->symbols()) {
 			if (symbol.kind == Symbol::Kind::Code) {
-				ASSERT_FALSE(image->bytes_at({symbol.address, symbol.address + symbol.size}).empty());
+				ASSERT_FALSE(image->bytes_at({symbol.address,
+							      symbol.address + symbol.size})
+						     .empty());
 			}
 		}
 		if (image->go_functions())

@@ -27,7 +27,7 @@ TEST(PlainNames, OfARustTraitMethodAreTheSameInEitherMangling)
 	for (const char *symbol :
 	     {"_RNvXCs1_4yardINtB2_3PotmENtB2_5Water4pour",
 	      "_ZN50_$LT$yard..Pot$LT$T$GT$$u20$as$u20$yard..Water$GT$4pour17h0123456789abcdefE",
-	      "_ZN4yard4shed59_$LT$impl$u20$yard..Water$u20$for$u20$yard..Pot$LT$T$GT$$GT$4pour17h0123456789abcdefE"}) {
+	      "_ZN4yard4shed60_$LT$impl$u20$yard..Water$u20$for$u20$yard..Pot$LT$T$GT$$GT$4pour17h0123456789abcdefE"}) {
 		EXPECT_THAT(plain_names(symbol),
 			    IsSupersetOf({"<yard::Pot as yard::Water>::pour",
 					  "<Pot as Water>::pour", "yard::Water::pour"}));

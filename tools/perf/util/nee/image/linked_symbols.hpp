@@ -11,7 +11,7 @@
 
 namespace nee {
 
-// What the linker would have made of a symbol in an assembler's operand.
+// Resolves a symbol in an assembler operand, such as a USDT argument, as the linker would have.
 class LinkedSymbols {
 public:
 	explicit LinkedSymbols(const ElfImage &image) : image_(image) {}

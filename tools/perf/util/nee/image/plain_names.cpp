@@ -16,6 +16,8 @@ namespace {
 using Names = std::vector<std::string>;
 
 constexpr size_t NOWHERE = std::string_view::npos;
+// Taking a name apart is quadratic in its nesting, and real ones are far shorter.
+constexpr size_t MAX_MANGLED_BYTES = 16 << 10;
 constexpr int KEEP_RUST_HASHES = 1 << 3; // DMGL_VERBOSE
 
 // Where the bracket opens that the last `close` in the text ends.
@@ -49,7 +51,8 @@ std::string erase_all(std::string text, std::string_view open, std::string_view 
 	return text;
 }
 
-// From "void ns::box<int>::put<char>(char) const".
+// From "void ns::box<int>::put<char>(char) const": that, and then without the result, without the
+// parameters, and without the template arguments.
 Names cxx_names(const std::string &demangled)
 {
 	const std::string whole =
@@ -87,6 +90,8 @@ std::string adopt(char *allocated)
 // Empty unless the symbol is Rust's.
 std::string demangle_rust(std::string_view symbol, int options = 0)
 {
+	if (symbol.size() > MAX_MANGLED_BYTES)
+		return {};
 	return adopt(rust_demangle(std::string(symbol).c_str(), options));
 }
 
@@ -95,9 +100,11 @@ size_t find_outside_brackets(std::string_view text, std::string_view part)
 {
 	int depth = 0;
 	for (size_t at = 0; at < text.size(); at++) {
+		if (at && text.substr(at - 1, 2) == "->")
+			continue;
 		if (!depth && starts_with(text.substr(at), part))
 			return at;
-		depth += (text[at] == '<') - (text[at] == '>' && !(at && text[at - 1] == '-'));
+		depth += (text[at] == '<') - (text[at] == '>');
 	}
 	return NOWHERE;
 }
@@ -145,6 +152,15 @@ std::optional<RustMethod> rust_method(std::string_view name)
 	return method;
 }
 
+// Without generics, and with each impl block written as its type.
+std::string bare_rust_path(std::string_view path)
+{
+	const auto method = rust_method(path);
+	return method ? bare_rust_path(method->type) + without_rust_generics(method->rest)
+		      : without_rust_generics(path);
+}
+
+// "Pot" for "yard::Pot". A type that is not a path, such as "&yard::Pot", stays whole.
 std::string last_rust_part(const std::string &path)
 {
 	const size_t at = path.rfind("::");
@@ -154,16 +170,16 @@ std::string last_rust_part(const std::string &path)
 		       : path.substr(at + 2);
 }
 
-// A name is the same in either mangling, but for its generic arguments.
+// Both manglings give the same names, except that only v0 has the actual generic arguments.
 Names rust_names(std::string_view symbol, const std::string &demangled)
 {
 	Names names{demangled};
 	if (!is_rust_v0(symbol))
 		names.push_back(demangle_rust(symbol, KEEP_RUST_HASHES));
-	std::string shortest = without_rust_generics(demangled);
+	std::string shortest = bare_rust_path(demangled);
 
 	if (const auto method = rust_method(demangled)) {
-		const std::string type = without_rust_generics(method->type),
+		const std::string type = bare_rust_path(method->type),
 				  trait = without_rust_generics(method->trait),
 				  rest = without_rust_generics(method->rest);
 		if (!trait.empty())
@@ -172,9 +188,8 @@ Names rust_names(std::string_view symbol, const std::string &demangled)
 							   last_rust_part(trait) + ">" + rest,
 						   trait + rest});
 		names.push_back(method->type + method->rest);
-		shortest = type + rest;
 	}
-	// v0 numbers its closures, as in {closure#0}.
+	// v0 has {closure#0} where the older mangling has {{closure}}.
 	if (contains(shortest, "{closure#"))
 		names.push_back(shortest);
 	for (size_t at = 0; (at = shortest.find("{closure#", at)) != NOWHERE;)
@@ -213,91 +228,6 @@ Names go_names(std::string_view symbol)
 	return names;
 }
 
-Names linker_names(std::string_view symbol)
-{
-	if (contains(symbol, ".cold") || contains(symbol, ".part.") || starts_with(symbol, "_ZT") ||
-	    starts_with(symbol, "_ZG"))
-		return {};
-	// Compilers' copies of a function, which take its calls.
-	for (const char *mark : {".isra.", ".constprop.", ".lto_priv.", ".llvm."})
-		symbol = symbol.substr(0, symbol.find(mark));
-	if (const std::string rust = demangle_rust(symbol); !rust.empty())
-		return rust_names(symbol, rust);
-	const std::string demangled = demangle(symbol);
-	return demangled == symbol ? go_names(symbol) : cxx_names(demangled);
-}
-
-// From "*hot app.js:7:13" or "hot-0-turbofan".
-Names v8_names(std::string_view name)
-{
-	for (const std::string_view tier : {"-turbofan", "-liftoff"}) {
-		if (ends_with(name, tier)) {
-			name.remove_suffix(tier.size());
-			return {std::string(name.substr(0, name.rfind('-')))};
-		}
-	}
-	if (name.find_first_of("~^+*") == 0)
-		name.remove_prefix(1);
-	size_t end = name.find(' ');
-	const bool accessor = starts_with(name, "get ") || starts_with(name, "set ");
-	if (accessor && name.find(' ', end + 1) != NOWHERE)
-		end = name.find(' ', end + 1);
-	if (!end)
-		return {};
-	return {std::string(name), std::string(name.substr(0, end))};
-}
-
-// From "int org.demo.Hot.hot(int, int)".
-Names java_names(std::string_view name)
-{
-	name.remove_prefix(name.find(' ') + 1);
-	const size_t parameters = name.find('(');
-	const std::string_view method = name.substr(0, parameters);
-	const size_t dot = method.rfind('.');
-	const size_t type = dot && dot != NOWHERE ? method.rfind('.', dot - 1) + 1 : 0;
-	return {std::string(name), std::string(name.substr(type)), std::string(method),
-		std::string(method.substr(type))};
-}
-
-// "Dictionary+Enumerator" for "Dictionary`2+Enumerator[System.Char,System.Int32]".
-std::string without_type_arguments(std::string_view generic)
-{
-	std::string type(generic.substr(0, generic.find('[')));
-	for (size_t at; (at = type.find('`')) != NOWHERE;)
-		type.erase(at, type.find('+', at) - at);
-	return type;
-}
-
-// From "instance void [Shop] Shop.Box`1[System.Int32]::Put(!0)[OptimizedTier1]".
-Names dotnet_names(std::string_view name)
-{
-	const size_t colons = name.find("::"), start = name.rfind("] ", colons) + 2;
-	const std::string type = without_type_arguments(name.substr(start, colons - start));
-	const std::string method(name.substr(colons + 2, name.find('(', colons) - colons - 2));
-
-	Names names{std::string(name.substr(start, name.rfind('[') - start))};
-	for (const std::string &owner : {type, type.substr(type.rfind('.') + 1)})
-		names.insert(names.end(), {owner + "::" + method, owner + "." + method});
-	return names;
-}
-
-Names runtime_names(std::string_view name)
-{
-	if (consume(name, "JS:") || consume(name, "LazyCompile:") || consume(name, "Function:"))
-		return v8_names(name);
-	if (consume(name, "Builtin:"))
-		return {std::string(name)};
-	if (consume(name, "py::") || starts_with(name, "TRACE_"))
-		return {std::string(name.substr(0, name.find(':')))};
-	if (ends_with(name, "]") && contains(name, ")[") && contains(name, "::") &&
-	    name.find("] ") < name.find("::"))
-		return dotnet_names(name);
-	const size_t parameters = name.find('(');
-	if (ends_with(name, ")") && parameters != NOWHERE && name.find(' ') < parameters)
-		return java_names(name);
-	return linker_names(name);
-}
-
 } // namespace
 
 bool is_rust_v0(std::string_view symbol)
@@ -314,9 +244,12 @@ std::string demangle(std::string_view symbol)
 	return name.empty() ? std::string(symbol) : name;
 }
 
-std::vector<std::string> plain_names(std::string_view symbol, bool generated)
+std::vector<std::string> plain_names(std::string_view symbol, bool)
 {
-	return generated ? runtime_names(symbol) : linker_names(symbol);
+	if (const std::string rust = demangle_rust(symbol); !rust.empty())
+		return rust_names(symbol, rust);
+	const std::string demangled = demangle(symbol);
+	return demangled == symbol ? go_names(symbol) : cxx_names(demangled);
 }
 
 } // namespace nee

@@ -13,10 +13,9 @@ bool is_rust_v0(std::string_view symbol);
 // The symbol itself, unless it is mangled. A name from Rust loses its hashes.
 std::string demangle(std::string_view symbol);
 
-// The names that a programmer would type for a symbol, the shortest last. A
-// `generated` one is from a runtime, and the others are from a linker. There are
-// none for a part that is not entered once a call, such as f.cold or a thunk.
-std::vector<std::string> plain_names(std::string_view symbol, bool generated = false);
+// The names that a programmer would type for a function of C, C++, Rust or Go. The last is the
+// shortest that is fully qualified. The symbol has no compiler's suffix: see origin_of().
+std::vector<std::string> plain_names(std::string_view symbol, bool = false);
 
 } // namespace nee
 

@@ -87,8 +87,7 @@ Result<std::unique_ptr<DwarfFile>> open_supplement(const ElfImage &file, std::st
 	std::vector<std::string> paths{path};
 	if (!starts_with(path, "/"))
 		paths = {real_folder + path, folder + path};
-	paths.insert(paths.end(),
-		     {path_by_build_id(id), folder + std::string(base_name(path))});
+	paths.insert(paths.end(), {path_by_build_id(id), folder + std::string(base_name(path))});
 	if (const size_t at = path.find("/.dwz/"); at != std::string::npos)
 		paths.push_back(DEBUG_FOLDER + path.substr(at));
 
@@ -100,8 +99,7 @@ Result<std::unique_ptr<DwarfFile>> open_supplement(const ElfImage &file, std::st
 			found = download.error();
 	}
 	if (!found)
-		return Error{"it needs " + path +
-			     ", which dwz made: " + found.error().message};
+		return Error{"it needs " + path + ", which dwz made: " + found.error().message};
 	return supplement;
 }
 
@@ -225,7 +223,8 @@ struct DebugInfo::Parts {
 		// libdw follows such a file's references within the wrong file.
 		if (!table_named(holder.handle(), ".debug_sup").empty())
 			return fail("it has the .debug_sup of dwz --dwarf-5, which libdw misreads");
-		if (const auto link = table_named(holder.handle(), ".gnu_debugaltlink"); !link.empty())
+		if (const auto link = table_named(holder.handle(), ".gnu_debugaltlink");
+		    !link.empty())
 			supplement = NEE_TRY(open_supplement(holder, link));
 		file = NEE_TRY(DwarfFile::open(NEE_TRY(sections_in(holder))));
 		if (supplement)

@@ -61,7 +61,8 @@ std::optional<Description> description_at(Dwarf_Die die, unsigned name, const Dw
 
 	if (!dwarf_attr(&die, name, &found.attribute))
 		return std::nullopt;
-	// Go uses DWARF 3's form, which libdw refuses in later versions. A short one is encoded alike.
+	// Go uses DWARF 3's form, which libdw refuses in later versions. A short one is encoded
+	// alike.
 	if (found.attribute.form == DW_FORM_block1 && found.attribute.valp[0] < 0x80)
 		found.attribute.form = DW_FORM_exprloc;
 	for (ptrdiff_t next = 0;
@@ -89,9 +90,10 @@ bool in_prologue(DwarfSite site)
 	return inside;
 }
 
-// Turns one description into pieces.
+// Runs one description, with code in place of values on the stack, and yields its pieces.
 class Translator {
 public:
+	// What is described. Each may refer only to those after it, so there can be no cycle.
 	enum class Subject : uint8_t {
 		Object,
 		FrameBase,

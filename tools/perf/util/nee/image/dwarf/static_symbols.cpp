@@ -25,8 +25,9 @@ void StaticSymbols::read_symbols(Elf *elf)
 			const char *name = elf_strptr(elf, table.sh_link, entry.st_name);
 			if (!name)
 				continue;
-			// Linkers turn hidden symbols into local ones: ld after a file with no
-			// name.
+			// Linkers make hidden symbols local, although every source file sees them.
+			// ld lists them after a file with no name, and others keep their
+			// visibility.
 			if (GELF_ST_TYPE(entry.st_info) == STT_FILE) {
 				current = *name ? index : GLOBAL;
 				const auto [known, is_new] =

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * Flattens a DWARF type into a Shape: the numbers and pointers in it, with their offsets, and the
+ * properties that decide how it is passed. The DWARF may be hostile, so depth and size are limited.
+ */
 #include "nee/image/dwarf/types.hpp"
 
 #include <algorithm>
@@ -98,12 +102,13 @@ std::string without_template_arguments(const std::string &name)
 	return name.substr(0, name.find('<'));
 }
 
+// Whether the method is a copy or move constructor of its class.
 bool copies_or_moves(Dwarf_Die method, Dwarf_Die owner)
 {
 	const std::string class_name = die_name(owner);
 	std::vector<Dwarf_Die> parameters;
 
-	// The name of an instance of a template has arguments, and that is never one.
+	// A constructor template, whose name has arguments, is never a copy or move constructor.
 	if (die_name(method) != without_template_arguments(class_name))
 		return false;
 	for (Dwarf_Die child : children_of(method)) {
@@ -143,7 +148,7 @@ bool has_nontrivial_methods(Dwarf_Die type, const std::vector<Dwarf_Die> &childr
 	return deleted_copy && !usable_copy;
 }
 
-// Takes a type apart.
+// Walks a type and its members, and adds what it finds to a Shape.
 class Survey {
 public:
 	explicit Survey(Shape &shape) : shape_(shape) {}
@@ -278,7 +283,7 @@ private:
 				add_scalar({"", offset, {Kind::Float, WORD, ""}, size});
 			return;
 		}
-		// Nothing past 16 bytes has a say in how an object is passed.
+		// Elements past the first 16 bytes do not affect how an object is passed.
 		for (uint64_t at = 0, step = 1; step && at < std::min(size, 2 * WORD); at += step) {
 			step = add(type, "", offset + at, depth + 1);
 			shape_.long_array |= step < size;
@@ -309,13 +314,15 @@ private:
 
 		shape_.aggregate = true;
 		if (dwarf_hasattr(&type, DW_AT_declaration)) {
-			// gcc leaves out only classes with a vtable; clang, libstdc++'s string too.
+			// A class that is only declared is passed by reference if it has a vtable,
+			// which is gcc's only reason to omit a definition. clang also omits
+			// libstdc++'s string.
 			shape_.by_reference |=
 				from_gcc(type) || starts_with(die_name(type), "basic_string<");
 			give_up();
 			return;
 		}
-		// What clang says of the outermost class overrules its members.
+		// clang states how a class is passed, and for the outermost one that is final.
 		const bool nontrivial = convention ? *convention == DW_CC_pass_by_reference
 						   : has_nontrivial_methods(type, children);
 
