@@ -5,10 +5,15 @@ import re
 import subprocess
 from collections import namedtuple
 
-from harness import IMAGES, LOADER, PROGRAMS, TIMEOUT, perf
+from harness import BUILD, IMAGES, LOADER, PROGRAMS, TIMEOUT, perf
 
 STOCK_PERF = PROGRAMS / "stock/perf"
 NAMED_CODE = PROGRAMS / "named_code"
+PROFILES = BUILD / "selftests/profiles"
+STACKS = PROFILES / "stacks"
+STACKS_FP = PROFILES / "stacks-fp"
+TRUNCATED = "[truncated]"
+CLOCK = ("-e", "cpu-clock:u", "-F", 1000)
 DWARF = ("--call-graph", "dwarf")
 CHECKSUM = ("-e", "elwfp:checksum")
 IN_IMAGE = ("checksum", "parse", "serve", "image_main")
@@ -21,6 +26,10 @@ Sample = namedtuple("Sample", "event stack")
 def record(*arguments, **options):
     """Leaves the build-id cache out, so that a reader has only what is beside the file."""
     return perf("nee", "record", "-N", *arguments, **options)
+
+
+def profile(*arguments, **options):
+    return record(*CLOCK, *arguments, **options)
 
 
 def loading(image, *options):
@@ -44,6 +53,13 @@ def samples(*options):
         elif line:
             event, name = re.fullmatch(r" *(.*?): +(?:[0-9a-f]+ (.*))?", line).groups()
             found.append(Sample(event, (name,) if name else ()))
+    return found
+
+
+def spinning(function="spin"):
+    """The samples in a function that has most of the time, with stacks of any depth."""
+    found = [sample for sample in samples("--max-stack", "4096") if sample.stack[0] == function]
+    assert len(found) > 10
     return found
 
 

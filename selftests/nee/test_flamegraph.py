@@ -1,17 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Records in the guest, then reads the file and opens the page on the host."""
+"""The page of --flamegraph: what it holds, how it is written, and how a browser draws it."""
 
+import json
 import os
+import pty
 import re
 import shutil
+import signal
 import subprocess
+from collections import Counter
 from html import unescape
 from pathlib import Path
 
 import pytest
 
 from harness import BUILD, TIMEOUT
-from recordings import CHECKSUM, NAMED_CODE, OUT_TO_MAIN, loading, samples, stacks_to_main
+from recordings import (CHECKSUM, CLOCK, NAMED_CODE, OUT_TO_MAIN, STACKS, loading, profile,
+                        samples, stacks_to_main)
 
 pytestmark = pytest.mark.host
 
@@ -42,6 +47,45 @@ def drawn_frames(page):
     """The samples in each frame, from its tooltip."""
     tooltips = re.findall(r"<title>([^<]*) \([\d.]+%, (\d+) samples\)</title>", page)
     return {unescape(name): int(count) for name, count in tooltips}
+
+
+def stacks_in(page):
+    """The samples of each stack, which starts at its process."""
+    def walk(node, path):
+        for child in node["c"]:
+            yield (*path, child["n"]), child["v"]
+            yield from walk(child, (*path, child["n"]))
+
+    root = json.loads(re.search(r"const stacks = \[(.*)\];", Path(page).read_text())[1])
+    return +Counter(dict(walk(root, ())))
+
+
+def test_every_sample_is_there_with_its_inlined_functions():
+    profile("-o", "größe.data", "--flamegraph", "größe ✓.html", "--", STACKS, "inlined",
+            env={**os.environ, "LC_ALL": "C.UTF-8"})
+    stacks = stacks_in("größe ✓.html")
+    found = samples("-i", "größe.data")
+    [(hottest, count)] = stacks.most_common(1)
+    assert hottest[-6:] == ("main", "holder", "outer", "inner", "work", "spin")
+    assert re.fullmatch(r"stacks \(\d+\)", hottest[0])
+    assert count == sum(stack[0] == "spin" for _, stack in found)
+    assert stacks.total() == len(found)
+
+
+def test_progress_shows_on_a_terminal_and_sigterm_ends_the_drawing(spawn):
+    terminal, line = pty.openpty()
+    # The names of a large program take a while to read.
+    tool = spawn("perf", "nee", "record", "-N", *CLOCK, "--flamegraph", "graph.html", "--",
+                 "node", "-e", "0", stderr=line)
+    os.close(line)
+    shown = b""
+    while b"drawing the flame graph: 0%" not in shown:
+        shown += os.read(terminal, 4096)
+    tool.terminate()
+    assert tool.wait(TIMEOUT) == -signal.SIGTERM
+    os.close(terminal)
+    assert b"finishing the file: 0%" in shown
+    assert samples() and not Path("graph.html").exists()
 
 
 def test_the_page_shows_whole_stacks():

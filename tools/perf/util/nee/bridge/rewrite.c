@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * A perf_tool, much like perf inject's. perf's session sorts the records by time; each is
+ * shown to the caller and then written out. The header is written last, with the input's
+ * feature sections and the build ids of the files that the edited samples touch.
+ */
 #include "rewrite.h"
 
 #include <errno.h>
@@ -41,6 +46,7 @@ struct nee_rewrite {
 	struct perf_file_section features[HEADER_FEAT_BITS];
 	struct feat_copier copier;
 	struct nee_states states;
+	struct nee_aliases aliases;
 	FILE *output;
 	u64 written;
 	int error;
@@ -74,6 +80,11 @@ static int put(struct nee_rewrite *rewrite, const union perf_event *event)
 	event = nee_states_filter(&rewrite->states, event, rewrite->record);
 	if (!event)
 		return 0;
+	/* A sample has been given its event's own id already. */
+	if (rewrite->aliases.count && event->header.type != PERF_RECORD_SAMPLE) {
+		event = memmove(rewrite->record, event, event->header.size);
+		nee_aliases_relabel(&rewrite->aliases, (void *)rewrite->record);
+	}
 	/* Returning the error would have perf print it, in its own terms. */
 	if (fwrite(event, event->header.size, 1, rewrite->output) != 1) {
 		rewrite->error = -errno;
@@ -347,6 +358,7 @@ static int copy_sample(const struct perf_tool *tool, union perf_event *event,
 		evlist->first_sample_time = sample->time;
 	evlist->last_sample_time = sample->time;
 
+	sample->id = nee_aliases_resolve(&rewrite->aliases, sample->id);
 	rewrite->sample = sample;
 	rewrite->evsel = evsel;
 	rewrite->ops->sample(rewrite->context, &edited);
@@ -505,7 +517,14 @@ void nee_rewrite_close(struct nee_rewrite *rewrite)
 		fclose(rewrite->output);
 	nee_states_close(&rewrite->states);
 	perf_session__delete(rewrite->session);
+	nee_aliases_exit(&rewrite->aliases);
 	free(rewrite);
+}
+
+int nee_rewrite_add_aliases(struct nee_rewrite *rewrite, const struct nee_alias *list,
+			    size_t count)
+{
+	return nee_aliases_init(&rewrite->aliases, rewrite->session->evlist, list, count);
 }
 
 int nee_rewrite_rename_event(struct nee_rewrite *rewrite, const char *from, const char *to)
@@ -532,6 +551,8 @@ int nee_rewrite_records(struct nee_rewrite *rewrite, const struct nee_rewrite_op
 	rewrite->ops = ops;
 	rewrite->context = context;
 	err = perf_session__process_events(rewrite->session);
+	/* put() may have set it, which would stop any later session at once. */
+	session_done = 0;
 	if (!err && fflush(rewrite->output))
 		err = -errno;
 	totals->samples = rewrite->samples;

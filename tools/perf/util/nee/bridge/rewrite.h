@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "enclave_states.h"
+#include "event_aliases.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -97,6 +98,10 @@ struct nee_rewrite_totals {
 /* Returns NULL with errno set on failure. The ints below are zero or a negative errno. */
 struct nee_rewrite *nee_rewrite_open(const char *input, const char *output);
 void nee_rewrite_close(struct nee_rewrite *rewrite);
+
+/* Call it once, before any event is renamed. */
+int nee_rewrite_add_aliases(struct nee_rewrite *rewrite, const struct nee_alias *list,
+			    size_t count);
 
 /* Returns the number that the event has in its samples. */
 int nee_rewrite_rename_event(struct nee_rewrite *rewrite, const char *from, const char *to);

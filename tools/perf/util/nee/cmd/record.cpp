@@ -9,9 +9,11 @@
 #include "nee/base/text.hpp"
 #include "nee/cmd/bpf_options.hpp"
 #include "nee/cmd/commands.hpp"
+#include "nee/cmd/object_maps.hpp"
 #include "nee/cmd/options.hpp"
 #include "nee/cmd/record_bpf.hpp"
 #include "nee/output/flamegraph.hpp"
+#include "nee/record/enclave_recording.hpp"
 #include "nee/record/perf_data.hpp"
 #include "nee/record/sampler.hpp"
 #include "nee/record/signals.hpp"
@@ -43,8 +45,8 @@ struct Outcome {
 	CodeLog log;
 	int status;
 	bool started;
-	bool complete;			  // every probe was armed and every image found
-	std::vector<std::string> inexact; // each probe that is, with the cause
+	bool complete; // every probe was armed and every image found
+	std::vector<InexactEvent> inexact;
 };
 
 // The files that a run can leave, by what they add to the output's name.
@@ -128,12 +130,15 @@ Error blame_disk_or(const Error &error, PendingFile &output)
 Result<Outcome> measure(std::unique_ptr<Session> session, const RecordOptions &options,
 			const std::string &path)
 {
-	auto sampled = NEE_TRY(sample_session(*session, options.run, options.sampling, path));
+	auto sampled = NEE_TRY(sample_session(*session, {options.run.target, options.run.events},
+					      options.sampling, path));
 
+	for (const std::string &note : sampled.notes)
+		print_error({note});
 	for (const std::string &warning : sampled.warnings)
 		print_warning(warning);
 	// A failure to print the maps must not cost the recording.
-	if (const Status printed = print_bpf_maps(options.run.target, false); !printed)
+	if (const Status printed = print_object_maps(options.run.target); !printed)
 		print_warning(printed.error().message);
 	Outcome outcome{std::move(sampled),	   session->log(),
 			report_outcome(*session),  bool(session->launch_status()),
@@ -141,8 +146,7 @@ Result<Outcome> measure(std::unique_ptr<Session> session, const RecordOptions &o
 
 	for (size_t i = 0; i < options.run.events.size(); i++) {
 		if (const std::string cause = session->inexact(i); !cause.empty())
-			outcome.inexact.push_back(options.run.events[i].text +
-						  " (inexact: " + cause + ")");
+			outcome.inexact.push_back({options.run.events[i].text, cause});
 	}
 	return outcome;
 }
@@ -158,13 +162,14 @@ Result<FinishedRecording> finish(const RecordOptions &options, const Outcome &ou
 		return finish_recording({raw.path(), output.path(), destination + ".code",
 					 outcome.sampled.probes, outcome.sampled.started,
 					 !options.no_cache, outcome.sampled.enclave_states,
-					 stops ? stops->fd() : -1},
+					 stops ? stops->fd() : -1,
+					 enclave_stack_bytes(options.sampling.call_graph)},
 					outcome.log, progress);
 	};
 	Result<FinishedRecording> finished = rewrite();
 	const std::string kept = destination + ".raw";
 
-	if (!finished && raw.commit_as(kept))
+	if (!finished && raw.commit_as(kept) && make_readable(kept, outcome.sampled.probes))
 		return fail("%s; perf record's own file is kept as %s",
 			    blame_disk_or(finished.error(), output).message.c_str(), kept.c_str());
 	return finished;
@@ -208,8 +213,8 @@ void summarize(const RecordOptions &options, const Outcome &outcome,
 				     finished.lost));
 	print_summary_line(
 		format("wrote %s (%" PRIu64 " samples)", path.c_str(), finished.samples));
-	for (const std::string &probe : outcome.inexact)
-		print_summary_line(probe);
+	for (const InexactEvent &probe : outcome.inexact)
+		print_inexact(probe, text_writer());
 	summarize_stacks(finished.stacks, options.sampling);
 }
 

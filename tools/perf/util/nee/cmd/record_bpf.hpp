@@ -2,6 +2,7 @@
 #ifndef PERF_NEE_CMD_RECORD_BPF_HPP
 #define PERF_NEE_CMD_RECORD_BPF_HPP
 
+#include "nee/cmd/options.hpp"
 #include "nee/hookcost/loaded_programs.hpp"
 #include "nee/record/bpf_profile.hpp"
 #include "nee/record/sampler.hpp"

@@ -4,6 +4,19 @@
 #include <algorithm>
 
 namespace nee {
+namespace {
+
+constexpr size_t SIGHTINGS = 1 << 18;
+
+uint64_t mix(uint64_t digest, uint64_t value)
+{
+	constexpr uint64_t GOLDEN_RATIO = 0x9e3779b97f4a7c15;
+
+	digest = (digest ^ value) * GOLDEN_RATIO;
+	return digest ^ digest >> 32;
+}
+
+} // namespace
 
 std::vector<KnownFrame> KnownFrame::of(const std::vector<Frame> &frames, const StackDump &dump)
 {
@@ -15,15 +28,31 @@ std::vector<KnownFrame> KnownFrame::of(const std::vector<Frame> &frames, const S
 		const uint64_t end = i + 1 < frames.size() ? frames[i + 1].sp() - dump.address : 0;
 
 		known.push_back({frames[i].address(), frames[i].sp()});
-		if (start < end && end <= dump.bytes.size())
-			known.back().digest = std::hash<std::string_view>()(
-				dump.bytes.substr(start, end - start));
+		if (start >= end || end > dump.bytes.size())
+			continue;
+		const uint64_t bytes =
+			std::hash<std::string_view>()(dump.bytes.substr(start, end - start));
+
+		known.back().digest = mix(mix(bytes, frames[i].address()), frames[i].sp());
 	}
 	return known;
 }
 
 void EarlierStacks::remember(pid_t tid, const std::vector<KnownFrame> &whole)
 {
+	uint64_t callers = 0;
+
+	sightings_.resize(SIGHTINGS);
+	for (auto frame = whole.rbegin(); frame != whole.rend(); ++frame) {
+		if (frame->digest) {
+			Sighting &last = sightings_[frame->digest % SIGHTINGS];
+
+			if (last.frame == frame->digest && last.callers != callers)
+				ambiguous_.insert(frame->digest);
+			last = {frame->digest, callers};
+		}
+		callers = mix(callers, frame->address);
+	}
 	threads_[tid] = whole;
 }
 
@@ -39,16 +68,16 @@ bool EarlierStacks::complete(pid_t tid, std::vector<KnownFrame> &cut)
 	for (auto frame = cut.begin(); frame != cut.end() && frame->sp; ++frame) {
 		while (old != earlier.end() && old->sp < frame->sp)
 			++old;
-		if (old == earlier.end() || !frame->digest || old->sp != frame->sp ||
-		    old->digest != frame->digest || earlier.end() - old < cut.end() - frame ||
+		if (old == earlier.end() || !frame->digest || old->digest != frame->digest ||
+		    ambiguous_.count(frame->digest) || earlier.end() - old < cut.end() - frame ||
 		    !std::equal(frame, cut.end(), old, same_place))
 			continue;
 		for (; frame != cut.end(); ++frame, ++old) {
-			if (!frame->digest)
-				*frame = old->sp ? *old : *frame;
+			if (!frame->digest && old->sp)
+				*frame = *old;
 		}
 		cut.insert(cut.end(), old, earlier.end());
-		earlier = cut;
+		remember(tid, cut);
 		return true;
 	}
 	return false;

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "nee/image/dwarf/unwind.hpp"
@@ -14,7 +15,7 @@ namespace nee {
 struct KnownFrame {
 	uint64_t address;
 	uint64_t sp = 0;     // zero unless the frame was unwound
-	uint64_t digest = 0; // of all its bytes; zero unless the dump has them
+	uint64_t digest = 0; // of the two above and all its bytes; zero unless the dump has them
 
 	static std::vector<KnownFrame> of(const std::vector<Frame> &frames, const StackDump &dump);
 };
@@ -24,6 +25,7 @@ struct KnownFrame {
 //
 // A call is taken to be the same if it is at the same instruction and the same place on the
 // stack, its frame has the same bytes, and every caller that the cut stack has is the same too.
+// A frame that has been seen with different callers proves nothing, and is passed over.
 class EarlierStacks {
 public:
 	// Stacks are innermost first.
@@ -33,6 +35,14 @@ public:
 	void forget(pid_t tid) { threads_.erase(tid); }
 
 private:
+	// Both are digests.
+	struct Sighting {
+		uint64_t frame;
+		uint64_t callers;
+	};
+
+	std::vector<Sighting> sightings_; // a cache, indexed by the frame's digest
+	std::unordered_set<uint64_t> ambiguous_;
 	std::unordered_map<pid_t, std::vector<KnownFrame>> threads_;
 };
 

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
+// Finishes a recording. bridge/rewrite.c copies perf record's file in order of time, and shows
+// each record to a SampleEditor. That keeps track of what code each process holds, and gives
+// each sample its arguments by name and a plain callchain.
 #include "nee/record/perf_data.hpp"
 
 #include <algorithm>
 #include <cerrno>
-#include <linux/perf_event.h>
 #include <map>
 
 #include "nee/bridge/rewrite.h"
-#include "nee/image/dwarf/unwind.hpp"
 #include "nee/record/enclave_states.hpp"
 #include "nee/record/recorded_arguments.hpp"
 #include "nee/record/recorded_code.hpp"
@@ -18,12 +19,12 @@ namespace {
 class SampleEditor {
 public:
 	SampleEditor(const CodeLog &log, nee_rewrite *rewrite, CodeStore &store,
-		     RecordedFiles &files, Progress &progress)
+		     RecordedFiles &files, uint64_t enclave_stack_bytes, Progress &progress)
 		: code_(log, rewrite, store, files),
 		  bpf_code_([rewrite](const nee_bpf_symbol &symbol) {
 			  nee_rewrite_add_bpf_symbol(rewrite, &symbol);
 		  }),
-		  stacks_(code_, unwinder_), progress_(progress)
+		  stacks_(code_, enclave_stack_bytes), progress_(progress)
 	{
 	}
 
@@ -38,7 +39,7 @@ public:
 	void add_probe(int event, const RecordedProbe &probe)
 	{
 		layouts_[event] = &probe.layouts;
-		stacks_.add_entry_uprobes(probe.entry_uprobes);
+		stacks_.add_sites_with_callers(probe.sites_with_callers);
 	}
 
 	void edit(nee_sample &sample)
@@ -56,8 +57,7 @@ public:
 		if (!sample.chain)
 			return;
 		chain_.assign(sample.chain, sample.chain + sample.chain_size);
-		stacks_.build(sample, chain_);
-		insert_enclave_part(sample, inside);
+		stacks_.build(sample, inside, chain_);
 		sample.chain = chain_.data();
 		sample.chain_size = chain_.size();
 	}
@@ -76,37 +76,12 @@ private:
 		sample.raw_size = named.size();
 	}
 
-	void insert_enclave_part(const nee_sample &sample, const std::vector<EnclaveFrame> &inside)
-	{
-		// Some runtimes link their outermost frame to the host's, which the chain has
-		// already.
-		const auto locate = [&](uint64_t address) {
-			return code_.in_enclave(sample.pid, address)
-				       ? code_.locate(sample.pid, address)
-				       : std::nullopt;
-		};
-		std::vector<uint64_t> part;
-
-		for (const auto &[innermost, stack] : inside) {
-			for (const Frame &frame : unwinder_.unwind(innermost, stack, locate).frames)
-				part.push_back(frame.address());
-		}
-		// A probe's sample has the enclave's address even if the rest was lost.
-		if (part.empty() && sample.in_user_mode && code_.in_enclave(sample.pid, sample.ip))
-			part.push_back(sample.ip);
-
-		const auto user = std::find(chain_.begin(), chain_.end(), PERF_CONTEXT_USER);
-		if (user != chain_.end())
-			chain_.insert(user + 1, part.begin(), part.end());
-	}
-
 	RecordedCode code_;
 	BpfCode bpf_code_;
 	BpfProfile bpf_profile_;
 	EnclaveStates states_;
 	std::map<int, const HitLayouts *> layouts_; // by event
 	RecordedArguments arguments_;
-	Unwinder unwinder_;
 	StackBuilder stacks_;
 	Progress &progress_;
 	std::vector<uint64_t> chain_;
@@ -137,7 +112,25 @@ Status check(int result)
 	return fail_errno("cannot finish the recording");
 }
 
+std::vector<nee_alias> aliases_of(const std::vector<RecordedProbe> &probes)
+{
+	std::vector<nee_alias> aliases;
+
+	for (const RecordedProbe &probe : probes) {
+		for (const uint64_t id : probe.ids)
+			aliases.push_back({id, probe.stand_in.c_str()});
+	}
+	return aliases;
+}
+
 } // namespace
+
+Status make_readable(const std::string &input, const std::vector<RecordedProbe> &probes)
+{
+	const std::vector<nee_alias> aliases = aliases_of(probes);
+
+	return check(nee_relabel_file(input.c_str(), aliases.data(), aliases.size()));
+}
 
 Result<FinishedRecording> finish_recording(const FinishOptions &options, const CodeLog &log,
 					   Progress &progress)
@@ -146,9 +139,13 @@ Result<FinishedRecording> finish_recording(const FinishOptions &options, const C
 		nee_rewrite_open(options.input.c_str(), options.output.c_str()), nee_rewrite_close);
 
 	NEE_CHECK(check(rewrite ? 0 : -errno));
+	const std::vector<nee_alias> aliases = aliases_of(options.probes);
+
+	NEE_CHECK(check(nee_rewrite_add_aliases(rewrite.get(), aliases.data(), aliases.size())));
 	CodeStore store(options.code_folder);
 	RecordedFiles files(log, options.started);
-	SampleEditor editor(log, rewrite.get(), store, files, progress);
+	SampleEditor editor(log, rewrite.get(), store, files, options.enclave_stack_bytes,
+			    progress);
 	nee_rewrite_totals totals;
 	uint64_t lost_elsewhere = 0;
 

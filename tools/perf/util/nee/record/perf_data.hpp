@@ -2,7 +2,6 @@
 #ifndef PERF_NEE_RECORD_PERF_DATA_HPP
 #define PERF_NEE_RECORD_PERF_DATA_HPP
 
-#include <set>
 #include <string>
 #include <vector>
 
@@ -19,8 +18,9 @@ struct RecordedProbe {
 	std::string stand_in; // its name in the input, since perf cannot parse the real one
 	std::string name;
 	HitLayouts layouts;
-	uint64_t lost = 0; // by events that were not perf record's; the input may not tell of all
-	std::set<uint64_t> entry_uprobes = {}; // where the kernel may have found the caller itself
+	std::vector<uint64_t> ids; // of the events that it opened besides perf record's
+	uint64_t lost;		   // by those; the input may not tell of all
+	std::vector<uint64_t> sites_with_callers; // see SiteSet
 };
 
 struct FinishOptions {
@@ -30,8 +30,9 @@ struct FinishOptions {
 	const std::vector<RecordedProbe> &probes;
 	uint64_t started; // when the recording began, by CLOCK_MONOTONIC
 	bool fill_build_id_cache = true;
-	bool enclave_states = false; // the input has that event
-	int enclave_stops = -1;	     // or else the stopper's file, if any
+	bool enclave_states = false;	  // the input has that event
+	int enclave_stops = -1;		  // or else the stopper's file, if any
+	uint64_t enclave_stack_bytes = 0; // the most that either dumps
 };
 
 struct FinishedRecording {
@@ -46,6 +47,10 @@ struct FinishedRecording {
 // has plain callchains in place of stack dumps, and arguments by name in place of hits.
 Result<FinishedRecording> finish_recording(const FinishOptions &options, const CodeLog &log,
 					   Progress &progress);
+
+// For a file of perf record's that cannot be finished: changes it in place, so that perf can
+// read it without the names.
+Status make_readable(const std::string &input, const std::vector<RecordedProbe> &probes);
 
 } // namespace nee
 

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/record/probe_events.hpp"
 
-#include <algorithm>
-#include <cstring>
-#include <fcntl.h>
 #include <map>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -17,18 +14,6 @@
 #endif
 
 namespace nee {
-namespace {
-
-// How a perf.data starts.
-struct FileStart {
-	uint64_t magic, size, attr_size;
-	uint64_t attrs_offset, attrs_size;
-	uint64_t data_offset, data_size;
-};
-
-constexpr uint32_t FIRST_TYPE_FROM_PERF = 64;
-
-} // namespace
 
 void ProbeEvents::add(const std::string &event_name, SiteSet &sites)
 {
@@ -77,7 +62,6 @@ Status ProbeEvents::connect(pid_t recorder)
 			}
 			rings[event.cpu] = ring_of_cpu[event.cpu];
 			model = event.attr;
-			probe.id = event.id;
 		}
 		probe.outlet = std::make_shared<SampleOutlet>(model, std::move(rings));
 		NEE_CHECK(probe.sites->sample_hits(probe.outlet, nullptr));
@@ -85,55 +69,11 @@ Status ProbeEvents::connect(pid_t recorder)
 	return {};
 }
 
-// With --sample-identifier the id is first in a sample, and last in the kernel's other records.
-void ProbeEvents::relabel(char *record, size_t size) const
+std::vector<uint64_t> ProbeEvents::ids_of(const std::string &event_name) const
 {
-	perf_event_header header;
-	memcpy(&header, record, sizeof(header));
-	if (header.type >= FIRST_TYPE_FROM_PERF)
-		return;
-
-	const auto replace = [&](size_t offset) {
-		uint64_t id;
-		memcpy(&id, record + offset, sizeof(id));
-		for (const RecordedSites &probe : probes_) {
-			if (probe.outlet->ids().count(id))
-				memcpy(record + offset, &probe.id, sizeof(id));
-		}
-	};
-	if (header.type == PERF_RECORD_SAMPLE || header.type == PERF_RECORD_LOST)
-		replace(sizeof(header));
-	if (header.type != PERF_RECORD_SAMPLE)
-		replace(size - sizeof(uint64_t));
-}
-
-Status ProbeEvents::finish(const std::string &path) const
-{
-	if (std::none_of(probes_.begin(), probes_.end(), [](const RecordedSites &probe) {
-		    return probe.outlet && !probe.outlet->ids().empty();
-	    }))
-		return {};
-
-	const Fd file(open(path.c_str(), O_RDWR | O_CLOEXEC));
-	FileStart start;
-	if (!file || read(file.get(), &start, sizeof(start)) != sizeof(start))
-		return fail_errno("cannot read what perf record wrote");
-
-	// A piece at a time, each of which ends where a record does.
-	std::string piece(1 << 20, '\0');
-	const uint64_t end = start.data_offset + start.data_size;
-	for (uint64_t offset = start.data_offset, done; offset < end; offset += done) {
-		const ssize_t size = pread(file.get(), piece.data(),
-					   std::min<uint64_t>(piece.size(), end - offset), offset);
-		perf_event_header header;
-		for (done = 0; ssize_t(done + sizeof(header)) <= size; done += header.size) {
-			memcpy(&header, &piece[done], sizeof(header));
-			if (header.size < sizeof(header) || ssize_t(done + header.size) > size)
-				break;
-			relabel(&piece[done], header.size);
-		}
-		if (!done || pwrite(file.get(), piece.data(), done, offset) != ssize_t(done))
-			return fail_errno("cannot finish what perf record wrote");
+	for (const RecordedSites &probe : probes_) {
+		if (probe.name == event_name && probe.outlet)
+			return {probe.outlet->ids().begin(), probe.outlet->ids().end()};
 	}
 	return {};
 }

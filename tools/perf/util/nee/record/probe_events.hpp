@@ -10,7 +10,7 @@
 namespace nee {
 
 // perf record cannot open events that come late. So a set's own events
-// write to the rings of their probe's event, and take its id once the file is written.
+// write to the rings of their probe's event, and are given its id when the file is finished.
 class ProbeEvents {
 public:
 	// Call both before perf record is forked.
@@ -22,18 +22,15 @@ public:
 	void enter_recorder() const;
 	// Once its events are enabled.
 	Status connect(pid_t recorder);
-	// Once it has ended.
-	Status finish(const std::string &path) const;
+	// The ids under which the set has written samples for that event.
+	std::vector<uint64_t> ids_of(const std::string &event_name) const;
 
 private:
 	struct RecordedSites {
 		std::string name;
 		SiteSet *sites;
-		uint64_t id = 0;
 		std::shared_ptr<SampleOutlet> outlet = nullptr;
 	};
-
-	void relabel(char *record, size_t size) const;
 
 	std::vector<RecordedSites> probes_;
 	Fd opened_; // a file of struct nee_opened_event

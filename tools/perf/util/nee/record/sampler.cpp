@@ -14,6 +14,7 @@
 #include "nee/bridge/rewrite.h"
 #include "nee/probe/enclave_events.hpp"
 #include "nee/record/enclave_recording.hpp"
+#include "nee/record/file_keeper.hpp"
 #include "nee/record/perf_child.hpp"
 #include "nee/record/probe_events.hpp"
 #include "nee/target/threads.hpp"
@@ -64,22 +65,16 @@ std::string stand_in_for(size_t event)
 	return format("elwfp_%zu", event);
 }
 
-std::vector<RecordedProbe> probes_of(const Session &session, const std::vector<EventSpec> &events)
+std::vector<RecordedProbe> probes_of(const Session &session, const std::vector<EventSpec> &events,
+				     const ProbeEvents &probe_events)
 {
 	std::vector<RecordedProbe> probes;
 
 	for (size_t i = 0; i < events.size(); i++) {
-		SiteSet *set = session.probe_set(i);
-
-		if (set)
-			probes.push_back(
-				{stand_in_for(i), printable(events[i].text), session.layouts(i)});
-		if (set) {
-			const std::vector<uint64_t> entries = set->sites_with_callers();
-
-			probes.back().lost = set->lost_samples();
-			probes.back().entry_uprobes = {entries.begin(), entries.end()};
-		}
+		if (SiteSet *set = session.probe_set(i))
+			probes.push_back({stand_in_for(i), printable(events[i].text),
+					  session.layouts(i), probe_events.ids_of(stand_in_for(i)),
+					  set->lost_samples(), set->sites_with_callers()});
 	}
 	return probes;
 }
@@ -120,7 +115,7 @@ struct Invocation {
 	}
 };
 
-Result<Invocation> plan(const Session &session, const RunOptions &run,
+Result<Invocation> plan(const Session &session, const SampledRun &run,
 			const SamplingOptions &sampling)
 {
 	Invocation record;
@@ -214,7 +209,7 @@ Result<size_t> await_events(Session &session, const Target &target, const Fd &co
 
 } // namespace
 
-Result<Sampled> sample_session(Session &session, const RunOptions &run,
+Result<Sampled> sample_session(Session &session, const SampledRun &run,
 			       const SamplingOptions &sampling, const std::string &path)
 {
 	const uint64_t started = monotonic_ns();
@@ -240,44 +235,40 @@ Result<Sampled> sample_session(Session &session, const RunOptions &run,
 
 	NEE_CHECK(invocation.probe_events.connect(record.pid()));
 
-	// It ends by itself when the target does. Even if it has failed, a command runs on.
+	// It ends by itself when the target does. If it fails, the run ends and the command runs
+	// on.
 	session.on_readable(control.get(), [&] {
-		if (!record.wait() && run.target.command.empty())
+		if (!record.wait())
 			session.stop();
 		session.forget(control.get());
 	});
-	size_t files_kept = 0;
-	const auto keep_new_files = [&] {
-		// A program may be overwritten before the recording is finished.
-		for (; files_kept < session.log().size(); files_kept++) {
-			const CodeRef &unit = session.log()[files_kept].unit;
+	FileKeeper keeper(session.log());
 
-			if (unit && unit->source->elf)
-				unit->source->elf->keep_bytes();
-		}
-	};
-
-	session.every(KEEP_FILES_MS, keep_new_files);
-	EnclaveRecording enclaves(session, run, sampling, sampling.output);
+	session.every(KEEP_FILES_MS, [&] { keeper.keep_new_files(); });
+	EnclaveRecording enclaves(session, run.target, run.events, sampling, sampling.output);
 	Status ran = session.run();
 	std::optional<PendingFile> stops = enclaves.finish();
 
-	keep_new_files();
+	keeper.keep_new_files();
 	session.forget(control.get());
 	record.terminate();
 	NEE_CHECK(record.wait());
 	if (!ran)
 		return ran.error();
-	NEE_CHECK(invocation.probe_events.finish(path));
 
 	std::vector<std::string> messages = record.messages();
 
+	messages.insert(messages.end(), enclaves.warnings().begin(), enclaves.warnings().end());
 	if (new_threads)
 		messages.push_back(format(
 			"%zu of the target's threads started as the recording was set up, and may be missing from it",
 			new_threads));
-	return Sampled{probes_of(session, run.events), std::move(messages),
-		       invocation.extras.enclave_states, std::move(stops), started};
+	return Sampled{probes_of(session, run.events, invocation.probe_events),
+		       std::move(messages),
+		       enclaves.notes(),
+		       invocation.extras.enclave_states,
+		       std::move(stops),
+		       started};
 }
 
 } // namespace nee

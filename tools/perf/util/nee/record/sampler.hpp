@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "nee/base/pending_file.hpp"
-#include "nee/cmd/options.hpp"
 #include "nee/probe/session.hpp"
 #include "nee/record/perf_data.hpp"
 
@@ -22,10 +21,17 @@ struct SamplingOptions {
 	std::string output; // where the finished recording will go
 };
 
+// What to sample.
+struct SampledRun {
+	const Target &target;
+	const std::vector<EventSpec> &events;
+};
+
 // What a run of perf record leaves, besides its file.
 struct Sampled {
 	std::vector<RecordedProbe> probes;
 	std::vector<std::string> warnings;
+	std::vector<std::string> notes;
 	bool enclave_states;
 	std::optional<PendingFile> enclave_stops;
 	uint64_t started; // by CLOCK_MONOTONIC
@@ -33,7 +39,7 @@ struct Sampled {
 
 // Runs the session, with perf record writing to `path` from before the command
 // starts until it has ended.
-Result<Sampled> sample_session(Session &session, const RunOptions &run,
+Result<Sampled> sample_session(Session &session, const SampledRun &run,
 			       const SamplingOptions &sampling, const std::string &path);
 
 } // namespace nee

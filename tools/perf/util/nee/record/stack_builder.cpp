@@ -43,9 +43,9 @@ Handover find_handover(const UnwoundStack &unwound, const StackDump &dump,
 
 } // namespace
 
-void StackBuilder::add_entry_uprobes(const std::set<uint64_t> &addresses)
+void StackBuilder::add_sites_with_callers(const std::vector<uint64_t> &addresses)
 {
-	entry_uprobes_.insert(addresses.begin(), addresses.end());
+	sites_with_callers_.insert(addresses.begin(), addresses.end());
 }
 
 void StackBuilder::on_task(const nee_task &task)
@@ -88,7 +88,7 @@ StackBuilder::PointerChain StackBuilder::pointer_chain(const nee_sample &sample,
 	const StackDump dump{0, {sample.stack, sample.stack_size}};
 	uint64_t top;
 
-	if (size > 1 && entry_uprobes_.count(pointers.ip) && dump.read(0, top) &&
+	if (size > 1 && sites_with_callers_.count(pointers.ip) && dump.read(0, top) &&
 	    top == user_part[1])
 		pointers.returns.erase(pointers.returns.begin());
 	return pointers;
@@ -180,7 +180,40 @@ void StackBuilder::share_thread_start(pid_t pid, bool unwound)
 	}
 }
 
-void StackBuilder::build(const nee_sample &sample, std::vector<uint64_t> &chain)
+// Returns whether no frames are missing from it.
+bool StackBuilder::append_enclave_part(const nee_sample &sample,
+				       const std::vector<EnclaveFrame> &states,
+				       std::vector<uint64_t> &chain)
+{
+	// Some runtimes link their outermost frame to the host's, which is not to come twice.
+	const auto locate = [&](uint64_t address) {
+		return code_.in_enclave(sample.pid, address) ? code_.locate(sample.pid, address)
+							     : std::nullopt;
+	};
+	bool whole = true;
+
+	for (const auto &[innermost, dump] : states) {
+		const UnwoundStack unwound = unwinder_.unwind(innermost, dump, locate);
+		const std::optional<Rule> last =
+			rule_at(sample.pid, unwound.frames.back().address());
+
+		for (const Frame &frame : unwound.frames)
+			chain.push_back(frame.address());
+		// The entry point has no rules, and its frame pointer leads to the host's stack.
+		if (unwound.end == End::OutOfDump && dump.bytes.size() >= enclave_stack_bytes_ &&
+		    last && last->caller != CallerRule::Unknown) {
+			chain.push_back(code_.truncation_marker(sample.pid));
+			whole = false;
+		}
+	}
+	// A probe's sample has the enclave's address even if the rest was lost.
+	if (states.empty() && sample.in_user_mode && code_.in_enclave(sample.pid, sample.ip))
+		chain.push_back(sample.ip);
+	return whole;
+}
+
+void StackBuilder::build(const nee_sample &sample, const std::vector<EnclaveFrame> &in_enclave,
+			 std::vector<uint64_t> &chain)
 {
 	const size_t start =
 		std::find(chain.begin(), chain.end(), PERF_CONTEXT_USER) - chain.begin();
@@ -210,6 +243,8 @@ void StackBuilder::build(const nee_sample &sample, std::vector<uint64_t> &chain)
 
 	chain.resize(start);
 	chain.push_back(PERF_CONTEXT_USER);
+	const bool enclave_is_whole = append_enclave_part(sample, in_enclave, chain);
+
 	for (const KnownFrame &frame : frames_) {
 		code_.name(sample.pid, frame.address);
 		chain.push_back(frame.address);
@@ -217,7 +252,7 @@ void StackBuilder::build(const nee_sample &sample, std::vector<uint64_t> &chain)
 	if (!whole)
 		chain.push_back(code_.truncation_marker(sample.pid));
 	totals_.stacks++;
-	totals_.truncated += !whole;
+	totals_.truncated += !whole || !enclave_is_whole;
 	totals_.deepest = std::max(totals_.deepest, frames_.size());
 }
 

@@ -6,7 +6,8 @@
 //     Its chain takes over at the frame where the dump ends.
 //  3. The rest may be known from an earlier sample of the thread; see EarlierStacks.
 //
-// A stack that still lacks its root ends in a frame named [truncated].
+// A stack that still lacks its root ends in a frame named [truncated]. An enclave's frames
+// come before those of its host, and have such a frame after them if their own dump ran out.
 #ifndef PERF_NEE_RECORD_STACK_BUILDER_HPP
 #define PERF_NEE_RECORD_STACK_BUILDER_HPP
 
@@ -17,6 +18,7 @@
 
 #include "nee/image/dwarf/frame_table.hpp"
 #include "nee/record/earlier_stacks.hpp"
+#include "nee/record/enclave_states.hpp"
 #include "nee/record/recorded_code.hpp"
 
 namespace nee {
@@ -30,14 +32,18 @@ struct StackTotals {
 
 class StackBuilder {
 public:
-	StackBuilder(RecordedCode &code, Unwinder &unwinder) : code_(code), unwinder_(unwinder) {}
+	StackBuilder(RecordedCode &code, uint64_t enclave_stack_bytes)
+		: code_(code), enclave_stack_bytes_(enclave_stack_bytes)
+	{
+	}
 
 	// At these, the kernel may have put the caller in its chain without a frame record.
-	void add_entry_uprobes(const std::set<uint64_t> &addresses);
+	void add_sites_with_callers(const std::vector<uint64_t> &addresses);
 	void on_task(const nee_task &task);
 	// Replaces the user part of the sample's callchain. Each address is that of the
 	// instruction, which for a caller is one before the return address.
-	void build(const nee_sample &sample, std::vector<uint64_t> &chain);
+	void build(const nee_sample &sample, const std::vector<EnclaveFrame> &in_enclave,
+		   std::vector<uint64_t> &chain);
 	const StackTotals &totals() const { return totals_; }
 
 private:
@@ -67,11 +73,14 @@ private:
 	bool unwind(const nee_sample &sample, const PointerChain &pointers);
 	bool follow(const nee_sample &sample, const PointerChain &pointers, size_t next);
 	void share_thread_start(pid_t pid, bool unwound);
+	bool append_enclave_part(const nee_sample &sample, const std::vector<EnclaveFrame> &states,
+				 std::vector<uint64_t> &chain);
 
 	RecordedCode &code_;
-	Unwinder &unwinder_;
+	uint64_t enclave_stack_bytes_;
+	Unwinder unwinder_;
 	EarlierStacks earlier_;
-	std::set<uint64_t> entry_uprobes_;
+	std::set<uint64_t> sites_with_callers_;
 	std::unordered_map<const ElfImage *, FileRules> rules_;
 	// For each process, the callers of the frames that start its threads.
 	std::unordered_map<pid_t, std::map<uint64_t, std::vector<KnownFrame>>> thread_starts_;

@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: GPL-2.0
+"""perf nee record harms neither the command nor the user's files, whatever befalls it."""
+
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import TIMEOUT, TOOL_FAILED, refusal
+from recordings import CLOCK, DWARF, STACKS, profile, stock
+
+pytestmark = pytest.mark.host
+
+
+@pytest.fixture
+def recording(spawn):
+    """A run whose command has started, and goes on to print "finished" after a line of input."""
+    tool = spawn("perf", "nee", "record", "-N", *CLOCK, "--flamegraph", "graph.html", "--", "sh",
+                 "-c", '"$0" roomy; echo $$; read -r _; echo finished', STACKS,
+                 stderr=subprocess.PIPE)
+    tool.command = int(tool.stdout.readline())
+    return tool
+
+
+def finish_command(tool):
+    print(file=tool.stdin, flush=True)
+    assert tool.stdout.readline() == "finished\n"
+
+
+@pytest.mark.parametrize("path", ["./perf.data", "folder/../perf.data", "here/perf.data",
+                                  "symbolic", "hard", "perf.data.old", "dangling"])
+def test_the_flame_graph_cannot_replace_the_recording(path):
+    Path("perf.data").write_text("earlier")
+    os.mkdir("folder")
+    os.symlink(".", "here")
+    os.symlink("perf.data", "symbolic")
+    os.symlink("perf.data.old", "dangling")
+    os.link("perf.data", "hard")
+    assert "would overwrite" in refusal("record", "--flamegraph", path, "--", "touch", "ran")
+    assert Path("perf.data").read_text() == "earlier" and not Path("ran").exists()
+
+
+def test_sigkill_leaves_no_file(recording):
+    recording.kill()
+    recording.wait(TIMEOUT)
+    finish_command(recording)
+    assert os.listdir() == []
+
+
+def test_the_command_outlives_a_dead_recorder(recording):
+    children = Path(f"/proc/{recording.pid}/task/{recording.pid}/children").read_text().split()
+    [recorder] = [int(pid) for pid in children if int(pid) != recording.command
+                  and not Path(f"/proc/{pid}/comm").read_text().startswith("perf-nee")]
+    os.kill(recorder, signal.SIGKILL)
+    assert "perf record failed: Killed" in recording.stderr.readline()
+    finish_command(recording)
+    assert recording.wait(TIMEOUT) == TOOL_FAILED
+
+
+def test_a_servers_workers_are_recorded_while_other_children_come_and_go(workload):
+    server = workload(STACKS, "serve")
+    time.sleep(0.05)
+    profile(*DWARF, *server.drive())
+    server.finish()
+    lines = stock("script", "-G", "-F", "pid,ip,sym", "--symbols", "spin").splitlines()
+    assert len({line.split()[0] for line in lines}) == 3
+
+
+@pytest.mark.parametrize("size", ["0", "65529", "8k", ""])
+def test_a_bad_size_of_dump(size):
+    assert "from 1 to 65528" in refusal("record", "--call-graph", f"dwarf,{size}", "--", "true")
