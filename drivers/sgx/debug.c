@@ -9,6 +9,7 @@
 #include <linux/mm.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
+#include <asm/lwfp.h>
 
 #include "encl.h"
 #include "encls.h"
@@ -199,13 +200,9 @@ static void visit_users(struct sgx_encl *encl, void (*fn)(struct mm_struct *mm))
 	}
 }
 
-static void do_nothing(void *unused)
-{
-}
-
 static void interrupt_mm(struct mm_struct *mm)
 {
-	on_each_cpu_mask(mm_cpumask(mm), do_nothing, NULL, true);
+	on_each_cpu_mask(mm_cpumask(mm), arch_lwfp_sync_core, NULL, true);
 }
 
 /* Make every thread leave the enclave once, and so see its code and TCS afresh. */

@@ -1,50 +1,75 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Lightweight flexible probes: the hooks that the rest of the kernel calls.
- * Each costs one test of a pointer in a process that has never been probed.
+ *
+ * A static key keeps them off until the first LWFP event is opened. After that,
+ * each costs one test of a pointer in a process that has never been probed.
  */
 #ifndef _LINUX_LWFP_H
 #define _LINUX_LWFP_H
 
+#include <linux/jump_label.h>
 #include <linux/mm_types.h>
 #include <linux/sched.h>
 #include <uapi/linux/lwfp.h>
 
 #ifdef CONFIG_LWFP_ENCLAVE
-#include <linux/sched/task_stack.h>
 #include <asm/sgx_debug.h>
 #endif
 
+struct lwfp_enclave;
+struct lwfp_mm;
+struct lwfp_task;
 struct perf_event;
 struct perf_sample_data;
 struct pt_regs;
 
-bool __lwfp_trap(struct pt_regs *regs);
-void __lwfp_interrupt(struct pt_regs *regs);
-void __lwfp_resume(struct pt_regs *regs);
-unsigned long __lwfp_user_ip(unsigned long ip);
-void __lwfp_prepare_sample(struct perf_sample_data *data);
+bool __lwfp_trap(struct pt_regs *regs, struct lwfp_mm *lmm);
+void __lwfp_interrupt(struct lwfp_mm *lmm, struct pt_regs *regs);
+void __lwfp_resume(struct lwfp_mm *lmm, struct pt_regs *regs);
+void __lwfp_kill(struct task_struct *task);
+unsigned long __lwfp_user_ip(struct lwfp_mm *lmm, unsigned long ip);
+void __lwfp_prepare_sample(struct perf_sample_data *data, struct perf_event *event);
 
-void __lwfp_mmap(struct vm_area_struct *vma);
-void __lwfp_munmap(struct mm_struct *mm, unsigned long start, unsigned long end);
-void __lwfp_mremap(struct vm_area_struct *vma, unsigned long from,
+void __lwfp_mmap(struct lwfp_mm *lmm, struct vm_area_struct *vma);
+void __lwfp_munmap(struct lwfp_mm *lmm, unsigned long start, unsigned long end);
+void __lwfp_mremap(struct lwfp_mm *lmm, struct vm_area_struct *vma, unsigned long from,
 		   unsigned long to, unsigned long len);
-int __lwfp_dup_mmap(struct mm_struct *oldmm, struct mm_struct *mm);
-void __lwfp_exec_mmap(struct mm_struct *oldmm, struct mm_struct *mm);
-void __lwfp_exit_mmap(struct mm_struct *mm);
-bool __lwfp_has_site(struct mm_struct *mm, unsigned long addr);
-bool __lwfp_came_after_trap(struct mm_struct *mm, unsigned long addr);
-bool __lwfp_write_clashes(struct mm_struct *mm, unsigned long addr,
-			  const void *buf, int len, unsigned int gup_flags);
 
-void __lwfp_fork(struct task_struct *child);
+bool __lwfp_uprobe_write(struct lwfp_mm *lmm, unsigned long addr, bool is_register);
+bool __lwfp_came_after_trap(struct lwfp_mm *lmm, unsigned long addr);
+bool __lwfp_write_clashes(struct lwfp_mm *lmm, unsigned long addr, const void *buf, int len,
+			  unsigned int gup_flags);
+
+int __lwfp_dup_mmap(struct lwfp_mm *parent, struct mm_struct *mm);
+void __lwfp_fork(struct lwfp_mm *parent, struct task_struct *child);
+void __lwfp_exec_mmap(struct lwfp_mm *old, struct mm_struct *mm);
 void __lwfp_execve(bool secure);
-void __lwfp_exit(void);
-void __lwfp_free_task(struct task_struct *task);
+void __lwfp_exit(struct lwfp_mm *lmm);
+void __lwfp_exit_mmap(struct lwfp_mm *lmm);
+void __lwfp_free_task(struct lwfp_task *task);
 
 long lwfp_ioctl(struct perf_event *event, unsigned int cmd, unsigned long arg);
 
 #ifdef CONFIG_LWFP
+DECLARE_STATIC_KEY_FALSE(lwfp_in_use);
+
+static __always_inline bool lwfp_active(void)
+{
+	return static_branch_unlikely(&lwfp_in_use);
+}
+
+/* LWFP's state for @mm, which may be NULL. Once there, it stays while @mm has users. */
+static __always_inline struct lwfp_mm *lwfp_mm_of(struct mm_struct *mm)
+{
+	return lwfp_active() && mm ? READ_ONCE(mm->lwfp) : NULL;
+}
+
+static __always_inline struct lwfp_task *lwfp_task_of(struct task_struct *task)
+{
+	return lwfp_active() ? READ_ONCE(task->lwfp) : NULL;
+}
+
 static inline void lwfp_init_mm(struct mm_struct *mm)
 {
 	mm->lwfp = NULL;
@@ -55,20 +80,24 @@ static inline void lwfp_init_task(struct task_struct *task)
 	task->lwfp = NULL;
 }
 
-static inline bool lwfp_in_mm(struct mm_struct *mm)
+/*
+ * A breakpoint trap from user mode, with interrupts off ever since it was taken.
+ * Returns true if it was ours. May enable interrupts for a while. This path is hot
+ * only in a probed process, so it does without the static key.
+ */
+static inline bool lwfp_trap(struct pt_regs *regs)
 {
-	return unlikely(mm && READ_ONCE(mm->lwfp));
-}
+	struct lwfp_mm *lmm = READ_ONCE(current->mm->lwfp);
 
-static inline bool lwfp_in_task(struct task_struct *task)
-{
-	return unlikely(READ_ONCE(task->lwfp));
+	return lmm && __lwfp_trap(regs, lmm);
 }
 #else
+static __always_inline bool lwfp_active(void) { return false; }
+static __always_inline struct lwfp_mm *lwfp_mm_of(struct mm_struct *mm) { return NULL; }
+static __always_inline struct lwfp_task *lwfp_task_of(struct task_struct *task) { return NULL; }
 static inline void lwfp_init_mm(struct mm_struct *mm) { }
 static inline void lwfp_init_task(struct task_struct *task) { }
-static __always_inline bool lwfp_in_mm(struct mm_struct *mm) { return false; }
-static __always_inline bool lwfp_in_task(struct task_struct *task) { return false; }
+static inline bool lwfp_trap(struct pt_regs *regs) { return false; }
 #endif
 
 static inline bool lwfp_is_ioctl(unsigned int cmd)
@@ -77,83 +106,83 @@ static inline bool lwfp_is_ioctl(unsigned int cmd)
 	       _IOC_NR(cmd) >= LWFP_IOC_BASE;
 }
 
-/*
- * A breakpoint trap from user mode, with interrupts off ever since it was
- * taken. Returns true if it was ours. May enable interrupts for a while.
- */
-static inline bool lwfp_trap(struct pt_regs *regs)
-{
-	return lwfp_in_mm(current->mm) && __lwfp_trap(regs);
-}
-
 /* @regs are about to be shown to a signal handler, a debugger or seccomp. */
 static inline void lwfp_interrupt(struct pt_regs *regs)
 {
-	if (lwfp_in_mm(current->mm))
-		__lwfp_interrupt(regs);
+	struct lwfp_mm *lmm = lwfp_mm_of(current->mm);
+
+	if (lmm)
+		__lwfp_interrupt(lmm, regs);
 }
 
 /* Signal handling is over, and the thread goes on from @regs. */
 static inline void lwfp_resume(struct pt_regs *regs)
 {
-	if (lwfp_in_task(current))
-		__lwfp_resume(regs);
+	struct lwfp_mm *lmm = lwfp_mm_of(current->mm);
+
+	if (lmm)
+		__lwfp_resume(lmm, regs);
 }
 
-/* The program's own address for @ip, which may be in a copy. Safe in an NMI. */
+/* SIGKILL for a process that is exiting already. The caller holds its siglock. */
+static inline void lwfp_kill(struct task_struct *task)
+{
+	if (lwfp_active())
+		__lwfp_kill(task);
+}
+
+/* The program's own address for @ip, which may be in a slot. Safe in an NMI. */
 static inline unsigned long lwfp_user_ip(unsigned long ip)
 {
-	return lwfp_in_mm(current->mm) ? __lwfp_user_ip(ip) : ip;
+	struct lwfp_mm *lmm = lwfp_mm_of(current->mm);
+
+	return lmm ? __lwfp_user_ip(lmm, ip) : ip;
 }
 
-static inline void lwfp_prepare_sample(struct perf_sample_data *data)
+/* A sample of any event has its ip and its callchain. Safe in an NMI. */
+static inline void lwfp_prepare_sample(struct perf_sample_data *data, struct perf_event *event)
 {
-	if (lwfp_in_mm(current->mm))
-		__lwfp_prepare_sample(data);
+	if (lwfp_mm_of(current->mm) || lwfp_task_of(current))
+		__lwfp_prepare_sample(data, event);
 }
 
+/* @vma is new, or has grown, or has new protections. */
 static inline void lwfp_mmap(struct vm_area_struct *vma)
 {
-	if (lwfp_in_mm(vma->vm_mm))
-		__lwfp_mmap(vma);
+	struct lwfp_mm *lmm = lwfp_mm_of(vma->vm_mm);
+
+	if (lmm)
+		__lwfp_mmap(lmm, vma);
 }
 
-static inline void lwfp_munmap(struct mm_struct *mm, unsigned long start,
-			       unsigned long end)
+static inline void lwfp_munmap(struct mm_struct *mm, unsigned long start, unsigned long end)
 {
-	if (lwfp_in_mm(mm))
-		__lwfp_munmap(mm, start, end);
+	struct lwfp_mm *lmm = lwfp_mm_of(mm);
+
+	if (lmm)
+		__lwfp_munmap(lmm, start, end);
 }
 
 /* The pages of @len bytes at @from are now at @to, in @vma. */
-static inline void lwfp_mremap(struct vm_area_struct *vma, unsigned long from,
-			       unsigned long to, unsigned long len)
+static inline void lwfp_mremap(struct vm_area_struct *vma, unsigned long from, unsigned long to,
+			       unsigned long len)
 {
-	if (lwfp_in_mm(vma->vm_mm))
-		__lwfp_mremap(vma, from, to, len);
+	struct lwfp_mm *lmm = lwfp_mm_of(vma->vm_mm);
+
+	if (lmm)
+		__lwfp_mremap(lmm, vma, from, to, len);
 }
 
-static inline int lwfp_dup_mmap(struct mm_struct *oldmm, struct mm_struct *mm)
+/*
+ * Uprobes is about to plant its breakpoint at @addr, which retires any site there,
+ * or to remove it. Returns false if the one that it would remove is ours. The caller
+ * holds mmap_lock for writing.
+ */
+static inline bool lwfp_uprobe_write(struct mm_struct *mm, unsigned long addr, bool is_register)
 {
-	return lwfp_in_mm(oldmm) ? __lwfp_dup_mmap(oldmm, mm) : 0;
-}
+	struct lwfp_mm *lmm = lwfp_mm_of(mm);
 
-static inline void lwfp_exec_mmap(struct mm_struct *oldmm, struct mm_struct *mm)
-{
-	if (lwfp_in_mm(oldmm))
-		__lwfp_exec_mmap(oldmm, mm);
-}
-
-static inline void lwfp_exit_mmap(struct mm_struct *mm)
-{
-	if (lwfp_in_mm(mm))
-		__lwfp_exit_mmap(mm);
-}
-
-/* The caller holds mmap_lock. */
-static inline bool lwfp_has_site(struct mm_struct *mm, unsigned long addr)
-{
-	return lwfp_in_mm(mm) && __lwfp_has_site(mm, addr);
+	return !lmm || __lwfp_uprobe_write(lmm, addr, is_register);
 }
 
 /*
@@ -162,48 +191,82 @@ static inline bool lwfp_has_site(struct mm_struct *mm, unsigned long addr)
  */
 static inline bool lwfp_came_after_trap(struct mm_struct *mm, unsigned long addr)
 {
-	return lwfp_in_mm(mm) && __lwfp_came_after_trap(mm, addr);
+	struct lwfp_mm *lmm = lwfp_mm_of(mm);
+
+	return lmm && __lwfp_came_after_trap(lmm, addr);
 }
 
 /* Is this a debugger putting its breakpoint on ours? The caller holds mmap_lock. */
-static inline bool lwfp_write_clashes(struct mm_struct *mm, unsigned long addr,
-				      const void *buf, int len, unsigned int gup_flags)
+static inline bool lwfp_write_clashes(struct mm_struct *mm, unsigned long addr, const void *buf,
+				      int len, unsigned int gup_flags)
 {
-	return lwfp_in_mm(mm) && __lwfp_write_clashes(mm, addr, buf, len, gup_flags);
+	struct lwfp_mm *lmm = lwfp_mm_of(mm);
+
+	return lmm && __lwfp_write_clashes(lmm, addr, buf, len, gup_flags);
 }
 
+static inline int lwfp_dup_mmap(struct mm_struct *oldmm, struct mm_struct *mm)
+{
+	struct lwfp_mm *parent = lwfp_mm_of(oldmm);
+
+	return parent ? __lwfp_dup_mmap(parent, mm) : 0;
+}
+
+/* The current task has made @child, which has yet to run. */
 static inline void lwfp_fork(struct task_struct *child)
 {
-	if (lwfp_in_mm(child->mm))
-		__lwfp_fork(child);
+	struct lwfp_mm *parent = lwfp_mm_of(current->mm);
+
+	if (parent)
+		__lwfp_fork(parent, child);
+}
+
+static inline void lwfp_exec_mmap(struct mm_struct *oldmm, struct mm_struct *mm)
+{
+	struct lwfp_mm *old = lwfp_mm_of(oldmm);
+
+	if (old)
+		__lwfp_exec_mmap(old, mm);
 }
 
 /* The new program is loaded. It is @secure if it has gained privileges. */
 static inline void lwfp_execve(bool secure)
 {
-	if (lwfp_in_mm(current->mm) || lwfp_in_task(current))
+	if (lwfp_active())
 		__lwfp_execve(secure);
 }
 
 /* The last thread of a process is exiting. */
 static inline void lwfp_exit(void)
 {
-	if (lwfp_in_mm(current->mm))
-		__lwfp_exit();
+	struct lwfp_mm *lmm = lwfp_mm_of(current->mm);
+
+	if (lmm)
+		__lwfp_exit(lmm);
 }
 
-static inline void lwfp_free_task(struct task_struct *task)
+static inline void lwfp_exit_mmap(struct mm_struct *mm)
 {
-	if (lwfp_in_task(task))
+	struct lwfp_mm *lmm = lwfp_mm_of(mm);
+
+	if (lmm)
+		__lwfp_exit_mmap(lmm);
+}
+
+static inline void lwfp_free_task(struct task_struct *owner)
+{
+	struct lwfp_task *task = lwfp_task_of(owner);
+
+	if (task)
 		__lwfp_free_task(task);
 }
 
-struct lwfp_enclave;
-
 #ifdef CONFIG_LWFP_ENCLAVE
+/* On while an event counts asynchronous exits. */
+DECLARE_STATIC_KEY_FALSE(lwfp_counts_aex);
+
 bool __lwfp_enclave_trap(struct pt_regs *regs, int trapnr);
 void __lwfp_enclave_exit(struct pt_regs *regs);
-void __lwfp_enclave_sampled(struct perf_event *event);
 
 /* The SGX driver's hooks */
 void lwfp_enclave_initialized(unsigned long base, unsigned long size);
@@ -219,21 +282,15 @@ static inline bool lwfp_at_enclave_exit(struct pt_regs *regs)
 /* As lwfp_trap(), for the #BP or #UD of a breakpoint in an enclave. */
 static inline bool lwfp_enclave_trap(struct pt_regs *regs, int trapnr)
 {
-	return sgx_looks_like_aex(regs) && user_mode(regs) && __lwfp_enclave_trap(regs, trapnr);
+	return lwfp_active() && sgx_looks_like_aex(regs) && user_mode(regs) &&
+	       __lwfp_enclave_trap(regs, trapnr);
 }
 
 /* An interrupt or an exception from user mode, with interrupts off. */
 static __always_inline void lwfp_irqentry(struct pt_regs *regs)
 {
-	if (sgx_looks_like_aex(regs))
+	if (static_branch_unlikely(&lwfp_counts_aex) && sgx_looks_like_aex(regs))
 		__lwfp_enclave_exit(regs);
-}
-
-/* A sample of @event is being taken, in any context. */
-static inline void lwfp_enclave_sampled(struct perf_event *event)
-{
-	if (lwfp_in_task(current) && sgx_looks_like_aex(task_pt_regs(current)))
-		__lwfp_enclave_sampled(event);
 }
 #else
 static inline void lwfp_enclave_initialized(unsigned long base, unsigned long size) { }
@@ -243,7 +300,6 @@ static inline void lwfp_count_eviction(struct mm_struct *mm) { }
 static inline bool lwfp_at_enclave_exit(struct pt_regs *regs) { return false; }
 static inline bool lwfp_enclave_trap(struct pt_regs *regs, int trapnr) { return false; }
 static __always_inline void lwfp_irqentry(struct pt_regs *regs) { }
-static inline void lwfp_enclave_sampled(struct perf_event *event) { }
 #endif
 
 #endif /* _LINUX_LWFP_H */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Copies of displaced instructions. A slot holds the instruction and a jump
+ * Running displaced instructions out of line. A slot holds one and a jump
  * through slot->next, which needs no register and no stack, so the red zone and
  * a shadow stack are left alone.
  */
@@ -10,6 +10,7 @@
 #include <linux/sizes.h>
 #include <asm/debugreg.h>
 #include <asm/lwfp.h>
+#include <asm/sync_core.h>
 
 /* What a 32-bit displacement spans, less room for the instruction's length. */
 #define DISP32_REACH	(SZ_2G - PAGE_SIZE)
@@ -25,7 +26,7 @@ static bool must_stay_near(const struct lwfp_insn *insn)
 	return insn->disp_at && !(insn->rm.in_memory && insn->rm.addr32);
 }
 
-/* Narrow [@low, @high) to where a copy of @insn, now at @addr, can be. */
+/* Narrow [@low, @high) to where the slot of @insn, now at @addr, can be. */
 void arch_lwfp_slot_reach(const struct lwfp_insn *insn, unsigned long addr,
 			  unsigned long *low, unsigned long *high)
 {
@@ -88,4 +89,13 @@ void arch_lwfp_report_step(struct pt_regs *regs)
 {
 	current->thread.virtual_dr6 = DR_STEP;
 	send_sigtrap(regs, 0, TRAP_TRACE);
+}
+
+/*
+ * Run by an IPI after code has been patched. The return from the interrupt cannot be
+ * relied on to serialize, since FRED's ERETU does not.
+ */
+void arch_lwfp_sync_core(void *unused)
+{
+	sync_core();
 }

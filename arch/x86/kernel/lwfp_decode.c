@@ -4,7 +4,7 @@
  *
  * Relative branches and calls depend on their own address, so they are always
  * emulated. So are the instructions that most functions start with, which saves
- * their sites a copy. Anything else runs from a copy, on the CPU itself.
+ * their sites a slot. Anything else runs in a slot, on the CPU itself.
  */
 #include <linux/errno.h>
 #include <linux/string.h>
@@ -120,7 +120,7 @@ static bool is_legacy_only(const struct insn *insn)
 
 /*
  * The decoder takes an opcode that it does not know to have no operands, and a
- * prefix after REX for an opcode. The CPU may know better, and run on past a copy.
+ * prefix after REX for an opcode. The CPU may see a longer one, and overrun a slot.
  */
 static bool has_doubtful_length(struct insn *insn)
 {
@@ -263,4 +263,72 @@ void arch_lwfp_decode_marker(struct lwfp_insn *out)
 		.len = 1,
 		.action = LWFP_EMULATE_NOP,
 	};
+}
+
+static bool ends_flow(const struct insn *insn)
+{
+	if (insn->vex_prefix.nbytes)
+		return false;
+	switch (insn->opcode.bytes[0]) {
+	case 0xc2 ... 0xc3:	/* ret */
+	case 0xe9:		/* jmp */
+	case 0xeb:
+		return true;
+	case 0xff:
+		return X86_MODRM_REG(insn->modrm.bytes[0]) == 4;
+	}
+	return false;
+}
+
+/* A bit for each byte of a displacement from %rip, which moving the code changes. */
+static unsigned int relocated_bytes(struct insn *insn)
+{
+	const u8 *opcode = insn->opcode.bytes;
+
+	if (insn_rip_relative(insn))
+		return 0xf << insn_offset_displacement(insn);
+	if (!insn->vex_prefix.nbytes && (opcode[0] == 0xe8 || opcode[0] == 0xe9 ||
+					 (opcode[0] == 0x0f && (opcode[1] & 0xf0) == 0x80)))
+		return 0xf << insn_offset_immediate(insn);
+	return 0;
+}
+
+/**
+ * arch_lwfp_match() - compare code that starts with a breakpoint with a probe's
+ * @original:	LWFP_MAX_INSN bytes from the probe on, without any breakpoint
+ * @copy:	as many from the unknown breakpoint on
+ * @match:	the result
+ *
+ * Return: false if @copy is not the same code. It may have further breakpoints.
+ */
+bool arch_lwfp_match(const u8 *original, const u8 *copy, struct lwfp_match *match)
+{
+	struct insn insn;
+
+	*match = (struct lwfp_match){};
+	for (int at = 0; at < LWFP_MAX_INSN && !match->ends; at += insn.length) {
+		unsigned int skipped;
+
+		/* Filler says nothing, and neither does an instruction that is cut off. */
+		if ((at && (!original[at] || original[at] == LWFP_BREAKPOINT)) ||
+		    insn_decode(&insn, original + at, LWFP_MAX_INSN - at, INSN_MODE_64) < 0)
+			break;
+
+		skipped = relocated_bytes(&insn);
+		if (copy[at] == LWFP_BREAKPOINT) {
+			match->breakpoints |= BIT(at);
+			skipped |= 1;
+		}
+		for (int i = 0; i < insn.length; i++) {
+			if (skipped & BIT(i))
+				continue;
+			if (copy[at + i] != original[at + i])
+				return false;
+			match->bytes++;
+		}
+		if (!at)
+			match->first_len = insn.length;
+		match->ends = ends_flow(&insn);
+	}
+	return match->breakpoints & 1;
 }

@@ -3,7 +3,7 @@
  * Emulate the branches that lwfp_decode.c picks out; the rest is in asm/lwfp.h.
  *
  * Nothing here raises a signal. An instruction that would fault is left undone,
- * and is then run from a copy, so that the fault is the CPU's own.
+ * and is then run in a slot, so that the fault is the CPU's own.
  */
 #include <linux/sched.h>
 #include <asm/fpu/api.h>

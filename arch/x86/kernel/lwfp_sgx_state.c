@@ -95,6 +95,18 @@ bool lwfp_sgx_exited_at_breakpoint(struct lwfp_sgx_cpu *cpu)
 	       SGX_EXITINFO(SGX_EXIT_SOFTWARE, X86_TRAP_BP);
 }
 
+/*
+ * Make our breakpoint's exit look like an interrupt's. A runtime that enters the
+ * enclave for a signal would take a valid EXITINFO for a crash. The rest of its word
+ * is kept, since that holds AEXNOTIFY.
+ */
+void lwfp_sgx_hide_exit(struct lwfp_sgx_cpu *cpu)
+{
+	const u32 exitinfo = 0;
+
+	write_ssa(cpu, gpr_addr(cpu, SGX_GPR_EXITINFO), &exitinfo, sizeof(exitinfo));
+}
+
 /* Is ENCLU the host's next instruction? */
 bool lwfp_sgx_is_resuming(struct pt_regs *host)
 {

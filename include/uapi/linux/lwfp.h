@@ -100,7 +100,7 @@ enum lwfp_cmp {
  * EADDRINUSE	the instruction overlaps that of a site at another address
  * EEXIST	the set has this site already
  * EMLINK	LWFP_MAX_SETS_AT_ADDR other sets have it
- * ERANGE	no address within the instruction's reach is free for its copy
+ * ERANGE	no address within the instruction's reach is free for its slot
  * ENOSPC	the user has kernel.lwfp_max_sites sites already
  * ENOENT	on removal: the set has no such site
  */
@@ -158,7 +158,7 @@ struct lwfp_sites {
  * @unmapped:	sites that ended with their mapping, at munmap but not at exec
  *		or exit
  * @failed:	sites retired, or left out of a child, for want of memory,
- *		address space or quota
+ *		address space or quota; and marks that were lost
  * @unreadable:	hits that were not counted, because a condition of their site's
  *		program needed memory that could not be read
  * @dropped:	hits that were not counted, because a BPF program returned zero

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What LWFP needs of an architecture: decoding, emulation and copies. */
+/* What LWFP needs of an architecture: decoding, emulation and slots. */
 #ifndef _ASM_X86_LWFP_H
 #define _ASM_X86_LWFP_H
 
@@ -24,8 +24,8 @@ struct mm_struct;
 
 /* How a displaced instruction is carried out. */
 enum lwfp_action {
-	LWFP_RUN_COPY,
-	LWFP_RUN_SYSCALL,	/* from a copy too, which then corrects %rcx */
+	LWFP_RUN_IN_SLOT,
+	LWFP_RUN_SYSCALL,	/* in a slot too, which then corrects %rcx */
 	LWFP_EMULATE_NOP,
 	LWFP_EMULATE_PUSH,
 	LWFP_EMULATE_MOV32,
@@ -73,7 +73,7 @@ struct lwfp_insn {
 	u8 opcode_end;
 };
 
-/* A copy that the program runs, and what is needed to trace it back. */
+/* A displaced instruction as the program runs it, and where it came from. */
 struct lwfp_slot {
 	u8 code[22];
 	u8 is_syscall;
@@ -81,8 +81,24 @@ struct lwfp_slot {
 	u64 next;
 };
 
+/**
+ * struct lwfp_match - how far some code is a copy of other code
+ * @bytes:	those after the first that are the same, up to the first return or
+ *		jump, leaving out displacements that a copy may have relocated
+ * @breakpoints: a bit for each instruction that starts with one in the copy
+ * @first_len:	the length of the first instruction
+ * @ends:	that return or jump was reached
+ */
+struct lwfp_match {
+	int bytes;
+	u16 breakpoints;
+	u8 first_len;
+	bool ends;
+};
+
 int arch_lwfp_decode(struct lwfp_insn *insn, const u8 *code, int avail);
 void arch_lwfp_decode_marker(struct lwfp_insn *insn);
+bool arch_lwfp_match(const u8 *original, const u8 *copy, struct lwfp_match *match);
 bool lwfp_emulate_branch(const struct lwfp_insn *insn, struct pt_regs *regs, bool may_sleep);
 
 bool arch_lwfp_supports(struct mm_struct *mm);
@@ -92,6 +108,7 @@ void arch_lwfp_fill_slot(struct lwfp_slot *slot, unsigned long slot_addr,
 			 const struct lwfp_insn *insn, unsigned long addr);
 bool arch_lwfp_leave_slot(const struct lwfp_slot *slot, struct pt_regs *regs);
 void arch_lwfp_report_step(struct pt_regs *regs);
+void arch_lwfp_sync_core(void *unused);
 
 u64 arch_lwfp_vector_reg(unsigned int nr);
 u64 arch_lwfp_segment_base(unsigned int nr);
@@ -107,7 +124,7 @@ static inline bool arch_lwfp_is_branch(const struct lwfp_insn *insn)
 	return insn->action >= LWFP_EMULATE_JMP;
 }
 
-/* A copy of such an instruction leaves its own address on the stack. */
+/* In a slot, such an instruction would push the slot's address. */
 static inline bool arch_lwfp_is_call(const struct lwfp_insn *insn)
 {
 	return insn->action >= LWFP_EMULATE_CALL;

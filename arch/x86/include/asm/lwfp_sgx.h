@@ -41,6 +41,7 @@ int lwfp_sgx_load_all(struct lwfp_sgx_cpu *cpu);
 u64 lwfp_sgx_vector_reg(struct lwfp_sgx_cpu *cpu, unsigned int nr);
 u64 lwfp_sgx_segment_base(struct lwfp_sgx_cpu *cpu, unsigned int nr);
 bool lwfp_sgx_exited_at_breakpoint(struct lwfp_sgx_cpu *cpu);
+void lwfp_sgx_hide_exit(struct lwfp_sgx_cpu *cpu);
 bool lwfp_sgx_is_resuming(struct pt_regs *host);
 void lwfp_sgx_raise_fault(struct lwfp_sgx_cpu *cpu, struct pt_regs *host);
 
