@@ -24,5 +24,6 @@ void bench_memory(void);
 void bench_bystander(void);
 void bench_arming(void);
 void bench_threads(void);
+void bench_fork(void);
 
 #endif /* BENCH_H */

@@ -32,7 +32,7 @@ static const struct row rows[] = {
 	{ "LWFP on push", LWFP, PUSH },
 	{ "LWFP on mov", LWFP, MOV },
 	{ "LWFP on mov from memory", LWFP, LOAD },
-	{ "LWFP on imul (a copy)", LWFP, COPIED },
+	{ "LWFP on imul (a slot)", LWFP, COPIED },
 	{ "LWFP on call", LWFP, CALL },
 	{ "LWFP on nop, with a filter", LWFP_FILTERED, NOP },
 	{ "LWFP marker", LWFP, MARKER },

@@ -20,6 +20,7 @@ static const struct section {
 	{ "sites", bench_many_sites },
 	{ "threads", bench_threads },
 	{ "arming", bench_arming },
+	{ "fork", bench_fork },
 };
 
 static FILE *summary;

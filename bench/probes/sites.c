@@ -13,7 +13,7 @@ static const struct kind {
 	struct snippet (*function)(void);
 } kinds[] = {
 	{ "emulated", emulated_triple },
-	{ "run from a copy", copied_triple },
+	{ "run in a slot", copied_triple },
 };
 
 /* Functions of uneven size, as a compiler would lay them out. */

@@ -32,6 +32,7 @@ TEST(layout_is_frozen)
 	EXPECT_EQ(20, offsetof(struct lwfp_site, status));
 	EXPECT_EQ(32, sizeof(struct lwfp_sites));
 	EXPECT_EQ(40, offsetof(struct lwfp_info, failed));
+	EXPECT_EQ(LWFP_INFO_SIZE_VER0, offsetof(struct lwfp_info, yielded));
 	EXPECT_EQ(16, sizeof(struct lwfp_filter_insn));
 	EXPECT_EQ(24, sizeof(struct lwfp_filter));
 	EXPECT_EQ(32, sizeof(struct lwfp_read));
@@ -502,6 +503,22 @@ TEST(read_shows_what_replaced_a_breakpoint)
 	*code = 0xc3;
 	EXPECT_EQ(1, read_original(set, 0, code, &seen, 1));
 	EXPECT_EQ(0xc3, seen);
+}
+
+TEST(read_leaves_pages_shared)
+{
+	const long pages = 256;
+	__u8 *data = memset(map_pages(pages, PROT_READ | PROT_WRITE), 1, pages * PAGE);
+	__u8 *buffer = map_shared(pages * PAGE);
+	struct child child;
+	long before;
+
+	if (start_child(&child))
+		_exit(0);
+	before = sum_of(read_text("/proc/%d/smaps_rollup", child.pid), "Private_Dirty:");
+	ASSERT_EQ(pages * PAGE, read_original(open_set(0), child.pid, data, buffer, pages * PAGE));
+	EXPECT_GT(before + pages * PAGE / 1024 / 4,
+		  sum_of(read_text("/proc/%d/smaps_rollup", child.pid), "Private_Dirty:"));
 }
 
 TEST_HARNESS_MAIN

@@ -218,15 +218,42 @@ TEST_F(uprobes, a_site_on_a_uprobe)
 	EXPECT_EQ(10, hits(uprobe));
 }
 
-TEST_F(uprobes, a_uprobe_on_a_site)
+TEST_F(uprobes, a_uprobe_retires_a_site)
+{
+	struct lwfp_info first_version = { .size = LWFP_INFO_SIZE_VER0, .yielded = 77 };
+	int set = with_site(probe(self->code), 0, self->code + 3), uprobe = UPROBE(0);
+
+	call_triple(self->code, 10);
+	EXPECT_EQ(10, hits(uprobe));
+	EXPECT_EQ(10, hits(set));
+	EXPECT_EQ(1, set_info(set).live);
+	EXPECT_EQ(1, set_info(set).yielded);
+	EXPECT_EQ(0, set_info(set).overwritten);
+	ASSERT_EQ(0, request(set, LWFP_IOC_INFO, &first_version));
+	EXPECT_EQ(1, first_version.overwritten);
+	EXPECT_EQ(77, first_version.yielded);
+
+	close(set);
+	call_triple(self->code, 1);
+	EXPECT_EQ(11, hits(uprobe));
+	close(uprobe);
+	EXPECT_EQ(NULL, memchr(self->code, INT3, PAGE));
+}
+
+TEST_F(uprobes, a_uprobe_for_another_process_leaves_a_site)
 {
 	int set = probe(self->code);
+	struct child child;
 
-	EXPECT_EQ(-EBUSY, UPROBE(0));
+	if (start_child(&child)) {
+		int uprobe = UPROBE(0);
+
+		call_triple(self->code, 3);
+		_exit(hits(uprobe));
+	}
+	EXPECT_EQ(W_EXITCODE(3, 0), finish(&child));
 	call_triple(self->code, 10);
 	EXPECT_EQ(10, hits(set));
-	close(set);
-	EXPECT_NE(INT3, *self->code);
 }
 
 #define NOP_UPROBES	8

@@ -162,6 +162,8 @@ TEST_F(user, a_descriptor_lends_no_rights)
 
 TEST_F(user, a_process_that_stops_being_ours)
 {
+	const struct lwfp_filter_insn guess[] = { REG(DI) };
+	struct lwfp_bpf bpf = { .size = sizeof(bpf), .prog_fd = -1 };
 	struct child child;
 	int set;
 
@@ -172,10 +174,25 @@ TEST_F(user, a_process_that_stops_being_ours)
 		_exit(*fixed_triple == INT3);
 	}
 	set = probe_in(fixed_triple, child.pid);
+	EXPECT_EQ(0, set_filter(set, guess, 1));
 	run_to_pause(&child);
 	expect_refusal(_metadata, set, child.pid);
+	EXPECT_EQ(-EACCES, set_filter(set, guess, 1));
+	EXPECT_EQ(-EACCES, request(set, LWFP_IOC_ATTACH_BPF, &bpf));
 	close(set);
 	EXPECT_EQ(0, finish(&child));
+}
+
+/* The watch is told of the exec that it did not follow, and of nothing else. */
+static void expect_unfollowed(struct __test_metadata *_metadata, int watch, pid_t pid)
+{
+	struct lwfp_notice notice;
+
+	ASSERT_EQ(0, fcntl(watch, F_SETFL, O_NONBLOCK));
+	ASSERT_EQ(sizeof(notice), read(watch, &notice, sizeof(notice)));
+	EXPECT_EQ(LWFP_NOTICE_LOST, notice.type);
+	EXPECT_EQ(pid, notice.pid);
+	EXPECT_EQ(-EAGAIN, or_errno(read(watch, &notice, sizeof(notice))));
 }
 
 static void expect_nothing_of_set_uid_exec(struct __test_metadata *_metadata)
@@ -199,6 +216,7 @@ static void expect_nothing_of_set_uid_exec(struct __test_metadata *_metadata)
 	ASSERT_LE(0, watch);
 	EXPECT_EQ(0, finish(&child));
 	EXPECT_EQ(0, hits(event));
+	expect_unfollowed(_metadata, watch, child.pid);
 }
 
 TEST_F(user, a_set_uid_exec)
@@ -211,6 +229,24 @@ TEST_F(user, a_set_uid_exec_that_stays_dumpable)
 {
 	write_number(sysctls[SUID_DUMPABLE], 1);
 	expect_nothing_of_set_uid_exec(_metadata);
+}
+
+TEST_F(user, an_exec_that_a_security_module_closes)
+{
+	int yama = open(sysctls[YAMA], O_WRONLY), event, watch;
+	struct child root, child;
+
+	if (start_child(&root))
+		_exit(write(yama, "2", 1) != 1);
+	become(USER, 0);
+	if (start_child(&child))
+		run_again(THIS_PROGRAM);
+	event = open_at(fixed_triple, child.pid, .disabled = 1, .enable_on_exec = 1);
+	watch = open_watch(open_set(0), child.pid, 1 << LWFP_NOTICE_EXEC, 0, 1);
+	ASSERT_EQ(0, finish(&root));
+	EXPECT_EQ(0, finish(&child));
+	EXPECT_EQ(0, hits(event));
+	expect_unfollowed(_metadata, watch, child.pid);
 }
 
 static long kernel_symbol(const char *line_end)
@@ -248,6 +284,25 @@ TEST_F(user, a_program_reads_only_what_the_target_can)
 	EXPECT_EQ(-EFAULT, add_site(set, 0, (void *)kernel));
 	EXPECT_EQ(-ENXIO, add_described(set, 0, (struct lwfp_site){
 		(long)fixed_triple, .semaphore = kernel }));
+}
+
+TEST_F(user, a_program_obeys_protection_keys)
+{
+	const struct lwfp_filter_insn nonzero[] = { REG(DI), OP(LOAD, 1), OP(REQUIRE) };
+	__u8 *code = CODE("ret"), *secret = memset(map_pages(1, PROT_READ | PROT_WRITE), 1, PAGE);
+	int key = pkey_alloc(0, PKEY_DISABLE_ACCESS), set = open_set(0);
+
+	if (key < 0)
+		SKIP(return, "no protection keys: %s", strerror(errno));
+	ASSERT_EQ(0, pkey_mprotect(secret, PAGE, PROT_READ | PROT_WRITE, key));
+	ASSERT_EQ(0, add_described(set, 0, (struct lwfp_site){
+		(long)code, .program = add_program(set, nonzero, ARRAY_SIZE(nonzero)) }));
+	call(code, (long)secret);
+	EXPECT_EQ(0, hits(set));
+	EXPECT_EQ(1, set_info(set).unreadable);
+	ASSERT_EQ(0, pkey_set(key, 0));
+	call(code, (long)secret);
+	EXPECT_EQ(1, hits(set));
 }
 
 TEST_F(user, yama)
@@ -329,6 +384,24 @@ TEST_F(user, every_end_of_a_site_gives_its_quota_back)
 	ASSERT_EQ(0, add_site(set, 0, code));
 	ASSERT_EQ(0, munmap(code, PAGE));
 	EXPECT_EQ(0, add_site(set, 0, fixed_triple));
+}
+
+/* perf opens one for each CPU, and a hit would have to visit a set for each. */
+TEST_F(user, events_that_wait_for_one_exec_share_a_site)
+{
+	struct child child;
+	int events[4];
+
+	write_number(sysctls[MAX_SITES], 1);
+	become(USER, 0);
+	if (start_child(&child))
+		run_again(THIS_PROGRAM);
+	for (int i = 0; i < ARRAY_SIZE(events); i++)
+		events[i] = open_at(fixed_triple, child.pid, .disabled = 1, .enable_on_exec = 1);
+	close(events[0]);
+	EXPECT_EQ(0, finish(&child));
+	for (int i = 1; i < ARRAY_SIZE(events); i++)
+		EXPECT_EQ(AGAIN_CALLS, hits(events[i]));
 }
 
 /* A site stands for 256 bytes, so the one limit bounds the kernel's memory. */

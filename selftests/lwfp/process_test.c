@@ -87,6 +87,41 @@ TEST(fork_without_inherit_is_clean)
 	EXPECT_EQ(3, hits(threads));
 }
 
+static long pins_so_far(void)
+{
+	write_number("/proc/sys/vm/stat_refresh", 1);
+	return sum_of(read_text("/proc/vmstat"), "nr_foll_pin_acquired");
+}
+
+TEST(fork_cleans_a_page_at_a_time)
+{
+	const int pages = 8, stride = 8, nr = pages * PAGE / stride;
+	__u8 *code = map_pages(pages, RWX), *clean = map_pages(pages, RWX);
+	struct child child;
+	long pins;
+
+	for (int i = 0; i < nr; i++)
+		put_code(code + i * stride, copied_triple());
+	memcpy(clean, code, pages * PAGE);
+	ASSERT_EQ(nr, on_sites(open_set(0), LWFP_IOC_ADD, 0, site_array(code, stride, nr), nr));
+	/* One is patched behind its breakpoint, and one overwritten. */
+	code[80 + 3] = 5;
+	clean[80 + 3] = 5;
+	code[800] = 0xc3;
+	clean[800] = 0xc3;
+
+	pins = pins_so_far();
+	if (start_child(&child))
+		_exit(!!memcmp(code, clean, pages * PAGE));
+	EXPECT_EQ(CLEAN, finish(&child));
+	EXPECT_GT(nr / 10, pins_so_far() - pins);
+}
+
+TEST(attaching_to_the_new_children_of_an_unprobed_process)
+{
+	EXPECT_EQ(0, attach_to_new_children(scaled(300)));
+}
+
 TEST(fork_follows_one_set_of_two)
 {
 	__u8 *code = map_triple();
@@ -200,6 +235,26 @@ TEST(enable_on_exec_arms_at_the_exec)
 	EXPECT_EQ(0, count_sites(event, child.pid));
 	EXPECT_EQ(CLEAN, finish(&child));
 	EXPECT_EQ(AGAIN_CALLS, hits(event));
+}
+
+/* With no running time, perf shows "<not counted>". It reads after the task has gone. */
+TEST(an_address_that_cannot_be_armed_at_the_exec_is_not_counted)
+{
+	const __u64 times = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+	struct child child = about_to_exec(0);
+	int event = open_at(PAGE, child.pid, .disabled = 1, .enable_on_exec = 1,
+			    .read_format = times);
+	__u64 values[3];
+
+	ASSERT_EQ(CLEAN, finish(&child));
+	ASSERT_EQ(sizeof(values), read(event, values, sizeof(values)));
+	EXPECT_EQ(0, values[1]);
+	EXPECT_EQ(0, values[2]);
+}
+
+TEST(exec_drops_the_work_that_was_left_for_the_old_program)
+{
+	EXPECT_EQ(0, exec_with_work_pending());
 }
 
 TEST(a_failed_exec_keeps_a_site)

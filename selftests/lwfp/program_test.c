@@ -257,4 +257,89 @@ TEST(a_hold_brings_the_values_and_waits)
 	EXPECT_EQ(1, hits(set));
 }
 
+/* The jump at the end of each of rdi turns goes back to the first instruction. */
+static __u8 *map_loop(int set, int entry_program)
+{
+	__u8 *code = CODE("2: dec rdi; jnz 2b; ret");
+
+	attach(set, code, entry_program);
+	attach(set, code + 3, PROGRAM(set, REG(SP), REG(DI), CONST(0), OP(NE), OP(MUL), OP(MARK),
+				      OP(REQUIRE)));
+	return code;
+}
+
+TEST(marks_tell_a_loop_from_a_call)
+{
+	int set = open_set(0, .inherit = 1);
+	__u8 *code = map_loop(set, PROGRAM(set, REG(SP), OP(UNMARK), OP(LNOT), OP(REQUIRE)));
+	pid_t pid = fork();
+
+	/* Both processes have the same stack pointer. */
+	for (int turns = 1; turns <= 10; turns++)
+		call(code, turns);
+	if (!pid)
+		_exit(0);
+	ASSERT_EQ(0, await_status(pid));
+	EXPECT_EQ(20, hits(set));
+	EXPECT_EQ(0, set_info(set).failed);
+
+	EXPECT_EQ(-E2BIG, PROGRAM(set, REG(SP), OP(MARK), OP(MARK), OP(REQUIRE)));
+	EXPECT_EQ(-EINVAL, PROGRAM(set, REG(SP), OP(UNMARK)));
+}
+
+/* The program runs twice, as its load faults. The second run must still find the mark. */
+TEST(a_mark_is_cleared_once_a_hit)
+{
+	int set = open_set(0);
+	__u8 *code = map_loop(set, PROGRAM(set, REG(SP), OP(UNMARK), OP(LNOT),
+					   CONST((long)map_pages(1, PROT_NONE)), LOAD(1), OP(LAND),
+					   OP(REQUIRE)));
+
+	call(code, 5);
+	EXPECT_EQ(1, set_info(set).unreadable);
+}
+
+#define HEAVY_SETS	500
+#define TICKS_A_HIT	50
+
+/* How often a timer could interrupt one call. */
+static long ticks_in_call(const __u8 *code)
+{
+	long took = -now_ns(), ticks;
+	struct ring ring;
+	int timer;
+
+	call(code, 0);
+	took += now_ns();
+	timer = open_event((struct perf_event_attr){
+		PERF_TYPE_SOFTWARE, .sample_period = took / TICKS_A_HIT, .disabled = 1 }, 0, -1);
+	ring = map_ring(timer, 8);
+	must(!request(timer, PERF_EVENT_IOC_ENABLE, NULL));
+	call(code, 0);
+	must(!request(timer, PERF_EVENT_IOC_DISABLE, NULL));
+	ticks = count_samples(&ring);
+	close(timer);
+	return ticks;
+}
+
+TEST(a_hit_with_many_programs_can_be_interrupted)
+{
+	static char text[LWFP_MAX_HIT_SIZE];
+	int sets[HEAVY_SETS], calls = 0;
+	__u8 *code = CODE("nop; ret");
+	long ticks = 0;
+
+	memset(text, 'x', sizeof(text));
+	for (int i = 0; i < HEAVY_SETS; i++) {
+		sets[i] = open_set(0);
+		attach(sets[i], code, PROGRAM(sets[i], CONST((long)text), OP(EMIT_STRING, 8000)));
+	}
+	/* A busy host makes a call seem longer than it is, and so the timer too slow. */
+	for (; calls < 20 && ticks < TICKS_A_HIT / 5; calls += 2)
+		ticks = ticks_in_call(code);
+	EXPECT_LE(TICKS_A_HIT / 5, ticks);
+	for (int i = 0; i < HEAVY_SETS; i++)
+		ASSERT_EQ(calls, hits(sets[i]));
+}
+
 TEST_HARNESS_MAIN

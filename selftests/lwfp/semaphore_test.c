@@ -125,4 +125,18 @@ TEST(it_waits_for_its_files_data)
 	EXPECT_EQ(0, *semaphore);
 }
 
+TEST(a_read_only_page_is_never_written)
+{
+	_Atomic __u16 *semaphore = new_semaphore();
+	int set = open_set(0);
+
+	ASSERT_EQ(0, raise_in(set, 0, map_triple(), semaphore));
+	ASSERT_EQ(0, mprotect((void *)semaphore, PAGE, PROT_READ));
+	EXPECT_EQ(-ENXIO, raise_in(set, 0, map_triple(), semaphore));
+	close(set);
+	EXPECT_EQ(1, *semaphore);
+	ASSERT_EQ(0, mprotect((void *)semaphore, PAGE, PROT_READ | PROT_WRITE));
+	EXPECT_EQ(0, *semaphore);
+}
+
 TEST_HARNESS_MAIN

@@ -387,6 +387,34 @@ TEST(syscall_user_dispatch_sees_the_original_address)
 	EXPECT_EQ(1, hits(set));
 }
 
+#define X32_RT_SIGACTION	0x40000200
+#define X32_SA_RESTORER		0x04000000
+
+asm(".pushsection .text; x32_restorer: mov $0x40000201, %eax; syscall; .popsection");
+extern const __u8 x32_restorer[];
+
+static void repair_from_x32(int signal)
+{
+	signals++;
+	protect_data(PROT_READ | PROT_WRITE);
+}
+
+/* A 64-bit process may ask for x32's frames. The test's own code lies below 4 GiB. */
+TEST(a_handler_that_returns_through_x32_counts_once)
+{
+	static __u32 action[5];
+
+	probe_increment(repair);
+	action[0] = (long)repair_from_x32;
+	action[1] = SA_SIGINFO | X32_SA_RESTORER;
+	action[2] = (long)x32_restorer;
+	if (syscall(X32_RT_SIGACTION, SIGSEGV, action, NULL, sizeof(__u64)))
+		SKIP(return, "the kernel has no x32 system calls");
+	EXPECT_EQ(0, increment(data));
+	EXPECT_EQ(1, signals);
+	EXPECT_EQ(1, hits(set));
+}
+
 TEST(a_foreign_int3_raises_sigtrap)
 {
 	__u8 *code = CODE("nop; int3; ret");

@@ -15,8 +15,9 @@
 #define UPROBE_FORMS	3
 #define WORKER_NICE	5
 #define UNREADABLE_US	200000
+#define FORKS_A_RACE	5
 
-enum { CHANGES = SOAK_FIRST_TALLY, UPROBES, BREAKPOINTS, HEIR_CALLS, SIGNALS, CLASHES };
+enum { CHANGES = SOAK_FIRST_TALLY, UPROBES, BREAKPOINTS, HEIR_CALLS, SIGNALS, RACES, CLASHES };
 
 /* Each group has a function of each form. */
 enum group {
@@ -152,9 +153,9 @@ static void *keep_uprobing(void *unused)
 					 code - functions);
 
 		call_checked(code);
-		must(uprobe == -EBUSY || hits(uprobe) == 1);
+		must(hits(uprobe) == 1);
 		close(uprobe);
-		soak_count(uprobe < 0 ? CLASHES : UPROBES, 1);
+		soak_count(UPROBES, 1);
 	}
 	return NULL;
 }
@@ -196,6 +197,23 @@ static void keep_debugging(void)
 		soak_count(break_at(memory, site) ? BREAKPOINTS : CLASHES, 1);
 		must(!ptrace(PTRACE_DETACH, *debuggee, NULL, NULL));
 	}
+}
+
+static void *keep_racing(void *unused)
+{
+	while (soak_another(RACES)) {
+		must(!attach_to_new_children(FORKS_A_RACE) && !exec_with_work_pending());
+		soak_count(RACES, 1);
+	}
+	return NULL;
+}
+
+static void debug_and_race(void)
+{
+	pthread_t racing = start_thread(keep_racing, NULL);
+
+	keep_debugging();
+	join_thread(racing);
 }
 
 #define DESPITE_FAILURES(succeeds) do {					\
@@ -411,7 +429,8 @@ FIXTURE_SETUP(soak)
 	soak_goal(BREAKPOINTS, "breakpoints of a debugger", 1 + cycles / 20);
 	soak_goal(HEIR_CALLS, "hits in children", 1);
 	soak_goal(SIGNALS, "signals", 1);
-	soak_goal(CLASHES, "clashes with either", 0);
+	soak_goal(RACES, "races with new children and with an exec", 1 + cycles / 50);
+	soak_goal(CLASHES, "clashes with a debugger", 0);
 	soak->short_of_memory = variant->short_of_memory;
 	soak->semaphore = &semaphore;
 	debuggee = map_shared(sizeof(*debuggee));
@@ -437,7 +456,7 @@ TEST_F_TIMEOUT(soak, nothing_goes_wrong, SOAK_TIMEOUT)
 	heirs = probe_group(HEIR, open_set(target.pid, .inherit = 1));
 	run_to_pause(&target);
 	resume(&target);
-	soak_run(keep_debugging);
+	soak_run(debug_and_race);
 	await_pause(&target);
 
 	EXPECT_EQ(soak->tallies[SOAK_HITS].done, hits(steady));

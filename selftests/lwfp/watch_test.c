@@ -2,11 +2,15 @@
 /* Watches: their notices, and the holds that let a tool arm new code in time. */
 #include <poll.h>
 #include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
 
 #include "helpers.h"
 #include "harness.h"
 
 #define WANT(name)	(1U << LWFP_NOTICE_##name)
+/* Far less than a hold, and far more than the slowest guest needs. */
+#define PROMPTLY_MS	(LWFP_MAX_HOLD_MS / 10)
 #define EVERYTHING	(WANT(EXEC) | WANT(MAP) | WANT(FORK) | WANT(EXIT))
 
 static int watch(pid_t pid, __u32 notices, __u32 flags)
@@ -259,20 +263,20 @@ TEST(vfork_descendants_need_inherit)
 	EXPECT_FALSE(readable(alone, 0));
 }
 
-TEST(two_watches_both_hold)
+TEST(two_watches_hold_at_once)
 {
 	struct child child = mapper();
-	struct pollfd fds[] = {
-		{ watch(child.pid, WANT(MAP), 0), POLLIN },
-		{ watch(child.pid, WANT(MAP), 0), POLLIN },
-	};
-	int first;
+	int first = watch(child.pid, WANT(MAP), 0), second = watch(child.pid, WANT(MAP), 0);
+	struct lwfp_notice early, late;
 
+	/* Neither has to answer before the other is told, so their timeouts cannot add up. */
 	resume(&child);
-	ASSERT_LT(0, poll(fds, ARRAY_SIZE(fds), -1));
-	first = !fds[0].revents;
-	ASSERT_EQ(0, release(fds[first].fd, take(fds[first].fd, LWFP_NOTICE_MAP)));
-	ASSERT_EQ(0, release(fds[!first].fd, take(fds[!first].fd, LWFP_NOTICE_MAP)));
+	early = take(first, LWFP_NOTICE_MAP);
+	late = take(second, LWFP_NOTICE_MAP);
+	ASSERT_EQ(0, release(first, early));
+	await_sleep(child.pid);
+	EXPECT_FALSE(readable(child.socket, 0));
+	ASSERT_EQ(0, release(second, late));
 	await_pause(&child);
 }
 
@@ -325,6 +329,76 @@ TEST(a_held_process_can_be_killed)
 	ASSERT_EQ(0, kill(child.pid, SIGKILL));
 	EXPECT_EQ(SIGKILL, await_status(child.pid));
 	EXPECT_EQ(-ENOENT, release(fd, notice));
+}
+
+TEST(sigkill_ends_an_exit_hold)
+{
+	struct child child;
+	int fd;
+
+	if (start_child(&child))
+		_exit(7);
+	fd = watch(child.pid, WANT(EXIT), 0);
+	resume(&child);
+	take(fd, LWFP_NOTICE_EXIT);
+	ASSERT_EQ(0, kill(child.pid, SIGKILL));
+	ASSERT_TRUE(readable(syscall(SYS_pidfd_open, child.pid, 0), PROMPTLY_MS));
+	EXPECT_EQ(W_EXITCODE(7, 0), await_status(child.pid));
+}
+
+TEST(only_death_by_sigkill_skips_the_exit_hold)
+{
+	struct child killed = mapper(), terminated = mapper();
+	int skipped = watch(killed.pid, WANT(EXIT), 0), held = watch(terminated.pid, WANT(EXIT), 0);
+
+	ASSERT_EQ(0, kill(killed.pid, SIGKILL));
+	ASSERT_TRUE(readable(syscall(SYS_pidfd_open, killed.pid, 0), PROMPTLY_MS));
+	EXPECT_FALSE(readable(skipped, 0));
+
+	ASSERT_EQ(0, kill(terminated.pid, SIGTERM));
+	EXPECT_EQ(0, release(held, take(held, LWFP_NOTICE_EXIT)));
+	EXPECT_EQ(SIGTERM, await_status(terminated.pid));
+}
+
+#define CGROUP	"/tmp/lwfp-test"
+
+static bool becomes_frozen(void)
+{
+	for (int i = 0; i < PROMPTLY_MS / 10; i++) {
+		if (sum_of(read_text(CGROUP "/cgroup.events"), "frozen"))
+			return true;
+		usleep(10000);
+	}
+	return false;
+}
+
+TEST(a_held_process_can_be_frozen)
+{
+	const __u32 notices[] = { LWFP_NOTICE_MAP, LWFP_NOTICE_EXIT };
+	struct child child;
+	int fd;
+
+	ASSERT_EQ(0, unshare(CLONE_NEWNS));
+	ASSERT_EQ(0, mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
+	if (mount("none", "/tmp", "cgroup2", 0, NULL))
+		SKIP(return, "the kernel has no cgroups");
+	ASSERT_EQ(0, mkdir(CGROUP, 0755));
+	if (start_child(&child))
+		_exit(!map_pages(1, RWX));
+	write_number(CGROUP "/cgroup.procs", child.pid);
+	fd = watch(child.pid, WANT(MAP) | WANT(EXIT), 0);
+	resume(&child);
+
+	for (int i = 0; i < ARRAY_SIZE(notices); i++) {
+		struct lwfp_notice notice = take(fd, notices[i]);
+
+		write_number(CGROUP "/cgroup.freeze", 1);
+		EXPECT_TRUE(becomes_frozen());
+		EXPECT_EQ(0, release(fd, notice));
+		write_number(CGROUP "/cgroup.freeze", 0);
+	}
+	EXPECT_EQ(0, await_status(child.pid));
+	EXPECT_EQ(0, rmdir(CGROUP));
 }
 
 static void ignore(int signal, siginfo_t *info, void *context)

@@ -417,4 +417,60 @@ TEST(hits_in_nested_frames_of_several_pages)
 	EXPECT_EQ(frames - 1, hits(set));
 }
 
+static _Atomic long entries, crashes_seen;
+static __u8 *read_exit_info;
+
+/*
+ * As Gramine does for a signal that interrupts its enclave, enter that on the next SSA
+ * frame. It takes a valid EXITINFO in the first for a crash.
+ */
+static void enter_for_signal(int signal, siginfo_t *info, void *context)
+{
+	const greg_t *regs = context_regs(context);
+	struct enclave_thread nested;
+	long exit_info;
+
+	if (regs[REG_RIP] != regs[REG_RCX] || regs[REG_RAX] != LEAF_ERESUME)
+		return;
+	must(!enclave_thread_init(&nested, &enclave, 0));
+	must(!enclave_call(&nested, entry_of(read_exit_info), gprsgx(0), &exit_info));
+	crashes_seen += (__u32)exit_info != 0;
+	entries++;
+}
+
+TEST(a_runtime_that_enters_for_a_signal_sees_no_exception)
+{
+	struct worker worker;
+	__u8 *site;
+	long laps;
+	int set;
+
+	load_probed(OPTIONS(.ssa_frames = 2));
+	site = LOOP("nop");
+	read_exit_info = INSTALL("", "mov eax, [rdi + 160]", "ret");
+	set = probe(site, .inherit = 1);
+	on_signal(SIGUSR1, enter_for_signal, 0);
+	start_worker(&worker, 0, site, ENDLESS, NULL);
+	while (entries < 20) {
+		ASSERT_EQ(0, pthread_kill(worker.id, SIGUSR1));
+		await_worker(&worker);
+	}
+	laps = stop_worker(&worker);
+	EXPECT_EQ(laps, hits(set));
+	EXPECT_EQ(0, crashes_seen);
+}
+
+TEST(a_hit_keeps_the_bytes_after_exitinfo)
+{
+	const __u64 aex_notify = 1ULL << 56;
+	__u8 *site;
+
+	load_probed(OPTIONS());
+	site = LOOP("nop");
+	probe(site);
+	poke(gprsgx(0) + GPR_EXITINFO, aex_notify);
+	EXPECT_EQ(3, run_loop(site, 3, NULL));
+	EXPECT_EQ(aex_notify, peek(gprsgx(0) + GPR_EXITINFO));
+}
+
 TEST_HARNESS_MAIN

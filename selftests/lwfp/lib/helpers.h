@@ -124,6 +124,12 @@ void await_sleep(pid_t tid);
 _Noreturn void run_again(const char *program);
 extern const __u8 fixed_triple[];
 
+/* races.c */
+
+/* Each returns the wait status of a child that does it. The caller has never been probed. */
+int attach_to_new_children(long forks);
+int exec_with_work_pending(void);
+
 /* code.c */
 
 /* Position-independent machine code; @site is the offset of the instruction to probe. */
