@@ -77,8 +77,7 @@ def test_in_a_loaded_image():
 
 
 def test_in_generated_code(puppet):
-    puppet.perf_map.write_text(f"{puppet.slot(0):x} 8 JS:*work a.js:1:1\n"
-                               f"{puppet.slot(1):x} 8 JS:^work a.js:1:1\n")
+    puppet.perf_map.write_text(f"{puppet.slot(0):x} 8 work\n{puppet.slot(1):x} 8 work\n")
     run = latency("-e", "elwfp:work", *puppet.drive("call 0 20; call 1 3; fork 1 100"))
     assert tally(run.rows["work"]) == {"timed": 123}
     puppet.assert_unharmed()

@@ -52,11 +52,9 @@ def test_filters():
     assert count(*options, "--", PUPPET, "call hot 100").counts == list(expected.values())
 
 
-def test_glob_leaves_out_ifuncs_and_says_so(puppet):
-    run = count("-e", "elwfp:strt[o]k@libc,elwfp:str[ct][om]*@libc", *puppet.drive())
-    assert run.counts[0] == 3 and run.counts[1] >= 3
-    assert "IFUNCs such as " in run.stderr
-    assert "strlen in " in refusal("stat", "-e", "elwfp:strl[e]n@libc", *puppet.drive())
+def test_a_glob_takes_ifuncs_too(puppet):
+    assert count("-e", "elwfp:strt[o]k@libc", *puppet.drive()).counts == [3]
+    assert count("-e", "elwfp:strl[e]n@libc", "--", PUPPET, "call hot 1").counts[0] > 0
 
 
 def strip_puppet(*options):

@@ -24,7 +24,7 @@ protected:
 	void expect_at_end(const std::vector<uint64_t> &expected)
 	{
 		pairs.give_up();
-		const CallTally &tally = pairs.tally();
+		const CallTally tally = pairs.take_tallies()[0];
 		EXPECT_EQ(std::vector({tally.abandoned, tally.unfinished, tally.unmatched}),
 			  expected);
 	}
@@ -42,7 +42,7 @@ TEST_F(Pairing, ATailCallEndsItsCaller)
 {
 	hit(ENTRY, 1, 900);
 	EXPECT_EQ(hit(TAIL, 3, 900), 2U);
-	EXPECT_EQ(pairs.tally().tail_calls, 1U);
+	EXPECT_EQ(pairs.take_tallies()[0].tail_calls, 1U);
 }
 
 TEST_F(Pairing, AJumpToTheEntryIsNoNewCall)
@@ -52,6 +52,16 @@ TEST_F(Pairing, AJumpToTheEntryIsNoNewCall)
 	hit(ENTRY, 3, 900);
 	EXPECT_EQ(hit(EXIT, 10, 900), 9U);
 	expect_at_end({0, 0, 0});
+}
+
+TEST_F(Pairing, ACallGoesOnInAnotherVersionOfItsFunction)
+{
+	constexpr uint64_t OTHER = 0x2000;
+	pairs.add({1, 1, 1, FUNCTION, 900, ENTRY, true, 7});
+	hit(LOOP, 2, 900);
+	pairs.add({1, 1, 3, OTHER, 900, ENTRY});
+	EXPECT_EQ(pairs.add({1, 1, 10, OTHER, 900, EXIT}), 9U);
+	EXPECT_EQ(pairs.take_tallies().at(7).durations.max(), 9U);
 }
 
 TEST_F(Pairing, TheRestOfALoopIsNotTimed)

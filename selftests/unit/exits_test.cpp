@@ -69,16 +69,6 @@ TEST(Exits, AReturnAddressCanBeMovedOverTheArguments)
 	EXPECT_EQ(describe("\x41\x5a\x48\x8d\x24\xcc\x41\x52\xc3"), "ret+8~ only");
 }
 
-TEST(Exits, StubsCanBuildTheFrameAndTakeItDown)
-{
-	// xor %ebx, %ebx; call near, or *0x10(%r13); mov 0x18(%rbp), %rax; jmp likewise; int3
-	const std::string near = "\x31\xdb\xe8\0\0\0\x10\x48\x8b\x45\x18"s;
-	const std::string by_table = "\x31\xdb\x41\xff\x55\x10\x48\x8b\x45\x18";
-	EXPECT_EQ(describe(near + "\xe9\0\1\0\x10\xcc"s), "ret+11~ only");
-	EXPECT_EQ(describe(by_table + "\x41\xff\x65\x20\xcc"), "ret+10~ only");
-	EXPECT_THAT(describe(near + "\xe9\0\1\0\x20\xcc"s), HasSubstr("may be data"));
-}
-
 TEST(Exits, ATableInTheCodeIsFollowedAndNotProbed)
 {
 	// cmp $1, %edi; ja 1f; lea 3f(%rip), %rax; jmp *(%rax,%rdi,8); 1: ret; 2: ret; 3: 1b, 2b

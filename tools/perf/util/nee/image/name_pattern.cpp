@@ -134,7 +134,8 @@ Fit NamePattern::fit_function(std::string_view symbol, Namer namer) const
 		return Fit::Glob;
 
 	std::vector<std::string> names = names_of(symbol, namer);
-	const bool standard = !names.empty() && is_standard(names.back());
+	const bool standard =
+		is_standard(!names.empty() && contains(names.back(), "::") ? names.back() : symbol);
 	names.emplace_back(symbol);
 	Fit fit = Fit::None;
 	for (const std::string &name : names) {

@@ -32,8 +32,6 @@ public:
 
 	// A clone or a thunk fits as its function does.
 	Fit fit(const Symbol &symbol, Namer namer = nullptr) const;
-	// For callers that have yet to move to the above.
-	Fit fit(const Symbol &symbol, bool) const { return fit(symbol); }
 	// The same for a function's symbol that has no suffix.
 	Fit fit_function(std::string_view symbol, Namer namer = nullptr) const;
 	bool is_exactly(const Symbol &symbol) const;
@@ -58,7 +56,6 @@ public:
 	explicit NearNames(std::string_view wanted);
 
 	void consider(const Symbol &symbol, Namer namer = nullptr);
-	void consider(const Symbol &symbol, bool) { consider(symbol); }
 	// At most three, the nearest first.
 	std::vector<std::string> best() const;
 

@@ -11,6 +11,7 @@
 #include "nee/image/flow/function_body.hpp"
 #include "nee/image/flow/slots.hpp"
 #include "nee/image/folded_code.hpp"
+#include "nee/image/go_functions.hpp"
 #include "nee/image/plain_names.hpp"
 
 namespace nee {
@@ -37,6 +38,15 @@ auto merit_of(const NamedFunction &function)
 			  function.fit, function.symbol.size);
 }
 
+uint64_t past_padding(const FunctionBody &body, uint64_t address)
+{
+	body.sweep({address, body.end}, [&](const Step &step) {
+		address = step.address;
+		return step.kind == Step::Kind::Padding;
+	});
+	return address;
+}
+
 template <typename Map, typename Predicate>
 void erase_where(Map &map, Predicate unwanted)
 {
@@ -50,16 +60,13 @@ NamedFunctions::NamedFunctions(const ElfImage &elf, const NamePattern &pattern, 
 			       Fit least)
 	: elf_(elf), pattern_(pattern), search_(search), least_(least)
 {
-	const std::vector<Symbol> &symbols = elf.symbols();
-	in_go_program_ = std::any_of(symbols.begin(), symbols.end(), [](const Symbol &symbol) {
-		return symbol.name == "runtime.etext";
-	});
-	for (const Symbol &symbol : symbols)
+	for (const Symbol &symbol : elf.symbols())
 		match_symbol(symbol);
 	keep_closest();
 	if (search == Search::Everywhere ||
 	    (search == Search::FromSymbols && !functions_.empty())) {
 		add_inlined_copies();
+		add_inlined_go_calls();
 		mark_folded();
 	}
 	if (search != Search::Symbols) {
@@ -85,7 +92,9 @@ void NamedFunctions::match_symbol(const Symbol &symbol)
 	if (!exact &&
 	    (symbol.kind == Symbol::Kind::Label || !contains(symbol.name, pattern_.key())))
 		return;
-	SymbolOrigin origin = origin_of(symbol.name, in_go_program_);
+	const GoFunction *go =
+		elf_.go_functions() ? elf_.go_functions()->holding(symbol.address) : nullptr;
+	SymbolOrigin origin = origin_of(symbol.name, go);
 	Fit fit = exact ? Fit::Exact : pattern_.fit_function(origin.function);
 	const bool verbatim = origin.role != Role::Whole &&
 			      (exact || (fit == Fit::None && pattern_.covers(symbol.name)));
@@ -96,6 +105,8 @@ void NamedFunctions::match_symbol(const Symbol &symbol)
 	if (fit == Fit::None || (fit != Fit::Glob && fit < least_))
 		return;
 	origin.version = symbol.version;
+	if (go && go->wrapper && search_ != Search::Symbols)
+		origin.role = Role::Thunk;
 	NamedFunction found{{std::string(symbol.name), std::move(origin), fit}, symbol, verbatim};
 
 	const Role role = found.origin.role;
@@ -142,7 +153,7 @@ void NamedFunctions::add_inlined_copies()
 	const Fit least =
 		std::max(std::min(fit_, Fit::Plain), pattern_.is_glob() ? Fit::Glob : least_);
 	std::vector<InlinedCopy> found =
-		find_inlined_copies(*dwarf, pattern_, out_of_line(), least, in_go_program_);
+		find_inlined_copies(*dwarf, pattern_, out_of_line(), least);
 	for (const InlinedCopy &copy : found)
 		fit_ = std::max(fit_, copy.function.fit);
 	keep_closest();
@@ -185,6 +196,30 @@ void NamedFunctions::add_inlined_copies()
 			added.problem =
 				"no instruction is known to start where it is inlined into " +
 				short_name(copy.caller);
+		// The padding before a loop is described as the loop's first instruction is.
+		else if (!copy.stated)
+			added.symbol.address = past_padding(*body, copy.address);
+	}
+}
+
+// A stripped Go program says what was inlined into what, but not where that is entered.
+void NamedFunctions::add_inlined_go_calls()
+{
+	const GoFunctions *go = elf_.go_functions();
+	if (!go || elf_.debug_info() || !go->inlined_calls())
+		return;
+	for (const GoInlinedCall &call : *go->inlined_calls()) {
+		const Fit fit = pattern_.fit_function(call.callee);
+		const bool in_own_wrapper =
+			call.caller->wrapper && functions_.count(call.caller->start);
+		if (fit == Fit::None || fit < std::min(fit_, Fit::Plain) || in_own_wrapper)
+			continue;
+		NamedFunction &added = copies_.emplace_back(NamedFunction{
+			{std::string(call.callee), origin_of(call.callee, true), fit}});
+		added.symbol = {call.callee, {}, call.caller->start, 1, Symbol::Kind::Code};
+		added.problem =
+			"inlined into " + std::string(call.caller->name) + ", with no DWARF";
+		return;
 	}
 }
 
@@ -284,7 +319,7 @@ bool NamedFunctions::leads_to(const Transfer &transfer, const NamedFunction &cal
 }
 
 // A thunk, or one variant of a constructor or destructor, either passes every call on or has the
-// body itself, and then calls the others only to recurse. Versions, Go's wrappers and the head of
+// body itself, and then calls the others only to recurse. Versions and the head of
 // a split function may pass on only some calls, so there each call and jump is accounted for.
 void NamedFunctions::link(const std::vector<NamedFunction *> &family)
 {
@@ -300,13 +335,13 @@ void NamedFunctions::link(const std::vector<NamedFunction *> &family)
 			if (!transfers)
 				transfers = transfers_from(map(), caller->range());
 			const bool variants = caller->origin.role == Role::Thunk ||
-					      (!caller->origin.go &&
-					       caller->origin.function != callee->origin.function);
+					      caller->origin.function != callee->origin.function;
 			for (const Transfer &transfer : *transfers) {
 				if (!leads_to(transfer, *callee))
 					continue;
 				if (variants && callee->origin.role != Role::Tail) {
-					if (transfer.always)
+					// Go's wrappers check the stack first.
+					if (transfer.always || caller->origin.go)
 						forwarders.push_back(caller->symbol.address);
 				} else if (transfer.step.kind == Step::Kind::Call) {
 					callee->foreign_returns.push_back(transfer.step.end());

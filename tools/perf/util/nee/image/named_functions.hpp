@@ -70,6 +70,7 @@ private:
 	void keep_closest();
 	std::map<uint64_t, FittingFunction> out_of_line() const;
 	void add_inlined_copies();
+	void add_inlined_go_calls();
 	void mark_folded();
 	void add_implementations();
 	void mark_shared_implementations();
@@ -83,7 +84,6 @@ private:
 	const NamePattern &pattern_;
 	const Search search_;
 	const Fit least_;
-	bool in_go_program_ = false;
 	bool has_out_of_line_ = false;
 	Fit fit_ = Fit::None;
 	std::map<uint64_t, NamedFunction> functions_, resolvers_; // by address

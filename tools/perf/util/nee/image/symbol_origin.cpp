@@ -112,22 +112,22 @@ bool SymbolOrigin::wraps(const SymbolOrigin &inner) const
 {
 	if (family() != inner.family())
 		return false;
-	if (role == Role::Thunk || inner.role == Role::Tail)
-		return role != inner.role;
+	if (role == Role::Thunk)
+		return true;
+	if (inner.role == Role::Tail)
+		return role != Role::Tail;
 	if (!version.empty() && !inner.version.empty() && version != inner.version)
 		return true;
-	return function != inner.function && !inner.is_deleting_destructor() &&
-	       !contains(function, "go.shape.");
+	return !go && function != inner.function && !inner.is_deleting_destructor();
 }
 
-SymbolOrigin origin_of(std::string_view symbol, bool in_go_program)
+SymbolOrigin origin_of(std::string_view symbol, bool go)
 {
+	if (go)
+		return {std::string(symbol), Role::Whole, true};
 	if (starts_with(symbol, ".omp") || starts_with(symbol, "OUTLINED_FUNCTION_"))
 		return {std::string(symbol), Role::Helper};
 	const bool mangled = starts_with(symbol, "_Z") || starts_with(symbol, "_R");
-	if (in_go_program && !mangled && !contains(symbol, ".isra.") &&
-	    !contains(symbol, ".constprop.") && !contains(symbol, ".part."))
-		return {std::string(symbol), Role::Whole, contains(symbol, ".")};
 
 	// Suffixes pile up, as in f.part.0.cold, and the one furthest from Whole decides.
 	Role role = Role::Whole;

@@ -16,7 +16,7 @@ struct SymbolOrigin {
 	enum class Role {
 		Whole, // the function itself
 		Clone, // a specialised copy, which takes some of its calls
-		Thunk, // adjusts `this`, then passes the call on or has a copy of the body
+		Thunk, // adjusts the arguments, then passes the call on or has a copy of the body
 		Tail,  // all but its first test, which may have been inlined into the callers
 		Cold,  // its unlikely blocks
 		Helper // a coroutine's resume, an OpenMP region, a resolver and so on
@@ -37,8 +37,8 @@ struct SymbolOrigin {
 	bool wraps(const SymbolOrigin &inner) const;
 };
 
-// In a Go program a dot is part of most names, so fewer suffixes are recognised there.
-SymbolOrigin origin_of(std::string_view symbol, bool in_go_program = false);
+// Dots are part of a Go function's own name.
+SymbolOrigin origin_of(std::string_view symbol, bool go = false);
 
 } // namespace nee
 

@@ -51,7 +51,6 @@ public:
 
 	// By group, since they were last taken.
 	std::map<size_t, CallTally> take_tallies() { return std::exchange(tallies_, {}); }
-	const CallTally &tally() { return tallies_[0]; }
 
 private:
 	using Key = std::pair<pid_t, uint64_t>; // the process and the stack pointer

@@ -219,6 +219,7 @@ private:
 			const CallEntry found = NEE_TRY(runtime.entry(code, unit));
 			entry = plan_at(found.address, true).sites.front();
 			entry->stack_position = found.stack_position;
+			entry->condition = found.condition;
 		}
 		if (!with_exits_)
 			return Plan{{*entry}, {}};

@@ -65,6 +65,9 @@ public:
 		const UsdtNote &note = probes.notes()[match.index];
 		Plan plan{};
 		plan.doubts = probes.problems();
+		if (!plan.doubts.empty())
+			plan.inexact = {"a USDT note of " +
+					std::string(base_name(unit.source->path)) + " is broken"};
 		SitePlan &site = plan.sites.emplace_back();
 		site.address = match.symbol.address;
 		site.semaphore = note.semaphore ? note.semaphore + unit.bias : 0;

@@ -12,7 +12,7 @@
 namespace nee {
 namespace {
 
-constexpr uint8_t EVEX = 0x62, VEX3 = 0xc4, VEX2 = 0xc5;
+constexpr uint8_t EVEX = 0x62, VEX3 = 0xc4, VEX2 = 0xc5, LOCK = 0xf0;
 
 uint8_t number_of(unsigned name)
 {
@@ -199,6 +199,11 @@ std::optional<Step> Decoder::decode(std::string_view code, uint64_t address)
 {
 	Step step{};
 	step.address = address;
+	// glibc jumps over this prefix while it has one thread, so it counts as an instruction.
+	if (!code.empty() && uint8_t(code[0]) == LOCK) {
+		step.size = 1;
+		return step;
+	}
 	// Capstone 4 also gets the size of some EVEX instructions wrong.
 	if (code.empty() || code[0] == EVEX || !disassemble(code, address)) {
 		step.size = size_by_form(code);

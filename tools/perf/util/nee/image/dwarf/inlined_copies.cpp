@@ -29,6 +29,21 @@ Position declared_at(Dwarf_Die function)
 	return position_in(function, DW_AT_decl_line, DW_AT_decl_column);
 }
 
+// libdw's dwarf_decl_file() aborts on a split unit.
+const char *file_declaring(Dwarf_Die function)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word index;
+	Dwarf_Die unit;
+	Dwarf_Files *files;
+	if (dwarf_formudata(dwarf_attr_integrate(&function, DW_AT_decl_file, &attribute), &index) ||
+	    !dwarf_cu_die(attribute.cu, &unit, nullptr, nullptr, nullptr, nullptr, nullptr,
+			  nullptr) ||
+	    dwarf_getsrcfiles(&unit, &files, nullptr))
+		return nullptr;
+	return dwarf_filesrc(files, index, nullptr, nullptr);
+}
+
 // gcc splits a function, and may inline the tail again. It gives the declaration as that call.
 bool is_rejoined_tail(Dwarf_Die copy)
 {
@@ -72,7 +87,7 @@ public:
 	std::vector<uint64_t> entries(Dwarf_Die holder, Dwarf_Die function) const
 	{
 		const Position declared = declared_at(function);
-		const char *file = dwarf_decl_file(&function);
+		const char *file = file_declaring(function);
 		const auto is_entry = [&](const Row &row) {
 			return row.position == declared && (!file || row.file == base_name(file));
 		};
@@ -110,9 +125,8 @@ private:
 class Search {
 public:
 	Search(const NamePattern &pattern, const std::map<uint64_t, FittingFunction> &symbols,
-	       Fit least, bool in_go_program)
+	       Fit least)
 		: pattern_(pattern), symbols_(symbols), least_(least),
-		  in_go_program_(in_go_program),
 		  word_(pattern.is_glob() ? pattern.key() : pattern.last_word())
 	{
 	}
@@ -174,10 +188,11 @@ private:
 		if (name && (contains(name, linkage_name ? pattern_.key() : word_) ||
 			     (!linkage_name && pattern_.is_glob()))) {
 			function.name = names_.of(origin);
-			function.origin = origin_of(function.name, in_go_program_);
+			function.origin = origin_of(function.name, in_go_unit_);
 			const Fit fit = pattern_.fit_function(function.origin.function);
 			if (fit >= least_ && function.origin.takes_calls() &&
-			    !is_artificial_wrapper(origin, function.name))
+			    !is_artificial_wrapper(origin, function.name) &&
+			    !flag_attribute(origin, DW_AT_trampoline))
 				function.fit = fit;
 		}
 		return function.fit == Fit::None ? nullptr : &function;
@@ -185,6 +200,7 @@ private:
 
 	void search_unit(Dwarf_Die unit)
 	{
+		in_go_unit_ = dwarf_srclang(&unit) == DW_LANG_Go;
 		std::optional<Statements> statements;
 		for_each_function(unit, true, [&](Dwarf_Die holder, const std::string &) {
 			const uint64_t entry = entry_address_of(holder);
@@ -256,7 +272,8 @@ private:
 				      : std::vector<uint64_t>())
 				entries.try_emplace(entry, nearest(group, entry));
 			for (const auto &[address, copy] : entries)
-				found_.push_back({*copy.function, address, copy.die.addr, caller});
+				found_.push_back({*copy.function, address, copy.die.addr, caller,
+						  statements.has_value()});
 		}
 	}
 
@@ -272,7 +289,7 @@ private:
 	const NamePattern &pattern_;
 	const std::map<uint64_t, FittingFunction> &symbols_;
 	const Fit least_;
-	const bool in_go_program_;
+	bool in_go_unit_ = false;
 	const std::string word_; // is in the name of each die that fits, or of a scope around it
 	FunctionNames names_;
 	std::unordered_map<const void *, FittingFunction> fitting_; // by abstract instance
@@ -283,9 +300,9 @@ private:
 
 std::vector<InlinedCopy> find_inlined_copies(const DebugInfo &dwarf, const NamePattern &pattern,
 					     const std::map<uint64_t, FittingFunction> &symbols,
-					     Fit least, bool in_go_program)
+					     Fit least)
 {
-	return Search(pattern, symbols, least, in_go_program).run(dwarf);
+	return Search(pattern, symbols, least).run(dwarf);
 }
 
 } // namespace nee

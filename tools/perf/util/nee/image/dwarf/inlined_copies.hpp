@@ -30,6 +30,7 @@ struct InlinedCopy {
 	uint64_t address;   // where it is entered, as linked
 	const void *die;    // as InlinedDie in parameters.hpp
 	std::string caller; // the symbol of the function whose code holds it
+	bool stated;	    // the compiler gave that address; else it is only the copy's first byte
 };
 
 // `symbols` are the out-of-line functions that the name fits, by address. Copies of those are
@@ -37,7 +38,7 @@ struct InlinedCopy {
 // on with a call which is counted already is left out. It gives up past MAX_INLINED_COPIES.
 std::vector<InlinedCopy> find_inlined_copies(const DebugInfo &dwarf, const NamePattern &pattern,
 					     const std::map<uint64_t, FittingFunction> &symbols,
-					     Fit least, bool in_go_program);
+					     Fit least);
 
 } // namespace nee
 

@@ -7,6 +7,7 @@
 
 #include "nee/base/text.hpp"
 #include "nee/image/flow/slots.hpp"
+#include "nee/image/go_functions.hpp"
 
 namespace nee {
 namespace {
@@ -33,11 +34,6 @@ public:
 			if (symbol.kind != Symbol::Kind::Data && symbol.size)
 				functions_.push_back(&symbol);
 			starts_.push_back(symbol.address);
-			if (symbol.name == "runtime.text")
-				go_code_.start = symbol.address;
-			if (symbol.name == "runtime.etext")
-				go_code_.end = symbol.address;
-			has_go_registers_ |= symbol.name == "runtime.morestack.abi0";
 		}
 		std::sort(starts_.begin(), starts_.end());
 		std::sort(functions_.begin(), functions_.end(),
@@ -100,11 +96,12 @@ public:
 
 	bool is_go(uint64_t address) const override
 	{
-		const std::optional<CodePart> part = has_go_registers_ && go_code_.holds(address)
-							     ? part_at(address)
-							     : std::nullopt;
-		// C that is linked in has no package, and assembly has the older convention.
-		return part && contains(part->name, ".") && !ends_with(part->name, ".abi0");
+		const GoFunctions *go = elf_.go_functions();
+		const GoFunction *function =
+			go && go->uses_registers() ? go->holding(address) : nullptr;
+		// Assembly, and the wrappers that it calls, have the older convention.
+		return function && !function->assembly &&
+		       !ends_with(part_at(address).value_or(CodePart()).name, ".abi0");
 	}
 
 	bool is_fixed() const override { return elf_.fixed_address(); }
@@ -134,8 +131,6 @@ private:
 	std::vector<uint64_t> starts_;
 	std::unordered_map<uint64_t, uint64_t> pointers_;
 	std::unordered_map<uint64_t, std::string_view> imports_;
-	Range go_code_ = {};
-	bool has_go_registers_ = false;
 };
 
 } // namespace

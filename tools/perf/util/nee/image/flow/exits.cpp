@@ -17,7 +17,6 @@
 #include "nee/arch/x86_64/jump_condition.hpp"
 #include "nee/arch/x86_64/known_registers.hpp"
 #include "nee/base/text.hpp"
-#include "nee/image/dwarf/stub_frames.hpp"
 #include "nee/image/flow/callees.hpp"
 #include "nee/image/flow/function_body.hpp"
 
@@ -514,11 +513,6 @@ Result<Exits> find_exits(const CodeMap &map, Range function, std::vector<Range> 
 			    MAX_FUNCTION_BYTES >> 20);
 
 	Decoder decoder{};
-	if (map.is_generated()) {
-		std::vector<Exit> exits = exits_through_stubs({map, decoder, function});
-		if (!exits.empty())
-			return Exits{std::move(exits), {}};
-	}
 	for (parts.insert(parts.begin(), function);;) {
 		Walk walk(map, decoder, parts, false);
 		if (!walk.is_readable())

@@ -4,11 +4,6 @@
 #include <algorithm>
 
 namespace nee {
-namespace {
-
-constexpr char LOCK_PREFIX = '\xf0';
-
-} // namespace
 
 FunctionBody::FunctionBody(const CodeMap &map, Decoder &decoder, const Range &range)
 	: Range(range), decoder_(&decoder), bytes_(map.read(range)), marks_(range.size())
@@ -19,15 +14,7 @@ std::optional<Step> FunctionBody::decode(uint64_t address) const
 {
 	if (address - start >= bytes_.size())
 		return std::nullopt;
-	const std::string_view code = std::string_view(bytes_).substr(address - start);
-	// glibc jumps over this prefix while it has one thread, so it counts as an instruction.
-	if (code[0] == LOCK_PREFIX) {
-		Step prefix;
-		prefix.address = address;
-		prefix.size = 1;
-		return prefix;
-	}
-	return decoder_->decode(code, address);
+	return decoder_->decode(std::string_view(bytes_).substr(address - start), address);
 }
 
 bool FunctionBody::claim(const Step &step)
