@@ -42,7 +42,8 @@ def main() -> int:
 
     print("\nWhat a counting program adds")
     for row in bench("--hooks"):
-        print(f"{row['hook'] + ' on ' + row['workload']:<44}{row['added_ns']:>10.2f}")
+        print(f"{row['hook'] + ' on ' + row['workload']:<44}{row['typical_ns']:>10.2f}"
+              f"  typical; the mean is {row['added_ns']:.2f}")
     return 0 if all(met) else 1
 
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, TIMEOUT
+from harness import BUILD, NODE, TIMEOUT, TOOL_FAILED, perf
 
 SEED = 11
 
@@ -21,3 +21,10 @@ def test_random_statements_agree_with_the_interpreter(engine, programs):
     outcomes = {name: int(hits) for name, hits in map(str.split, run.stdout.splitlines())}
     assert set(outcomes) == {"counted", "rejected", "unreadable", "with_faults"}
     assert min(outcomes.values()) > programs / 4, outcomes
+
+
+@pytest.mark.host
+def test_numbered_arguments_are_refused_in_javascript():
+    run = perf("nee", "trace", "-e", "elwfp:score", "--fetch", "$arg1", "--", NODE, "score.js",
+               status=TOOL_FAILED)
+    assert "$argN is not known in JS:" in run.stderr and "arg1=" not in run.stdout + run.stderr

@@ -84,6 +84,7 @@ void emit_copy_from_hit(Assembler &code, uint8_t base, int to, int from)
 	code.call(BPF_FUNC_probe_read_kernel);
 }
 
+// Copies a tag and its value from the struct lwfp_hit to the key at `at`.
 void emit_hit_part(Assembler &code, size_t tag_index, int at, Label done)
 {
 	const int16_t tag = at, bytes = at + WORD;

@@ -62,7 +62,7 @@ struct Tally {
 
 // One source's results so far.
 struct Aggregate {
-	// For each key, by the log2 of the duration. What is only counted has none.
+	// For each key, by the log2 of the duration. Hits that are only counted are all at 0.
 	std::map<std::vector<KeyPart>, std::map<size_t, Tally>> tallies;
 	uint64_t without_room = 0; // hits that came with a new key once the map was full
 	uint64_t untimed = 0;	   // calls that began while too many were in progress
@@ -72,7 +72,7 @@ struct Aggregate {
 };
 
 // One map in the kernel, and the programs that count hits or time calls into it.
-// None of them drops a hit. A `source` is an index into those given to create().
+// None of them hides a hit from other events. A `source` is an index into those given to create().
 class Aggregator {
 public:
 	static Result<Aggregator> create(std::vector<AggregatedSource> sources, uint32_t capacity,
@@ -100,9 +100,10 @@ private:
 	int key_bytes() const { return last_word() + 8; }
 
 	std::vector<AggregatedSource> sources_;
-	// A key is the source, then a tag and the bytes of each part, then a last word.
+	// A key is the source, then a tag and the bytes of each part, then a last word:
+	// a call's start while it is in progress, and then the bucket of its duration.
 	std::vector<int> part_starts_;
-	std::optional<PidNamespace> own_namespace_; // unless it is the first
+	std::optional<PidNamespace> own_namespace_; // unset in the initial one
 	std::optional<FollowedTasks> tasks_;
 	Fd tallies_;
 	Fd calls_;     // in progress, by thread and source: a key, whose last word is the start
@@ -111,7 +112,7 @@ private:
 	PerCpuValue losses_;
 };
 
-// Hits that a program missed because its CPU was busy with another. Linux 6.7 began to tell.
+// Hits that a program missed because its CPU was running another. Zero before Linux 6.7.
 uint64_t missed_hits(const Fd &program);
 
 } // namespace nee

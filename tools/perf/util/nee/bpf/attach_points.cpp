@@ -71,7 +71,7 @@ std::string traced_function(const bpf_link_info &link)
 	return std::string(hook);
 }
 
-// Empty where the event's holder can tell as much: before Linux 6.6, the link knows nothing.
+// Empty before Linux 6.6, where such a link says nothing; add_perf_events() finds the place.
 std::string perf_link_text(const Fd &link, bpf_link_info &info)
 {
 	auto &event = info.perf_event;
@@ -112,7 +112,7 @@ std::string link_text(const Fd &link, bpf_link_info &info)
 	case BPF_LINK_TYPE_PERF_EVENT:
 		return perf_link_text(link, info);
 	case BPF_LINK_TYPE_CGROUP:
-		return ""; // the walk of the cgroups has its path
+		return ""; // add_cgroups() finds it, with the cgroup's path
 	case BPF_LINK_TYPE_ITER:
 		return "iter " +
 		       name_in(link, info, info.iter.target_name, info.iter.target_name_len);
@@ -150,7 +150,7 @@ void add_links(AttachPoints &points)
 	}
 }
 
-// PERF_EVENT_IOC_SET_BPF makes no link.
+// PERF_EVENT_IOC_SET_BPF makes no link, so every process's descriptors are asked.
 void add_perf_events(AttachPoints &points)
 {
 	const char *const kinds[] = {"raw_tracepoint", "tracepoint", "kprobe",
@@ -170,7 +170,7 @@ void add_perf_events(AttachPoints &points)
 	}
 }
 
-// Nor does netlink.
+// An XDP program that was attached through netlink has no link either.
 void add_interfaces(AttachPoints &points)
 {
 	struct if_nameindex *all = if_nameindex();

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Every process id has a mark, which a fork copies from the parent's. So the table
- * cannot fill up, and an id that is used again needs no clearing.
+ * A tracepoint's program runs in every task, so it must tell the target's own. A BPF array has
+ * one byte, a mark, for each possible process id, and a program on fork copies the parent's mark
+ * to the child. So the array cannot fill up, and an id that is reused needs no clearing.
  */
 #include "nee/bpf/followed_tasks.hpp"
 
@@ -84,7 +85,8 @@ Result<FollowedTasks> FollowedTasks::open(pid_t pid, bool from_exec,
 	return tasks;
 }
 
-// The root's id in the first namespace, by which marks go, may be unknown to us.
+// Marks are indexed by ids in the initial pid namespace, which the tool may not be able to see.
+// So the root process is recognised by its id in its own namespace instead.
 void FollowedTasks::emit_root_check(Assembler &code, Assembler::Label otherwise) const
 {
 	namespace_.emit_ids(code, otherwise);
@@ -126,7 +128,8 @@ void FollowedTasks::emit_check(Assembler &code, Assembler::Label stranger) const
 	code.place(followed);
 }
 
-// exec renames a task just after it enables perf's events, so the two agree.
+// Marks the root at task_rename. exec passes that just after it enables perf's events, so
+// counting starts at the same point as in perf stat.
 Status FollowedTasks::follow_exec()
 {
 	Assembler code;

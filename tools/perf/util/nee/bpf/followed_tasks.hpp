@@ -17,7 +17,7 @@ struct PidNamespace {
 	// `process` is a number, or "self".
 	static Result<PidNamespace> of(const std::string &process);
 	// Leaves the current task's ids in r0, as bpf_get_current_pid_tgid() would, but
-	// as they are here. Uses the top word of the stack.
+	// as this namespace has them. Uses the top word of the stack.
 	void emit_ids(Assembler &code, Assembler::Label elsewhere) const;
 };
 
@@ -37,6 +37,7 @@ public:
 	static Result<FollowedTasks> open(pid_t pid, bool from_exec,
 					  const std::optional<Forks> &forks);
 
+	// Emits a jump to `stranger` for a task that is not followed.
 	// Changes r7 and the top word of the stack.
 	void emit_check(Assembler &code, Assembler::Label stranger) const;
 

@@ -11,7 +11,8 @@
 
 namespace nee {
 
-// The tool maps this, because a map's system calls make breakpoints on that CPU skip their BPF.
+// The state that a probe's programs share with the tool. The tool maps it into memory, because
+// while a system call reads or writes a map, debug registers on that CPU skip their programs.
 struct SiteTable {
 	static constexpr uint32_t ROWS = 1 << 16;
 
@@ -31,8 +32,9 @@ struct SiteTable {
 struct SiteProgram {
 	ProgramKind kind;
 	Expression statements;	     // as for LWFP_IOC_ADD_PROGRAM; or none
-	std::optional<uint32_t> row; // or else it is the attach cookie
-	// It only faults in what the statements read, for a program that runs next and cannot.
+	std::optional<uint32_t> row; // in the SiteTable; if unset, the attach cookie gives it
+	// A pager counts nothing. It may sleep, and faults in the pages that the statements read,
+	// so that the real program, which runs next and may not sleep, finds them resident.
 	bool pager = false;
 };
 

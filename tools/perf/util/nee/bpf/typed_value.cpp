@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+/* Walks a BTF type and the bytes of a map's key or value together, for all CPUs at once. */
 #include "nee/bpf/typed_value.hpp"
 
 #include <algorithm>
@@ -11,7 +12,7 @@ namespace {
 using Kind = ValueType::Kind;
 using Shape = TypedValue::Shape;
 
-// As in the kernel, which may not have checked these types.
+// The kernel's own limit. It may not have seen these types, so they may be circular.
 constexpr int MAX_DEPTH = 32;
 constexpr size_t WORD_BITS = 64;
 
@@ -166,7 +167,7 @@ private:
 					      btf_member_bitfield_size(type, index), depth + 1);
 				part.name = name_at(member.name_off);
 			}
-			// An anonymous struct or union lends its members.
+			// The members of an anonymous struct or union count as its parent's.
 			if (part.name.empty())
 				value.parts.insert(value.parts.end(), part.parts.begin(),
 						   part.parts.end());

@@ -26,7 +26,7 @@ constexpr uint16_t DISCARD_PORT = 9;
 // Ids and names.
 using Programs = std::set<std::pair<uint32_t, std::string>>;
 
-// All but its XDP programs, which no system call would reach.
+// Attaches an object's programs, except those for XDP, which have a workload of their own.
 class ObjectHook : public BenchHook {
 public:
 	explicit ObjectHook(const BpfObject &object) : object_(object) {}
@@ -265,7 +265,7 @@ private:
 		return {};
 	}
 
-	// The kernel's answer to each call is the program's, so there is nothing to check.
+	// Each call runs the program directly, so there is no need to check that it fires.
 	Status with_xdp_program(const BpfProgram &program)
 	{
 		const auto workload = NEE_TRY(make_packet_workload());

@@ -2,12 +2,10 @@
 #include "nee/cmd/bpf_options.hpp"
 
 #include <algorithm>
-#include <cstdio>
 
 #include "nee/backend/router.hpp"
 #include "nee/base/text.hpp"
 #include "nee/cmd/commands.hpp"
-#include "nee/output/bpf_maps.hpp"
 #include "nee/probe/bpf_probes.hpp"
 
 namespace nee {
@@ -20,7 +18,7 @@ bool has_event(const RunOptions &run, const std::string &name)
 	});
 }
 
-// Unlike ours, the kernel's tracepoints do not tell how many hits a program dropped.
+// A tracepoint, unlike a probe, cannot say how many hits a program dropped, so warn beforehand.
 void warn_of_shared_tracepoint(const RunOptions &run, const BpfProgram &program)
 {
 	std::string_view section = program.section;
@@ -86,32 +84,6 @@ Status default_to_program_probes(RunOptions &run)
 {
 	if (run.events.empty())
 		run.events = NEE_TRY(probes_of_programs(run.target));
-	return {};
-}
-
-Result<std::string> bpf_map_lines(const Target &target, const CountFormat &style)
-{
-	const bool text = !style.json && style.separator.empty();
-	std::string all;
-	for (const auto &object : target.bpf) {
-		std::string lines;
-		for (const MapContents &map : NEE_TRY(read_maps(*object))) {
-			lines += map_lines(map, style);
-			if (map.full)
-				print_warning(format(
-					"%s: map %s is full, so keys may be missing; raise its max_entries",
-					object->path().c_str(), map.name.c_str()));
-		}
-		if (text && !lines.empty())
-			lines = " Maps of " + printable(object->path()) + ":\n\n" + lines + "\n";
-		all += lines;
-	}
-	return all;
-}
-
-Status print_bpf_maps(const Target &target, bool json)
-{
-	fputs(NEE_TRY(bpf_map_lines(target, {"", json})).c_str(), stderr);
 	return {};
 }
 

@@ -7,7 +7,6 @@
 
 #include "nee/bpf/object.hpp"
 #include "nee/cmd/options.hpp"
-#include "nee/output/counts.hpp"
 
 namespace nee {
 
@@ -25,11 +24,6 @@ private:
 
 // For record and trace: without -e, the events are the probes that the programs are on.
 Status default_to_program_probes(RunOptions &run);
-
-// What the target's objects hold now. It warns of maps that are full.
-Result<std::string> bpf_map_lines(const Target &target, const CountFormat &style);
-// The same, to standard error.
-Status print_bpf_maps(const Target &target, bool json);
 
 } // namespace nee
 

@@ -21,7 +21,7 @@ constexpr uint64_t MAX_ARRAY_BYTES = 4096;
 constexpr uint64_t MAX_STACK_SLOT = 1 << 20;
 constexpr uint32_t WORD = sizeof(uint64_t);
 
-// An operand whose type may be yet to come.
+// An operand whose :TYPE, if it has one, has not been parsed yet.
 struct Term : Operand {
 	bool in_memory = false; // the code leaves its address
 
@@ -127,6 +127,7 @@ private:
 		}
 	}
 
+	// Whether the last operand still fits in a hit.
 	bool fits() const
 	{
 		Operands tried = operands_;
@@ -288,7 +289,8 @@ private:
 		if (starts_with(rest(), "["))
 			return error("the only arrays are of char");
 
-		// A string is where the memory operand is, or where any other points.
+		// For a term in memory, the string is at its address. For any other, its value
+		// is the address. So in both cases the code stays as it is.
 		if (string)
 			value.type = {Kind::String, STRING_BYTES, name};
 		else

@@ -47,7 +47,7 @@ enum class Sign {
 	Unsigned
 };
 
-// Parameters are often called so, and then it is they that are meant.
+// These registers' names are common for parameters too. Without a %, the parameter is meant.
 bool may_be_parameter(std::string_view name)
 {
 	return name == "flags" || name == "ip" || name == "sp" || name == "bp";
@@ -238,8 +238,9 @@ private:
 		return error("the quote is not closed");
 	}
 
-	// The program from `start` on leaves an address. No load goes past the length of
-	// the string, and each matters only if those before it were equal.
+	// Replaces the code from `start` on, which leaves an address, by a comparison of the
+	// memory there with the quoted string, a word at a time. The words are joined by &&, so
+	// that one which cannot be read matters only if all before it were equal.
 	Status compare_with_string(size_t start, lwfp_op comparison)
 	{
 		if (!std::exchange(may_be_address_, false))

@@ -17,10 +17,6 @@ struct Filter {
 // Parses a C expression over registers and named values. An error shows where it is.
 Result<Filter> parse_filter(std::string_view text, const NameScope &scope);
 
-// These two are moving to probe/scope.hpp.
-Result<Expression> compile_filter(std::string_view text, const Operands &names);
-Result<bool> filter_needs_names(std::string_view text);
-
 } // namespace nee
 
 #endif

@@ -6,7 +6,6 @@
 #ifndef PERF_NEE_EXPR_INTERPRETER_HPP
 #define PERF_NEE_EXPR_INTERPRETER_HPP
 
-#include <linux/perf_event.h>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -39,10 +38,6 @@ struct Evaluation {
 
 // The statements must have passed check_statements(). It keeps no marks, so none is ever set.
 Evaluation interpret(const Expression &statements, uint64_t cookie, const ThreadState &thread);
-
-// These two are moving to arch/x86_64/sampled_thread.hpp.
-void sample_thread_state(perf_event_attr &attr);
-std::string evaluate_hit(const Expression &statements, uint64_t cookie, std::string_view state);
 
 } // namespace nee
 

@@ -10,7 +10,7 @@
 
 namespace nee {
 
-// The words that --filter and --fetch have in common. Blanks are skipped after each.
+// Splits a --filter or a --fetch into tokens, and skips the blanks after each.
 class Scanner {
 public:
 	// `what` names the text in errors.
@@ -21,10 +21,11 @@ public:
 	std::string_view word(std::string_view others = {}) const;
 	// The same, with the dots of a struct's member.
 	std::string_view operand_name() const { return word("."); }
+	// Takes the token if it comes next.
 	bool accept(std::string_view token);
 	// Whether blanks came after the last token.
 	bool after_blank() const;
-	// Shows the place that has been reached.
+	// An error that shows how far into the text the scanner is.
 	Error error(const std::string &problem) const;
 
 	Result<uint64_t> number();

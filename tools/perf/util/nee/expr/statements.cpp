@@ -103,7 +103,8 @@ size_t values_emitted(const Expression &statements)
 
 bool has_conditions(const Expression &statements)
 {
-	// A site with no values has a constant one, so that its hits carry its cookie.
+	// A site with no values is given a condition that always holds, so that its hits carry
+	// its cookie. That one does not count here.
 	const Expression conditions = conditions_of(statements);
 	return !conditions.empty() &&
 	       !(conditions.size() == 2 && conditions[0].op == LWFP_OP_CONST && conditions[0].imm);

@@ -25,7 +25,7 @@ Expression load_word(Expression address, uint64_t offset);
 // Whether a hit holds a value of this type as an offset and a length.
 bool has_bytes(const ValueType &type);
 // Appends the statements that put the operands in a struct lwfp_hit. One that
-// does not fit the kernel's limits is given a problem, and costs the others nothing.
+// does not fit the kernel's limits has its `problem` set, and is left out.
 void emit_operands(Operands &operands, Expression &program);
 
 // Fails if they are malformed, or past one of LWFP's limits.

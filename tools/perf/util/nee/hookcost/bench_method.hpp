@@ -17,7 +17,7 @@
 
 namespace nee {
 
-// Something that can be switched on and off. This one does nothing.
+// What is measured. The base class is no hook at all, for comparing two baselines.
 class BenchHook {
 public:
 	virtual ~BenchHook() = default;

@@ -16,7 +16,7 @@ class SampleFile {
 public:
 	static Result<SampleFile> create(const std::string &path);
 
-	// Neither `workload` nor `hook` is text of the user's.
+	// `workload` and `hook` are not quoted, so they must not come from the user.
 	Status add(const std::string &workload, const std::string &hook, bool attached,
 		   const Rounds &rounds);
 	Status commit() { return file_.commit(); }

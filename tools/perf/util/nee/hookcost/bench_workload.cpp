@@ -8,27 +8,11 @@
 #include <net/ethernet.h>
 #include <netinet/ip.h>
 #include <netinet/udp.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "nee/arch/x86_64/bench_targets.hpp"
 #include "nee/base/text.hpp"
 #include "nee/bpf/assembler.hpp"
-
-// perf builds with a short list of system calls that hides the C library's.
-#ifndef __NR_read
-#define __NR_read 0
-#endif
-#ifndef __NR_openat
-#define __NR_openat 257
-#endif
-
-// Both kinds of probe emulate a nop, so neither is charged for a step.
-asm(".pushsection .text\n"
-    ".type nee_workload_function, @function\n"
-    "nee_workload_function: nop; ret\n"
-    ".size nee_workload_function, . - nee_workload_function\n"
-    ".popsection");
-extern "C" __attribute__((visibility("hidden"))) void nee_workload_function();
 
 namespace nee {
 namespace {
@@ -38,7 +22,7 @@ constexpr size_t MAX_PACKET_BYTES = 3520;
 
 struct Getppid : Workload {
 	Getppid() : Workload("getppid") {}
-	long call() override { return syscall(__NR_getppid); }
+	long call() override { return syscall(arch::GETPPID_CALL); }
 };
 
 struct Openat : Workload {
@@ -48,7 +32,10 @@ struct Openat : Workload {
 		if (temporary)
 			unlink(path.c_str());
 	}
-	long call() override { return syscall(__NR_openat, AT_FDCWD, path.c_str(), O_RDONLY); }
+	long call() override
+	{
+		return syscall(arch::OPENAT_CALL, AT_FDCWD, path.c_str(), O_RDONLY);
+	}
 	void release(long file) override { close(int(file)); }
 
 	std::string path;
@@ -57,7 +44,7 @@ struct Openat : Workload {
 
 struct Read : Workload {
 	Read() : Workload("read") {}
-	long call() override { return syscall(__NR_read, file.get(), &byte, 1); }
+	long call() override { return syscall(arch::READ_CALL, file.get(), &byte, 1); }
 
 	Fd file{open("/dev/zero", O_RDONLY | O_CLOEXEC)};
 	char byte = 0;

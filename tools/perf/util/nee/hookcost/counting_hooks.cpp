@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "nee/arch/x86_64/bench_targets.hpp"
 #include "nee/base/text.hpp"
 #include "nee/target/process.hpp"
 
@@ -16,9 +17,6 @@ namespace {
 using Prepared = Result<std::unique_ptr<BenchHook>>;
 using Attach = std::function<Result<Fd>(const Fd &program)>;
 
-// One function has all these names, and BTF keeps one of them.
-constexpr const char *GETPPID_NAMES[] = {"__x64_sys_getppid", "__do_sys_getppid",
-					 "__ia32_sys_getppid"};
 constexpr uint64_t RETURN_PROBE = 1;
 
 class CountingHook : public BenchHook {
@@ -59,7 +57,7 @@ Prepared prepare(const PerCpuValue &counter, const ProgramKind &kind, Attach att
 
 	std::unique_ptr<BenchHook> hook = std::make_unique<CountingHook>(
 		NEE_TRY(code.load_program("nee_count", kind)), std::move(attach));
-	// Some kinds are found lacking only here.
+	// For some kinds, only attaching shows that the kernel lacks them.
 	NEE_CHECK(hook->attach());
 	NEE_CHECK(hook->detach());
 	return hook;
@@ -117,7 +115,7 @@ int getppid_btf_id()
 {
 	const libbpf_print_fn_t printer = libbpf_set_print(nullptr);
 	int id = 0;
-	for (const char *name : GETPPID_NAMES)
+	for (const char *name : arch::GETPPID_NAMES)
 		id = id > 0 ? id : libbpf_find_vmlinux_btf_id(name, BPF_TRACE_FENTRY);
 	libbpf_set_print(printer);
 	return id;
@@ -129,7 +127,7 @@ Prepared trampoline(const PerCpuValue &counter, bpf_attach_type side)
 		return fail("this kernel was built without CONFIG_DEBUG_INFO_BTF");
 	static const int function = getppid_btf_id();
 	if (function <= 0)
-		return fail("this kernel's BTF lacks %s", GETPPID_NAMES[0]);
+		return fail("this kernel's BTF lacks %s", arch::GETPPID_NAMES[0]);
 	return prepare(counter, {BPF_PROG_TYPE_TRACING, side, uint32_t(function)},
 		       [](const Fd &program) { return attach_program(program); });
 }
@@ -138,7 +136,7 @@ Prepared kprobe(const PerCpuValue &counter, uint64_t config)
 {
 	perf_event_attr attr = NEE_TRY(event_of("kprobe", "CONFIG_KPROBE_EVENTS"));
 	attr.config = config;
-	attr.kprobe_func = reinterpret_cast<uintptr_t>(GETPPID_NAMES[0]);
+	attr.kprobe_func = reinterpret_cast<uintptr_t>(arch::GETPPID_NAMES[0]);
 	return prepare_on_event(counter, BPF_PROG_TYPE_KPROBE, attr);
 }
 
@@ -182,7 +180,8 @@ Prepared lwfp(const PerCpuValue &counter)
 
 } // namespace
 
-// LWFP looks first at each trap of a process that has used it, so it comes last.
+// LWFP comes last: once a process has used it, it examines each of that process's traps, which
+// would add to the cost of a uprobe.
 std::vector<HookKind> hook_kinds()
 {
 	using Counter = const PerCpuValue &;

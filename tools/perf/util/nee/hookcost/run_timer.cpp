@@ -12,8 +12,8 @@ namespace {
 
 constexpr std::string_view NAME_PREFIX = "nee_timer_";
 
-// The value of each CPU. A run that another cut into is left out: it finds no start, or
-// another thread's.
+// Offsets in each CPU's value. A run that is preempted by another is not counted: at its end
+// it finds no start time, or another thread's.
 constexpr int16_t START = 0, THREAD = 8, COUNTS = 16;
 constexpr size_t COUNTS_WORD = COUNTS / sizeof(uint64_t);
 
@@ -96,7 +96,7 @@ Result<Fd> attach_side(const Assembler &code, bpf_attach_type side, const Loaded
 	return attach_program(NEE_TRY(code.load_program(name.c_str(), kind)));
 }
 
-// The median of some batches' means, for an interrupt spoils a batch.
+// The median of several batches' means, because one interrupt spoils a batch.
 Result<uint64_t> mean_run_ns(const LoadedProgram &program)
 {
 	constexpr size_t BATCHES = 15, RUNS = 32;
@@ -149,14 +149,6 @@ Result<Histogram> RunTimer::take_times()
 	}
 	taken_ = std::move(words);
 	return times;
-}
-
-Result<FineHistogram> RunTimer::read() const
-{
-	const std::vector<uint64_t> words = NEE_TRY(value_.sum());
-	FineHistogram histogram;
-	std::copy(words.begin() + COUNTS_WORD, words.end(), histogram.counts);
-	return histogram;
 }
 
 Result<RunFloor> RunFloor::measure(bool with_timer)

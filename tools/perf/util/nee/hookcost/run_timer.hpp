@@ -19,8 +19,6 @@ public:
 
 	// The times of the runs since the last call, each to within 1/32.
 	Result<Histogram> take_times();
-	// Of every run so far.
-	Result<FineHistogram> read() const;
 
 private:
 	RunTimer() = default;

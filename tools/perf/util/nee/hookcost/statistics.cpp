@@ -145,19 +145,4 @@ Shift typical_shift(const Rounds &before, const Rounds &after, bool paired)
 	return rank_interval(std::move(shifts), m * n * (m + n + 1) / 12);
 }
 
-Percentiles FineHistogram::percentiles() const
-{
-	const uint64_t total = std::accumulate(counts, counts + BUCKETS, uint64_t(0));
-	if (!total)
-		return {};
-	const auto at = [&](uint64_t percent) {
-		uint32_t bucket = 0;
-		for (uint64_t rank = rank_of(percent, total); rank >= counts[bucket]; bucket++)
-			rank -= counts[bucket];
-		const uint32_t shift = std::max(bucket / STEPS, 1U) - 1;
-		return (uint64_t(bucket - shift * STEPS) << shift) + (uint64_t(1) << shift) / 2;
-	};
-	return {at(50), at(99), total};
-}
-
 } // namespace nee

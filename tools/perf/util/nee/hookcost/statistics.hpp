@@ -49,18 +49,6 @@ struct Shift {
 Shift mean_shift(const Rounds &before, const Rounds &after, bool paired);
 Shift typical_shift(const Rounds &before, const Rounds &after, bool paired);
 
-// A histogram in which each power of two has 16 buckets. The bucket of a value is
-// STEPS * s + (value >> s), for the least s that leaves less than 2 * STEPS.
-struct FineHistogram {
-	static constexpr uint32_t STEPS = 16;
-	static constexpr uint32_t BUCKETS = 29 * STEPS; // to UINT32_MAX
-
-	uint64_t counts[BUCKETS] = {};
-
-	// Each is the middle of its bucket, and so within 1/32 of the truth.
-	Percentiles percentiles() const;
-};
-
 } // namespace nee
 
 #endif

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/* How to turn the raw data of a sample back into the values that its site was asked for. */
 #ifndef PERF_NEE_PROBE_HIT_LAYOUT_HPP
 #define PERF_NEE_PROBE_HIT_LAYOUT_HPP
 
@@ -19,7 +20,7 @@ struct HitLayout {
 	uint64_t address = 0;
 	SiteRole role;
 	std::vector<Field> fields;
-	uint32_t first = 0; // the values before theirs are for BPF programs
+	uint32_t first = 0; // the first field's index in a hit; those before are for BPF programs
 };
 
 // A site's cookie is its index plus one. Elements never move.

@@ -73,7 +73,7 @@ Expression in_register(uint8_t number)
 	return {{LWFP_OP_REG, 0, number}};
 }
 
-// Without a site, it accepts whatever some site might.
+// With a null `at`, only syntax is being checked, so every symbol and argument exists.
 class ProbeNames final : public FetchScope {
 public:
 	ProbeNames(const Operands *operands, const Scope *at) : FetchScope(operands), at_(at) {}
@@ -126,7 +126,8 @@ public:
 			return fail(
 				"$argN is not known in %s, whose runtime has its own calling convention; name a register, such as %%ax",
 				printable(unit->name).c_str());
-		return numbered_argument(elf, elf ? unit->bias : 0, address, at_->site.inlined_die, position);
+		return numbered_argument(elf, elf ? unit->bias : 0, address, at_->site.inlined_die,
+					 position);
 	}
 
 	Result<Operand> return_value() const override
