@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/* The subcommands, and the messages that they all print. */
 #ifndef PERF_NEE_CMD_COMMANDS_HPP
 #define PERF_NEE_CMD_COMMANDS_HPP
 

@@ -14,7 +14,7 @@ namespace {
 
 using Kind = ValueType::Kind;
 
-// Names an argument that is called comm, pid, tid or cpu.
+// This prefix selects an argument that is itself called comm, pid, tid or cpu.
 constexpr std::string_view ARGUMENT_PREFIX = "args.";
 
 std::optional<KeySource> built_in(const std::string &name)
@@ -42,7 +42,7 @@ bool is_text(const ValueType &type)
 	return type.kind == Kind::String || type.kind == Kind::Bytes;
 }
 
-// As for --fetch, but a register needs no % and $argN no $.
+// Compiles an operand of --fetch, in which the % of a register and the $ of $argN are optional.
 Result<Operand> compile_argument(const std::string &text, const Scope *scope)
 {
 	const Result<Operands> plain = compile_fetch(text, scope);

@@ -1,4 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The key of --by. Each of its parts is a tag and some bytes, whether a BPF program or the tool
+ * builds it. A tag of zero means that the part could not be read.
+ */
 #ifndef PERF_NEE_MEASURE_GROUP_KEY_HPP
 #define PERF_NEE_MEASURE_GROUP_KEY_HPP
 
@@ -17,10 +21,10 @@ struct Hit;
 
 using Key = std::vector<KeyPart>;
 
-// The names in --by, which may be empty.
+// Splits the argument of --by into names; an empty one has none.
 Result<std::vector<std::string>> split_key(std::string_view text);
 
-// What those names mean for one event.
+// Where one event finds the parts of its key, and what their types are.
 class GroupKey {
 public:
 	// `exit` is the other end of a system call that is timed, or null.

@@ -16,7 +16,7 @@ namespace {
 
 using Kind = ValueType::Kind;
 
-// A system call's arguments all claim to be unsigned words.
+// tracefs gives every argument of a system call as an unsigned word, so go by its C type.
 void correct_argument(std::string_view declared, ValueType &type)
 {
 	consume(declared, "const ");
@@ -28,6 +28,7 @@ void correct_argument(std::string_view declared, ValueType &type)
 		type.kind = Kind::Signed;
 }
 
+// Nothing for a field that is neither a number nor a string.
 std::optional<Operand> operand_of(const tep_format_field &field, bool system_call)
 {
 	Operand operand{};

@@ -150,14 +150,14 @@ void write_origin(Json &json, const CodeSource &source)
 	json.member("environment", source.kind).member("image", source.path);
 }
 
-// The shortest name that probes the symbol's function.
+// The name of the symbol's function as a programmer would type it.
 std::string typed_name(const Symbol &symbol, const CodeSource &source)
 {
 	std::vector<std::string> names;
 	if (!source.elf)
 		names = generated_plain_names(symbol.name);
 	else if (const SymbolOrigin origin = origin_of(symbol.name); origin.takes_calls())
-		names = plain_names(origin.function, false);
+		names = plain_names(origin.function);
 	return names.empty() ? versioned_name(symbol) : names.back();
 }
 

@@ -22,11 +22,11 @@ public:
 
 	// Empties `lines`, and never waits.
 	void send(std::string &lines);
-	// Whether so much is unwritten that no more should be made for now.
+	// Whether so much is queued that the caller should make no more lines for now.
 	bool full();
 	// The first failure so far; its code is EPIPE if the reader has gone.
 	Status status();
-	// Waits until all is written, or at most so long.
+	// Waits until all is written, but for no more than `ms`.
 	void wait(uint64_t ms);
 	// Waits until all is written, and returns status().
 	Status finish();

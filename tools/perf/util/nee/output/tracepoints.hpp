@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/* Decodes the raw record of a tracepoint with libtraceevent, for perf nee trace. */
 #ifndef PERF_NEE_OUTPUT_TRACEPOINTS_HPP
 #define PERF_NEE_OUTPUT_TRACEPOINTS_HPP
 
