@@ -207,6 +207,7 @@ Result<ImageSpec> parse_image_spec(const std::string &text)
 Result<std::shared_ptr<ImagePattern>> ImagePattern::load(const ImageSpec &spec)
 {
 	const auto elf = NEE_TRY(ElfImage::open(spec.path));
+	elf->bytes(); // The file may be overwritten before a copy of it is found.
 	auto pattern = std::make_shared<ImagePattern>();
 	pattern->source =
 		std::make_shared<CodeSource>(CodeSource{"image", elf->path(), elf, false});

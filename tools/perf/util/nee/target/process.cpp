@@ -3,9 +3,15 @@
 
 #include <algorithm>
 #include <cinttypes>
+#include <csignal>
+#include <cstring>
+#include <elf.h>
 #include <fcntl.h>
+#include <map>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "nee/base/text.hpp"
@@ -16,10 +22,15 @@ namespace {
 // Counted from the state, which follows the command's name.
 enum StatField {
 	STAT_PARENT = 1,
+	STAT_FLAGS = 6,
 	STAT_CHILD_FAULTS = 8,
 	STAT_START_TICKS = 19,
-	STAT_START_STACK = 25
+	STAT_START_STACK = 25,
+	STAT_IGNORED_SIGNALS = 30,
+	STAT_EXIT_CODE = 49
 };
+
+constexpr uint64_t FORKED_WITHOUT_EXEC = 0x40; // the kernel's PF_FORKNOEXEC
 
 constexpr uint64_t PAGE_PRESENT_OR_SWAPPED = 3ULL << 62;
 
@@ -62,17 +73,46 @@ bool has_inode(const Result<Fd> &file, uint64_t inode)
 	return file && !fstat(file->get(), &status) && status.st_ino == inode;
 }
 
+// Processes with the same root folder share one descriptor for it, as there may be thousands.
+std::shared_ptr<Fd> shared_root(Fd root)
+{
+	static std::map<std::pair<uint64_t, uint64_t>, std::weak_ptr<Fd>>
+		known; // by mount and inode
+	struct statx status;
+	if (statx(root.get(), "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &status))
+		return std::make_shared<Fd>(std::move(root));
+
+	for (auto entry = known.begin(); entry != known.end();)
+		entry = entry->second.expired() ? known.erase(entry) : std::next(entry);
+	std::weak_ptr<Fd> &entry = known[{status.stx_mnt_id, status.stx_ino}];
+	std::shared_ptr<Fd> shared = entry.lock();
+	if (!shared)
+		entry = shared = std::make_shared<Fd>(std::move(root));
+	return shared;
+}
+
 } // namespace
 
 Result<ProcessStat> read_process_stat(pid_t pid)
 {
 	const std::string text = NEE_TRY(read_file(format("/proc/%d/stat", pid)));
-	std::string_view rest = std::string_view(text).substr(text.rfind(')') + 1);
-	uint64_t fields[STAT_START_STACK + 1];
+	const size_t name_start = text.find('(') + 1, name_end = text.rfind(')');
+	if (name_end == std::string::npos || name_end + 2 >= text.size())
+		return Error{format("there is no process %d", pid), ESRCH};
+	std::string_view rest = std::string_view(text).substr(name_end + 1);
+	uint64_t fields[STAT_EXIT_CODE + 1];
 	for (uint64_t &field : fields)
 		field = parse_number(take_word(rest)).value_or(0);
-	return ProcessStat{pid_t(fields[STAT_PARENT]), fields[STAT_START_TICKS],
-			   fields[STAT_START_STACK], fields[STAT_CHILD_FAULTS]};
+	const int status = int(fields[STAT_EXIT_CODE]);
+	return ProcessStat{text.substr(name_start, name_end - name_start),
+			   text[name_end + 2],
+			   pid_t(fields[STAT_PARENT]),
+			   fields[STAT_START_TICKS],
+			   fields[STAT_START_STACK],
+			   fields[STAT_CHILD_FAULTS],
+			   bool(fields[STAT_IGNORED_SIGNALS] >> (SIGCHLD - 1) & 1),
+			   bool(fields[STAT_FLAGS] & FORKED_WITHOUT_EXEC),
+			   WIFSIGNALED(status) && !WEXITSTATUS(status) ? WTERMSIG(status) : 0};
 }
 
 pid_t process_of(pid_t tid)
@@ -94,8 +134,9 @@ size_t read_memory(pid_t tid, uint64_t address, void *buffer, size_t size)
 Result<Process> Process::open(pid_t id, MemoryReader reader)
 {
 	const Result<std::string> status = read_file(format("/proc/%d/status", id));
-	if (!status)
+	if (!status && (status.error().code == ENOENT || status.error().code == ESRCH))
 		return Error{format("there is no process %d", id), ESRCH};
+	NEE_CHECK(status);
 
 	Process process{};
 	process.pid_ = process.live_thread_ = status_number(*status, "Tgid:");
@@ -145,7 +186,7 @@ void Process::reload_mappings()
 	Fd root(::open(proc_path("root").c_str(), O_PATH | O_CLOEXEC));
 	if (!root && root_)
 		return;
-	root_ = std::make_shared<Fd>(std::move(root));
+	root_ = shared_root(std::move(root));
 
 	maps_text_ = std::move(*text);
 	mappings_.clear();
@@ -159,6 +200,34 @@ const Mapping *Process::mapping_at(uint64_t address) const
 	const auto next = std::partition_point(mappings_.begin(), mappings_.end(),
 					       [&](const Mapping &m) { return m.end <= address; });
 	return next != mappings_.end() && next->holds(address) ? &*next : nullptr;
+}
+
+std::vector<Mapping> Process::mappings_in(const Range &range) const
+{
+	const auto first =
+		std::partition_point(mappings_.begin(), mappings_.end(),
+				     [&](const Mapping &m) { return m.end <= range.start; });
+	return {first, std::partition_point(first, mappings_.end(),
+					    [&](const Mapping &m) { return m.start < range.end; })};
+}
+
+std::optional<Executable> Process::executable() const
+{
+	const Result<std::string> vector = read_file(proc_path("auxv"));
+	struct stat status;
+	if (!vector || stat(proc_path("exe").c_str(), &status))
+		return std::nullopt;
+	Executable program{};
+	program.file.device = uint64_t(major(status.st_dev)) << 32 | minor(status.st_dev);
+	program.file.inode = status.st_ino;
+	program.file.path = real_path(proc_path("exe"));
+	Elf64_auxv_t item;
+	for (size_t at = 0; at + sizeof(item) <= vector->size(); at += sizeof(item)) {
+		memcpy(&item, vector->data() + at, sizeof(item));
+		if (item.a_type == AT_ENTRY)
+			program.entry = item.a_un.a_val;
+	}
+	return program;
 }
 
 std::string Process::read(const Range &range) const

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,19 +32,30 @@ struct Mapping : Range {
 
 // From /proc/PID/stat.
 struct ProcessStat {
+	std::string name;
+	char state; // the letter that ps shows
 	pid_t parent;
 	uint64_t start_ticks;
 	uint64_t start_stack;  // changes at exec
 	uint64_t child_faults; // grows when it collects a child
+	bool ignores_children; // SIGCHLD is ignored, so it collects none
+	bool forked;	       // and has not exec'd since
+	int fatal_signal;      // or zero; it means something only once the process is exiting
+};
+
+// The file that a process has exec'd.
+struct Executable {
+	Mapping file;	// without a range
+	uint64_t entry; // in the process
 };
 
 Result<ProcessStat> read_process_stat(pid_t pid);
 // Zero if there is no such thread.
 pid_t process_of(pid_t tid);
-// From /proc. Returns the bytes read.
+// Returns the bytes read.
 size_t read_memory(pid_t tid, uint64_t address, void *buffer, size_t size);
 
-// One program in a live process, seen through /proc.
+// A live process between two execs, seen through /proc.
 class Process {
 public:
 	// Returns the bytes read.
@@ -68,6 +80,9 @@ public:
 	// Moves on whenever a reload finds a difference.
 	uint64_t mappings_version() const { return mappings_version_; }
 	const Mapping *mapping_at(uint64_t address) const;
+	// Those that overlap the range.
+	std::vector<Mapping> mappings_in(const Range &range) const;
+	std::optional<Executable> executable() const;
 
 	// Shorter than the range if part of it cannot be read.
 	std::string read(const Range &range) const;
