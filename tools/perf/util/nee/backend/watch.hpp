@@ -17,7 +17,7 @@ namespace nee {
 
 struct Notice {
 	enum class Type {
-		Lost,
+		Lost, // notices were missed; with a pid, all of that process's from now on
 		Exec,
 		Map,
 		Fork,
@@ -29,7 +29,7 @@ struct Notice {
 	uint64_t id;
 	pid_t pid;
 	pid_t parent;  // Fork
-	Range range{}; // Map
+	Range range{}; // Map. Exit: where a breakpoint that killed it would be, if that is known
 	HookHit hit;   // Hook
 };
 
@@ -37,6 +37,9 @@ struct WatchOptions {
 	pid_t tid;	  // any thread of the process
 	bool inherit;	  // its descendants are watched too
 	unsigned hold_ms; // how long a thread waits for a tool that does not answer
+	// Also give Map for a library's data, if the sites of this kernel need it: a uprobe's
+	// semaphore may have to be raised there.
+	bool data_mappings = false;
 };
 
 class Watch : public Hooks {

@@ -12,7 +12,7 @@ namespace nee {
 
 // A change in the code of one process. It happened after `earliest` and by
 // `time`, both CLOCK_MONOTONIC in nanoseconds. `earliest` is zero for what a
-// process held when we attached, and the time of the previous look otherwise.
+// process held when we attached, and the time of the previous scan otherwise.
 struct CodeRecord {
 	enum class Type {
 		Load,

@@ -25,15 +25,13 @@ void allow_most_descriptors()
 
 } // namespace
 
-Session::Session()
+Session::Session() : probes_(std::make_unique<ProbeList>())
 {
 	getrlimit(RLIMIT_NOFILE, &callers_descriptors_);
 }
 
 Session::~Session()
 {
-	// A watch would hold the command as it exits.
-	tracker_.reset();
 	Command::let_run(std::move(command_));
 	setrlimit(RLIMIT_NOFILE, &callers_descriptors_);
 }
@@ -41,13 +39,22 @@ Session::~Session()
 Result<std::unique_ptr<Session>> Session::open(const Target &target,
 					       const std::vector<EventSpec> &events, bool keep_log)
 {
+	return open(target, events, keep_log, nullptr);
+}
+
+Result<std::unique_ptr<Session>> Session::open(const Target &target,
+					       const std::vector<EventSpec> &events, bool keep_log,
+					       std::unique_ptr<Router> router)
+{
 	std::unique_ptr<Session> session(new Session);
+	session->router_ = std::move(router);
 	if (target.pid)
 		session->pid_ = NEE_TRY(Process::open(target.pid)).pid();
 	if (session->pid_ == getpid())
 		return fail("process %d is perf nee itself", target.pid);
 	session->attached_ = target.pid;
 	session->inherit_ = target.inherit;
+	session->verbose_ = target.verbose;
 	if (!target.command.empty())
 		session->command_ = NEE_TRY(Command::fork(target.command));
 	if (target.launched())
@@ -102,13 +109,20 @@ Status Session::watch_for_end()
 	end_ = open_pidfd(pid);
 	if (!end_)
 		return fail_errno("cannot wait for process %d", pid);
-	on_readable(end_.get(), [this] {
-		forget(end_.get());
-		if (command_)
-			command_->reap();
-		stop();
-	});
+	on_readable(end_.get(), [this] { take_end(); });
 	return {};
+}
+
+void Session::take_end()
+{
+	forget(end_.get());
+	target_ended_ = !attached_ || !command_;
+	// Until it is reaped, /proc still says how it ended.
+	if (tracker_ && target_ended_)
+		tracker_->poll();
+	if (command_)
+		command_->reap();
+	stop();
 }
 
 Status Session::follow(const Target &target, const std::vector<EventSpec> &events, bool keep_log)
@@ -117,9 +131,13 @@ Status Session::follow(const Target &target, const std::vector<EventSpec> &event
 		std::any_of(events.begin(), events.end(),
 			    [](const EventSpec &event) { return event.probe || event.enclave; });
 	const pid_t root = pid_ || !command_ ? pid_ : command_->pid();
-	if (!root || (!has_probes && !keep_log && target.images.empty()))
+	const bool tracked = root && (has_probes || keep_log || !target.images.empty());
+	if (tracked && !router_)
+		router_ = NEE_TRY(Router::open(target.backend));
+	*probes_ = NEE_TRY(ProbeList::create(events, router_.get(), target.inherit));
+	if (!tracked)
 		return {};
-	tracker_ = NEE_TRY(Tracker::open(root, target, events, keep_log));
+	tracker_ = NEE_TRY(Tracker::open(root, target, *router_, *probes_, keep_log));
 	if (const int notices = tracker_->notice_fd(); notices >= 0)
 		on_readable(notices, [this, notices] {
 			tracker_->take_notices();
@@ -161,46 +179,31 @@ Status Session::run()
 	links_.clear();
 	if (tracker_) {
 		forget(tracker_->notice_fd());
-		tracker_->finish();
+		tracker_->finish(target_ended_);
 	}
 	return status;
 }
 
 void Session::leave_in_child()
 {
-	if (tracker_)
-		tracker_->leave_in_child();
+	if (tracker_) {
+		tracker_->close_watch();
+		router_->disown();
+	}
 	if (command_)
 		command_->disown();
 	end_.reset();
 	interrupts_.close();
 }
 
-SiteSet *Session::probe_set(size_t index) const
+const std::vector<Event> &Session::events() const
 {
-	const Probe *probe = tracker_ ? tracker_->probe(index) : nullptr;
-	return probe ? &probe->set() : nullptr;
-}
-
-const HitLayouts &Session::layouts(size_t index) const
-{
-	return tracker_->probe(index)->layouts();
-}
-
-Status Session::check_event(size_t index) const
-{
-	return tracker_ ? tracker_->check(index) : Status();
-}
-
-std::string Session::inexact(size_t index) const
-{
-	const Probe *probe = tracker_ ? tracker_->probe(index) : nullptr;
-	return probe ? probe->inexact() : std::string();
+	return probes_->events();
 }
 
 EnclaveEvents *Session::enclave_events() const
 {
-	return tracker_ ? tracker_->enclave_events() : nullptr;
+	return probes_->enclave_events();
 }
 
 std::vector<pid_t> Session::debug_enclave_hosts() const
@@ -226,12 +229,16 @@ std::vector<Error> Session::errors() const
 
 std::vector<std::string> Session::warnings() const
 {
-	return tracker_ ? tracker_->warnings() : std::vector<std::string>();
+	std::vector<std::string> lines =
+		tracker_ ? tracker_->warnings() : std::vector<std::string>();
+	for (const std::string &line : probes_->warnings())
+		lines.push_back(line);
+	return lines;
 }
 
 std::vector<std::string> Session::notes() const
 {
-	return tracker_ ? tracker_->notes() : std::vector<std::string>();
+	return probes_->notes(verbose_);
 }
 
 const CodeLog &Session::log() const

@@ -7,12 +7,10 @@
 #include <sys/resource.h>
 #include <vector>
 
-#include "nee/backend/backend.hpp"
 #include "nee/base/event_loop.hpp"
 #include "nee/base/result.hpp"
 #include "nee/probe/code_log.hpp"
-#include "nee/probe/event_spec.hpp"
-#include "nee/probe/hit_layout.hpp"
+#include "nee/probe/event.hpp"
 #include "nee/probe/target.hpp"
 #include "nee/target/interrupts.hpp"
 #include "nee/target/threads.hpp"
@@ -21,21 +19,27 @@ namespace nee {
 
 class Command;
 class EnclaveEvents;
+class ProbeList;
+class Router;
 class Tracker;
 
-// One run over a target: open(), open events on pid(), run(), read the results.
+// One run over a target: open(), open_on_threads(), run(), read the results.
 //
 // While it lives, SIGINT, SIGTERM and SIGHUP are blocked and go to its loop. With
 // a command, the first is passed on to it and the second ends the run; without
 // one, the first ends the run.
 class Session {
 public:
-	// Forks the command and holds it before exec. Makes a probe set for each
-	// event that is a probe, and arms a target that is running already. With no
-	// probes it needs no LWFP, and follows the code only if `keep_log` is set.
-	// The target's BPF programs are attached from now until run() returns.
+	// Forks the command and holds it before exec. Makes a set of sites for each event that
+	// is a probe, and arms a target that is running already. With no probes, it follows the
+	// target's code only if `keep_log` is set. The target's BPF programs are attached from
+	// now until run() returns.
 	static Result<std::unique_ptr<Session>>
 	open(const Target &target, const std::vector<EventSpec> &events, bool keep_log);
+	// The same with these back ends, and not those that the target names.
+	static Result<std::unique_ptr<Session>> open(const Target &target,
+						     const std::vector<EventSpec> &events,
+						     bool keep_log, std::unique_ptr<Router> router);
 	// A command that has not been started never is. One that has runs on; see await_command().
 	~Session();
 
@@ -47,11 +51,22 @@ public:
 	// Has `open` put inherited events on each thread of processes(), as attach_to_threads()
 	// does. A launched command is one thread, and the whole system is thread -1.
 	Status open_on_threads(const ThreadOpener &open) const;
-	// The set of events[index]; null if that is not a probe.
-	SiteSet *probe_set(size_t index) const;
-	// For decode_hit(), if events[index] is a probe. It grows as sites are armed.
-	const HitLayouts &layouts(size_t index) const;
-	// Null if no event is one of those.
+	// One for each that open() was given, in the same order.
+	const std::vector<Event> &events() const;
+	SiteSet *probe_set(size_t index) const
+	{
+		return index < events().size() ? events()[index].sites() : nullptr;
+	}
+	const HitLayouts &layouts(size_t index) const { return events()[index].layouts(); }
+	Status check_event(size_t index) const
+	{
+		return index < events().size() ? events()[index].check() : Status();
+	}
+	std::string inexact(size_t index) const
+	{
+		return index < events().size() ? events()[index].inexact() : "";
+	}
+	// Null unless an enclave: event was requested.
 	EnclaveEvents *enclave_events() const;
 
 	// The processes that have a debug enclave just now, in ascending order.
@@ -79,14 +94,9 @@ public:
 	// the target does; or until a signal or stop(). No thread is held afterwards.
 	Status run();
 
-	// In a child that was forked after open(): closes all but the probe sets,
-	// so that the child can hold nothing up, and unblocks the signals.
+	// In a child that was forked after open(): closes whatever could keep the target
+	// held or its sites armed, and unblocks the signals.
 	void leave_in_child();
-
-	// Whether events[index] has counts that mean something, and if not, why.
-	Status check_event(size_t index) const;
-	// Why the figures of events[index] so far may be wrong; empty if they are exact.
-	std::string inexact(size_t index) const;
 
 	// The rest is for after run().
 	// The command's as a shell would give it; zero if there is none, or it is still running.
@@ -94,9 +104,9 @@ public:
 	bool interrupted() const { return interrupted_; }
 	// Probes that were never armed, and images that were never found.
 	std::vector<Error> errors() const;
-	// Gaps before arming, sites refused or lost, and the like.
+	// What the user should know besides the marks on the rows.
 	std::vector<std::string> warnings() const;
-	// Which back ends each probe used, unless that was LWFP alone.
+	// Which back ends each probe used and, if the target is verbose, what it matched.
 	std::vector<std::string> notes() const;
 	// Why the command could not be started, if it could not.
 	const Status &launch_status() const { return launch_status_; }
@@ -107,19 +117,24 @@ private:
 	Status follow(const Target &target, const std::vector<EventSpec> &events, bool keep_log);
 	void start_command();
 	Status watch_for_end();
+	void take_end();
 	void take_interrupt();
 
 	pid_t pid_ = 0;
 	bool attached_ = false;
 	bool inherit_ = true;
+	bool verbose_ = false;
 	std::unique_ptr<Command> command_;
-	std::unique_ptr<Tracker> tracker_;
+	std::unique_ptr<Router> router_;
+	std::unique_ptr<ProbeList> probes_;
+	std::unique_ptr<Tracker> tracker_; // null if no code is followed
 	std::vector<BpfLinks> links_;
 	EventLoop loop_;
 	Interrupts interrupts_;
 	Fd end_; // readable once the command, or else the target, has ended
 	rlimit callers_descriptors_;
 	Status launch_status_;
+	bool target_ended_ = false;
 	bool interrupted_ = false;
 };
 

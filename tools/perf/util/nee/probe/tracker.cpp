@@ -2,9 +2,9 @@
 #include "nee/probe/tracker.hpp"
 
 #include <algorithm>
+#include <cerrno>
 
-#include "nee/base/text.hpp"
-#include "nee/env/runtimes/runtime_flags.hpp"
+#include "nee/target/process_tree.hpp"
 
 namespace nee {
 namespace {
@@ -15,222 +15,173 @@ constexpr unsigned LAUNCHED_HOLD_MS = 60000;
 // With a watch, only munmap and some deaths come without notice.
 constexpr unsigned POLLS_PER_RELOAD = 25;
 constexpr unsigned NOTICES_PER_TURN = 16;
-constexpr size_t MAX_WARNINGS = 20;
+// Each round of attaching finds the children that were forked during the one before.
+constexpr unsigned ATTACH_ROUNDS = 8;
 
-uint64_t start_stack_of(const Process &process)
+// Nothing of a 32-bit process lies above 4 GiB, where a 64-bit one has its stack.
+bool is_32_bit(const Process &process)
 {
-	const Result<ProcessStat> stat = read_process_stat(process.live_thread());
-	return stat ? stat->start_stack : 0;
-}
-
-// Whether code that a perf map or HotSpot lists could match.
-bool may_name_listed_code(const ProbeSpec &spec)
-{
-	return !spec.usdt && !spec.address &&
-	       (spec.image.empty() || spec.image == "perf-map" || spec.image == "hotspot" ||
-		ends_with(spec.image, ".map"));
-}
-
-// Adds the flag that the runtime lacks, where that may be why nothing matched.
-Error with_advice(Probe &probe, Error cause, const std::vector<const ProcessCode *> &searched)
-{
-	if (probe.unresolvable() || !may_name_listed_code(probe.spec()))
-		return cause;
-	for (const ProcessCode *code : searched) {
-		if (const std::string advice = how_to_publish(*code); !advice.empty())
-			return {cause.message + "; " + advice, cause.code};
-	}
-	return cause;
+	return !process.mappings().empty() && process.mappings().back().end <= 1ULL << 32;
 }
 
 } // namespace
 
-Tracker::Tracker() = default;
-Tracker::~Tracker() = default;
-
-Result<std::unique_ptr<Tracker>> Tracker::open(pid_t pid, const Target &target,
-					       const std::vector<EventSpec> &events, bool keep_log)
+Tracker::Tracker(pid_t root, bool inherit, Router &router, const ProbeList &probes, bool keep_log)
+	: root_(root), inherit_(inherit), router_(router), probes_(probes), blind_spots_(probes),
+	  scanner_(router, probes, blind_spots_, keep_log)
 {
-	std::unique_ptr<Tracker> tracker(new Tracker);
-	tracker->root_ = pid;
-	tracker->inherit_ = target.inherit;
-	tracker->keep_log_ = keep_log;
-	tracker->verbose_ = target.verbose;
-	tracker->setup_ = NEE_TRY(EnvironmentSetup::load(target.images));
-	tracker->router_ = NEE_TRY(Router::open(target.backend));
-	NEE_CHECK(tracker->create_probes(events));
-	NEE_CHECK(tracker->attach(target));
+}
+
+Result<std::unique_ptr<Tracker>> Tracker::open(pid_t root, const Target &target, Router &router,
+					       const ProbeList &probes, bool keep_log)
+{
+	std::unique_ptr<Tracker> tracker(
+		new Tracker(root, target.inherit, router, probes, keep_log));
+	NEE_CHECK(tracker->scanner_.set_up(target.images));
+	NEE_CHECK(target.pid ? tracker->attach(target.wait) : tracker->launch());
 	return tracker;
 }
 
-Status Tracker::create_probes(const std::vector<EventSpec> &events)
+Status Tracker::launch()
 {
-	setup_.enclaves->list = router_->enclave_lister();
-	setup_.enclaves->names_wanted = keep_log_ || !setup_.images.empty();
-	setup_.runtimes->wanted = keep_log_;
-	events_ = events;
-	for (const EventSpec &event : events) {
-		probes_.emplace_back();
-		if (!event.probe && !event.enclave)
-			continue;
-		if (event.enclave) {
-			if (!enclave_events_)
-				enclave_events_ =
-					NEE_TRY(EnclaveEvents::create(*router_, events, inherit_));
-			continue;
-		}
-		setup_.enclaves->names_wanted = true;
-		setup_.runtimes->wanted |= !event.probe->usdt;
-		setup_.runtimes->names_probed |= may_name_listed_code(*event.probe);
-		probes_.back() = NEE_TRY(Probe::create(event, *router_, inherit_));
-	}
+	poller_.skip_existing();
+	TrackedProcess &root = track(NEE_TRY(open_process(root_)), true);
+	root.before_exec = true;
+	return open_watch(root.process(), false);
+}
+
+Status Tracker::attach(bool wait)
+{
+	NEE_CHECK(attach_to(root_));
+	if (inherit_)
+		attach_to_descendants();
+
+	if (const auto missing = scanner_.setup().missing_images(); !missing.empty() && !wait)
+		return missing.front();
+	ProbeList::Searched searched;
+	for (const auto &[pid, tracked] : processes_)
+		searched.insert(pid == root_ ? searched.begin() : searched.end(), &tracked.code);
+	const std::vector<std::string> hints = warnings();
+	return probes_.check_attached(searched, wait, hints.empty() ? "" : hints.front());
+}
+
+// The watch comes before the scan, so that no mapping falls between the two.
+Status Tracker::attach_to(pid_t pid)
+{
+	TrackedProcess &tracked = track(NEE_TRY(open_process(pid)), false);
+	if (pid == root_)
+		NEE_CHECK(open_watch(tracked.process(), true));
+	else if (watch_ && !tracked.is_32_bit)
+		NEE_CHECK(watch_->add(tracked.process().live_thread()));
+	tracked.last_scan = 0;
+	tracked.process().reload_mappings();
+	scan(tracked, {ALL_ADDRESSES});
 	return {};
 }
 
-Status Tracker::attach(const Target &target)
+void Tracker::attach_to_descendants()
 {
-	const bool running = target.pid;
-	known_pids_ = list_ids("/proc");
-	last_poll_ = monotonic_ns();
-	Program &program =
-		programs_.emplace(root_, NEE_TRY(open_program(root_, !running))).first->second;
-
-	NEE_CHECK(open_watch(program, running));
-	program.before_exec = !running;
-	if (!running)
-		return {};
-
-	program.last_look = 0;
-	if (const Result<ProcessStat> stat = read_process_stat(root_))
-		program.child_faults = stat->child_faults;
-	program.code.process().reload_mappings();
-	look(program, {ALL_ADDRESSES});
-	for (const auto &probe : probes_) {
-		if (probe && !probe->set().check_room())
-			return probe->check({});
+	for (unsigned round = 0; round < ATTACH_ROUNDS; round++) {
+		const std::vector<ProcessPoller::Child> children = poller_.new_children();
+		if (children.empty())
+			break;
+		for (const auto &[pid, parent] : children) {
+			// A child of a process that is watched already announces itself.
+			take_notices();
+			const Status attached = find(pid) ? Status() : attach_to(pid);
+			if (!attached && attached.error().code != ESRCH)
+				give_up(pid, attached.error());
+			else if (!attached)
+				retire(pid);
+		}
 	}
-	// A missing image explains the names that are missing with it.
-	if (const auto missing = setup_.missing_images(); !missing.empty() && !target.wait)
-		return missing.front();
-	for (const auto &probe : probes_) {
-		const Status usable = probe && (!target.wait || probe->unresolvable())
-					      ? probe->check({&program.code})
-					      : Status();
-		if (usable)
-			continue;
-		const std::vector<std::string> causes =
-			probe->unresolvable() ? warnings_ : warnings();
-		const std::string cause = causes.empty() ? "" : " (" + causes.front() + ")";
-		return with_advice(*probe, {usable.error().message + cause}, {&program.code});
-	}
-	return target.wait ? Status() : check_enclave_events();
+	poller_.skip_collected();
 }
 
-Status Tracker::open_watch(const Program &root, bool running)
+Status Tracker::open_watch(const Process &root, bool running)
 {
 	// ptrace is too much for a live server, and for a run that needs nothing armed or found.
-	const bool cheap = router_->watches_cheaply();
+	const bool cheap = router_.watches_cheaply();
 	if (!cheap && (running || !awaits_code()))
 		return {};
 
-	auto watch = router_->watch({root.code.process().live_thread(), inherit_,
-				     running ? ATTACHED_HOLD_MS : LAUNCHED_HOLD_MS});
+	WatchOptions options{root.live_thread(), inherit_,
+			     running ? ATTACHED_HOLD_MS : LAUNCHED_HOLD_MS};
+	options.data_mappings = std::any_of(probes_.all().begin(), probes_.all().end(),
+					    [](const auto &probe) { return probe->spec().usdt; });
+	auto watch = router_.watch(options);
 	if (watch)
 		watch_ = std::move(*watch);
 	else if (!cheap)
-		warn("the command will not wait for its code to be armed: " +
-		     watch.error().message);
-	else if (!root.sites.empty() || enclave_events_)
+		scanner_.warn("the command will not wait for its code to be armed: " +
+			      watch.error().message);
+	else if (!probes_.all().empty() || probes_.enclave_events())
 		return watch.error();
-	setup_.runtimes->hooks = watch_.get();
+	scanner_.setup().runtimes->hooks = watch_.get();
 	return {};
+}
+
+void Tracker::close_watch()
+{
+	if (watch_)
+		poller_.skip_collected();
+	scanner_.setup().runtimes->hooks = nullptr;
+	watch_.reset();
 }
 
 bool Tracker::awaits_code() const
 {
-	return std::any_of(probes_.begin(), probes_.end(),
-			   [](const auto &probe) { return probe && !probe->armed(); }) ||
-	       std::any_of(setup_.images.begin(), setup_.images.end(),
+	return !probes_.all_armed() ||
+	       std::any_of(scanner_.setup().images.begin(), scanner_.setup().images.end(),
 			   [](const auto &image) { return !image->found; });
 }
 
-Status Tracker::check(size_t event) const
+TrackedProcess *Tracker::find(pid_t pid)
 {
-	if (events_[event].enclave)
-		return enclave_events_->check(events_[event]);
-	return probes_[event] ? probes_[event]->check({}) : Status();
+	const auto found = processes_.find(pid);
+	return found == processes_.end() ? nullptr : &found->second;
 }
 
-std::vector<pid_t> Tracker::debug_enclave_hosts() const
+Result<Process> Tracker::open_process(pid_t pid)
 {
-	std::vector<pid_t> hosts;
-	for (const auto &[pid, program] : programs_) {
-		if (setup_.enclaves->has_debug_enclave(program.code.process()))
-			hosts.push_back(pid);
-	}
-	return hosts;
+	if (pid != root_)
+		NEE_CHECK(check_spare_descriptors());
+	return Process::open(pid, router_.reader());
 }
 
-Status Tracker::check_enclave_events() const
+// In the place of whatever had the pid. A `newborn` program has not run yet.
+TrackedProcess &Tracker::track(Process process, bool newborn)
 {
-	for (const EventSpec &event : events_) {
-		if (event.enclave && !event.by_default)
-			NEE_CHECK(enclave_events_->check(event));
-	}
-	return {};
+	poller_.follow(process);
+	TrackedProcess tracked{{std::move(process), scanner_.setup(), newborn}, {}, last_poll_};
+	tracked.is_32_bit = is_32_bit(tracked.process());
+	for (const auto &probe : probes_.all())
+		tracked.sites.emplace_back(*probe);
+	const pid_t pid = tracked.pid();
+	return processes_.insert_or_assign(pid, std::move(tracked)).first->second;
 }
 
-Result<Tracker::Program> Tracker::open_program(pid_t pid, bool newborn)
+void Tracker::give_up(pid_t pid, const Error &cause)
 {
-	auto process = NEE_TRY(Process::open(pid, router_->reader()));
-	const uint64_t start_stack = start_stack_of(process);
-	Program program{{std::move(process), setup_, newborn}, {}, start_stack, last_poll_};
-	for (const auto &probe : probes_) {
-		if (probe)
-			program.sites.emplace_back(*probe);
-	}
-	return program;
+	blind_spots_.unfollowed(pid, cause);
+	if (probes_.all().empty() && cause.code != ESRCH)
+		scanner_.warn("the code of a process was not followed: " + cause.message);
+	retire(pid);
 }
 
-Tracker::Program *Tracker::find(pid_t pid)
+void Tracker::scan(TrackedProcess &tracked, ScanReason reason, const Range &fresh)
 {
-	const auto found = programs_.find(pid);
-	return found == programs_.end() ? nullptr : &found->second;
-}
-
-void Tracker::look(Program &program, ScanReason reason, const Range &fresh)
-{
-	const uint64_t start = monotonic_ns();
-	const auto findings = program.code.refresh(fresh);
-	reason.since = std::exchange(program.last_look, start);
-	router_->remap(program.code.process(), reason.held);
-	apply(program, findings, reason);
-	if (enclave_events_ && !program.before_exec)
-		enclave_events_->update(program.code);
-}
-
-void Tracker::apply(Program &program, const Findings &findings, ScanReason reason)
-{
-	reason.since = std::min(reason.since, findings.unseen_since);
-	reason.files_held = holds_maps(program.code.process().pid()) && !notices_lost_;
-
-	const pid_t pid = program.code.process().pid();
-	const uint64_t found = monotonic_ns();
-	for (const auto &[added, unit] : findings.changes) {
-		if (added && unit->born)
-			record({CodeRecord::Type::Load, pid, unit->born, unit->born, unit});
-		else if (!program.before_exec || !unit->source->mapped_file)
-			record({added ? CodeRecord::Type::Load : CodeRecord::Type::Unload, pid,
-				reason.since, found, unit});
-	}
-	for (const std::string &warning : findings.warnings)
-		warn(warning);
-	if (program.before_exec)
-		return;
-	for (Sites &sites : program.sites)
-		sites.update(program.code, findings.changes, reason);
+	reason.files_held = files_held(tracked.pid());
+	scanner_.scan(tracked, reason, fresh);
 	if (watch_)
 		watch_->await_code(awaits_code());
+}
+
+// A process that turns non-dumpable keeps its sites, but its new code cannot be found.
+void Tracker::check_access(const TrackedProcess &tracked) const
+{
+	if (tracked.process().gone() && !may_inspect(tracked.pid()))
+		blind_spots_.unfollowed(tracked.pid(), {{}, EACCES});
 }
 
 void Tracker::take_notices()
@@ -247,251 +198,232 @@ void Tracker::take_notices()
 
 void Tracker::handle(const Notice &notice)
 {
+	TrackedProcess *tracked = find(notice.pid);
 	switch (notice.type) {
 	case Notice::Type::Exec:
+		follow_unannounced(notice.pid);
 		return follow_exec(notice.pid, true);
 	case Notice::Type::Fork:
 		return follow_fork(notice.pid, notice.parent, true);
 	case Notice::Type::Exit:
-		return retire(notice.pid);
+		follow_unannounced(notice.pid);
+		return follow_exit(notice.pid, notice.range);
 	case Notice::Type::Map:
-		if (Program *program = find(notice.pid); program && !program->before_exec) {
-			program->code.process().reload_mappings();
-			look(*program, {notice.range}, notice.range);
-		}
-		return;
+		if (!tracked || tracked->before_exec)
+			return;
+		tracked->process().reload_mappings();
+		check_access(*tracked);
+		return scan(*tracked, {notice.range}, notice.range);
 	case Notice::Type::Hook:
-		if (Program *program = find(notice.pid))
-			apply(*program, program->code.follow_hook(notice.hit),
-			      {Range(), program->last_look});
-		return;
+		if (!tracked)
+			return;
+		check_access(*tracked);
+		scanner_.follow_hook(*tracked, notice.hit, files_held(notice.pid));
+		return watch_->await_code(awaits_code());
 	case Notice::Type::Lost:
+		if (notice.pid)
+			return give_up(notice.pid, {"it ran a program that may not be traced"});
 		notices_lost_ = true;
-		warn("the target could not wait for its new code to be armed; calls may have been missed");
-		for (auto &[pid, program] : programs_) {
-			program.code.process().reload_mappings();
-			program.code.expire();
+		blind_spots_.lost_notices(root_);
+		for (auto &[pid, each] : processes_) {
+			each.process().reload_mappings();
+			each.code.expire();
 		}
-		return find_children_and_execs();
+		poller_.skip_collected();
+		return poll_processes();
 	}
+}
+
+// A watch need not announce a child that shares its parent's memory, as that of vfork does.
+void Tracker::follow_unannounced(pid_t pid) const
+{
+	if (processes_.count(pid))
+		return;
+	if (const Result<ProcessStat> stat = read_process_stat(pid))
+		blind_spots_.late_child(pid, stat->parent);
 }
 
 void Tracker::follow_exec(pid_t pid, bool held)
 {
-	Program *old = find(pid);
-	router_->exit(pid);
-	Result<Program> program = open_program(pid, held);
-	if (!program)
-		return;
-	if (enclave_events_)
-		enclave_events_->forget(pid, false);
-	record({CodeRecord::Type::Exec, pid, old ? old->last_look : last_poll_, monotonic_ns(),
-		nullptr});
-	if (old && old->before_exec) {
+	router_.exit(pid);
+	Result<Process> process = open_process(pid);
+	// A process that is killed while it is held has run nothing.
+	if (!process && held && process.error().code == ESRCH)
+		return retire(pid);
+	if (!process)
+		return give_up(pid, process.error());
+	if (probes_.enclave_events())
+		probes_.enclave_events()->forget(pid, false);
+
+	auto old = processes_.extract(pid);
+	scanner_.log({CodeRecord::Type::Exec, pid, old ? old.mapped().last_scan : last_poll_,
+		      monotonic_ns(), nullptr});
+	TrackedProcess &tracked = track(std::move(*process), held);
+	if (old && old.mapped().before_exec) {
 		// It knows which part of a perf map was there before the launch.
-		program->code = std::move(old->code);
-		program->code.process().reload_mappings();
+		tracked.code = std::move(old.mapped().code);
+		tracked.process().reload_mappings();
 	}
-	look(programs_.insert_or_assign(pid, std::move(*program)).first->second,
-	     {held ? ALL_ADDRESSES : Range()});
+	scan(tracked, {held ? ALL_ADDRESSES : Range()});
 }
 
 void Tracker::follow_fork(pid_t pid, pid_t parent_pid, bool held)
 {
-	Program *parent = find(parent_pid);
+	TrackedProcess *parent = find(parent_pid);
 	if (!parent)
 		return follow_exec(pid, held);
-	Result<Process> child = Process::open(pid, router_->reader());
+	Result<Process> child = open_process(pid);
+	if (!child && held && child.error().code == ESRCH)
+		return;
 	if (!child)
-		return;
-	// The child has the code that its parent has listed since our last look.
-	look(*parent, {});
-	router_->fork(parent_pid, *child);
+		return give_up(pid, child.error());
+
+	if (!held) {
+		blind_spots_.late_child(pid, parent_pid);
+		// Its parent's sites would be planted in another program's code.
+		if (const Result<ProcessStat> stat = read_process_stat(pid); stat && !stat->forked)
+			return follow_exec(pid, false);
+	}
+	// The child has the code that its parent has published since the last scan.
+	scan(*parent, {});
+	router_.fork(parent_pid, *child);
+	poller_.follow_fork(pid, parent_pid);
+	scanner_.log(
+		{CodeRecord::Type::Fork, pid, last_poll_, monotonic_ns(), nullptr, parent_pid});
+	TrackedProcess forked{parent->code.fork(std::move(*child)), parent->sites, last_poll_,
+			      false, parent->is_32_bit};
+	TrackedProcess &tracked = processes_.insert_or_assign(pid, std::move(forked)).first->second;
 	if (!held)
-		note_unheld_child(parent_pid);
-	record({CodeRecord::Type::Fork, pid, last_poll_, monotonic_ns(), nullptr, parent_pid});
-	Program program{parent->code.fork(std::move(*child)), parent->sites, parent->start_stack,
-			last_poll_};
-	ScanReason reason{held ? ALL_ADDRESSES : Range()};
-	reason.forked = true;
-	if (Program &added = programs_.insert_or_assign(pid, std::move(program)).first->second;
-	    held)
-		look(added, reason);
-}
-
-void Tracker::retire(pid_t pid)
-{
-	Program *program = find(pid);
-	if (!program)
 		return;
-	const uint64_t earliest = program->last_look;
-	program->code.process().reload_mappings();
-	program->code.expire();
-	look(*program, {});
-	for (Sites &sites : program->sites)
-		sites.verify(program->code);
-	router_->exit(pid);
-	if (enclave_events_)
-		enclave_events_->forget(pid, true);
-	record({CodeRecord::Type::Exit, pid, earliest, monotonic_ns(), nullptr});
-	(pid == root_ ? exited_root_ : exited_child_) = std::move(program->code);
-	programs_.erase(pid);
+	ScanReason reason{ALL_ADDRESSES};
+	reason.forked = true;
+	scan(tracked, reason);
 }
 
-// What a watch would have told us.
-void Tracker::find_children_and_execs()
+void Tracker::follow_exit(pid_t pid, const Range &trap)
 {
-	const Result<std::string> load = read_file("/proc/loadavg");
-	const std::string newest = load ? load->substr(load->rfind(' ') + 1) : "";
-	if (inherit_ && std::exchange(newest_pid_, newest) != newest) {
-		const std::vector<pid_t> known = std::exchange(known_pids_, list_ids("/proc"));
-		for (const pid_t pid : known_pids_) {
-			if (find(pid) || std::binary_search(known.begin(), known.end(), pid))
-				continue;
-			if (const Result<ProcessStat> stat = read_process_stat(pid);
-			    stat && find(stat->parent)) {
-				follow_exec_if_due(stat->parent);
-				follow_fork(pid, stat->parent, false);
-			}
+	// The run may end before the root's last child has had the CPU time to announce itself.
+	if (watch_ && pid == root_ && inherit_ && find(pid)) {
+		for (const auto &[child, parent] : poller_.new_children()) {
+			if (thread_state(child, child) == 'R')
+				follow_fork(child, parent, false);
 		}
 	}
-	for (const auto &[pid, program] : programs_)
-		follow_exec_if_due(pid);
+	if (const TrackedProcess *tracked = find(pid))
+		blind_spots_.check_death(*tracked, trap);
+	retire(pid);
 }
 
-void Tracker::follow_exec_if_due(pid_t pid)
+// Scans the process a last time, and forgets it.
+void Tracker::retire(pid_t pid)
 {
-	Program &program = *find(pid);
-	const Result<ProcessStat> stat = read_process_stat(program.code.process().live_thread());
-	if (!stat)
+	poller_.forget(pid);
+	TrackedProcess *tracked = find(pid);
+	if (!tracked)
 		return;
-	// A child can come and go between two looks.
-	if (program.child_faults.value_or(stat->child_faults) != stat->child_faults)
-		note_unheld_child(pid);
-	program.child_faults = stat->child_faults;
-	if (stat->start_stack && stat->start_stack != program.start_stack)
-		follow_exec(pid, false);
+	const uint64_t earliest = tracked->last_scan;
+	tracked->process().reload_mappings();
+	if (!holds_maps(pid))
+		check_access(*tracked);
+	tracked->code.expire();
+	scan(*tracked, {});
+	for (Sites &sites : tracked->sites)
+		sites.verify(tracked->code);
+	router_.exit(pid);
+	if (probes_.enclave_events())
+		probes_.enclave_events()->forget(pid, true);
+	scanner_.log({CodeRecord::Type::Exit, pid, earliest, monotonic_ns(), nullptr});
+	(pid == root_ ? exited_root_ : exited_child_) = std::move(tracked->code);
+	processes_.erase(pid);
 }
 
-void Tracker::note_unheld_child(pid_t parent)
+// Finds the forks and execs that a watch would have announced.
+void Tracker::poll_processes()
 {
-	const auto lacks_sites = [&](const auto &probe) {
-		return probe && probe->set().manages(parent, ALL_ADDRESSES);
+	const auto follow_exec_if_due = [this](pid_t pid) {
+		if (const TrackedProcess *tracked = find(pid);
+		    tracked && poller_.has_execd(tracked->process()))
+			follow_exec(pid, false);
 	};
-	if (inherit_ && std::any_of(probes_.begin(), probes_.end(), lacks_sites))
-		warn("a child process ran before it could be armed, so its calls may have been missed; without LWFP, only a launched command's children wait");
+	if (inherit_) {
+		for (const auto &[pid, parent] : poller_.new_children()) {
+			follow_exec_if_due(parent);
+			follow_fork(pid, parent, false);
+		}
+	}
+	for (const pid_t pid : pids()) {
+		if (inherit_ && poller_.missed_child(pid))
+			blind_spots_.missed_child(pid);
+		follow_exec_if_due(pid);
+	}
 }
 
 void Tracker::poll()
 {
 	const uint64_t start = monotonic_ns();
 	if (!watch_)
-		find_children_and_execs();
+		poll_processes();
 	const bool reload = ++polls_ % POLLS_PER_RELOAD == 0;
 
-	std::vector<pid_t> gone;
-	for (auto &[pid, program] : programs_) {
-		if (program.before_exec)
+	for (const pid_t pid : pids()) {
+		TrackedProcess &tracked = *find(pid);
+		if (tracked.before_exec)
 			continue;
 		if (reload || !holds_maps(pid))
-			program.code.process().reload_mappings();
-		if (program.code.process().gone())
-			gone.push_back(pid);
-		else
-			look(program, {});
-	}
-	for (const pid_t pid : gone) {
-		const Result<Process> again = Process::open(pid);
-		if (again)
-			continue;
-		if (again.error().code == EACCES)
-			warn(format(
-				"process %d may no longer be traced, so its new code was not followed",
-				pid));
-		retire(pid);
+			tracked.process().reload_mappings();
+		if (!tracked.process().gone())
+			scan(tracked, {});
+		else if (const Result<Process> again = Process::open(pid);
+			 !again && again.error().code == ESRCH)
+			follow_exit(pid, {});
+		else if (!again && !holds_maps(pid))
+			blind_spots_.unfollowed(pid, again.error());
 	}
 	last_poll_ = start;
 }
 
-void Tracker::finish()
+void Tracker::finish(bool root_ended)
 {
+	take_notices();
 	if (!watch_)
-		find_children_and_execs();
-	while (!programs_.empty())
-		retire(programs_.begin()->first);
+		poll_processes();
+	for (const pid_t pid : pids()) {
+		if (root_ended && pid != root_)
+			blind_spots_.outlives(*find(pid));
+		retire(pid);
+	}
 	close_watch();
 }
 
-void Tracker::leave_in_child()
+std::vector<pid_t> Tracker::pids() const
 {
-	close_watch();
-	router_->disown();
+	std::vector<pid_t> pids;
+	for (const auto &[pid, tracked] : processes_)
+		pids.push_back(pid);
+	return pids;
 }
 
-void Tracker::close_watch()
+std::vector<pid_t> Tracker::debug_enclave_hosts() const
 {
-	setup_.runtimes->hooks = nullptr;
-	watch_.reset();
-}
-
-void Tracker::record(CodeRecord record)
-{
-	if (keep_log_)
-		log_.push_back(std::move(record));
-}
-
-void Tracker::warn(const std::string &warning)
-{
-	if (warnings_.size() < MAX_WARNINGS &&
-	    std::find(warnings_.begin(), warnings_.end(), warning) == warnings_.end())
-		warnings_.push_back(warning);
+	std::vector<pid_t> hosts;
+	for (const auto &[pid, tracked] : processes_) {
+		if (scanner_.setup().enclaves->has_debug_enclave(tracked.process()))
+			hosts.push_back(pid);
+	}
+	return hosts;
 }
 
 std::vector<Error> Tracker::errors() const
 {
-	std::vector<Error> errors = setup_.missing_images();
-	const bool images_explain_it = !errors.empty();
-	std::vector<const ProcessCode *> searched;
+	ProbeList::Searched searched;
 	for (const auto *code : {&exited_root_, &exited_child_}) {
 		if (*code)
 			searched.push_back(&**code);
 	}
-	for (size_t event = 0; event < probes_.size(); event++) {
-		const auto &probe = probes_[event];
-		if (!probe || (images_explain_it && !probe->unresolvable()))
-			continue;
-		if (!probe->set().check_room())
-			errors.push_back(probe->check({}).error());
-		else if (const Status usable = probe->check(searched); !usable)
-			errors.push_back(with_advice(*probe, usable.error(), searched));
-	}
-	if (const Status usable = check_enclave_events(); !usable)
-		errors.push_back(usable.error());
+	std::vector<Error> errors = scanner_.setup().missing_images();
+	for (const Error &error : probes_.errors(searched, !errors.empty()))
+		errors.push_back(error);
 	return errors;
-}
-
-std::vector<std::string> Tracker::warnings() const
-{
-	std::vector<std::string> lines = warnings_;
-	for (const std::string &line : setup_.enclaves->warnings())
-		lines.push_back(line);
-	for (const auto &probe : probes_) {
-		for (const std::string &line :
-		     probe ? probe->warnings() : std::vector<std::string>())
-			lines.push_back(line);
-	}
-	return lines;
-}
-
-std::vector<std::string> Tracker::notes() const
-{
-	std::vector<std::string> lines;
-	for (const auto &probe : probes_) {
-		for (const std::string &line :
-		     probe ? probe->notes(verbose_) : std::vector<std::string>())
-			lines.push_back(line);
-	}
-	return lines;
 }
 
 } // namespace nee

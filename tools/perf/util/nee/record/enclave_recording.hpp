@@ -26,12 +26,6 @@ public:
 	// Just before the session runs. Its file goes beside `output`.
 	EnclaveRecording(Session &session, const Target &target, std::vector<EventSpec> events,
 			 const SamplingOptions &sampling, std::string output);
-	template <typename Run>
-	EnclaveRecording(Session &session, const Run &run, const SamplingOptions &sampling,
-			 std::string output)
-		: EnclaveRecording(session, run.target, run.events, sampling, std::move(output))
-	{
-	}
 	EnclaveRecording(const EnclaveRecording &) = delete;
 	EnclaveRecording &operator=(const EnclaveRecording &) = delete;
 

@@ -36,14 +36,19 @@ struct Request {
 	CallHook hook = {};
 };
 
-// The memory to which a finished system call may have brought code; usually empty.
-Range new_code(const SystemCall &call)
+// The memory to which a finished system call may have brought code, or else a library's data;
+// usually empty.
+Range new_code(const SystemCall &call, bool with_data)
 {
+	constexpr uint64_t KIND = MAP_TYPE | MAP_FIXED | MAP_ANONYMOUS;
 	const auto &arguments = call.arguments;
 	const uint64_t result = *call.result;
 	if (*call.result < 0)
 		return {};
-	if (call.name == SystemCall::Name::Mmap && arguments[2] & PROT_EXEC)
+	const bool data =
+		arguments[2] & PROT_WRITE && (arguments[3] & KIND) == (MAP_PRIVATE | MAP_FIXED);
+	if (call.name == SystemCall::Name::Mmap &&
+	    (arguments[2] & PROT_EXEC || (with_data && data)))
 		return {result, result + arguments[1]};
 	if (call.name == SystemCall::Name::Mprotect && arguments[2] & PROT_EXEC)
 		return {arguments[0], arguments[0] + arguments[1]};
@@ -207,7 +212,7 @@ private:
 		if (!process.stops_at_calls || !call)
 			return resume(tid);
 		if (call->result) {
-			const Range code = new_code(*call);
+			const Range code = new_code(*call, setup_.data_mappings);
 			if (!code.size())
 				return resume(tid);
 			process.quiet_calls = 0;

@@ -53,7 +53,8 @@ struct CallHook {
 struct HolderSetup {
 	pid_t root; // a child of the tool that is about to exec
 	bool inherit;
-	unsigned hold_ms; // how long the tool may leave notices unanswered
+	unsigned hold_ms;   // how long the tool may leave notices unanswered
+	bool data_mappings; // those of a library give Map too
 	std::string_view open_prefix;
 };
 

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/probe/code_scanner.hpp"
+
+#include <algorithm>
+#include <fcntl.h>
+
+namespace nee {
+namespace {
+
+constexpr size_t MAX_WARNINGS = 20;
+
+} // namespace
+
+Status check_spare_descriptors()
+{
+	Fd spare[32];
+	spare[0].reset(open("/", O_PATH | O_CLOEXEC));
+	for (size_t at = 1; at < std::size(spare) && spare[at - 1]; at++)
+		spare[at].reset(fcntl(spare[0].get(), F_DUPFD_CLOEXEC, 0));
+	return *std::rbegin(spare) ? Status() : fail_errno("cannot open a file");
+}
+
+Status CodeScanner::set_up(const std::vector<ImageSpec> &images)
+{
+	setup_ = NEE_TRY(EnvironmentSetup::load(images));
+	setup_.enclaves->list = router_.enclave_lister();
+	setup_.enclaves->names_wanted = keep_log_ || !images.empty();
+	setup_.runtimes->wanted = keep_log_;
+	probes_.choose_sources(setup_);
+	return {};
+}
+
+void CodeScanner::scan(TrackedProcess &tracked, ScanReason reason, const Range &fresh)
+{
+	const uint64_t start = monotonic_ns();
+	const Findings findings = tracked.code.refresh(fresh);
+	reason.since = std::exchange(tracked.last_scan, start);
+	// A site that was planted now would be overwritten by the text that is on its way.
+	if (findings.fresh_is_unfilled)
+		reason.held = {};
+	for (const auto &[added, copy] : findings.copies) {
+		if (added && !reason.held.overlaps(*copy))
+			blind_spots_.late_copy(tracked, *copy);
+	}
+	if (tracked.is_32_bit)
+		blind_spots_.scan_32_bit(tracked.process());
+	router_.remap(tracked.process(), reason.held);
+	apply(tracked, findings, reason);
+	if (probes_.enclave_events() && !tracked.before_exec)
+		probes_.enclave_events()->update(tracked.code);
+}
+
+void CodeScanner::follow_hook(TrackedProcess &tracked, const HookHit &hit, bool files_held)
+{
+	apply(tracked, tracked.code.follow_hook(hit), {Range(), tracked.last_scan, files_held});
+}
+
+void CodeScanner::apply(TrackedProcess &tracked, const Findings &findings, ScanReason reason)
+{
+	const pid_t pid = tracked.pid();
+	reason.since = std::min(reason.since, findings.unseen_since);
+
+	const uint64_t found = monotonic_ns();
+	for (const auto *changes : {&findings.changes, &findings.copies}) {
+		for (const auto &[added, unit] : *changes) {
+			const auto type = added ? CodeRecord::Type::Load : CodeRecord::Type::Unload;
+			if (added && unit->born)
+				log({type, pid, unit->born, unit->born, unit});
+			else if (!tracked.before_exec || !unit->source->mapped_file)
+				log({type, pid, reason.since, found, unit});
+		}
+	}
+	for (const std::string &warning : findings.warnings)
+		warn(warning);
+	if (const Status spare = findings.warnings.empty() ? Status() : check_spare_descriptors();
+	    !spare)
+		blind_spots_.unfollowed(pid, spare.error());
+	if (tracked.before_exec)
+		return;
+
+	for (Sites &sites : tracked.sites) {
+		sites.update(tracked.code, findings.changes, reason);
+		// The sites in text that has been swapped may have gone with the original.
+		for (const auto &[added, copy] : findings.copies) {
+			if (added && sites.armed_in(*copy))
+				sites.update(tracked.code, {}, {*copy, reason.since});
+		}
+	}
+}
+
+void CodeScanner::log(CodeRecord record)
+{
+	if (keep_log_)
+		log_.push_back(std::move(record));
+}
+
+void CodeScanner::warn(const std::string &warning)
+{
+	if (warnings_.size() < MAX_WARNINGS &&
+	    std::find(warnings_.begin(), warnings_.end(), warning) == warnings_.end())
+		warnings_.push_back(warning);
+}
+
+std::vector<std::string> CodeScanner::warnings() const
+{
+	std::vector<std::string> lines = warnings_;
+	for (const std::string &line : setup_.enclaves->warnings())
+		lines.push_back(line);
+	return lines;
+}
+
+} // namespace nee

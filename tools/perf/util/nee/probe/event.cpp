@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/probe/event.hpp"
+
+#include "nee/probe/enclave_events.hpp"
+#include "nee/probe/probe.hpp"
+
+namespace nee {
+
+SiteSet *Event::sites() const
+{
+	return probe_ ? &probe_->set() : nullptr;
+}
+
+const HitLayouts &Event::layouts() const
+{
+	return probe_->layouts();
+}
+
+Status Event::check() const
+{
+	if (enclave_)
+		return enclave_->check(spec_);
+	return probe_ ? probe_->check({}) : Status();
+}
+
+std::string Event::inexact() const
+{
+	return probe_ ? probe_->inexact() : std::string();
+}
+
+} // namespace nee
