@@ -93,6 +93,11 @@ public:
 	}
 
 private:
+	const Event &event_of(const HitSource &source) const
+	{
+		return session_->events()[source.event];
+	}
+
 	// Not before the events have opened, so that bad input leaves an earlier file alone.
 	Status open_output()
 	{
@@ -119,13 +124,14 @@ private:
 
 	void print(const Hit &hit)
 	{
+		const HitSource &source = stream_->sources()[hit.source];
 		decoded_.layout = nullptr;
-		if (options_.events[hit.event].probe &&
-		    !decode_hit(session_->layouts(hit.event), hit.raw, decoded_)) {
+		if (event_of(source).spec().probe &&
+		    !decode_hit(event_of(source).layouts(), hit.raw, decoded_)) {
 			malformed_[hit.source]++;
 			return;
 		}
-		format_.write(lines_, HitRow{stream_->sources()[hit.source], hit, decoded_});
+		format_.write(lines_, HitRow{source, hit, decoded_});
 		if (lines_.size() >= SEND_BYTES)
 			writer_->send(lines_);
 	}
@@ -143,7 +149,7 @@ private:
 	{
 		for (size_t index = 0; index < malformed_.size(); index++) {
 			const HitSource &source = stream_->sources()[index];
-			std::string why = session_->inexact(source.event);
+			std::string why = event_of(source).inexact();
 			const auto add = [&](uint64_t hits, const char *fate) {
 				if (hits)
 					why += format("%s%" PRIu64 " of %" PRIu64 " hits were %s",

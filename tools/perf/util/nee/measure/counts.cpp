@@ -38,7 +38,7 @@ public:
 		const std::vector<Reading> totals = NEE_TRY(counters_.read());
 		for (size_t index = 0; index < totals.size(); index++) {
 			const Counter &counter = counters_.list()[index];
-			if (!events_[counter.event].by_default ||
+			if (!event_of(counter).spec().by_default ||
 			    session_->enclave_events()->enclave_seen())
 				report.events.push_back(
 					{row_of(counter, totals[index] - previous_[index])});
@@ -48,11 +48,16 @@ public:
 	}
 
 private:
+	const Event &event_of(const Counter &counter) const
+	{
+		return session_->events()[counter.event];
+	}
+
 	std::optional<uint64_t> total_of(EnclaveCount count,
 					 const std::vector<Reading> &totals) const
 	{
 		for (size_t index = 0; index < totals.size(); index++) {
-			if (events_[counters_.list()[index].event].enclave == count)
+			if (event_of(counters_.list()[index]).spec().enclave == count)
 				return totals[index].value;
 		}
 		return std::nullopt;
@@ -67,10 +72,10 @@ private:
 		if (!counter.supported)
 			row.state = CountRow::State::NotSupported;
 		else if (counter.is_probe)
-			add_probe_state(row, *session_, counter.event);
+			add_probe_state(row, event_of(counter));
 		else if (!reading.running)
 			row.state = CountRow::State::NotCounted;
-		const std::optional<EnclaveCount> enclave = events_[counter.event].enclave;
+		const std::optional<EnclaveCount> enclave = event_of(counter).spec().enclave;
 		if (enclave == EnclaveCount::Ecalls || enclave == EnclaveCount::Exits)
 			row.mark_inexact(missed_transitions_);
 

@@ -31,7 +31,8 @@ Status check_timeable(const EventSpec &event)
 struct TalliedProbe {
 	std::string name;
 	GroupKey key;
-	size_t event = 0; // its index in the session's events
+	const Event *event = nullptr;
+	const HitSource *source = nullptr;
 	std::map<Key, size_t> groups = {};
 	CallPairs pairs = CallPairs();
 	// These are since the last rows.
@@ -63,12 +64,6 @@ public:
 	Status start(Session &session, const Target &target,
 		     const std::vector<EventSpec> &events) override
 	{
-		session_ = &session;
-		// The probes come last in the session.
-		size_t event = events.size() - probes_.size();
-		for (TalliedProbe &probe : probes_)
-			probe.event = event++;
-
 		const auto end_thread = [this](pid_t tid) {
 			for (TalliedProbe &probe : probes_)
 				probe.pairs.end_thread(tid);
@@ -80,6 +75,11 @@ public:
 		stream_ = NEE_TRY(HitStream::open(
 			session, target, events,
 			{[this](const Hit &hit) { take(hit); }, end_thread, gap}, true));
+		const std::vector<const Event *> probes = probes_of(session);
+		for (size_t index = 0; index < probes.size(); index++) {
+			probes_[index].event = probes[index];
+			probes_[index].source = &stream_->sources()[index];
+		}
 		return {};
 	}
 
@@ -120,8 +120,8 @@ private:
 
 	void take(const Hit &hit)
 	{
-		TalliedProbe &probe = probes_[hit.event - probes_.front().event];
-		if (!decode_hit(session_->layouts(hit.event), hit.raw, decoded_))
+		TalliedProbe &probe = probes_[hit.source];
+		if (!decode_hit(probe.event->layouts(), hit.raw, decoded_))
 			probe.malformed++;
 		else if (breakdown_.latency)
 			pair(probe, hit);
@@ -153,10 +153,10 @@ private:
 	CountRow take_common_row(TalliedProbe &probe, uint64_t span_ns) const
 	{
 		CountRow row(probe.name, 0, span_ns);
-		add_probe_state(row, *session_, probe.event);
+		add_probe_state(row, *probe.event);
 		// How many hits were lost, and whose, is known only at the end.
 		if (stopped_)
-			row.mark_inexact(stream_->lost(probe.event), "hit", "lost");
+			row.mark_inexact(probe.source->lost, "hit", "lost");
 		else if (gap_)
 			row.mark_inexact("hits were lost");
 		row.mark_inexact(std::exchange(probe.malformed, 0), "hit", "malformed");
@@ -168,7 +168,7 @@ private:
 		row.durations.emplace();
 		row.calls = CallFigures();
 		if (stopped_)
-			row.calls->lost_hits = stream_->lost(probe.event);
+			row.calls->lost_hits = probe.source->lost;
 		row.calls->probe_cost_ns = hit_cost_ns_;
 		return row;
 	}
@@ -227,9 +227,8 @@ private:
 
 	Breakdown breakdown_;
 	std::optional<uint64_t> hit_cost_ns_;
-	std::vector<TalliedProbe> probes_;
-	size_t keys_ = 0; // of all probes
-	const Session *session_ = nullptr;
+	std::vector<TalliedProbe> probes_; // in the order of the stream's sources
+	size_t keys_ = 0;		   // of all probes
 	std::unique_ptr<HitStream> stream_;
 	DecodedHit decoded_;
 	bool gap_ = false; // hits were lost since the last rows

@@ -121,7 +121,7 @@ Status KernelTallies::add_tracepoint(const PerfEvent &event, const std::string &
 bool KernelTallies::times_any() const
 {
 	return std::any_of(events_.begin(), events_.end(),
-			   [](const Event &event) { return event.exit; });
+			   [](const TalliedEvent &event) { return event.exit; });
 }
 
 Status KernelTallies::load(std::vector<EventSpec> &probes)
@@ -132,7 +132,7 @@ Status KernelTallies::load(std::vector<EventSpec> &probes)
 
 	auto probe = probes.begin();
 	for (size_t index = 0; index < events_.size(); index++) {
-		Event &event = events_[index];
+		TalliedEvent &event = events_[index];
 		if (event.entry)
 			continue;
 		event.programs.push_back(
@@ -142,21 +142,18 @@ Status KernelTallies::load(std::vector<EventSpec> &probes)
 	return {};
 }
 
-Status KernelTallies::start(Session &session, const Target &target,
-			    const std::vector<EventSpec> &events)
+Status KernelTallies::start(Session &session, const Target &target, const std::vector<EventSpec> &)
 {
-	session_ = &session;
 	if (session.pid() && std::any_of(events_.begin(), events_.end(),
-					 [](const Event &event) { return event.entry; }))
+					 [](const TalliedEvent &event) { return event.entry; }))
 		aggregator_->restrict_to(NEE_TRY(follow(target, session.pid())));
 
-	// The probes come last in the session.
-	size_t probe = std::count_if(events.begin(), events.end(),
-				     [](const EventSpec &event) { return !event.probe; });
+	const std::vector<const Event *> probes = probes_of(session);
+	auto probe = probes.begin();
 	for (size_t index = 0; index < events_.size(); index++) {
-		Event &event = events_[index];
+		TalliedEvent &event = events_[index];
 		if (!event.entry)
-			event.probe = probe++;
+			event.probe = *probe++;
 		else if (const Status attached = attach_tracepoint(index); !attached)
 			return fail("%s: %s", event.name.c_str(), attached.error().message.c_str());
 	}
@@ -165,7 +162,7 @@ Status KernelTallies::start(Session &session, const Target &target,
 
 Status KernelTallies::attach_tracepoint(size_t index)
 {
-	Event &event = events_[index];
+	TalliedEvent &event = events_[index];
 	const auto put = [&](Result<Fd> program, const Tracepoint &place) -> Status {
 		event.programs.push_back(NEE_TRY(std::move(program)));
 		links_.push_back(NEE_TRY(attach_to_tracepoint(event.programs.back(), place.id)));
@@ -194,7 +191,7 @@ Status KernelTallies::take_rows(Report &report)
 	return {};
 }
 
-EventRows KernelTallies::rows_since(Event &event, Aggregate now, uint64_t span_ns) const
+EventRows KernelTallies::rows_since(TalliedEvent &event, Aggregate now, uint64_t span_ns) const
 {
 	const uint64_t no_room = now.without_room - event.reported.without_room;
 	uint64_t misses = 0;
@@ -203,8 +200,8 @@ EventRows KernelTallies::rows_since(Event &event, Aggregate now, uint64_t span_n
 
 	CountRow common(event.name, 0, span_ns);
 	common.inexact.emplace();
-	if (!event.entry)
-		add_probe_state(common, *session_, event.probe);
+	if (event.probe)
+		add_probe_state(common, *event.probe);
 	common.mark_inexact(now.untimed - event.reported.untimed, "call",
 			    "not timed, as too many were in progress; raise --map-nr-entries");
 	common.mark_inexact(now.unreadable - std::min(now.unreadable, event.reported.unreadable),

@@ -35,12 +35,12 @@ public:
 	Status take_rows(Report &report) override;
 
 private:
-	struct Event {
+	struct TalliedEvent {
 		std::string name;
 		GroupKey key;
 		std::optional<Tracepoint> entry = {}; // unless it is a probe
 		std::optional<Tracepoint> exit = {};  // if it is timed
-		size_t probe = 0;		      // its index in the session's events
+		const Event *probe = nullptr;
 		std::vector<Fd> programs = {};
 		Aggregate reported = {}; // by the last take_rows()
 		uint64_t reported_misses = 0;
@@ -48,14 +48,13 @@ private:
 
 	Status add_tracepoint(const PerfEvent &event, const std::string &filter);
 	Status attach_tracepoint(size_t index);
-	EventRows rows_since(Event &event, Aggregate now, uint64_t span_ns) const;
+	EventRows rows_since(TalliedEvent &event, Aggregate now, uint64_t span_ns) const;
 
 	Breakdown breakdown_;
-	std::vector<Event> events_;
+	std::vector<TalliedEvent> events_;
 	std::vector<AggregatedSource> sources_; // parallel to events_
 	std::optional<Aggregator> aggregator_;
 	std::vector<Fd> links_;
-	const Session *session_ = nullptr;
 };
 
 } // namespace nee

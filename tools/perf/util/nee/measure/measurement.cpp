@@ -58,12 +58,22 @@ Result<StatPlan> StatPlan::make(const Target &target, std::vector<EventSpec> eve
 	return plan;
 }
 
-void add_probe_state(CountRow &row, const Session &session, size_t event)
+std::vector<const Event *> probes_of(const Session &session)
+{
+	std::vector<const Event *> probes;
+	for (const Event &event : session.events()) {
+		if (event.spec().probe)
+			probes.push_back(&event);
+	}
+	return probes;
+}
+
+void add_probe_state(CountRow &row, const Event &probe)
 {
 	// A probe that is armed and was never hit has a count: zero.
-	if (!session.check_event(event))
+	if (!probe.check())
 		row.state = CountRow::State::NotCounted;
-	row.mark_inexact(session.inexact(event));
+	row.mark_inexact(probe.inexact());
 }
 
 } // namespace nee

@@ -45,8 +45,10 @@ struct StatPlan {
 	std::vector<std::unique_ptr<Measurement>> measurements;
 };
 
-// Gives a row the session's word on its probe: whether it was armed, and whether it is exact.
-void add_probe_state(CountRow &row, const Session &session, size_t event);
+// The session's events that are probes, in order.
+std::vector<const Event *> probes_of(const Session &session);
+// Makes a row say whether its probe was armed, and whether it is exact.
+void add_probe_state(CountRow &row, const Event &probe);
 
 } // namespace nee
 
