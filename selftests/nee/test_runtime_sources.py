@@ -47,7 +47,7 @@ def test_a_runtime_that_cannot_be_held_is_armed_late_and_the_gap_reported(source
 def test_moved_code_keeps_its_name_and_the_danger_is_told(workload):
     jit = workload(JIT, "jitdump", "load 0 f", "move 0 5", "wait", "call 5 30")
     run = count("-e", "elwfp:f", *jit.drive())
-    assert run.counts == [30] and "--no-compact-code-space" in run.stderr
+    assert run.counts == [30] and "turn its compaction off" in run.stderr
 
 
 @pytest.mark.parametrize("source", SOURCES)

@@ -1,4 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The code that a process holds is found by Environments, one for each way in which code
+ * can get there: mapped files, images that a loader has copied, enclaves, and each source
+ * of generated functions. Each reports CodeUnits as they come and go, and the rest of
+ * the tool sees only those.
+ */
 #ifndef PERF_NEE_ENV_ENVIRONMENT_HPP
 #define PERF_NEE_ENV_ENVIRONMENT_HPP
 
@@ -51,7 +57,7 @@ struct CodeChange {
 	CodeRef unit;
 };
 
-// What a look at a process found, in the order in which it happened.
+// What a scan of a process found, in the order in which it happened.
 struct Findings {
 	std::vector<CodeChange> changes;
 	// Parts of a mapped file's text that the program has swapped for a copy in other memory.
@@ -60,7 +66,8 @@ struct Findings {
 	// The fresh memory has replaced a file's text, and does not hold that text (yet).
 	bool fresh_is_unfilled = false;
 	std::vector<std::string> warnings;
-	// When an environment that skips looks last saw none of this (CLOCK_MONOTONIC).
+	// For an environment that is not scanned every time: its last scan, when none of
+	// this was there yet (CLOCK_MONOTONIC).
 	uint64_t unseen_since = UINT64_MAX;
 };
 
@@ -85,7 +92,7 @@ public:
 	virtual void follow_hook(Process &, const HookHit &, Findings &) {}
 	// The next refresh must skip nothing: it is the last, or hooks were missed.
 	virtual void expire() {}
-	// Memory that it knows better than any list of functions does.
+	// Memory in which it overrides what a perf map or a jitdump lists.
 	virtual Range territory() const { return {}; }
 };
 

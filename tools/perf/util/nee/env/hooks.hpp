@@ -1,4 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A hook is a probe of the tool's own, which holds a thread of the target until the tool
+ * has looked at the code that it has just made. Environments ask for hooks, and the back
+ * end's watch provides them. Without hooks, new code is found by polling, and so late.
+ */
 #ifndef PERF_NEE_ENV_HOOKS_HPP
 #define PERF_NEE_ENV_HOOKS_HPP
 

@@ -95,7 +95,7 @@ void ProcessCode::expire()
 		environment->expire();
 }
 
-// A perf map of HotSpot's has dead methods, and entries that few calls pass.
+// Where a runtime's own tables are read, its perf map could only add dead functions.
 bool ProcessCode::is_superseded(const CodeUnit &unit) const
 {
 	return territory_.holds(unit.start) && !unit.source->tells_of_deaths;

@@ -29,7 +29,7 @@ public:
 	static constexpr size_t MAX_NAME_BYTES = 64 << 10;
 	static constexpr uint32_t MAX_RECORD_BYTES = 1 << 30;
 	static constexpr uint64_t MAX_RECORDS = 20000000;
-	static constexpr size_t FIRST_BYTES = 16;
+	static constexpr size_t FIRST_BYTES = 64;
 
 	// An error from it is put down to the record.
 	using Visitor = std::function<Status(const JitRecord &)>;

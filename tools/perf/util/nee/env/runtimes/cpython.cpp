@@ -7,7 +7,7 @@
  */
 #include "nee/arch/x86_64/registers.hpp"
 #include "nee/base/text.hpp"
-#include "nee/env/runtimes/generated_code.hpp"
+#include "nee/env/read_values.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/env/runtimes/launch_settings.hpp"
 

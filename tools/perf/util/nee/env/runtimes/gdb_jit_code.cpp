@@ -1,4 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * GDB's JIT interface. A runtime keeps a linked list of small ELF objects, headed by
+ * __jit_debug_descriptor, and calls __jit_debug_register_code() after it adds or removes
+ * one. With a hook on that function, each change is taken as it is made. Without one, the
+ * descriptor is polled, and the whole list is read again when it has changed.
+ */
 #include "nee/env/runtimes/gdb_jit_code.hpp"
 
 #include <algorithm>
@@ -45,7 +51,7 @@ public:
 	uint64_t hook() const { return hook_; }
 	const GeneratedCode &functions() const { return functions_; }
 	void expire() { walk_due_ = true; }
-	void doubt_hook() { hook_due_ = true; }
+	void renew_hook() { hook_due_ = true; }
 
 	void refresh(Process &process, const RuntimeSetup &setup, Findings &findings)
 	{
@@ -170,7 +176,7 @@ private:
 			functions_.remove(function, findings);
 	}
 
-	// Of the first alone, as a damaged list can have a million.
+	// Only the first bad entry is reported, as a damaged list can have a million.
 	void warn(uint64_t entry, const std::string &cause, Findings &findings)
 	{
 		if (!std::exchange(warned_, true))
@@ -251,7 +257,7 @@ public:
 		auto copy = std::make_unique<GdbJitCode>(*this);
 		// The parent may have been hooked, or have changed a list, since it forked.
 		for (ObjectList &list : copy->lists_)
-			list.doubt_hook();
+			list.renew_hook();
 		copy->expire();
 		return copy;
 	}

@@ -167,16 +167,4 @@ bool looks_freed(const Process &process, std::string_view bytes)
 	return word == 0U || (target && !target->inode);
 }
 
-uint64_t word_at(const Process &process, uint64_t address)
-{
-	return value_at<uint64_t>(process, address).value_or(0);
-}
-
-std::string string_at(const Process &process, uint64_t address)
-{
-	constexpr uint64_t MAX_BYTES = 128;
-	const std::string bytes = process.read({address, address + MAX_BYTES});
-	return bytes.substr(0, bytes.find('\0'));
-}
-
 } // namespace nee

@@ -2,9 +2,9 @@
 #ifndef PERF_NEE_ENV_RUNTIMES_GENERATED_CODE_HPP
 #define PERF_NEE_ENV_RUNTIMES_GENERATED_CODE_HPP
 
-#include <cstring>
 #include <map>
 
+#include "nee/env/read_values.hpp"
 #include "nee/env/runtimes/runtime.hpp"
 
 namespace nee {
@@ -28,7 +28,8 @@ public:
 	void for_each(const Environment::Visitor &visit) const;
 
 private:
-	// A tree's node for each function would take a fifth of all memory.
+	// The functions that start within a few pages. A map's node for each function
+	// would add a fifth to the tool's memory.
 	using Bucket = std::vector<CodeRef>;
 
 	const CodeUnit *first_from(uint64_t address) const;
@@ -49,28 +50,6 @@ private:
 bool is_same_code(std::string_view before, std::string_view now);
 // Whether a function's first bytes are what an allocator leaves: zeros or a pointer.
 bool looks_freed(const Process &process, std::string_view bytes);
-
-// Nothing if the bytes are too few.
-template <typename T>
-std::optional<T> value_in(std::string_view bytes, uint64_t offset = 0)
-{
-	T value;
-	if (offset > bytes.size() || bytes.size() - offset < sizeof(T))
-		return std::nullopt;
-	memcpy(&value, bytes.data() + offset, sizeof(T));
-	return value;
-}
-
-template <typename T>
-std::optional<T> value_at(const Process &process, uint64_t address)
-{
-	return value_in<T>(process.read({address, address + sizeof(T)}));
-}
-
-// Zero if it cannot be read.
-uint64_t word_at(const Process &process, uint64_t address);
-// The start of a C string; empty if it cannot be read.
-std::string string_at(const Process &process, uint64_t address);
 
 } // namespace nee
 

@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * A jitdump is polled, as nothing holds its writer. Each record has the time at which its
+ * code was made, so samples are named rightly however late it is read. It also has a copy
+ * of the code, which shows whether that is still in memory.
+ */
 #include "nee/env/runtimes/jitdump_code.hpp"
 
 #include <cinttypes>
@@ -12,7 +17,7 @@
 namespace nee {
 namespace {
 
-// No runtime keeps a record in its buffer for longer, so the clock is another.
+// A record that seems older than this was timed by another clock than CLOCK_MONOTONIC.
 constexpr uint64_t MAX_DELAY = 24 * 3600 * NS_PER_SECOND;
 
 class JitdumpCode final : public Environment {
@@ -123,7 +128,7 @@ private:
 			functions_.remove(old, findings);
 		add(record, (old ? old : gone.mapped())->name, findings);
 		if (!std::exchange(moves_, true))
-			warn(fail("the runtime moves code, and a breakpoint that it copies raises SIGTRAP; turn its compaction off before probing (V8: --no-compact-code-space)"),
+			warn(fail("the runtime moves code, and a breakpoint that it copies raises SIGTRAP; turn its compaction off before probing"),
 			     findings);
 		return {};
 	}

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "nee/base/text.hpp"
-#include "nee/env/runtimes/generated_code.hpp"
+#include "nee/env/read_values.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 
 namespace nee {

@@ -2,16 +2,16 @@
 #include "nee/env/runtimes/map_writes.hpp"
 
 #include <algorithm>
-#include <asm/perf_regs.h>
 
+#include "nee/arch/x86_64/registers.hpp"
 #include "nee/base/text.hpp"
-#include "nee/env/runtimes/generated_code.hpp"
+#include "nee/env/read_values.hpp"
 #include "nee/image/perf_map.hpp"
 
 namespace nee {
 namespace {
 
-// Searches for the map's descriptor rest this many times as long as they take.
+// The pause after a search for the map's descriptor, as a multiple of the time that it took.
 constexpr uint64_t REST_FACTOR = 20;
 // Writes to other files that may be held while the map's descriptor is unknown.
 constexpr unsigned MAX_STRAYS = 16;
@@ -35,7 +35,7 @@ Expression at_open_of_map()
 	Expression program;
 	for (const uint64_t offset : {size_t(0), PREFIX.size() - sizeof(uint64_t)})
 		program.insert(program.end(),
-			       {{LWFP_OP_REG, 0, PERF_REG_X86_DI},
+			       {{LWFP_OP_REG, 0, arch::ARGUMENT_REGISTERS[0]},
 				{LWFP_OP_CONST, 0, offset},
 				{LWFP_OP_ADD, 0, 0},
 				{LWFP_OP_LOAD, 0, sizeof(uint64_t)},
@@ -50,13 +50,14 @@ Expression at_write_to(int fd)
 {
 	Expression program;
 	if (fd >= 0)
-		program = {{LWFP_OP_REG, 0, PERF_REG_X86_DI},
+		program = {{LWFP_OP_REG, 0, arch::ARGUMENT_REGISTERS[0]},
 			   {LWFP_OP_ZEXT, 0, 32},
 			   {LWFP_OP_CONST, 0, uint64_t(fd)},
 			   {LWFP_OP_EQ, 0, 0},
 			   {LWFP_OP_REQUIRE, 0, 0}};
-	for (const uint64_t argument : {PERF_REG_X86_DI, PERF_REG_X86_SI, PERF_REG_X86_DX})
-		program.insert(program.end(), {{LWFP_OP_REG, 0, argument}, {LWFP_OP_EMIT, 0, 0}});
+	for (size_t index = 0; index < std::size(HookHit().values); index++)
+		program.insert(program.end(), {{LWFP_OP_REG, 0, arch::ARGUMENT_REGISTERS[index]},
+					       {LWFP_OP_EMIT, 0, 0}});
 	return program;
 }
 
@@ -109,7 +110,7 @@ void MapWrites::search(const Process &process, const struct stat &map)
 	next_search_ = start + (monotonic_ns() - start) * REST_FACTOR;
 }
 
-// Lines can slip past while the hook is changed.
+// Lines can be written while the hook is being changed, so the map must be read again.
 void MapWrites::hook_write(const Process &process, int fd)
 {
 	setup_->remove_hook(process, write_);

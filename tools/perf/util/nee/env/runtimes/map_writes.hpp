@@ -11,9 +11,12 @@
 
 namespace nee {
 
-// Holds a runtime at the C library's write() for its perf map. The map's descriptor
-// is searched for, or learnt from the first write() after an open() of such a path.
-// A program that has no generated code gets no hook.
+// Holds a runtime's thread just before it writes a line to its perf map, so that the
+// function can be armed before it runs. The hook is on the C library's write(), with
+// a filter on the map's descriptor. That descriptor is found in /proc/PID/fd, or, for
+// a runtime that opens the map anew each time, is learnt by hooking open() and then
+// holding every write() until one goes to the map. A process that has no memory for
+// generated code gets no hook.
 class MapWrites {
 public:
 	explicit MapWrites(std::shared_ptr<const RuntimeSetup> setup) : setup_(std::move(setup)) {}
@@ -39,8 +42,8 @@ private:
 	uint64_t mappings_version_ = 0;
 	bool generates_code_ = false;
 	int fd_ = NO_FD;
-	bool caught_up_ = false;
-	unsigned strays_ = 0;
+	bool caught_up_ = false; // the map has been read since the hook was set
+	unsigned strays_ = 0;	 // writes to other files that were held
 	bool search_due_ = false;
 	uint64_t next_search_ = 0;
 };

@@ -1,4 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * A line of a perf map reaches us in one of two ways. If the runtime is held at the
+ * write() that carries it (see MapWrites), it is taken from the thread's buffer, and its
+ * function is armed before it can run. Otherwise it is read from the file at the next
+ * poll. A line that came the first way is remembered, and skipped when the file shows it.
+ */
 #include "nee/env/runtimes/perf_map_code.hpp"
 
 #include <ctime>

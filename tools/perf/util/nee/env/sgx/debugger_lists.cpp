@@ -3,8 +3,9 @@
 
 #include <algorithm>
 #include <climits>
-#include <cstring>
 #include <unordered_set>
+
+#include "nee/env/read_values.hpp"
 
 namespace nee {
 namespace {
@@ -58,7 +59,7 @@ public:
 
 	void read(const ListHead &head)
 	{
-		const uint64_t first = load<uint64_t>(head.address).value_or(0);
+		const uint64_t first = word_at(process_, head.address);
 
 		switch (head.runtime) {
 		case EnclaveSdk::OpenEnclave:
@@ -74,18 +75,6 @@ public:
 	}
 
 private:
-	template <typename T>
-	std::optional<T> load(uint64_t address) const
-	{
-		const std::string bytes = process_.read({address, address + sizeof(T)});
-		T value;
-
-		if (bytes.size() != sizeof(T))
-			return std::nullopt;
-		memcpy(&value, bytes.data(), sizeof(T));
-		return value;
-	}
-
 	template <typename Node, typename Visitor>
 	void follow(uint64_t address, const Visitor &visit)
 	{
@@ -94,7 +83,7 @@ private:
 				list_.too_long = true;
 				return;
 			}
-			const std::optional<Node> node = load<Node>(address);
+			const std::optional<Node> node = value_at<Node>(process_, address);
 			if (!node)
 				return;
 			visit(*node);

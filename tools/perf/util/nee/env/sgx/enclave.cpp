@@ -25,7 +25,7 @@ bool machine_has_sgx()
 	return !access("/sys/class/misc/sgx_enclave", F_OK);
 }
 
-// The second is the name that containers made for older drivers give it.
+// Containers that were made for older drivers give the device the second name.
 bool is_enclave_device(std::string_view path)
 {
 	return ends_with(path, "/dev/sgx_enclave") || ends_with(path, "/dev/sgx/enclave");

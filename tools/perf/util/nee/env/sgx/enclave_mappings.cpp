@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * All of a process's enclaves are mappings of one device, so they are told apart by where
+ * they lie: each fills an aligned range whose size is a power of two, and each TCS in it
+ * leads back to its base. One whose pages can be read is a debug enclave.
+ */
 #include "nee/env/sgx/enclave_mappings.hpp"
 
 #include <algorithm>
@@ -58,7 +63,7 @@ uint64_t base_of(const Process &process, uint64_t address, const Tcs &tcs)
 	return 0;
 }
 
-// Nothing can be read either of an enclave that has been unmapped since.
+// An enclave that has just been unmapped is unreadable too, but is no production enclave.
 bool is_still_mapped(Process process, uint64_t address)
 {
 	process.reload_mappings();

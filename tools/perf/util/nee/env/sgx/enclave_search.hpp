@@ -18,7 +18,7 @@ using PatternRef = std::shared_ptr<ImagePattern>;
 // Whether the image's code is in memory at that bias. A near miss is noted in the pattern.
 bool is_loaded_at(const Process &process, ImagePattern &pattern, uint64_t bias);
 
-// Calls `accept` with each bias that puts the image's anchor within `code`, until it is content.
+// Calls `accept` with each bias that puts the image's anchor within `code`, until it returns true.
 void search_enclave(const Process &process, const Range &code, const ImagePattern &pattern,
 		    const std::function<bool(uint64_t bias)> &accept);
 

@@ -2,52 +2,17 @@
 #include "nee/env/sgx/enclave_threads.hpp"
 
 #include <algorithm>
-#include <asm/perf_regs.h>
 #include <cstring>
 #include <unistd.h>
 
 namespace nee {
 namespace {
 
-constexpr uint64_t ERESUME = 3;
 constexpr uint64_t TCS_SSA_OFFSET = 16;
 constexpr uint64_t MAX_ENCLAVE_BYTES = 1ULL << 47;
 constexpr uint64_t MAX_FRAME_PAGES = 64;
-constexpr uint64_t FLAG_ALWAYS_SET = 2;
-
-// In the order of GPRSGX.
-constexpr int SAVED_REGISTERS[] = {
-	PERF_REG_X86_AX,  PERF_REG_X86_CX,    PERF_REG_X86_DX,	PERF_REG_X86_BX,  PERF_REG_X86_SP,
-	PERF_REG_X86_BP,  PERF_REG_X86_SI,    PERF_REG_X86_DI,	PERF_REG_X86_R8,  PERF_REG_X86_R9,
-	PERF_REG_X86_R10, PERF_REG_X86_R11,   PERF_REG_X86_R12, PERF_REG_X86_R13, PERF_REG_X86_R14,
-	PERF_REG_X86_R15, PERF_REG_X86_FLAGS, PERF_REG_X86_IP};
 
 } // namespace
-
-// GPRSGX, which ends an SSA frame.
-struct SsaReader::Saved {
-	uint64_t registers[std::size(SAVED_REGISTERS)];
-	uint64_t host_sp, host_bp;
-	uint64_t exit_info;
-	uint64_t fs_base, gs_base;
-
-	lwfp_enclave_state state() const
-	{
-		lwfp_enclave_state state = {};
-
-		state.size = sizeof(state);
-		for (size_t i = 0; i < std::size(registers); i++)
-			state.regs[SAVED_REGISTERS[i]] = registers[i];
-		return state;
-	}
-};
-
-bool is_at_enclave_exit(const uint64_t *regs)
-{
-	return regs && regs[PERF_REG_X86_AX] == ERESUME &&
-	       regs[PERF_REG_X86_CX] == regs[PERF_REG_X86_IP] &&
-	       regs[PERF_REG_X86_BX] % PAGE_BYTES == 0;
-}
 
 Range Tcs::fields_at(uint64_t address)
 {
@@ -97,7 +62,8 @@ std::string SsaReader::read(const Range &range) const
 	return bytes;
 }
 
-// None if the layout is wrong: the exit took the host's sp and bp from the innermost frame.
+// Empty if the layout is wrong. It is right if the innermost frame holds the host's
+// present sp and bp, since that is where the exit took them from.
 std::vector<SsaReader::Saved> SsaReader::read_frames(const Tcs &tcs, const Layout &layout,
 						     const uint64_t *host_regs) const
 {
@@ -110,9 +76,9 @@ std::vector<SsaReader::Saved> SsaReader::read_frames(const Tcs &tcs, const Layou
 		if (bytes.size() != sizeof(Saved))
 			return {};
 		memcpy(&frames.emplace_back(), bytes.data(), bytes.size());
-		if (frames[0].host_sp != host_regs[PERF_REG_X86_SP] ||
-		    frames[0].host_bp != host_regs[PERF_REG_X86_BP] || !frames.back().host_sp ||
-		    !(frames.back().state().regs[PERF_REG_X86_FLAGS] & FLAG_ALWAYS_SET))
+		if (frames[0].host_sp != host_regs[arch::STACK_POINTER] ||
+		    frames[0].host_bp != host_regs[arch::FRAME_POINTER] ||
+		    !frames.back().is_plausible())
 			return {};
 	}
 	return frames;
@@ -121,7 +87,7 @@ std::vector<SsaReader::Saved> SsaReader::read_frames(const Tcs &tcs, const Layou
 // Neither the base nor the size of a frame can be read back, so each is tried in turn.
 std::vector<SsaReader::Saved> SsaReader::find_frames(const Tcs &tcs, const uint64_t *host_regs)
 {
-	const uint64_t address = host_regs[PERF_REG_X86_BX];
+	const uint64_t address = host_regs[arch::TCS_REGISTER];
 
 	if (const auto known = layouts_.find(address); known != layouts_.end()) {
 		if (auto frames = read_frames(tcs, known->second, host_regs); !frames.empty())
@@ -143,7 +109,7 @@ std::vector<SsaReader::Saved> SsaReader::find_frames(const Tcs &tcs, const uint6
 std::optional<SsaReader::State> SsaReader::read_state(const uint64_t *host_regs,
 						      uint64_t most_stack)
 {
-	const uint64_t address = host_regs[PERF_REG_X86_BX];
+	const uint64_t address = host_regs[arch::TCS_REGISTER];
 	const std::optional<Tcs> tcs = Tcs::parse(read(Tcs::fields_at(address)));
 
 	if (!tcs || !tcs->frames_in_use || tcs->frames_in_use > LWFP_MAX_ENCLAVE_FRAMES)
@@ -156,15 +122,20 @@ std::optional<SsaReader::State> SsaReader::read_state(const uint64_t *host_regs,
 	uint32_t number = frames.size();
 
 	for (const Saved &saved : frames) {
-		lwfp_enclave_state frame = saved.state();
-		const uint64_t sp = frame.regs[PERF_REG_X86_SP];
-		// Nothing records a stack's top, but runtimes put one of these there, or a page
-		// that cannot be read. One below sp gives a difference too large to matter.
+		lwfp_enclave_state frame = {};
+		const arch::RegisterValues registers = saved.registers();
+		static_assert(sizeof(frame.regs) == sizeof(registers));
+		memcpy(frame.regs, registers.data(), sizeof(frame.regs));
+		const uint64_t sp = frame.regs[arch::STACK_POINTER];
+		// Nothing records a stack's top, but above it runtimes put the thread's data
+		// (fs or gs), its SSA or an unreadable page. Any of those that lies below sp
+		// gives a difference that wraps round, and so sets no limit.
 		const uint64_t size =
 			std::min({most_stack, frames[0].fs_base - sp, frames[0].gs_base - sp,
 				  state.base + tcs->ssa_offset - sp});
 		const std::string stack = read({sp, sp + size});
 
+		frame.size = sizeof(frame);
 		frame.base = state.base;
 		frame.frame = --number;
 		frame.stack_len = stack.size();

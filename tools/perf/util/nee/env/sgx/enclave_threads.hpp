@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "nee/arch/x86_64/enclave_abi.hpp"
 #include "nee/base/system.hpp"
 #include "nee/image/elf.hpp"
 
@@ -16,10 +17,6 @@
 // every value, and each is used only as an address to read from.
 
 namespace nee {
-
-// Whether the registers, which are indexed by PERF_REG_X86_*, are those that an
-// asynchronous exit leaves. bx is then the thread's TCS.
-bool is_at_enclave_exit(const uint64_t *regs);
 
 // What we need of a thread control structure. The offsets are from the enclave's base.
 struct Tcs {
@@ -30,7 +27,7 @@ struct Tcs {
 
 	static Range fields_at(uint64_t address);
 	static std::optional<Tcs> parse(std::string_view fields);
-	// Highest first. The driver tells nobody the real one.
+	// Where the enclave that holds a TCS can start, highest first. The driver does not say.
 	std::vector<uint64_t> possible_bases(uint64_t address) const;
 };
 
@@ -57,7 +54,7 @@ private:
 		uint64_t base;
 		uint64_t frame_size;
 	};
-	struct Saved;
+	using Saved = arch::EnclaveSaveArea;
 
 	std::vector<Saved> read_frames(const Tcs &tcs, const Layout &layout,
 				       const uint64_t *host_regs) const;

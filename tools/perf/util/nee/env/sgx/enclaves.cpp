@@ -1,4 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * Finds a process's enclaves, and the ELF images in them. The kernel lists the enclaves,
+ * or on a stock kernel they are worked out from the mappings. An image is one that the
+ * user named, one that the host has at hand, or one in the runtime's list for debuggers;
+ * in each case its code is compared with the enclave's before it is believed.
+ */
 #include "nee/env/sgx/enclaves.hpp"
 
 #include <algorithm>
@@ -13,7 +19,7 @@ namespace {
 
 constexpr size_t MAX_WARNINGS = 8;
 
-// Neither a file that names its own code, nor the kernel's.
+// Executable memory that is not an ordinary mapping of a file, nor the vDSO.
 bool holds_nested_code(const Mapping &mapping)
 {
 	return mapping.executable &&
@@ -45,9 +51,9 @@ public:
 			return;
 		if (has_nested_code_)
 			read_lists(process, findings);
-		for (auto &[base, held] : enclaves_) {
+		for (auto &[base, followed] : enclaves_) {
 			if (remapped)
-				search(process, held, fresh, findings);
+				search(process, followed, fresh, findings);
 		}
 	}
 
@@ -66,10 +72,11 @@ public:
 	}
 
 private:
-	struct Held {
+	struct Followed {
 		std::shared_ptr<EnclaveSetup::Sighting> sighting;
 		std::set<std::pair<uint64_t, uint64_t>> searched;
-		// The rest of their code may be yet to be mapped.
+		// Images that matched only in part, with their bias. The rest of their code
+		// may be yet to be mapped, so they are tried again.
 		std::set<std::pair<PatternRef, uint64_t>> near_misses;
 	};
 
@@ -78,7 +85,7 @@ private:
 		PatternRef pattern;
 	};
 
-	using Entry = std::pair<uint64_t, uint64_t>; // a list's: its bias, and where its path is
+	using Entry = std::pair<uint64_t, uint64_t>; // of a list: the bias, and the path's address
 
 	void note_files(const Findings &findings)
 	{
@@ -108,7 +115,7 @@ private:
 	}
 
 	// What the mappings show of an enclave changes as its runtime maps more of it, or less.
-	std::optional<Held> take_earlier_view(const Enclave &enclave)
+	std::optional<Followed> take_earlier_view(const Enclave &enclave)
 	{
 		const auto earlier =
 			std::find_if(enclaves_.begin(), enclaves_.end(), [&](const auto &entry) {
@@ -119,26 +126,26 @@ private:
 		    (earlier->second.sighting->mode == Enclave::Mode::Debug &&
 		     enclave.mode == Enclave::Mode::Production))
 			return std::nullopt;
-		auto held = std::move(enclaves_.extract(earlier).mapped());
+		auto followed = std::move(enclaves_.extract(earlier).mapped());
 
 		// Before it had its pages, it could not be told from a production enclave.
 		for (const PatternRef &pattern : wanted_) {
-			if (held.sighting->mode != enclave.mode)
+			if (followed.sighting->mode != enclave.mode)
 				pattern->obstacle.clear();
 		}
-		static_cast<Enclave &>(*held.sighting) = enclave;
-		return held;
+		static_cast<Enclave &>(*followed.sighting) = enclave;
+		return followed;
 	}
 
 	void survey(const Process &process, const Range &fresh, Findings &findings)
 	{
-		std::map<uint64_t, Held> now;
+		std::map<uint64_t, Followed> now;
 
 		for (const Enclave &enclave : ask_kernel(process, findings)) {
 			if (!enclave.initialized)
 				continue;
-			if (std::optional<Held> held = take_earlier_view(enclave)) {
-				now[enclave.start] = std::move(*held);
+			if (std::optional<Followed> followed = take_earlier_view(enclave)) {
+				now[enclave.start] = std::move(*followed);
 				continue;
 			}
 			const auto known = enclaves_.find(enclave.start);
@@ -199,9 +206,9 @@ private:
 	// Null outside the kernel's enclaves.
 	EnclaveSetup::Sighting *enclave_at(uint64_t address) const
 	{
-		for (const auto &[base, held] : enclaves_) {
-			if (held.sighting->holds(address))
-				return held.sighting.get();
+		for (const auto &[base, followed] : enclaves_) {
+			if (followed.sighting->holds(address))
+				return followed.sighting.get();
 		}
 		return nullptr;
 	}
@@ -227,19 +234,19 @@ private:
 		pattern->found = true;
 	}
 
-	bool holds(const Held &held, const PatternRef &pattern) const
+	bool holds(const Followed &followed, const PatternRef &pattern) const
 	{
 		return std::any_of(images_.begin(), images_.end(), [&](const auto &entry) {
 			return entry.second.pattern == pattern &&
-			       entry.second.unit->overlaps(*held.sighting);
+			       entry.second.unit->overlaps(*followed.sighting);
 		});
 	}
 
-	bool try_image(const Process &process, Held &held, const PatternRef &pattern, uint64_t bias,
-		       Findings &findings)
+	bool try_image(const Process &process, Followed &followed, const PatternRef &pattern,
+		       uint64_t bias, Findings &findings)
 	{
 		if (!is_loaded_at(process, *pattern, bias)) {
-			held.near_misses.emplace(pattern, bias);
+			followed.near_misses.emplace(pattern, bias);
 			return false;
 		}
 		if (!images_.count(bias))
@@ -248,14 +255,14 @@ private:
 		return true;
 	}
 
-	void look_for(const Process &process, Held &held, const PatternRef &pattern,
+	void look_for(const Process &process, Followed &followed, const PatternRef &pattern,
 		      const Range &code, Findings &findings)
 	{
 		const auto accept = [&](uint64_t bias) {
-			return try_image(process, held, pattern, bias, findings);
+			return try_image(process, followed, pattern, bias, findings);
 		};
 
-		if (holds(held, pattern))
+		if (holds(followed, pattern))
 			return;
 		if (!pattern->address)
 			return search_enclave(process, code, *pattern, accept);
@@ -265,24 +272,25 @@ private:
 			accept(bias);
 	}
 
-	void search(const Process &process, Held &held, const Range &fresh, Findings &findings)
+	void search(const Process &process, Followed &followed, const Range &fresh,
+		    Findings &findings)
 	{
 		for (const Mapping &mapping : process.mappings()) {
-			if (held.sighting->mode != Enclave::Mode::Debug || !mapping.executable ||
-			    !mapping.overlaps(*held.sighting))
+			if (followed.sighting->mode != Enclave::Mode::Debug ||
+			    !mapping.executable || !mapping.overlaps(*followed.sighting))
 				continue;
-			if (!held.searched.emplace(mapping.start, mapping.end).second &&
+			if (!followed.searched.emplace(mapping.start, mapping.end).second &&
 			    !mapping.overlaps(fresh))
 				continue;
-			for (const auto &[pattern, bias] : std::exchange(held.near_misses, {}))
-				try_image(process, held, pattern, bias, findings);
+			for (const auto &[pattern, bias] : std::exchange(followed.near_misses, {}))
+				try_image(process, followed, pattern, bias, findings);
 			for (const PatternRef &pattern : wanted_)
-				look_for(process, held, pattern, mapping, findings);
+				look_for(process, followed, pattern, mapping, findings);
 			// A runtime lists its image too late for the first calls to be counted.
-			if (!wanted_.empty() || held.sighting->has_image || mapping.writable)
+			if (!wanted_.empty() || followed.sighting->has_image || mapping.writable)
 				continue;
 			for (const PatternRef &pattern : images_at_hand(process))
-				look_for(process, held, pattern, mapping, findings);
+				look_for(process, followed, pattern, mapping, findings);
 		}
 	}
 
@@ -318,8 +326,7 @@ private:
 			if (!listed_.count(entry))
 				unlisted.insert(entry.first);
 		}
-		// A list that was changing as we read it must not cost an image that is still
-		// there.
+		// The list may have been changing as we read it, so check that the code has gone.
 		drop_if(findings, [&](uint64_t bias, const Image &image) {
 			return unlisted.count(bias) && !is_loaded_at(process, *image.pattern, bias);
 		});
@@ -393,8 +400,8 @@ private:
 	uint64_t version_ = 0;
 	bool has_nested_code_ = false;
 	std::set<CodeRef> files_;
-	std::map<uint64_t, Held> enclaves_; // by base
-	std::map<uint64_t, Image> images_;  // by bias
+	std::map<uint64_t, Followed> enclaves_; // by base
+	std::map<uint64_t, Image> images_;	// by bias
 	std::set<Entry> listed_;
 };
 

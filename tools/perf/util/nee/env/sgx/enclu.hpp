@@ -4,16 +4,10 @@
 
 #include <vector>
 
+#include "nee/arch/x86_64/enclave_abi.hpp"
 #include "nee/image/elf.hpp"
 
 namespace nee {
-
-// An ENCLU in a host's code that can be an EENTER. It cannot be probed itself.
-struct EnclaveGate {
-	uint64_t before;    // the instruction that leads to it
-	uint64_t after;	    // where an EEXIT comes back to, by custom
-	bool always_enters; // or else that depends on RAX at `before`
-};
 
 // Finds those that a symbol leads to, since nothing else says where instructions start.
 std::vector<EnclaveGate> find_enclave_gates(const ElfImage &elf);

@@ -7,7 +7,7 @@
 #include <fnmatch.h>
 
 #include "nee/base/text.hpp"
-#include "nee/env/runtimes/generated_code.hpp"
+#include "nee/env/read_values.hpp"
 #include "nee/env/runtimes/hotspot/hotspot_cache.hpp"
 #include "nee/env/runtimes/hotspot/hotspot_code.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"

@@ -1,9 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * The code cache is a few heaps. Each is a row of blocks, whose lengths are in segments of
+ * a fixed size. A block in use has a header and then a CodeBlob; a compiled method's blob
+ * is an nmethod, which leads to its Method and from there to its names. The JVM runs on
+ * while this is read, so every value is checked before it is used.
+ */
 #include "nee/env/runtimes/hotspot/hotspot_cache.hpp"
 
 #include <algorithm>
 
-#include "nee/env/runtimes/generated_code.hpp"
+#include "nee/env/read_values.hpp"
 #include "nee/env/runtimes/hotspot/java_names.hpp"
 
 namespace nee {

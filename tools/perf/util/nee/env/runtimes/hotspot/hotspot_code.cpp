@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * Follows HotSpot's code cache. A hook, where there is one, reports each new method as it
+ * is installed. Walks of the whole cache find the rest: stubs, methods that have died,
+ * and all methods if there is no hook. A walk is slow, so walks are spaced out.
+ */
 #include "nee/env/runtimes/hotspot/hotspot_code.hpp"
 
 #include <algorithm>
@@ -15,16 +20,16 @@ namespace {
 
 constexpr std::string_view LOAD_PROBE = "hotspot:compiled__method__load";
 constexpr size_t CODE_ARGUMENT = 6;
-// The probe fires when other threads can call the method already. This, which
-// only an unstripped libjvm names, is what lets them.
+// By the time that probe fires, other threads can call the method. Method::set_code()
+// is what lets them, so it is the better hook, but only an unstripped libjvm names it.
 constexpr std::string_view SET_CODE[] = {"_ZN6Method8set_codeERK12methodHandleP14CompiledMethod",
 					 "_ZN6Method8set_codeERK12methodHandleP7nmethod"};
 
-// Walks of the cache rest this many times as long as they take.
+// The pause after a walk, as a multiple of the time that it took.
 constexpr uint64_t REST_FACTOR = 5, HOOKED_REST_FACTOR = 100;
 constexpr uint64_t MIN_HOOKED_REST = NS_PER_SECOND;
 
-// Each hands over an address within the new method.
+// The probe's sites. Each emits an address within the new method.
 std::vector<Hook> load_hooks(const CodeUnit &image)
 {
 	std::vector<Hook> hooks;

@@ -1,10 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * libjvm exports two tables for its Serviceability Agent: gHotSpotVMStructs has the offset
+ * of each field, or the address of a static one, and gHotSpotVMTypes the size of each
+ * type. Further gHotSpotVM* variables give the layout of the tables' own entries.
+ */
 #include "nee/env/runtimes/hotspot/hotspot_layout.hpp"
 
 #include <cerrno>
 
 #include "nee/base/text.hpp"
-#include "nee/env/runtimes/generated_code.hpp"
+#include "nee/env/read_values.hpp"
 
 namespace nee {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-#include "nee/env/runtimes/generated_code.hpp"
+#include "nee/env/read_values.hpp"
 #include "nee/env/runtimes/v8/v8_heap.hpp"
 
 namespace nee {

@@ -21,7 +21,7 @@
 #include <map>
 
 #include "nee/base/text.hpp"
-#include "nee/env/runtimes/generated_code.hpp"
+#include "nee/env/read_values.hpp"
 
 namespace nee {
 namespace {

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * What SGX does with the registers: the ENCLU instruction, by which a thread enters
+ * an enclave, and the state that an asynchronous exit leaves inside and outside it.
+ */
+#ifndef PERF_NEE_ARCH_X86_64_ENCLAVE_ABI_HPP
+#define PERF_NEE_ARCH_X86_64_ENCLAVE_ABI_HPP
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "nee/arch/x86_64/registers.hpp"
+
+namespace nee {
+
+// An ENCLU in a host's code that can be an EENTER. It cannot be probed itself.
+struct EnclaveGate {
+	uint64_t before;    // the instruction that leads to it
+	uint64_t after;	    // where an EEXIT comes back to, by custom
+	bool always_enters; // or else that depends on RAX at `before`
+};
+
+// Whether the registers, indexed by number, are those that an asynchronous exit leaves.
+bool is_at_enclave_exit(const uint64_t *regs);
+
+namespace arch {
+
+constexpr std::string_view ENCLU = "\x0f\x01\xd7";
+// After an asynchronous exit, it holds the address of the thread's TCS.
+constexpr uint8_t TCS_REGISTER = PERF_REG_X86_BX;
+
+// `code` starts with an instruction, lies at `address`, and ends in ENCLU's bytes.
+// Nothing if those are part of another instruction, or cannot be an EENTER.
+std::optional<EnclaveGate> enclave_gate_ending(std::string_view code, uint64_t address);
+
+// GPRSGX: the enclave's registers, saved at the end of an SSA frame.
+struct EnclaveSaveArea {
+	uint64_t general[16]; // by encoding
+	uint64_t flags, ip;
+	uint64_t host_sp, host_bp;
+	uint64_t exit_info;
+	uint64_t fs_base, gs_base;
+
+	// Whether the CPU can have written it.
+	bool is_plausible() const;
+	RegisterValues registers() const;
+};
+
+} // namespace arch
+} // namespace nee
+
+#endif
