@@ -29,6 +29,9 @@ namespace arch {
 constexpr std::string_view ENCLU = "\x0f\x01\xd7";
 // After an asynchronous exit, it holds the address of the thread's TCS.
 constexpr uint8_t TCS_REGISTER = PERF_REG_X86_BX;
+// What is_at_enclave_exit() reads, as a mask for perf_event_attr::sample_regs_user.
+constexpr uint64_t ENCLAVE_EXIT_REGISTERS = 1ULL << PERF_REG_X86_AX | 1ULL << PERF_REG_X86_BX |
+					    1ULL << PERF_REG_X86_CX | 1ULL << PERF_REG_X86_IP;
 
 // `code` starts with an instruction, lies at `address`, and ends in ENCLU's bytes.
 // Nothing if those are part of another instruction, or cannot be an EENTER.

@@ -50,10 +50,10 @@ public:
 	Caveats caveats(const ProcessCode &code, const CodeUnit &, bool) const override
 	{
 		constexpr const char *ADVICE =
-			"for an exact count set DOTNET_JitNoInline=1 and DOTNET_ReadyToRun=0";
+			"for an exact count set DOTNET_ReadyToRun=0, and DOTNET_JITMinOpts=1, which turns optimisation off";
 		const LaunchSettings &settings = code.cached<LaunchSettings>();
 		Caveats caveats;
-		if (settings.variable("DOTNET_JitNoInline") != "1")
+		if (settings.variable("DOTNET_JITMinOpts") != "1")
 			caveats.push_back({".NET may inline it", ADVICE});
 		if (settings.variable("DOTNET_ReadyToRun") != "0")
 			caveats.push_back({".NET may run precompiled code for it", ADVICE});

@@ -6,6 +6,7 @@
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/image/plain_names.hpp"
+#include "nee/image/symbol_origin.hpp"
 
 namespace nee {
 namespace {
@@ -23,9 +24,17 @@ bool maps_file(const Process &process, std::string_view file)
 
 } // namespace
 
+bool Runtime::is_in(const Process &process) const
+{
+	const std::vector<std::string_view> own = files();
+	return std::any_of(own.begin(), own.end(),
+			   [&](std::string_view file) { return maps_file(process, file); });
+}
+
 Runtime::Names Runtime::plain_names(std::string_view name) const
 {
-	return nee::plain_names(name, false);
+	const SymbolOrigin origin = origin_of(name);
+	return origin.takes_calls() ? nee::plain_names(origin.function) : Names();
 }
 
 std::string Runtime::why_data(std::string_view name) const
@@ -76,10 +85,8 @@ std::string how_to_publish(const ProcessCode &code)
 	bool published = false;
 	code.for_each([&](const CodeRef &unit) { published |= !unit->source->elf; });
 	for (const Runtime *runtime : known_runtimes()) {
-		for (const std::string_view file : runtime->files()) {
-			if (!published && maps_file(code.process(), file))
-				return runtime->how_to_publish();
-		}
+		if (!published && runtime->is_in(code.process()))
+			return runtime->how_to_publish();
 	}
 	return {};
 }

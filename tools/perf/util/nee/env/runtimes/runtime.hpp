@@ -56,6 +56,8 @@ public:
 	virtual bool recognises(std::string_view) const { return false; }
 	// The files that hold it, without directory, version or extension.
 	virtual std::vector<std::string_view> files() const { return {}; }
+	// Whether the process has mapped one of those.
+	bool is_in(const Process &process) const;
 	// What follows its code, if that is more than the shared sources; or null.
 	virtual std::unique_ptr<Environment> follow(std::shared_ptr<const RuntimeSetup>) const
 	{
@@ -98,8 +100,11 @@ public:
 	// Calling convention: whether arguments and results are where C has them.
 	virtual bool follows_c_abi() const { return true; }
 
-	// Frames: whether its functions are known to keep a chain of frame pointers.
-	virtual bool keeps_frame_pointers(const ProcessCode &) const { return false; }
+	// Frames: whether the function is known to keep a chain of frame pointers.
+	virtual bool keeps_frame_pointers(const ProcessCode &, const CodeUnit &) const
+	{
+		return false;
+	}
 };
 
 // For a generated function, which is a unit whose source has no ELF file.

@@ -19,62 +19,33 @@ namespace {
 constexpr size_t NOWHERE = std::string_view::npos;
 constexpr size_t FULL_NAME = 2; // among the plain names: "org.demo.Hot.hot"
 constexpr uint64_t MAX_ACCESSOR_BYTES = 6;
-constexpr uint64_t MAX_FLAGS = 10000;
 constexpr const char *ADVICE =
 	"for an exact count pass java -Xcomp -XX:CompileCommand=dontinline,CLASS::METHOD";
 
-// A running JVM's code cache and flags.
-struct Jvm {
-	explicit Jvm(const ProcessCode &code)
-	{
-		for (const CodeRef &image : code.images()) {
-			const auto tables = HotspotTables::find(*image);
-			if (!tables)
-				continue;
-			found = true;
-			if (const Result<HotspotLayout> layout = tables->read(code.process())) {
-				cache.emplace(*layout);
-				find_flags(code.process(), *layout);
-			}
-			return;
-		}
-	}
+// Null if the function is from a perf map or a jitdump.
+const HotspotLayout *layout_of(const CodeUnit &function)
+{
+	return function.source->kind == HotspotSource::KIND
+		       ? &static_cast<const HotspotSource &>(*function.source).layout
+		       : nullptr;
+}
 
-	void find_flags(const Process &process, const HotspotLayout &layout)
-	{
-		const uint64_t count = std::min(word_at(process, layout.flag_count), MAX_FLAGS);
-		const uint64_t first = word_at(process, layout.flags);
-		const std::string table = process.read({first, first + count * layout.flag_bytes});
-		for (uint64_t index = 0; index < count; index++) {
-			const auto field = [&](uint64_t offset) {
-				return value_in<uint64_t>(table, index * layout.flag_bytes + offset)
-					.value_or(0);
-			};
-			flags[string_at(process, field(layout.flag_name))] =
-				field(layout.flag_value);
-		}
-	}
+// Nothing unless the cache holds that method now, and calls still enter it.
+std::optional<HotspotBlob> find_method(const Process &process, HotspotCache &cache,
+				       const CodeUnit &function)
+{
+	cache.reload(process);
+	const auto blob = cache.blob_holding(process, function.start);
+	const bool same = blob && blob->entry == function.start + function.entry &&
+			  cache.name_of(process, *blob) == function.name;
+	return same ? blob : std::nullopt;
+}
 
-	bool flag(const Process &process, const std::string &name) const
-	{
-		const auto address = flags.find(name);
-		return address != flags.end() && value_at<uint8_t>(process, address->second) == 1;
-	}
-
-	// Nothing unless the cache holds that method now, and calls still enter it.
-	std::optional<HotspotBlob> method_of(const Process &process, const CodeUnit &function)
-	{
-		cache->reload(process);
-		const auto blob = cache->blob_holding(process, function.start);
-		const bool same = blob && blob->entry == function.start + function.entry &&
-				  cache->name_of(process, *blob) == function.name;
-		return same ? blob : std::nullopt;
-	}
-
-	bool found = false;
-	std::optional<HotspotCache> cache;
-	std::map<std::string, uint64_t> flags; // the addresses of their values
-};
+// A flag that cannot be read, as when the JVM has exited, may have been on.
+bool may_be_on(const Process &process, uint64_t flag)
+{
+	return value_at<uint8_t>(process, flag) != 0;
+}
 
 // Whether a CompileCommand, such as dontinline,org/demo/*.hot or dontinline,*Hot::h*,
 // covers the method. One that gives a signature may not, so it is passed over.
@@ -125,41 +96,46 @@ public:
 
 	Result<bool> is_alive(const ProcessCode &code, const CodeUnit &function) const override
 	{
-		Jvm &jvm = code.cached<Jvm>();
-		if (!jvm.found)
-			return true;
-		if (!jvm.cache)
+		if (const HotspotLayout *layout = layout_of(function)) {
+			HotspotCache cache(*layout);
+			return find_method(code.process(), cache, function).has_value();
+		}
+		if (is_in(code.process()))
 			return fail(
 				"this JVM's code cache cannot be read, and its own list has dead methods and entries that calls skip");
-		return jvm.method_of(code.process(), function).has_value();
+		return true;
 	}
 
 	Caveats caveats(const ProcessCode &code, const CodeUnit &function, bool) const override
 	{
 		const Process &process = code.process();
-		Jvm &jvm = code.cached<Jvm>();
-		if (!jvm.cache)
+		const HotspotLayout *layout = layout_of(function);
+		if (!layout)
 			return {};
+		HotspotCache cache(*layout);
+		const auto blob = find_method(process, cache, function);
 		const std::string method = plain_names(function.name)[FULL_NAME];
+
 		Caveats caveats;
-		if (jvm.flag(process, "UseInterpreter"))
+		if (may_be_on(process, layout->use_interpreter))
 			caveats.push_back({"HotSpot may interpret calls", ADVICE});
-		const auto blob = jvm.method_of(process, function);
-		// Without -XX:+Inline, the server compiler still inlines getters and setters.
+		// Even with -XX:-Inline, the server compiler inlines getters and setters.
 		const bool inlines =
-			jvm.flag(process, "Inline") ||
-			(blob && jvm.cache->bytecode_size(process, *blob) <= MAX_ACCESSOR_BYTES);
+			may_be_on(process, layout->inline_methods) ||
+			(blob && cache.bytecode_size(process, *blob) <= MAX_ACCESSOR_BYTES);
 		if (inlines && !forbids_inlining(code.cached<LaunchSettings>(), method))
 			caveats.push_back({"HotSpot may inline it", ADVICE});
-		if (blob && jvm.cache->is_intrinsic(process, *blob))
+		if (blob && cache.is_intrinsic(process, *blob))
 			caveats.push_back(
 				{"HotSpot replaces calls of " + method + " with an intrinsic", {}});
 		return caveats;
 	}
 
-	bool keeps_frame_pointers(const ProcessCode &code) const override
+	bool keeps_frame_pointers(const ProcessCode &code, const CodeUnit &function) const override
 	{
-		return code.cached<Jvm>().flag(code.process(), "PreserveFramePointer");
+		const HotspotLayout *layout = layout_of(function);
+		return layout &&
+		       value_at<uint8_t>(code.process(), layout->preserve_frame_pointer) == 1;
 	}
 
 	Names plain_names(std::string_view name) const override

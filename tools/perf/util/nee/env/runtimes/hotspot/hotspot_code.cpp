@@ -70,8 +70,6 @@ public:
 		if (!image.added || image_ || !(tables_ = HotspotTables::find(*image.unit)))
 			return;
 		image_ = image.unit;
-		source_ = std::make_shared<CodeSource>(
-			CodeSource{"hotspot", image_->source->path, nullptr, false, false, true});
 		hook(process);
 		missed_ = open_cache(process, findings);
 		if (missed_)
@@ -150,10 +148,17 @@ private:
 		const Result<HotspotLayout> layout = tables_->read(process);
 		if (layout) {
 			cache_.emplace(*layout);
+			const CodeSource source{HotspotSource::KIND.data(),
+						image_->source->path,
+						nullptr,
+						false,
+						false,
+						true};
+			source_ = std::make_shared<HotspotSource>(HotspotSource{source, *layout});
 		} else if (layout.error().code != EAGAIN) {
 			findings.warnings.push_back(format(
 				"cannot read the code cache of %s, as %s; jcmd PID Compiler.perfmap names its samples",
-				source_->path.c_str(), layout.error().message.c_str()));
+				image_->source->path.c_str(), layout.error().message.c_str()));
 			const CodeRef image = image_;
 			close(process, findings);
 			image_ = image;

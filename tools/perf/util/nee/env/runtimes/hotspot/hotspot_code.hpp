@@ -4,12 +4,17 @@
 
 #include <memory>
 
-#include "nee/env/environment.hpp"
+#include "nee/env/runtimes/hotspot/hotspot_layout.hpp"
 
 namespace nee {
 
-// The methods and stubs in HotSpot's code cache. The JVM is held at its
-// compiled__method__load probe, and needs no flag or agent.
+struct HotspotSource : CodeSource {
+	static constexpr std::string_view KIND = "hotspot";
+
+	HotspotLayout layout;
+};
+
+// The methods and stubs in HotSpot's code cache. The JVM needs no flag or agent.
 std::unique_ptr<Environment> follow_hotspot(std::shared_ptr<const RuntimeSetup> setup);
 
 } // namespace nee

@@ -6,6 +6,7 @@
  */
 #include "nee/env/runtimes/hotspot/hotspot_layout.hpp"
 
+#include <algorithm>
 #include <cerrno>
 
 #include "nee/base/text.hpp"
@@ -21,11 +22,13 @@ constexpr uint64_t MAX_TYPE_BYTES = 4096;
 
 using Layout = HotspotLayout;
 
-constexpr struct {
+struct Wanted {
 	const char *name;
 	uint64_t Layout::*member;
 	const char *newer_name = nullptr; // where the layout has offsets
-} WANTED[] = {
+};
+
+constexpr Wanted FIELDS[] = {
 	{"CodeCache::_heaps", &Layout::heaps},
 	{"GrowableArrayBase::_len", &Layout::array_length},
 	{"GrowableArray<int>::_data", &Layout::array_data},
@@ -65,6 +68,30 @@ constexpr struct {
 	{"Symbol::_length", &Layout::symbol_length},
 	{"Symbol::_body", &Layout::symbol_text},
 };
+
+constexpr Wanted FLAGS[] = {
+	{"UseInterpreter", &Layout::use_interpreter},
+	{"Inline", &Layout::inline_methods},
+	{"PreserveFramePointer", &Layout::preserve_frame_pointer},
+};
+
+void find_flags(const Process &process, Layout &layout)
+{
+	const uint64_t count = std::min<uint64_t>(word_at(process, layout.flag_count), MAX_ENTRIES);
+	const uint64_t first = word_at(process, layout.flags);
+	const std::string table = process.read({first, first + count * layout.flag_bytes});
+	for (uint64_t index = 0; index < count; index++) {
+		const auto field = [&](uint64_t offset) {
+			return value_in<uint64_t>(table, index * layout.flag_bytes + offset)
+				.value_or(0);
+		};
+		const std::string name = string_at(process, field(layout.flag_name));
+		for (const Wanted &flag : FLAGS) {
+			if (name == flag.name)
+				layout.*flag.member = field(layout.flag_value);
+		}
+	}
+}
 
 } // namespace
 
@@ -125,9 +152,9 @@ Result<HotspotLayout> HotspotTables::read(const Process &process) const
 		return Error{"it has not started", EAGAIN};
 	read_table(process, "Struct", facts);
 
-	HotspotLayout layout;
+	HotspotLayout layout{};
 	layout.has_offsets = facts.count("nmethod::_verified_entry_offset");
-	for (const auto &[older_name, member, newer_name] : WANTED) {
+	for (const auto &[older_name, member, newer_name] : FIELDS) {
 		const char *name = layout.has_offsets && newer_name ? newer_name : older_name;
 		const auto fact = facts.find(name);
 		const bool is_address = member == &Layout::heaps || member == &Layout::flags ||
@@ -136,6 +163,7 @@ Result<HotspotLayout> HotspotTables::read(const Process &process) const
 			return fail("it has no %s", name);
 		layout.*member = fact->second;
 	}
+	find_flags(process, layout);
 	return layout;
 }
 

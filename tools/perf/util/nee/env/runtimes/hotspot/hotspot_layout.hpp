@@ -25,6 +25,7 @@ struct HotspotLayout {
 	uint64_t method_intrinsic, method_bytecode_size;
 	uint64_t flags, flag_count; // the addresses of these variables
 	uint64_t flag_name, flag_value, flag_bytes;
+	uint64_t use_interpreter, inline_methods, preserve_frame_pointer; // addresses of flags
 	uint64_t pool_holder, pool_header_bytes, class_name, symbol_length, symbol_text;
 };
 

@@ -101,7 +101,10 @@ public:
 	}
 
 	bool follows_c_abi() const override { return false; }
-	bool keeps_frame_pointers(const ProcessCode &) const override { return true; }
+	bool keeps_frame_pointers(const ProcessCode &, const CodeUnit &) const override
+	{
+		return true;
+	}
 
 	std::string how_to_publish() const override
 	{

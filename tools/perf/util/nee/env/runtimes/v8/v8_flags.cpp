@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * V8 has a table of its flags in its data segment. Its symbol is not exported, so it
- * is found by its shape: hundreds of entries of one size, each a type and two pointers.
+ * is found by its shape: hundreds of entries of one size, each a type and then pointers.
  */
 #include "nee/env/runtimes/v8/v8_flags.hpp"
 
@@ -16,7 +16,9 @@ namespace {
 // The start of V8's Flag, which has grown at its end.
 struct Entry {
 	uint32_t type, padding;
-	uint64_t name, value;
+	uint64_t name;
+	uint64_t value; // null if the build has fixed it at its default
+	uint64_t default_value;
 };
 
 constexpr uint64_t ENTRY_SIZES[] = {48, 56, 64};
@@ -30,7 +32,7 @@ std::vector<Entry> entries_at(std::string_view data, uint64_t entry_size)
 	while (entries.size() < MAX_ENTRIES) {
 		const auto entry = value_in<Entry>(data, entries.size() * entry_size);
 		if (!entry || entry->type > LAST_TYPE || entry->name < PAGE_BYTES ||
-		    entry->value < PAGE_BYTES ||
+		    entry->default_value < PAGE_BYTES ||
 		    (!entries.empty() && entry->name == entries.back().name))
 			break;
 		entries.push_back(*entry);
@@ -62,7 +64,8 @@ void V8Flags::search(const Process &process, std::string_view data)
 				std::string name = string_at(process, entry.name);
 				std::replace(name.begin(), name.end(), '_', '-');
 				if (entry.type == BOOLEAN)
-					addresses_[name] = entry.value;
+					addresses_[name] =
+						entry.value ? entry.value : entry.default_value;
 			}
 			if (has("turbo-inlining") && has("perf-basic-prof"))
 				return;

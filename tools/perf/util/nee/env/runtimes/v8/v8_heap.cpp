@@ -37,8 +37,10 @@ constexpr uint64_t NODE20_INSTRUCTIONS = 40, NODE20_FLAGS = 48, NODE20_SIZE = 56
 
 V8Heap::V8Heap(const ProcessCode &code)
 {
+	// V8 maps its builtins a second time. That smaller copy of the file has no data.
 	for (const CodeRef &image : code.images()) {
-		if (!image_ && address_of(*image, "v8dbg_HeapObjectTag"))
+		if ((!image_ || image->size() > image_->size()) &&
+		    address_of(*image, "v8dbg_HeapObjectTag"))
 			image_ = image;
 	}
 	if (!image_)
