@@ -1,14 +1,55 @@
 # SPDX-License-Identifier: GPL-2.0
 """The programs of selftests/runtimes, and what their tests share."""
 
+import functools
+import os
 import re
+import subprocess
 from pathlib import Path
 
-from harness import BUILD, json_lines, perf
+import pytest
+
+from harness import BUILD, TIMEOUT, json_lines, perf
 
 SOURCES = BUILD.parent / "selftests/runtimes"
 BUILT = BUILD / "selftests/runtimes"
 JIT = BUILT / "jit"
+V8_LOG = ["--logfile=v8.log", "--no-logfile-per-isolate"]
+
+
+@functools.cache
+def version_text(program, option):
+    return subprocess.run([program, option], capture_output=True, text=True, timeout=TIMEOUT).stdout
+
+
+def installed(name, version=""):
+    """A runtime from PATH or from $NEE_RUNTIMES/*/bin, or else the test is skipped."""
+    folders = [Path(folder) for folder in os.get_exec_path()]
+    if "NEE_RUNTIMES" in os.environ:
+        root = Path(os.environ["NEE_RUNTIMES"])
+        folders += sorted(root.glob("*/bin")) + sorted(root.glob("*/lib/dotnet"))
+    for program in (folder / name for folder in folders):
+        if program.is_file() and (not version or re.match(
+                rf"\D*{re.escape(version)}\.", version_text(program, "--version"))):
+            return program
+    return pytest.skip(f"there is no {name} {version}".strip())
+
+
+def versions(*numbers):
+    """Parameters for a test. The first is the one that CI has, and the others are slow."""
+    return [numbers[0], *(pytest.param(number, marks=pytest.mark.slow) for number in numbers[1:])]
+
+
+def count_calls(names, *target, **options):
+    """Counts functions. The result also has .counts and .why, by name; an exact one has no why."""
+    result = perf("nee", "stat", "--json", "-o", "counts.json",
+                  *(word for name in names for word in ("-e", f"elwfp:{name}")), *target, **options)
+    lines = [line for line in Path("counts.json").read_text().splitlines() if line[:1] == "{"]
+    rows = dict(zip(names, json_lines("\n".join(lines))))
+    result.counts = {name: int(float(row["counter-value"])) for name, row in rows.items()
+                     if row["counter-value"][0].isdigit()}
+    result.why = {name: row["why"] for name, row in rows.items() if not row.get("exact", True)}
+    return result
 
 
 def calls(output):

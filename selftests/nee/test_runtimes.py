@@ -11,13 +11,12 @@ import pytest
 
 from harness import BUILD, TIMEOUT, TOOL_FAILED, count, refusal
 from recordings import record, samples
-from runtimes import BUILT, SOURCES, calls, listed, take_perf_map
+from runtimes import BUILT, SOURCES, V8_LOG, calls, listed, take_perf_map
 
 JAVA = ["java", "-XX:+UseSerialGC", "-Xmx32m", "-Xss256k", "-Xbatch", "-cp", BUILT,
         "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Probed$Hot::*"]
 ONLY_HOT = "-XX:CompileCommand=compileonly,Probed$Hot::*"
 VIRTUAL = "int Probed$Hot.virtual(int, long[][], java.lang.String)"
-V8_LOG = ["--logfile=v8.log", "--no-logfile-per-isolate"]
 SCORE = BUILD / "examples/node/score.js"
 
 
@@ -29,12 +28,12 @@ def test_node_through_tier_up_and_deoptimisation():
                 BUILD / "examples/node/collatz.wasm")
     own = calls(run.stdout)
     assert own == {"hot": 4241, "collatz": 650}
-    # A call enters both tiers if it brings a tier-up about, or is the first after deoptimising.
-    assert run.counts[:2] == [own["hot"] + 3, 10 + 30 + 2]
+    assert run.counts[:2] == [own["hot"], 10 + 1 + 30]
     # Some of the first 50 calls may have run in the second tier before V8 listed it.
     both, liftoff = run.counts[2:]
     assert liftoff > 0 and 600 + liftoff <= both <= own["collatz"]
-    assert "elwfp:hot" not in run.stderr and "overwritten" not in run.stderr
+    assert ["inexact" in row for row in run.rows[:3]] == [False, False, True]
+    assert "overwritten" not in run.stderr
     assert "--no-liftoff" in run.stderr
 
 

@@ -17,14 +17,19 @@ def test_node_function_is_counted_exactly(workload, name):
     node.finish()
 
 
-def test_every_live_tier_is_summed_and_the_closest_fit_wins(puppet):
-    puppet.perf_map.write_text(f"{puppet.data:x} 8 JS:~work a.js:1:1\n"
-                               f"{puppet.slot(0):x} 8 JS:^work a.js:1:1\n"
-                               f"{puppet.slot(1):x} 8 JS:*work a.js:1:1\n"
+def test_every_live_version_is_summed_and_the_closest_fit_wins(puppet):
+    puppet.perf_map.write_text(f"{puppet.data:x} 8 _Z4workl\n"
+                               f"{puppet.slot(0):x} 8 _Z4workd\n"
+                               f"{puppet.slot(1):x} 8 _Z4worki\n"
                                f"{puppet.slot(2):x} 8 hot\n")
-    run = count("-e", "elwfp:work,elwfp:JS:*work a.js:1:1,elwfp:hot,elwfp:hot@perf-map",
+    run = count("-e", "elwfp:work,elwfp:_Z4worki,elwfp:hot,elwfp:hot@perf-map",
                 *puppet.drive("call 0 1; call 1 20; call 2 300; call hot 4000"))
     assert run.counts == [21, 20, 4300, 300]
+
+
+def test_v8s_code_is_left_alone_where_its_heap_cannot_be_read(puppet):
+    puppet.perf_map.write_text(f"{puppet.slot(0):x} 8 JS:*work a.js:1:1\n")
+    assert "V8 may have freed it" in refusal("stat", "-e", "elwfp:work", "-p", puppet.pid)
 
 
 def test_map_as_people_write_it(puppet):

@@ -16,21 +16,36 @@ namespace Shop.Stock
 
 	class Probed
 	{
-		static int calls;
+		static int smalls, loopings;
 
-		[MethodImpl(MethodImplOptions.NoInlining)]
-		static void Hot() { calls++; }
+		static void Small() { smalls++; }
+
+		// .NET changes tier in the middle of its loop.
+		static long Looping(int turns)
+		{
+			long sum = loopings++;
+			for (int turn = 0; turn < turns; turn++)
+				sum += turn;
+			return sum;
+		}
+
+		[MethodImpl(MethodImplOptions.AggressiveOptimization)]
+		static void CallSmall()
+		{
+			for (int n = 0; n < 100; n++)
+				Small();
+		}
 
 		static void Main()
 		{
 			var box = new Box<string>();
 			for (int burst = 0; burst < 10; burst++) {
-				for (int n = 0; n < 100; n++)
-					Hot();
+				CallSmall();
+				Looping(1000000);
 				box.Put(null);
 				Thread.Sleep(150);
 			}
-			Console.WriteLine($"Hot: {calls} calls\nPut: {box.Puts} calls");
+			Console.WriteLine($"Small: {smalls} calls\nLooping: {loopings} calls\nPut: {box.Puts} calls");
 		}
 	}
 }

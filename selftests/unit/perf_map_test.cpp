@@ -65,6 +65,14 @@ TEST_F(PerfMap, WaitsForTheRestOfATornLine)
 	EXPECT_THAT(append(" last", true), ElementsAre("30 8 last"));
 }
 
+TEST_F(PerfMap, VisitsALastLineWithoutANewlineOnceUnlessItGrows)
+{
+	EXPECT_THAT(append("10 8 f", true), ElementsAre("10 8 f"));
+	EXPECT_THAT(append("", true), IsEmpty());
+	EXPECT_THAT(append("\n20 8 g", true), ElementsAre("20 8 g"));
+	EXPECT_THAT(append("ap\n", true), ElementsAre("20 8 gap"));
+}
+
 TEST_F(PerfMap, SkipsWhatCannotBeAFunction)
 {
 	EXPECT_THAT(
