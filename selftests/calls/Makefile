@@ -8,7 +8,7 @@ INLINED := $(addprefix $(O)/inlined-,gcc clang lto split dwarf4)
 FOLDED := $(addprefix $(O)/folded-,gcc lld gcc-bare lld-bare)
 
 all: $(CLASSES) $(INLINED) $(FOLDED) \
-	$(addprefix $(O)/,loops clones clones-bare versions ifuncs restarts)
+	$(addprefix $(O)/,loops generated clones clones-bare versions ifuncs restarts)
 
 $(O)/classes-gcc-O0: COMPILE := g++ -O0
 $(O)/classes-gcc-O2: COMPILE := g++ -O2 -fno-devirtualize
@@ -35,6 +35,9 @@ $(FOLDED): folded.c | $(O)
 
 $(O)/loops: loops.c loop_shapes.S tally.h | $(O)
 	gcc $(FLAGS) -O2 -g -pthread -o $@ loops.c loop_shapes.S
+
+$(O)/generated: generated.c | $(O)
+	gcc $(FLAGS) -O2 -o $@ $<
 
 $(O)/clones: clones.c tally.h | $(O)
 	gcc $(FLAGS) -O3 -g -fopenmp -ffunction-sections -Wl,--gc-sections -o $@ $<

@@ -47,6 +47,12 @@ NOINLINE void parallel(void)
 	sink = 1;
 }
 
+#pragma omp declare simd notinbranch
+NOINLINE int lanes(int number)
+{
+	return number * 3;
+}
+
 static NOINLINE __attribute__((cold)) void complain(void)
 {
 	sink--;
@@ -96,8 +102,14 @@ void guard_twice(long one, long other)
 	guarded(other);
 }
 
+int table[64];
+
 int main(void)
 {
+#pragma omp simd
+	for (int i = 0; i < 64; i++)
+		table[i] = lanes(table[i]);
+	sink = lanes(three);
 	for (long i = 0; i < 30; i++) {
 		struct pair pair = { i, sink };
 
@@ -105,13 +117,13 @@ int main(void)
 		sink += second_of(&pair) + vectors(i);
 		step(i, 0);
 		rarely(i);
-		TALLY(shortcut), shortcut(i % 10 + three - 3);
+		CALL(shortcut, shortcut(i % 10 + three - 3));
 	}
 	for (long i = 0; i < 10; i++) {
 		call_scaled(i, three);
 		parallel();
-		TALLY(guarded), call_guarded(i);
-		TALLY(shortcut), call_shortcut(i);
+		CALL(guarded, call_guarded(i));
+		CALL(shortcut, call_shortcut(i));
 	}
 	REPORT(scaled), REPORT(second_of), REPORT(step), REPORT(vectors), REPORT(parallel);
 	REPORT(rarely), REPORT(guarded), REPORT(shortcut);

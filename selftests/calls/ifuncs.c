@@ -37,10 +37,14 @@ static void call_all(void)
 	struct timeval now;
 
 	for (long i = 0; i < 20; i++) {
-		own(), picked(i);
+		own();
+		picked(i);
 		/* These are no calls of own(). */
-		chosen(), passed_over(), indirect();
-		memcpy(to, from, size), memset(to, 0, size);
+		chosen();
+		passed_over();
+		indirect();
+		memcpy(to, from, size);
+		memset(to, 0, size);
 		sink += memcmp(to, from, size);
 		gettimeofday(&now, NULL);
 	}

@@ -36,7 +36,7 @@ NOINLINE void never(void)
 
 void (*volatile indirect)(long) = sometimes;
 
-NOINLINE void elsewhere(long count)
+NOINLINE void in_another(long count)
 {
 	for (long i = 0; i < count; i++)
 		always(i);
@@ -54,7 +54,7 @@ int main(void)
 		never();
 		memset(buffer, 0, count);
 	}
-	elsewhere(count);
+	in_another(count);
 #ifndef __clang__
 #pragma GCC unroll 4
 #endif

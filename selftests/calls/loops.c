@@ -27,11 +27,11 @@ __attribute__((noipa)) const char *by_gcc(const char *text)
 static void *call_all(void *unused)
 {
 	for (long rounds = 1; rounds <= 10; rounds++) {
-		TALLY(by_branch), by_branch(rounds);
-		TALLY(by_jumps), by_jumps(rounds);
-		TALLY(by_table), by_table(rounds);
-		TALLY(by_cold_part), by_cold_part(rounds);
-		TALLY(by_gcc), by_gcc("123456789" + rounds - 1);
+		CALL(by_branch, by_branch(rounds));
+		CALL(by_jumps, by_jumps(rounds));
+		CALL(by_table, by_table(rounds));
+		CALL(by_cold_part, by_cold_part(rounds));
+		CALL(by_gcc, by_gcc("123456789" + rounds - 1));
 	}
 	return unused;
 }
@@ -40,7 +40,7 @@ static void interrupt(int number)
 {
 	static const struct itimerval soon = { .it_value.tv_usec = 500 };
 
-	TALLY(by_branch), by_branch(3);
+	CALL(by_branch, by_branch(3));
 	setitimer(ITIMER_REAL, &soon, NULL);
 }
 

@@ -7,8 +7,9 @@
 
 #define NOINLINE __attribute__((noinline))
 #ifndef TALLY
-#define TALLY(name) name##_calls++
+#define TALLY(name) (name##_calls++)
 #endif
+#define CALL(name, call) (TALLY(name), call)
 #define REPORT(name) printf("%s %ld\n", #name, name##_calls)
 
 #endif

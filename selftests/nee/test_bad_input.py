@@ -13,7 +13,7 @@ from harness import PUPPET, TOOL_FAILED, perf, refusal
 @pytest.mark.parametrize("event, cause", [
     ("elwfp:hot_alais", "did you mean 'hot_alias'"),
     ("elwfp:calls_made", "only data"),
-    ("elwfp:strlen+4", "IFUNC"),
+    ("elwfp:strlen@libc+4", "IFUNC"),
     ("elwfp:hot+1", "middle of an instruction, 'movl $1, %eax' at hot"),
     ("elwfp:hot+8", "past the end"),
     ("elwfp:hot@libnone", "no image is called libnone"),

@@ -81,6 +81,13 @@ def test_a_loop_has_the_arguments_of_its_call():
     assert stat(["by_branch"], "--filter", "di <= 4", "--", LOOPS).calls == {"by_branch": 4}
 
 
+@on_host("generated", in_guest=["generated"])
+def test_a_loop_in_generated_code(program, workload):
+    running = workload(program)
+    assert stat(["countdown"], *running.drive()).calls == {"countdown": 10}
+    running.finish()
+
+
 @host
 def test_a_recording_has_a_sample_for_each_call():
     perf("nee", "record", "-e", "elwfp:by_branch", "--", LOOPS)
@@ -122,9 +129,14 @@ def test_clones_count_and_parts_do_not():
 
 @host
 def test_a_glob_counts_calls_and_a_part_can_be_named():
-    run = stat(["rare*@clones", "parall*@clones", "rarely.cold", "scaled.constprop.0", "*._omp_fn.*"],
-               "--", CLONES)
+    run = stat(["rare*@clones", "parall*@clones", "rarely.cold", "scaled.constprop.0",
+                "*._omp_fn.*"], "--", CLONES)
     assert list(run.calls.values()) == [30, 10, 8, 30, 30]
+
+
+@host
+def test_a_simd_clone_marks_the_row():
+    assert stat(["lanes"], "--", CLONES).causes["lanes"].startswith("main calls its SIMD clone")
 
 
 @host
@@ -164,8 +176,8 @@ def test_a_fortified_call_is_not_counted_twice():
 
 @on_host("folded-gcc", "folded-lld")
 def test_folded_functions_are_marked_and_aliases_are_not(program):
-    run = stat(["credit", "debit", "import", "export", "balance", "audit", "[cd][re]*it@" + program.name],
-               "--", program)
+    both = f"[cd][re]*it@{program.name}"
+    run = stat(["credit", "debit", "import", "export", "balance", "audit", both], "--", program)
     assert run.causes == {name: f"shares its code with {other}" for name, other in (
         ("credit", "debit"), ("debit", "credit"), ("import", "export"), ("export", "import"))}
     assert run.calls["debit"] == run.calls["audit"] == 23
@@ -174,13 +186,14 @@ def test_folded_functions_are_marked_and_aliases_are_not(program):
 @host
 def test_folded_functions_without_dwarf():
     for build, marked in ("gcc", {"debit"}), ("lld", {"debit", "audit"}):
-        assert set(stat(["debit", "audit"], "--", PROGRAMS / f"folded-{build}-bare").causes) == marked
+        run = stat(["debit", "audit"], "--", PROGRAMS / f"folded-{build}-bare")
+        assert set(run.causes) == marked
 
 
 def check_ifuncs(*target):
     sized = [word for name in ("memcmp", "memset", "memcpy")
              for word in ("-e", f"elwfp:{name}", "--filter", "dx == 1234")]
-    run = count(*events(["own", "picked"]), *sized, *target)
+    run = count(*events(["own", "pi[c]ked"]), *sized, *target)
     assert run.counts == [20] * 5
     assert ["inexact" in row for row in run.rows] == [False] * 4 + [True]
     return run

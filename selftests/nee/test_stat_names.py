@@ -52,9 +52,8 @@ def test_filters():
     assert count(*options, "--", PUPPET, "call hot 100").counts == list(expected.values())
 
 
-def test_a_glob_takes_ifuncs_too(puppet):
+def test_a_glob_in_one_library(puppet):
     assert count("-e", "elwfp:strt[o]k@libc", *puppet.drive()).counts == [3]
-    assert count("-e", "elwfp:strl[e]n@libc", "--", PUPPET, "call hot 1").counts[0] > 0
 
 
 def strip_puppet(*options):

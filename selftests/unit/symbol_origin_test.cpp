@@ -38,6 +38,8 @@ TEST(SymbolOrigin, SuffixesAndThunks)
 		{"_ZThn16_N1A1fEv", "_ZN1A1fEv", Role::Thunk},
 		{"_ZTv0_n24_N1AD0Ev", "_ZN1AD0Ev", Role::Thunk},
 		{"_ZTchn8_v0_n32_N1A1fEv", "_ZN1A1fEv", Role::Thunk},
+		{"_ZGVbN4v_f", "f", Role::Vector},
+		{"_ZGVZ1fvE3a_b", "_ZGVZ1fvE3a_b", Role::Whole},
 		{"_ZTh", "_ZTh", Role::Whole},
 		{"_ZTV1A", "_ZTV1A", Role::Whole}};
 	for (const auto &[symbol, function, role] : symbols) {

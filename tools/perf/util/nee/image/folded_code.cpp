@@ -190,8 +190,8 @@ find_folded(const ElfImage &elf, const std::map<uint64_t, FittingFunction> &func
 	};
 	NamesByAddress others;
 	for (const Symbol &symbol : elf.symbols()) {
-		if (symbol.kind == Symbol::Kind::Code && functions.count(symbol.address) &&
-		    is_other(symbol.address, symbol.name))
+		if (symbol.kind == Symbol::Kind::Code && symbol.size &&
+		    functions.count(symbol.address) && is_other(symbol.address, symbol.name))
 			others[symbol.address].insert(origin_of(symbol.name).function);
 	}
 	const bool by_linker = !others.empty() && linker_can_fold(elf);

@@ -24,7 +24,7 @@ constexpr std::string_view ABBREVIATED =
 
 std::vector<std::string> names_of(std::string_view symbol, Namer namer)
 {
-	return namer ? namer(symbol) : plain_names(symbol, false);
+	return namer ? namer(symbol) : plain_names(symbol);
 }
 
 std::vector<std::string_view> words_of(std::string_view text)
@@ -180,7 +180,7 @@ NearNames::NearNames(std::string_view wanted)
 		last_word_ = words.back();
 }
 
-// One slip leaves the start or the end of the last word whole.
+// A quick test before demangling: one typo leaves either half of the last word as it was.
 bool NearNames::may_hold_near_name(const std::string &symbol) const
 {
 	const std::string_view word = last_word_;

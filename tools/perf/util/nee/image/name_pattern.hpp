@@ -1,4 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * How a name that a user typed is compared with symbols: as the symbol itself, as a name in the
+ * source, as the end of one, or as a glob. Also the suggestions for a name that fits nothing.
+ */
 #ifndef PERF_NEE_IMAGE_NAME_PATTERN_HPP
 #define PERF_NEE_IMAGE_NAME_PATTERN_HPP
 

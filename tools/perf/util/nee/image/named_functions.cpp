@@ -5,7 +5,6 @@
 #include <set>
 #include <tuple>
 
-#include "nee/arch/x86_64/branch_scan.hpp"
 #include "nee/base/text.hpp"
 #include "nee/image/dwarf/debug_info.hpp"
 #include "nee/image/flow/function_body.hpp"
@@ -27,7 +26,7 @@ constexpr size_t MAX_FAMILY = 256;
 // For a message.
 std::string short_name(std::string_view symbol)
 {
-	const std::vector<std::string> names = plain_names(symbol, false);
+	const std::vector<std::string> names = plain_names(symbol);
 	return names.empty() ? std::string(symbol) : names.back();
 }
 
@@ -74,6 +73,8 @@ NamedFunctions::NamedFunctions(const ElfImage &elf, const NamePattern &pattern, 
 		mark_shared_implementations();
 		link_families();
 		find_outside_callers();
+		join_tails();
+		add_vector_clones();
 	}
 	finish();
 }
@@ -114,6 +115,8 @@ void NamedFunctions::match_symbol(const Symbol &symbol)
 		list_.push_back(std::move(found));
 	} else if (role == Role::Cold) {
 		cold_parts_.emplace(found.origin.function, found.range());
+	} else if (role == Role::Vector) {
+		vector_clones_.emplace(symbol.address, std::move(found));
 	} else if (role <= (search_ == Search::Symbols ? Role::Clone : Role::Tail)) {
 		fit_ = std::max(fit_, fit);
 		auto &kept = symbol.kind == Symbol::Kind::Indirect ? resolvers_ : functions_;
@@ -132,7 +135,7 @@ void NamedFunctions::keep_closest()
 	const auto is_looser = [&](const NamedFunction &one) { return one.fit < least; };
 	erase_where(functions_, is_looser);
 	erase_where(resolvers_, is_looser);
-	copies_.erase(std::remove_if(copies_.begin(), copies_.end(), is_looser), copies_.end());
+	erase_where(vector_clones_, is_looser);
 }
 
 std::map<uint64_t, FittingFunction> NamedFunctions::out_of_line() const
@@ -356,6 +359,36 @@ void NamedFunctions::link(const std::vector<NamedFunction *> &family)
 		functions_.erase(address);
 }
 
+std::vector<FarBranch> NamedFunctions::branches_to(const std::vector<uint64_t> &targets) const
+{
+	std::vector<FarBranch> branches;
+	for (const Range &code : targets.empty() ? std::vector<Range>() : elf_.code_ranges()) {
+		for (const FarBranch &branch :
+		     far_branches_to(elf_.bytes_at(code), code.start, targets))
+			branches.push_back(branch);
+	}
+	return branches;
+}
+
+SymbolOrigin NamedFunctions::caller_of(const FarBranch &branch)
+{
+	const std::optional<CodePart> part = map().part_at(branch.end - 1);
+	return origin_of(part && !part->name.empty() ? part->name : "an unnamed function");
+}
+
+void NamedFunctions::add_vector_clones()
+{
+	std::vector<uint64_t> targets;
+	for (const auto &[address, clone] : vector_clones_)
+		targets.push_back(address);
+	if (const std::vector<FarBranch> calls = branches_to(targets); !calls.empty()) {
+		NamedFunction &clone =
+			copies_.emplace_back(vector_clones_.at(calls.front().target));
+		clone.problem = short_name(caller_of(calls.front()).function) +
+				" calls its SIMD clone " + clone.name;
+	}
+}
+
 // An IFUNC's implementation can be called under its own name. A tail that is called from outside
 // its function shows that the head was inlined; without DWARF, it is all there is to count.
 void NamedFunctions::find_outside_callers()
@@ -368,39 +401,27 @@ void NamedFunctions::find_outside_callers()
 		if (function.resolver || undescribed_tail)
 			targets.push_back(address);
 	}
-	for (const Range &code : targets.empty() ? std::vector<Range>() : elf_.code_ranges()) {
-		for (const FarBranch &branch :
-		     far_branches_to(elf_.bytes_at(code), code.start, targets)) {
-			NamedFunction &callee = functions_.at(branch.target);
-			if (callee.resolver) {
-				if (branch.call)
-					callee.foreign_returns.push_back(branch.end);
-				continue;
-			}
-			const std::optional<CodePart> part = map().part_at(branch.end - 1);
-			const SymbolOrigin caller = origin_of(part ? part->name : "");
-			const bool own = caller.wraps(callee.origin) ||
-					 (part && !branch.call && part->start == branch.target);
-			if (!own && callee.inexact.empty())
-				callee.inexact.push_back("partly inlined into " +
-							 (caller.function.empty()
-								  ? "a caller"
-								  : short_name(caller.function)) +
-							 ", with no DWARF");
-		}
+	for (const FarBranch &branch : branches_to(targets)) {
+		NamedFunction &callee = functions_.at(branch.target);
+		if (callee.resolver && branch.call)
+			callee.foreign_returns.push_back(branch.end);
+		const bool loops = !branch.call && callee.range().holds(branch.end - 1);
+		if (callee.resolver || loops || callee.called_from_outside)
+			continue;
+		const SymbolOrigin caller = caller_of(branch);
+		callee.called_from_outside = !caller.wraps(callee.origin);
+		if (callee.called_from_outside)
+			callee.inexact.push_back("partly inlined into " +
+						 short_name(caller.function) + ", with no DWARF");
 	}
 }
 
-void NamedFunctions::finish()
+// A tail that is not counted belongs to the function that jumps to it, if only one does.
+void NamedFunctions::join_tails()
 {
-	// A tail that is not counted belongs to the function that jumps to it, if only one does.
 	std::map<uint64_t, std::set<NamedFunction *>> heads;
 	const auto is_uncounted = [](const NamedFunction &one) {
-		return one.origin.role == Role::Tail &&
-		       std::none_of(one.inexact.begin(), one.inexact.end(),
-				    [](const std::string &cause) {
-					    return starts_with(cause, "partly");
-				    });
+		return one.origin.role == Role::Tail && !one.called_from_outside;
 	};
 	for (auto &[address, function] : functions_) {
 		std::vector<Step> kept;
@@ -419,7 +440,10 @@ void NamedFunctions::finish()
 			(*jumping.begin())->tail = tail.range();
 	}
 	erase_where(functions_, is_uncounted);
+}
 
+void NamedFunctions::finish()
+{
 	has_out_of_line_ = !functions_.empty();
 	for (auto *kind : {&functions_, &resolvers_}) {
 		for (auto &[address, function] : *kind)

@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "nee/arch/x86_64/branch_scan.hpp"
 #include "nee/image/dwarf/inlined_copies.hpp"
 #include "nee/image/flow/entries.hpp"
 
@@ -30,6 +31,7 @@ struct NamedFunction : FittingFunction {
 	// Its jumps to another of the functions, at which its call goes on and no new one starts.
 	std::vector<Step> handovers = {};
 	bool takes_handovers = false;
+	bool called_from_outside = false; // for a tail: by code other than its function's
 	// A call that will return to one of these is not a new call of the name.
 	std::vector<uint64_t> foreign_returns = {};
 
@@ -71,13 +73,17 @@ private:
 	std::map<uint64_t, FittingFunction> out_of_line() const;
 	void add_inlined_copies();
 	void add_inlined_go_calls();
+	void add_vector_clones();
 	void mark_folded();
 	void add_implementations();
 	void mark_shared_implementations();
 	void link_families();
 	void link(const std::vector<NamedFunction *> &family);
 	bool leads_to(const Transfer &transfer, const NamedFunction &callee);
+	std::vector<FarBranch> branches_to(const std::vector<uint64_t> &targets) const;
+	SymbolOrigin caller_of(const FarBranch &branch);
 	void find_outside_callers();
+	void join_tails();
 	void finish();
 
 	const ElfImage &elf_;
@@ -87,7 +93,8 @@ private:
 	bool has_out_of_line_ = false;
 	Fit fit_ = Fit::None;
 	std::map<uint64_t, NamedFunction> functions_, resolvers_; // by address
-	std::vector<NamedFunction> copies_;
+	std::vector<NamedFunction> copies_; // inlined ones, and what cannot be probed
+	std::map<uint64_t, NamedFunction> vector_clones_;
 	std::multimap<std::string, Range> cold_parts_;	    // by their function's symbol
 	std::multimap<std::string_view, uint64_t> aliases_; // of functions_, once needed
 	std::map<uint64_t, Ifunc> ifuncs_;		    // by resolver

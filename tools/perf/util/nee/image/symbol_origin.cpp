@@ -85,6 +85,15 @@ std::optional<std::string_view> target_of_thunk(std::string_view symbol)
 	return symbol;
 }
 
+// The function of _ZGV<isa><mask><lanes><parameters>_<function>.
+std::optional<std::string_view> scalar_of_vector(std::string_view symbol)
+{
+	const size_t end = symbol.find('_', 1);
+	if (!starts_with(symbol, "_ZGV") || end == NOWHERE || !islower(uint8_t(symbol[4])))
+		return std::nullopt;
+	return symbol.substr(end + 1);
+}
+
 } // namespace
 
 bool SymbolOrigin::is_deleting_destructor() const
@@ -95,7 +104,7 @@ bool SymbolOrigin::is_deleting_destructor() const
 std::string SymbolOrigin::family() const
 {
 	if (go) {
-		const std::vector<std::string> names = plain_names(function, false);
+		const std::vector<std::string> names = plain_names(function);
 		return names.empty() ? function : names.back();
 	}
 	// C1, D0 and the like come last in a nested name, but for template arguments and ABI tags.
@@ -140,6 +149,8 @@ SymbolOrigin origin_of(std::string_view symbol, bool go)
 	}
 	if (const std::optional<std::string_view> target = target_of_thunk(symbol))
 		return {"_Z" + std::string(*target), std::max(role, Role::Thunk)};
+	if (const std::optional<std::string_view> scalar = scalar_of_vector(symbol))
+		return {std::string(*scalar), std::max(role, Role::Vector)};
 	return {std::string(symbol), role};
 }
 

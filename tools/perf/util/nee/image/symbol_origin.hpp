@@ -14,12 +14,13 @@ namespace nee {
 
 struct SymbolOrigin {
 	enum class Role {
-		Whole, // the function itself
-		Clone, // a specialised copy, which takes some of its calls
-		Thunk, // adjusts the arguments, then passes the call on or has a copy of the body
-		Tail,  // all but its first test, which may have been inlined into the callers
-		Cold,  // its unlikely blocks
-		Helper // a coroutine's resume, an OpenMP region, a resolver and so on
+		Whole,	// the function itself
+		Clone,	// a specialised copy, which takes some of its calls
+		Thunk,	// adjusts the arguments, then passes the call on or has a copy of the body
+		Tail,	// all but its first test, which may have been inlined into the callers
+		Cold,	// its unlikely blocks
+		Vector, // OpenMP's SIMD clone, which does the work of several calls at once
+		Helper	// a coroutine's resume, an OpenMP region, a resolver and so on
 	};
 
 	std::string function; // that function's symbol, still mangled

@@ -25,7 +25,8 @@ CallPairs::Calls::iterator CallPairs::call_of(const CallHit &hit)
 	if (hit.role.level == StackLevel::Same || nest == nests_.end())
 		return of_function({hit.pid, hit.stack_pointer});
 
-	// The nearest on that side. The innermost may be one that an exception has left.
+	// The exit's stack pointer is not the entry's, so take the nearest open call in that
+	// direction. The innermost will not do, since an exception may have left it.
 	const std::vector<Key> &keys = nest->second;
 	const bool deeper = hit.role.level == StackLevel::Deeper;
 	const auto below = std::partition_point(keys.begin(), keys.end(), [&](const Key &key) {
@@ -90,7 +91,8 @@ std::optional<uint64_t> CallPairs::leave(const CallHit &hit)
 	return duration;
 }
 
-// The calls stay open: the thread may only have gone to a coroutine's or a signal's stack.
+// Notes that the thread is now above the calls at or below this stack pointer.
+// They stay open: the thread may only have gone to a coroutine's or a signal's stack.
 void CallPairs::pass(pid_t tid, uint64_t stack_pointer)
 {
 	const auto nest = nests_.find(tid);

@@ -1,4 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Times calls by matching each exit to its entry. A call is identified by its process and its
+ * stack pointer, which is the same at both ends and which no other live call has. So a call can be
+ * suspended and go on in another thread, and one that an exception left is never paired wrongly.
+ */
 #ifndef PERF_NEE_MEASURE_CALL_PAIRS_HPP
 #define PERF_NEE_MEASURE_CALL_PAIRS_HPP
 
@@ -22,7 +27,7 @@ struct CallHit {
 	uint64_t stack_pointer = 0;
 	SiteRole role;
 	bool chosen = true; // an entry that passed the filter
-	size_t group = 0;   // the caller's own; a call is tallied in that of its entry
+	size_t group = 0;   // any number; a call is tallied under the group of its entry
 };
 
 struct CallTally {
@@ -33,9 +38,6 @@ struct CallTally {
 	Histogram durations;	 // of the calls that were timed
 };
 
-// Matches exits to entries. A call is known by its stack pointer, which is the same at
-// both ends and which no other live call of the process has. So it can be suspended, and
-// go on in another thread.
 class CallPairs {
 public:
 	static constexpr size_t MAX_OPEN_CALLS = 1 << 18;
@@ -60,8 +62,9 @@ private:
 		uint64_t time;
 		bool chosen;
 		size_t group;
-		bool passed = false;  // its thread has been further up the stack, or has ended
-		bool looping = false; // its next entry is a jump of its own, which goes on with it
+		bool passed = false; // its thread has been further up the stack, or has ended
+		bool looping =
+			false; // it has jumped to an entry, so the next hit there is no new call
 	};
 	using Calls = std::map<Key, Call>;
 

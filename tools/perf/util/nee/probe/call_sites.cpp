@@ -63,6 +63,44 @@ std::vector<Range> parts_of(const NamedFunction &function)
 	return function.tail ? std::vector{*function.tail} : std::vector<Range>();
 }
 
+// When each jump is taken, by its address.
+using Jumps = std::map<uint64_t, Expression>;
+
+// Returns whether there were any.
+bool add_loops(const Exits &exits, Jumps &jumps)
+{
+	const size_t before = jumps.size();
+	for (const Exit &exit : exits.list) {
+		if (exit.kind == Exit::Kind::Loop)
+			jumps[exit.address] = exit.condition;
+	}
+	return jumps.size() > before;
+}
+
+// The entry, which with `unmarks` does not count after a marked jump, and the function's own
+// marked jumps. The entry is armed first, so that no mark is set and then left behind.
+std::vector<SitePlan> with_marks(SitePlan entry, bool unmarks, Jumps jumps)
+{
+	Expression condition;
+	if (unmarks)
+		condition = {STACK_POINTER, {LWFP_OP_UNMARK, 0, 0}, {LWFP_OP_LNOT, 0, 0}};
+	if (auto first = jumps.extract(entry.address)) {
+		Expression marks = mark_if(first.mapped());
+		marks.push_back({LWFP_OP_LNOT, 0, 0});
+		require_too(condition, marks);
+	}
+	require_too(condition, entry.condition);
+	entry.condition = std::move(condition);
+
+	std::vector<SitePlan> sites{entry};
+	for (const auto &[address, taken] : jumps) {
+		entry.address = address;
+		entry.condition = mark_if(taken);
+		sites.push_back(entry);
+	}
+	return sites;
+}
+
 } // namespace
 
 Plan plan_calls(NamedFunctions &file, const NamedFunction &function, uint64_t slot)
@@ -73,10 +111,10 @@ Plan plan_calls(NamedFunctions &file, const NamedFunction &function, uint64_t sl
 	entry.role.entry = true;
 	entry.inlined_die = function.inlined_die;
 
-	std::map<uint64_t, Expression> jumps; // when each is taken, by address
+	Jumps jumps;
 	for (const Step &jump : function.handovers)
 		jumps[jump.address] = jump_is_taken(jump);
-	bool marked = function.takes_handovers;
+	bool unmarks = function.takes_handovers;
 	if (!function.inlined_die && may_reenter(file.elf(), function)) {
 		const std::optional<uint64_t> past =
 			function.origin.go ? past_stack_check(file.map(), function.range())
@@ -84,36 +122,29 @@ Plan plan_calls(NamedFunctions &file, const NamedFunction &function, uint64_t sl
 		entry.address = past.value_or(entry.address);
 		const Result<Exits> exits =
 			past ? Exits() : find_exits(file.map(), function.range());
-		if (!exits && function.symbol.size)
+		if (exits)
+			unmarks |= add_loops(*exits, jumps);
+		else if (function.symbol.size)
 			plan.inexact.push_back(
 				function.name +
 				" may loop to its first instruction: " + exits.error().message);
-		for (const Exit &exit : exits ? exits->list : std::vector<Exit>()) {
-			if (exit.kind != Exit::Kind::Loop)
-				continue;
-			jumps[exit.address] = exit.condition;
-			marked = true;
-		}
 	}
-
-	if (marked)
-		entry.condition = {STACK_POINTER, {LWFP_OP_UNMARK, 0, 0}, {LWFP_OP_LNOT, 0, 0}};
-	require_too(entry.condition, is_own_call(function, slot, entry.address, StackLevel::Same));
-	if (auto first = jumps.extract(entry.address)) {
-		const Expression mark = mark_if(first.mapped());
-		if (entry.condition.empty())
-			entry.condition = {{LWFP_OP_CONST, 0, 1}};
-		entry.condition.insert(entry.condition.end(), mark.begin(), mark.end());
-		entry.condition.push_back({LWFP_OP_ADD, 0, 0});
-	}
-	// The entry is armed first, so that no mark is set and then left behind.
-	plan.sites.push_back(entry);
-	for (const auto &[address, taken] : jumps) {
-		entry.address = address;
-		entry.condition = mark_if(taken);
-		plan.sites.push_back(entry);
-	}
+	entry.condition = is_own_call(function, slot, entry.address, StackLevel::Same);
+	plan.sites = with_marks(std::move(entry), unmarks, std::move(jumps));
 	return plan;
+}
+
+Plan plan_generated_calls(const Process &process, const Range &function, SitePlan entry)
+{
+	Jumps jumps;
+	const auto read = [&](const Range &range) { return process.read(range); };
+	if (entry.address == function.start && function.size() <= MAX_FUNCTION_BYTES &&
+	    may_jump_to(read(function), function.start, function.start)) {
+		if (const Result<Exits> exits = find_exits(*map_generated_code(read), function))
+			add_loops(*exits, jumps);
+	}
+	const bool unmarks = !jumps.empty();
+	return {with_marks(std::move(entry), unmarks, std::move(jumps)), {}};
 }
 
 Result<Plan> plan_returns(NamedFunctions &file, const NamedFunction &function, uint64_t slot,

@@ -16,13 +16,15 @@
 namespace nee {
 
 // These are at linked addresses. Unless `slot` is zero, the function is an IFUNC's implementation
-// and counts only while that slot holds its address.
+// and counts only while that slot in the process holds its address.
 Plan plan_calls(NamedFunctions &file, const NamedFunction &function, uint64_t slot);
 // With `both_ends`, it has the entry and the jumps to it as well.
 Result<Plan> plan_returns(NamedFunctions &file, const NamedFunction &function, uint64_t slot,
 			  bool both_ends);
 
-// The same from exits that have been found, with the entry if there is one.
+// These are at addresses in the process. `entry` is where the function's Runtime counts a call.
+Plan plan_generated_calls(const Process &process, const Range &function, SitePlan entry);
+// From exits that have been found, with the entry if there is one.
 Result<Plan> plan_exits(std::string_view name, const Exits &exits, std::optional<SitePlan> entry);
 
 } // namespace nee

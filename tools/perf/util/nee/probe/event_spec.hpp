@@ -1,4 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The syntax of -e. Probes and enclave events are parsed here; perf's own events are only cut out
+ * of the list, for perf to parse.
+ */
 #ifndef PERF_NEE_PROBE_EVENT_SPEC_HPP
 #define PERF_NEE_PROBE_EVENT_SPEC_HPP
 
@@ -50,13 +54,13 @@ struct EventSpec {
 	std::optional<ProbeSpec> probe;
 	std::string filter; // as typed; for a probe, known to compile
 	std::optional<EnclaveCount> enclave = std::nullopt;
-	bool by_default = false; // so it is left out if the target has no enclave
+	bool by_default = false; // not asked for, so it is left out if the target has no enclave
 	std::string fetch = {};
 	Detail detail{Detail::Count};
 	std::vector<HitProgram> programs = {};
 	// The values that a site's hits start with, for those programs. It may refuse the site.
 	std::function<Result<Operands>(const Scope &, const Operands &fetched)> program_values = {};
-	bool listed = true; // or else it is there only for its programs
+	bool listed = true; // false if it has no row, and exists only to run its programs
 };
 
 // Splits the argument of one -e.

@@ -1,4 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A Locator turns one kind of event into sites, in two steps. matches() is asked about each unit
+ * of code that appears, and lists what the event names there. plan() is asked about each match
+ * that proves to be live code, and gives the instructions to probe.
+ */
 #ifndef PERF_NEE_PROBE_LOCATOR_HPP
 #define PERF_NEE_PROBE_LOCATOR_HPP
 
@@ -18,7 +23,7 @@ namespace nee {
 struct Match {
 	Symbol symbol{};
 	Fit fit{};
-	size_t index = 0; // the locator's own
+	size_t index = 0; // for the locator, to find the match again in plan()
 };
 
 // Where a site stands in a call. The only instruction of a function is both ends.
@@ -36,22 +41,21 @@ struct SitePlan {
 	uint64_t semaphore = 0;
 	Expression condition; // unless empty, a hit counts only if this is not zero
 	Operands operands{};
-	Expression stack_position = {};	   // as in Exits
+	Expression stack_position = {};	   // as Exits::stack_position
 	const void *inlined_die = nullptr; // the InlinedDie, if it enters an inlined copy
 };
 
 struct Plan {
 	std::vector<SitePlan> sites;	       // no two at one address
-	std::vector<std::string> doubts;       // why calls may be missed, for the user
+	std::vector<std::string> doubts;       // warnings, which do not bear on the count
 	std::vector<std::string> inexact = {}; // why these sites cannot give the number of calls
 };
 
-// Turns one kind of event into sites.
 class Locator {
 public:
 	virtual ~Locator() = default;
 
-	// It is called for every unit that appears. The names last as long as the unit.
+	// The names in the result last as long as the unit and the locator.
 	virtual std::vector<Match> matches(const CodeUnit &unit) = 0;
 	// For a match that is live code. Operands are needed only if `with_operands`.
 	virtual Result<Plan> plan(const ProcessCode &code, const CodeUnit &unit, const Match &match,
@@ -74,7 +78,7 @@ private:
 
 // For elwfp:0xADDRESS@IMAGE.
 std::unique_ptr<Locator> locate_by_address(const ProbeSpec &spec);
-// For elwfp:NAME, and for the above.
+// For elwfp:NAME. It calls locate_by_address() if the event has an address.
 std::unique_ptr<Locator> locate_by_name(const EventSpec &event);
 // For usdt:PROVIDER:NAME.
 std::unique_ptr<Locator> locate_usdt(const EventSpec &event);

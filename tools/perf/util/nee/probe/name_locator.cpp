@@ -222,7 +222,8 @@ private:
 			entry->condition = found.condition;
 		}
 		if (!with_exits_)
-			return Plan{{*entry}, {}};
+			return plan_generated_calls(code.process(),
+						    {unit.start + unit.entry, unit.end}, *entry);
 		return plan_exits(unit.name, NEE_TRY(runtime.exits(code, unit)), entry);
 	}
 
@@ -255,7 +256,7 @@ private:
 								  ifunc, imports_);
 			if (chosen && *chosen != match.symbol.address)
 				return Plan();
-			slot = chosen ? 0 : ifunc.slot;
+			slot = chosen || !ifunc.slot ? 0 : ifunc.slot + unit.bias;
 			if (chosen)
 				function.handovers.clear();
 		}

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// usdt:PROVIDER:NAME. Each note that fits is one match, with one site.
 #include <map>
 
 #include "nee/base/text.hpp"
@@ -35,7 +36,7 @@ private:
 	std::string other_provider_;
 };
 
-// A match is one site. Its symbol is PROVIDER:NAME, which tells a glob's hits apart.
+// A match's symbol is PROVIDER:NAME, which tells a glob's hits apart.
 class UsdtLocator final : public Locator {
 public:
 	explicit UsdtLocator(const ProbeSpec &spec) : pattern_(spec.name), image_(spec.image) {}
@@ -81,7 +82,7 @@ public:
 		return plan;
 	}
 
-	// The files that were seen count, even those that have been unmapped since.
+	// It suggests names from every file that was seen, even those unmapped since.
 	std::string why_unknown(const std::vector<const ProcessCode *> &) const override
 	{
 		NearProbes near(pattern_.without_dashes());

@@ -1,4 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Decodes one instruction into a Step, which says only what it does to the flow of control and to
+ * the general registers. It wraps Capstone, and fills in the instructions that Capstone 4 lacks.
+ */
 #ifndef PERF_NEE_ARCH_X86_64_DECODER_HPP
 #define PERF_NEE_ARCH_X86_64_DECODER_HPP
 
@@ -6,12 +10,14 @@
 #include <optional>
 #include <string_view>
 
+#include "nee/arch/x86_64/registers.hpp"
+
 struct cs_insn;
 
 namespace nee {
 
 // General registers are numbered as in asm/perf_regs.h.
-constexpr uint8_t REGISTER_COUNT = 24;
+constexpr uint8_t REGISTER_COUNT = arch::REGISTER_SLOTS;
 constexpr uint8_t NO_REGISTER = REGISTER_COUNT;
 
 // One operand of an instruction.
@@ -74,7 +80,6 @@ struct Step {
 	bool is_direct() const { return first.kind == Place::Kind::Constant; }
 };
 
-// Capstone, reduced to what following control flow needs.
 class Decoder {
 public:
 	Decoder();

@@ -95,8 +95,7 @@ Expression jump_lands_outside(const Step &jump, const std::vector<Range> &ranges
 Expression slot_holds(uint64_t site, uint64_t slot, uint64_t target)
 {
 	Expression code;
-	push(code, LWFP_OP_REG, PERF_REG_X86_IP);
-	apply(code, LWFP_OP_ADD, slot - site);
+	push(code, LWFP_OP_CONST, slot);
 	compare_pointer(code, LWFP_OP_EQ, site, target);
 	return code;
 }

@@ -1,4 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Conditions for a site's program that depend on the CPU: whether the jump at the site is about to
+ * be taken, where it will land, and where the function will return to. They do not depend on where
+ * the code is loaded. An empty one always holds.
+ */
 #ifndef PERF_NEE_ARCH_X86_64_JUMP_CONDITION_HPP
 #define PERF_NEE_ARCH_X86_64_JUMP_CONDITION_HPP
 
@@ -10,8 +15,6 @@
 
 namespace nee {
 
-// These are for a site at the jump, wherever its code is loaded. Empty means always.
-
 // A jcc is about to be taken.
 Expression jump_is_taken(const Step &branch);
 // An indirect jump is about to land in none of the ranges.
@@ -19,7 +22,7 @@ Expression jump_lands_outside(const Step &jump, const std::vector<Range> &ranges
 
 // These are for a site at the linked address `site`, and take other linked addresses.
 
-// The word at `slot` points to `target`.
+// The word at `slot`, which alone is an address in the process, points to `target`.
 Expression slot_holds(uint64_t site, uint64_t slot, uint64_t target);
 // Where the function has no frame: its return address is not `target`.
 Expression does_not_return_to(uint64_t site, uint64_t target);

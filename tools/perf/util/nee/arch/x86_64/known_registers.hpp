@@ -1,4 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A small abstract interpreter. It follows constants, the depth of the stack and bounded indexes
+ * through the registers, which is enough to recognise an epilogue and a jump table.
+ */
 #ifndef PERF_NEE_ARCH_X86_64_KNOWN_REGISTERS_HPP
 #define PERF_NEE_ARCH_X86_64_KNOWN_REGISTERS_HPP
 

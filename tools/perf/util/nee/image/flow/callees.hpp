@@ -15,7 +15,7 @@ std::optional<uint64_t> plt_slot_at(const CodeMap &map, Decoder &decoder, uint64
 // Whom a call calls, directly, through the PLT or through the GOT; empty if unknown.
 std::string_view callee_name(const CodeMap &map, Decoder &decoder, const Step &call);
 
-// Whether it is one of the C and C++ runtimes' functions that do not.
+// Whether the name is that of a function of the C or C++ runtime that never returns.
 bool never_returns(std::string_view name);
 
 } // namespace nee

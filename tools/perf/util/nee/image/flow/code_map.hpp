@@ -1,4 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * What a walk through machine code needs to know besides the instructions: the bytes, where
+ * functions start and end, the unwind rules, and what the dynamic linker puts in each slot. A file
+ * has all of these, and generated code only its bytes.
+ */
 #ifndef PERF_NEE_IMAGE_FLOW_CODE_MAP_HPP
 #define PERF_NEE_IMAGE_FLOW_CODE_MAP_HPP
 
@@ -20,7 +25,6 @@ struct CodePart : Range {
 	bool is_cold() const;
 };
 
-// What is known of some code without decoding it. By default, only its bytes.
 class CodeMap {
 public:
 	virtual ~CodeMap() = default;
@@ -34,11 +38,11 @@ public:
 	virtual std::vector<uint64_t> landing_pads(uint64_t) const { return {}; }
 	// The function that the dynamic linker puts in this slot; or empty.
 	virtual std::string_view import_at(uint64_t) const { return {}; }
-	// Whether it is Go's, of 1.17 or later, and so has its goroutine in %r14.
+	// Whether the address is in compiled Go that keeps its goroutine in a register (1.17 on).
 	virtual bool is_go(uint64_t) const { return false; }
 	// Whether it is linked at a fixed address, so that a constant can be a pointer.
 	virtual bool is_fixed() const { return false; }
-	// A runtime enters its code at places that only its own tables know.
+	// Generated code has entries that no jump leads to, which only its runtime knows.
 	virtual bool is_generated() const = 0;
 };
 

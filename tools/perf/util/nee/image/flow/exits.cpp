@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-// What the entry reaches by jumps alone is certainly code. What follows a call is
-// not, since the callee may never return. So that, like the target of a jump table,
-// is walked as a trial, which is undone if it meets anything that code would not
-// hold. An exit after a call is believed only once the stack is back to where it
-// was at the entry: data does not take down a frame by chance.
-//
-// The walk has found all exits if it leaves no bytes that could hide another.
+/*
+ * A breakpoint in data would corrupt the program, so the walk must prove that each exit is code.
+ *
+ * What jumps alone reach from the entry is certainly code. The bytes after a call may not be,
+ * since the callee may never return, and nor may the target of a jump table. Each such place is a
+ * lead, and is walked as a trial, which is undone if it meets bytes that no compiler would emit.
+ * An exit after a call is accepted only once the stack pointer is back where it was at the entry,
+ * because data does not take down a frame by chance.
+ *
+ * The list is complete if the walk leaves no bytes that could hold another exit.
+ */
 #include "nee/image/flow/exits.hpp"
 
 #include <algorithm>
@@ -34,7 +38,7 @@ using Mark = FunctionBody::Mark;
 struct Path {
 	uint64_t address;
 	KnownRegisters registers;
-	// A call on the way here that may not return; the frame has not gone since.
+	// The last call on this path that may never return, until the frame is taken down.
 	std::optional<uint64_t> unproven_call;
 };
 
@@ -47,7 +51,7 @@ enum class Lead {
 	LandingPad
 };
 
-// All that one lead reaches without another.
+// The code that one lead reaches, up to the next calls and jump tables.
 struct Trial {
 	std::vector<Path> paths;
 	std::vector<Range> claimed;
@@ -64,8 +68,10 @@ struct TableUse {
 
 class Walk {
 public:
-	Walk(const CodeMap &map, Decoder &decoder, const std::vector<Range> &parts, bool of_callee)
-		: map_(map), decoder_(decoder), entry_(parts.front().start), of_callee_(of_callee)
+	Walk(const CodeMap &map, Decoder &decoder, const std::vector<Range> &parts,
+	     bool checks_callee)
+		: map_(map), decoder_(decoder), entry_(parts.front().start),
+		  checks_callee_(checks_callee)
 	{
 		for (const Range &part : parts) {
 			bodies_.emplace_back(map, decoder, part);
@@ -94,7 +100,7 @@ public:
 			found_.doubt = "its control flow is too tangled to follow";
 		if (found_.doubt.empty())
 			check_unseen();
-		if (found_.doubt.empty() && found_.list.empty() && loose_end_ &&
+		if (found_.doubt.empty() && found_.list.empty() && has_unknown_edge_ &&
 		    map_.is_generated())
 			found_.doubt = "its control flow cannot be followed to an end";
 		std::sort(found_.list.begin(), found_.list.end(),
@@ -143,7 +149,7 @@ private:
 		if (trial_.implausible && lead != Lead::Entry) {
 			for (const Range &range : trial_.claimed)
 				body_at(range.start)->mark(range, Mark::Unseen);
-			loose_end_ = true;
+			has_unknown_edge_ = true;
 			return;
 		}
 		found_.list.insert(found_.list.end(), trial_.exits.begin(), trial_.exits.end());
@@ -210,7 +216,8 @@ private:
 		return false;
 	}
 
-	// Some compilers give no rules for an epilogue, so either source can say that it has gone.
+	// Some compilers give no unwind rules for an epilogue, so the frame is gone if either the
+	// rules or the tracked stack pointer say so.
 	FrameState frame_at(const Step &step, const Path &path) const
 	{
 		const std::optional<int64_t> depth = path.registers.depth();
@@ -256,11 +263,11 @@ private:
 		if (target != entry_ && target != step.end() && body_at(target))
 			doubt("it calls into its own middle, at ", step.address, "");
 
-		// Without a frame to take down, only the callee can vouch for what follows.
-		const bool vouched =
+		// With no frame to take down, what follows is proven only if the callee can return.
+		const bool returns =
 			path.registers.depth() == 0 && is_call &&
 			(map_.is_go(entry_) || callee_returns(step).value_or(!name.empty()));
-		if (!vouched)
+		if (!returns)
 			path.unproven_call = step.address;
 		path.registers.apply(step);
 		path.address = step.end();
@@ -268,13 +275,13 @@ private:
 			trial_.leads.emplace_back(Lead::AfterCall, path);
 	}
 
-	// Unknown if its code is not at hand.
+	// Nothing if the callee's code is not in this map.
 	std::optional<bool> callee_returns(const Step &call)
 	{
 		const auto part = call.is_direct() ? map_.part_at(call.first.value) : std::nullopt;
 		if (!part || plt_slot_at(map_, decoder_, call.first.value))
 			return std::nullopt;
-		if (of_callee_ || part->size() > MAX_CALLEE_BYTES)
+		if (checks_callee_ || part->size() > MAX_CALLEE_BYTES)
 			return false;
 		const auto [known, is_new] = callees_.try_emplace(call.first.value);
 		if (is_new) {
@@ -348,7 +355,7 @@ private:
 
 	void jump_indirectly(const Step &step, const Path &path)
 	{
-		loose_end_ |= !step.first.is_fixed_memory();
+		has_unknown_edge_ |= !step.first.is_fixed_memory();
 		if (follow_table(step, path) || frame_at(step, path) == FrameState::Standing)
 			return;
 		std::vector<Range> inside(bodies_.begin(), bodies_.end());
@@ -465,7 +472,7 @@ private:
 
 	void check_unseen()
 	{
-		if (!loose_end_ && !map_.is_generated())
+		if (!has_unknown_edge_ && !map_.is_generated())
 			return;
 		for (const FunctionBody &body : bodies_) {
 			for (const Range &gap : body.unseen()) {
@@ -482,7 +489,7 @@ private:
 	const CodeMap &map_;
 	Decoder &decoder_;
 	const uint64_t entry_;
-	const bool of_callee_;
+	const bool checks_callee_; // it only asks whether a callee returns, and goes no deeper
 	std::vector<FunctionBody> bodies_; // the first starts at the entry
 	uint64_t steps_left_ = 0;
 	std::map<std::pair<Lead, uint64_t>, Path> leads_;
@@ -491,7 +498,7 @@ private:
 	std::map<uint64_t, bool> jumping_back_;
 	Trial trial_;
 	Exits found_;
-	bool loose_end_ = false; // control may go where the walk has not
+	bool has_unknown_edge_ = false; // control may go where the walk has not
 	std::optional<Range> new_part_;
 };
 

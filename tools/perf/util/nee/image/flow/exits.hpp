@@ -1,4 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Finds the instructions at which a call of a function ends, by following its control flow. They
+ * are probed in place, so no return address is ever rewritten. exits.cpp describes the method.
+ */
 #ifndef PERF_NEE_IMAGE_FLOW_EXITS_HPP
 #define PERF_NEE_IMAGE_FLOW_EXITS_HPP
 
@@ -36,7 +40,7 @@ struct Exit {
 
 struct Exits {
 	std::vector<Exit> list; // by address
-	std::string doubt;	// why there may be others; empty if these are all
+	std::string doubt;	// why the list may be incomplete; empty if it is complete
 	// What to use for the stack pointer, if the stack can be moved during a call.
 	Expression stack_position = {};
 };

@@ -17,13 +17,13 @@ public:
 	enum class Mark : uint8_t {
 		Unseen,
 		Start,	// of an instruction
-		Inside, // one
+		Inside, // an instruction
 		Data
 	};
 
 	FunctionBody(const CodeMap &map, Decoder &decoder, const Range &range);
 
-	// False if they could not all be read.
+	// False if some of the bytes could not be read.
 	bool is_whole() const { return bytes_.size() == size(); }
 	std::optional<Step> decode(uint64_t address) const;
 
