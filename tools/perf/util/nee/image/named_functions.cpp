@@ -444,7 +444,7 @@ void NamedFunctions::join_tails()
 
 void NamedFunctions::finish()
 {
-	has_out_of_line_ = !functions_.empty();
+	only_inlined_ = functions_.empty() && resolvers_.empty();
 	for (auto *kind : {&functions_, &resolvers_}) {
 		for (auto &[address, function] : *kind)
 			list_.push_back(std::move(function));

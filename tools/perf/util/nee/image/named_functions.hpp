@@ -60,7 +60,7 @@ public:
 	const std::vector<NamedFunction> &list() const { return list_; }
 	// How well the name fits the code in the list.
 	Fit fit() const { return fit_; }
-	bool has_out_of_line() const { return has_out_of_line_; }
+	bool is_only_inlined() const { return only_inlined_; }
 	const Ifunc &ifunc(uint64_t resolver) const { return ifuncs_.at(resolver); }
 
 	const ElfImage &elf() const { return elf_; }
@@ -90,7 +90,7 @@ private:
 	const NamePattern &pattern_;
 	const Search search_;
 	const Fit least_;
-	bool has_out_of_line_ = false;
+	bool only_inlined_ = false;
 	Fit fit_ = Fit::None;
 	std::map<uint64_t, NamedFunction> functions_, resolvers_; // by address
 	std::vector<NamedFunction> copies_; // inlined ones, and what cannot be probed

@@ -38,11 +38,19 @@ bool holds_runtime(const CodeSource &source)
 	for (const Runtime *runtime : known_runtimes()) {
 		for (const std::string_view file : runtime->files()) {
 			std::string_view name = base_name(source.path);
-			if (consume(name, file) && (name.empty() || !isalpha(uint8_t(name[0]))))
+			if (consume(name, file) &&
+			    (name.empty() || contains(".- 0123456789", name.substr(0, 1))))
 				return true;
 		}
 	}
 	return false;
+}
+
+bool hosts_runtime(const Process &process)
+{
+	const auto &runtimes = known_runtimes();
+	return std::any_of(std::begin(runtimes), std::end(runtimes),
+			   [&](const Runtime *runtime) { return runtime->is_in(process); });
 }
 
 Plan plan_at(uint64_t address, bool entry)
@@ -160,9 +168,14 @@ private:
 
 	// `write` is not std::ostream::write where a file has, or calls, a function of that very
 	// name. The program's own stage::write yields only if the program itself calls that one.
+	// Under a runtime, a library's loose match is more likely a script's function's namesake.
 	bool means_another(const ProcessCode &code, const CodeSource &source, Fit fit)
 	{
-		if (fit != Fit::Standard && fit != Fit::Unqualified)
+		const bool unqualified = fit == Fit::Standard || fit == Fit::Unqualified;
+		if ((unqualified || file_of(source).is_only_inlined()) && spec_.image.empty() &&
+		    !is_own(source) && hosts_runtime(code.process()))
+			return true;
+		if (!unqualified)
 			return false;
 		const auto calls_it = [&](const CodeSource &file) {
 			return spec_.image.empty() &&
@@ -243,7 +256,7 @@ private:
 			return fail(
 				"it is a cold part, whose exits are probed with its function's");
 		}
-		if (!function.problem.empty() && !file.has_out_of_line())
+		if (!function.problem.empty() && file.is_only_inlined())
 			return Error{function.problem};
 		if (!function.problem.empty())
 			return Plan{{}, {}, {function.problem}};
