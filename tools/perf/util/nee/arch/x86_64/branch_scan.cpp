@@ -68,6 +68,22 @@ bool may_dispatch_to_entry(std::string_view code)
 	return false;
 }
 
+bool is_mistaken_for_branch(std::string_view code)
+{
+	constexpr uint8_t VEX2 = 0xc5, VEX3 = 0xc4, EVEX = 0x62, NOP = 0x90;
+	// Segment and address-size prefixes may come first.
+	code.remove_prefix(
+		std::min(code.find_first_not_of("\x26\x2e\x36\x3e\x64\x65\x67"), code.size()));
+	const uint8_t *bytes = bytes_of(code);
+	const uint8_t lead = code.empty() ? 0 : bytes[0];
+	const size_t at = lead == VEX2 ? 2 : lead == VEX3 ? 3 : lead == EVEX ? 4 : code.size();
+	if (at >= code.size())
+		return false;
+	const uint8_t opcode = bytes[at];
+	return (opcode & 0xf0) == 0x70 || opcode == CALL || opcode == JMP || opcode == JMP_SHORT ||
+	       opcode == NOP;
+}
+
 std::vector<FarBranch> far_branches_to(std::string_view code, uint64_t address,
 				       const std::vector<uint64_t> &targets)
 {

@@ -17,6 +17,10 @@ bool may_jump_to(std::string_view code, uint64_t address, uint64_t target);
 // False if a function's `code` cannot come back to its first byte through a jump table.
 bool may_dispatch_to_entry(std::string_view code);
 
+// Whether `code` starts with an AVX instruction whose opcode byte is that of a branch or a nop.
+// The uprobes of Linux 6.12 and the like emulate it as one, and so never run it.
+bool is_mistaken_for_branch(std::string_view code);
+
 struct FarBranch {
 	uint64_t end; // of the instruction, and so a call's return address
 	uint64_t target;
