@@ -108,17 +108,34 @@ bool are_all_threads(const ProcessLister &processes, const std::vector<pid_t> &k
 }
 
 // Seizing stops nobody. A seized thread stops once it has cloned, and so does the clone.
-void seize_threads(const ProcessLister &processes)
+// Adds the threads that it tried to `threads`, and returns whether it got any.
+bool seize_process(pid_t pid, std::vector<pid_t> &threads)
 {
-	const uint64_t deadline = monotonic_ns() + MOST_WAIT_NS;
-	std::vector<pid_t> threads;
+	std::vector<pid_t> listed;
 	bool seized = false;
 
-	do {
-		threads = threads_of_all(processes());
-		for (const pid_t tid : threads)
+	// A thread can start the next and exit between the listing and the seizing.
+	for (int attempt = 0; attempt < ATTEMPTS && (!attempt || !has_only(pid, listed)); attempt++) {
+		listed = threads_of(pid);
+		for (const pid_t tid : listed)
 			seized |= Tracee(tid).seize(Tracee::NEW_THREADS | Tracee::CHILDREN);
-	} while (seized && !are_all_threads(processes, threads) && monotonic_ns() < deadline);
+	}
+	threads.insert(threads.end(), listed.begin(), listed.end());
+	return seized;
+}
+
+void seize_threads(const ProcessLister &processes)
+{
+	bool seized = false;
+
+	for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+		std::vector<pid_t> threads;
+		for (const pid_t pid : processes())
+			seized |= seize_process(pid, threads);
+		std::sort(threads.begin(), threads.end());
+		if (!seized || are_all_threads(processes, threads))
+			return;
+	}
 }
 
 void wait_for_byte_or_close(int socket)
