@@ -1,4 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
+/*
+ * Finds the copies of an --image that a program has loaded by itself. Executable memory is
+ * searched for the image's anchor, a short run of its code, and each hit is checked against
+ * the whole fingerprint. Memory that has just become executable is searched at once; all
+ * other memory is searched repeatedly, in a bounded share of the time.
+ */
 #include "nee/env/loaded_images.hpp"
 
 #include <cinttypes>
@@ -16,10 +22,10 @@ namespace {
 constexpr uint64_t BLOCK_BYTES = 1 << 20;
 // In a larger file, an image is looked for only as the file itself.
 constexpr uint64_t MAX_SEARCHED_FILE_BYTES = 16 << 20;
-// Searches rest this many times as long as they take.
+// After a search of all memory, the next waits for this many times as long as it took.
 constexpr uint64_t REST_FACTOR = 4;
 
-// Such as the vDSO, or the copies of probed instructions.
+// Whether the kernel made the mapping, as it does the vDSO and the copies of probed instructions.
 bool is_kernels(const Mapping &mapping)
 {
 	return starts_with(mapping.path, "[") && !mapping.writable &&

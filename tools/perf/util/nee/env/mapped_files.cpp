@@ -17,7 +17,7 @@
 namespace nee {
 namespace {
 
-// It has an inode, and can start with an ELF header, but is laid out as memory is.
+// Shared anonymous memory has an inode and can start with an ELF header, but is no mapped file.
 constexpr std::string_view SHARED_ANONYMOUS = "/dev/zero (deleted)";
 
 // Beyond this many, the cache keeps only the files that are in use.

@@ -17,7 +17,7 @@ using ElfCache =
 // The ELF files that a process has mapped. Each placing of a file is a unit.
 std::unique_ptr<Environment> follow_mapped_files(std::shared_ptr<ElfCache> cache);
 
-// Of the copy of the file that an executable mapping is part of.
+// The bias of the placing that an executable mapping of the file belongs to.
 std::optional<uint64_t> bias_of(const ElfImage &elf, const Mapping &mapping);
 
 } // namespace nee

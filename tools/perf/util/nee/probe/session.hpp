@@ -58,10 +58,6 @@ public:
 		return index < events().size() ? events()[index].sites() : nullptr;
 	}
 	const HitLayouts &layouts(size_t index) const { return events()[index].layouts(); }
-	Status check_event(size_t index) const
-	{
-		return index < events().size() ? events()[index].check() : Status();
-	}
 	std::string inexact(size_t index) const
 	{
 		return index < events().size() ? events()[index].inexact() : "";

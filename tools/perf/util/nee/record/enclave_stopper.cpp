@@ -11,6 +11,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "nee/arch/x86_64/enclave_abi.hpp"
 #include "nee/backend/event_opener.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/sgx/enclave_threads.hpp"
@@ -22,24 +23,28 @@
 namespace nee {
 namespace {
 
-// A thread is stopped at every tick for so long after one found it in an enclave. To stop
-// it only at those would miss the start of each ecall, since a stop comes a little late.
+// Once a tick has found a thread in an enclave, it is stopped at every tick for this long. A stop
+// comes a little after its tick, so stopping only at such ticks would miss each ecall's start.
 constexpr uint64_t LINGER_NS = NS_PER_SECOND;
-// A thread that waits for a CPU delays the others for no longer.
+// How long to wait for one thread to stop before going on to the next.
 constexpr uint64_t PATIENCE_MS = 2;
 
 // A sample of a thread's clock.
 struct Tick {
 	perf_event_header header;
 	uint32_t pid, tid;
-	uint64_t abi, ax, bx, cx, ip;
+	uint64_t abi;
+	uint64_t registers[__builtin_popcountll(arch::ENCLAVE_EXIT_REGISTERS)];
 
 	bool in_enclave() const
 	{
-		uint64_t regs[PERF_REG_X86_64_MAX] = {ax, bx, cx};
+		arch::RegisterValues values = {};
 
-		regs[PERF_REG_X86_IP] = ip;
-		return is_at_enclave_exit(regs);
+		for (size_t number = 0, next = 0; number < values.size(); number++) {
+			if (arch::ENCLAVE_EXIT_REGISTERS >> number & 1)
+				values[number] = registers[next++];
+		}
+		return is_at_enclave_exit(values.data());
 	}
 };
 
@@ -52,9 +57,7 @@ perf_event_attr clock_event(uint64_t rate)
 	attr.clockid = RING_CLOCK;
 	attr.sample_period = NS_PER_SECOND / rate;
 	attr.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_REGS_USER;
-	for (const int number :
-	     {PERF_REG_X86_AX, PERF_REG_X86_BX, PERF_REG_X86_CX, PERF_REG_X86_IP})
-		attr.sample_regs_user |= 1ULL << number;
+	attr.sample_regs_user = arch::ENCLAVE_EXIT_REGISTERS;
 	attr.wakeup_events = 1;
 	attr.inherit = attr.inherit_thread = 1;
 	return attr;
@@ -69,7 +72,7 @@ EnclaveStop stop_at(pid_t pid, pid_t tid, const user_regs_struct &registers)
 	return stop;
 }
 
-// One that has gone to sleep since its tick is in a system call, which a stop would disturb.
+// A thread that has gone to sleep since its tick is in a system call, which a stop would disturb.
 bool is_running(pid_t pid, pid_t tid)
 {
 	return thread_state(pid, tid) == 'R';
@@ -145,12 +148,13 @@ private:
 		if (!memory)
 			return fail_errno("cannot read process %d (see kernel.yama.ptrace_scope)",
 					  pid);
-		NEE_CHECK(attach_to_threads(pid, [&](const std::vector<pid_t> &threads) -> Status {
-			clocks.clear();
-			for (const pid_t tid : threads)
-				NEE_CHECK(open_clocks(tid, clocks));
-			return {};
-		}));
+		NEE_CHECK(attach_to_threads(only_process(pid),
+					    [&](const std::vector<pid_t> &threads) -> Status {
+						    clocks.clear();
+						    for (const pid_t tid : threads)
+							    NEE_CHECK(open_clocks(tid, clocks));
+						    return {};
+					    }));
 		hosts_.insert_or_assign(pid, Host{SsaReader(std::move(memory)), std::move(clocks)});
 		return {};
 	}
@@ -216,7 +220,7 @@ private:
 		next_sweep_ = now + LINGER_NS;
 	}
 
-	// One at a time, so that none stands still while another is read.
+	// Threads are stopped one at a time, so that none stands still while another is read.
 	void stop_next()
 	{
 		while (!queue_.empty() && monotonic_ns() >= wait_until_) {

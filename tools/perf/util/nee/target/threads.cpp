@@ -115,7 +115,8 @@ bool seize_process(pid_t pid, std::vector<pid_t> &threads)
 	bool seized = false;
 
 	// A thread can start the next and exit between the listing and the seizing.
-	for (int attempt = 0; attempt < ATTEMPTS && (!attempt || !has_only(pid, listed)); attempt++) {
+	for (int attempt = 0; attempt < ATTEMPTS && (!attempt || !has_only(pid, listed));
+	     attempt++) {
 		listed = threads_of(pid);
 		for (const pid_t tid : listed)
 			seized |= Tracee(tid).seize(Tracee::NEW_THREADS | Tracee::CHILDREN);

@@ -12,19 +12,18 @@
 
 namespace nee {
 
-// Lists some processes as they are now, the chief one first. It may be called on another thread.
+// Lists some processes as they are now, the target first. It may be called on another thread.
 using ProcessLister = std::function<std::vector<pid_t>()>;
 using ThreadOpener = std::function<Status(const std::vector<pid_t> &threads)>;
 
 ProcessLister only_process(pid_t pid);
 
-// While it lives, a thread of the processes that has started a thread or a child waits, as
-// does the new one. The others run on. It has no effect on a thread that is being
+// Holds new threads and children of the processes, and the threads that start them, for as
+// long as it lives. All other threads run on. It has no effect on a thread that is being
 // debugged. It is itself a thread, so do not fork meanwhile.
 class CloneGate {
 public:
 	explicit CloneGate(ProcessLister processes);
-	explicit CloneGate(pid_t pid) : CloneGate(only_process(pid)) {}
 	CloneGate(const CloneGate &) = delete;
 	CloneGate &operator=(const CloneGate &) = delete;
 	~CloneGate();
@@ -43,11 +42,6 @@ private:
 // each. A thread that starts meanwhile may or may not have inherited them, so
 // `open` is then called again, and must first close what it opened before.
 Status attach_to_threads(const ProcessLister &processes, const ThreadOpener &open);
-
-inline Status attach_to_threads(pid_t pid, const ThreadOpener &open)
-{
-	return attach_to_threads(only_process(pid), open);
-}
 
 } // namespace nee
 
