@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <set>
 
 #include "nee/target/process_tree.hpp"
 
@@ -15,8 +16,6 @@ constexpr unsigned LAUNCHED_HOLD_MS = 60000;
 // With a watch, only munmap and some deaths come without notice.
 constexpr unsigned POLLS_PER_RELOAD = 25;
 constexpr unsigned NOTICES_PER_TURN = 16;
-// Each round of attaching finds the children that were forked during the one before.
-constexpr unsigned ATTACH_ROUNDS = 8;
 
 // Nothing of a 32-bit process lies above 4 GiB, where a 64-bit one has its stack.
 bool is_32_bit(const Process &process)
@@ -79,22 +78,28 @@ Status Tracker::attach_to(pid_t pid)
 	return {};
 }
 
+// A child that was forked once its parent was watched announces itself. So each round needs
+// only the children of those that the round before began to watch. Without a watch, one round
+// is enough, since polling finds the rest.
 void Tracker::attach_to_descendants()
 {
-	for (unsigned round = 0; round < ATTACH_ROUNDS; round++) {
+	std::set<pid_t> attached = {root_};
+	do {
+		std::set<pid_t> parents = std::exchange(attached, {});
 		const std::vector<ProcessPoller::Child> children = poller_.new_children();
-		if (children.empty())
-			break;
+		take_notices();
 		for (const auto &[pid, parent] : children) {
-			// A child of a process that is watched already announces itself.
-			take_notices();
-			const Status attached = find(pid) ? Status() : attach_to(pid);
-			if (!attached && attached.error().code != ESRCH)
-				give_up(pid, attached.error());
-			else if (!attached)
+			if (find(pid) || !parents.count(parent))
+				continue;
+			parents.insert(pid);
+			if (const Status status = attach_to(pid))
+				attached.insert(pid);
+			else if (status.error().code == ESRCH)
 				retire(pid);
+			else
+				give_up(pid, status.error());
 		}
-	}
+	} while (watch_ && !attached.empty());
 	poller_.skip_collected();
 }
 
