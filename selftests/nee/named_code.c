@@ -23,7 +23,7 @@ static const unsigned char spin[] = {
 	0xc3,			/* ret */
 };
 
-static void *generate(void *page, FILE *map, const char *name)
+static void *emit_code(void *page, FILE *map, const char *name)
 {
 	page = mmap(page, PAGE, PROT_READ | PROT_WRITE,
 		    MAP_PRIVATE | MAP_ANONYMOUS | (page ? MAP_FIXED : 0), -1, 0);
@@ -56,7 +56,7 @@ int main(int argc, char **argv)
 	for (int i = 2; i < argc; i++) {
 		int calls = 100 * (i - 1);
 
-		page = generate(page, map, argv[i]);
+		page = emit_code(page, map, argv[i]);
 		call_generated(page, calls, strtoul(argv[1], NULL, 10));
 		printf("%s: %d calls\n", argv[i], calls);
 	}

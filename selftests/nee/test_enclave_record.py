@@ -24,6 +24,11 @@ def test_a_probes_stack_is_joined_to_the_hosts():
     assert stock("evlist").split() == ["elwfp:check_account"]
 
 
+def test_a_dump_that_ends_inside_the_enclave_is_marked_there():
+    record(*CHECK_ACCOUNT, "--call-graph", "dwarf,8", "--", EXAMPLE, "-n", 1)
+    assert {stack[:3] for _, stack in plain_samples()} == {(*AUDIT[:2], "[truncated]")}
+
+
 def test_the_enclave_is_unwound_without_frame_pointers_under_g():
     record(*CHECK_ACCOUNT, "-g", "--", EXAMPLE, "-n", 1, "-t", 2)
     assert Counter(stack[:5] for _, stack in plain_samples()) == {(*AUDIT, GATE): 200}

@@ -72,6 +72,13 @@ def test_every_sample_is_there_with_its_inlined_functions():
     assert stacks.total() == len(found)
 
 
+def test_a_very_deep_stack_is_still_drawn():
+    profile("--call-graph", "dwarf,65528", "--flamegraph", "graph.html", "--", STACKS, "descend",
+            3000)
+    frames = drawn_frames(render())
+    assert frames["main"] >= frames["[frames left out]"] >= frames["spin"] > 10
+
+
 def test_progress_shows_on_a_terminal_and_sigterm_ends_the_drawing(spawn):
     terminal, line = pty.openpty()
     # The names of a large program take a while to read.

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from enclaves import CHECK_ACCOUNT, EXAMPLE, needs_sgx
-from harness import TOOL_FAILED, json_lines, perf
-from recordings import CHECKSUM, DWARF, OUT_TO_MAIN, loading, record, samples, stacks_to_main, stock
+from harness import BUILD, TOOL_FAILED, json_lines, perf
+from recordings import (CHECKSUM, DWARF, OUT_TO_MAIN, STACKS, loading, record, samples,
+                        stacks_to_main, stock)
 from signatures import C_CALLS, OPTIMIZED
 
 HANDLER = """
@@ -35,6 +36,21 @@ def test_parameters_and_results_in_our_perf_and_an_unmodified_one():
 
     [line] = [line for line in perf("script").stdout.splitlines() if "twice" in line]
     assert json.loads(re.search("{.*}", line)[0]) == {"single": 1.5, "between": 7, "twice": -0.25}
+
+
+@pytest.mark.host
+def test_a_cut_string_is_marked():
+    record("-e", "elwfp:main", "--fetch", "shape=+0(+8(%si)):string,count=+0(+16(%si)):string",
+           "--", STACKS, "descend", "0" * 5000)
+    [(_, _, arguments)] = handled()
+    assert (arguments["shape"], arguments["$truncated"]) == ("descend", ["count"])
+
+
+@pytest.mark.host
+def test_the_summary_names_only_the_inexact_probes():
+    result = record("-e", "elwfp:credit,elwfp:balance", "--", BUILD / "selftests/calls/folded-gcc")
+    assert re.findall(r"(\S+) \(inexact: (.*)\)", result.stderr) == [
+        ("elwfp:credit", "shares its code with debit")]
 
 
 @pytest.mark.slow

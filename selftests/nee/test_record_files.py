@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import TIMEOUT, TOOL_FAILED, refusal
-from recordings import CLOCK, DWARF, STACKS, profile, stock
+from recordings import CLOCK, DWARF, STACKS, profile, record, samples, stock
 
 pytestmark = pytest.mark.host
 
@@ -67,6 +67,24 @@ def test_a_servers_workers_are_recorded_while_other_children_come_and_go(workloa
     server.finish()
     lines = stock("script", "-G", "-F", "pid,ip,sym", "--symbols", "spin").splitlines()
     assert len({line.split()[0] for line in lines}) == 3
+
+
+def test_a_probe_covers_the_workers_too(workload):
+    server = workload(STACKS, "serve")
+    record("-e", "elwfp:work", "-g", *server.drive())
+    server.finish()
+    assert len(set(stock("script", "-F", "pid").split())) == len(samples()) == 3
+
+
+def test_perf_records_own_file_is_readable_if_there_is_no_room_to_finish_it():
+    """The samples are from events that perf record did not open, beside one that it did."""
+    os.mkdir("small")
+    script = ('mount -t tmpfs -o size=400k small small && perf nee record -N -o small/perf.data '
+              '-e elwfp:descend,page-faults:u -- "$0" descend 3000; cp small/*.raw raw')
+    result = subprocess.run(["unshare", "--mount", "sh", "-c", script, STACKS], text=True,
+                            capture_output=True, timeout=TIMEOUT)
+    assert "No space left" in result.stderr and "kept as" in result.stderr
+    assert samples("-i", "raw").count(("elwfp_0", ("descend",))) == 3001
 
 
 @pytest.mark.parametrize("size", ["0", "65529", "8k", ""])

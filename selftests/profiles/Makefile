@@ -2,6 +2,7 @@
 # The programs that selftests/nee/test_record_{cut_stacks,files,names}.py sample.
 O ?= $(abspath ../../build/selftests/profiles)
 
+RUSTC ?= rustc
 FLAGS := -O2 -g -Wall -Werror -pthread -fno-toplevel-reorder -fno-reorder-functions
 
 all: $(addprefix $(O)/,stacks stacks-fp stripped-go rust-v0)
@@ -16,7 +17,7 @@ $(O)/stripped-go: spin.go | $(O)
 	GOCACHE=$(O)/go-cache go build -buildvcs=false -ldflags='-s -w' -o $@ $<
 
 $(O)/rust-v0: spin.rs | $(O)
-	rustc -O -g -C symbol-mangling-version=v0 -o $@ $<
+	$(RUSTC) -O -g -C symbol-mangling-version=v0 -o $@ $<
 
 $(O):
 	mkdir -p $@

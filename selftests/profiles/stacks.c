@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #define KEPT __attribute__((noipa))
-#define INLINED static inline __attribute__((always_inline))
+#define INLINED __attribute__((always_inline))
 #define PAGE 4096
 
 static volatile long sink;
@@ -68,17 +68,17 @@ KEPT void stair(int depth)
 	sink += buffer[0];
 }
 
-INLINED void inner(void)
+static inline INLINED void inner(void)
 {
 	work(100);
 }
 
-INLINED void after(void)
+static inline INLINED void after(void)
 {
 	sink ^= 5;
 }
 
-INLINED void outer(void)
+static inline INLINED void outer(void)
 {
 	inner();
 	after();

@@ -4,17 +4,12 @@
 #include <linux/capability.h>
 #include <subcmd/exec-cmd.h>
 
-#include "arch/x86/include/perf_regs.h"
 #include "builtin.h"
 #include "opened_events.h"
 #include "util/cap.h"
 #include "util/event.h"
 #include "util/evsel.h"
 #include "util/perf_regs.h"
-
-/* They tell a sample that was taken at an asynchronous exit. */
-#define EXIT_REGS (1ULL << PERF_REG_X86_AX | 1ULL << PERF_REG_X86_BX | \
-		   1ULL << PERF_REG_X86_CX | 1ULL << PERF_REG_X86_IP)
 
 static struct nee_record_extras wanted;
 
@@ -45,7 +40,7 @@ static int apply_extras(struct evsel *evsel)
 	}
 	if (wanted.exit_registers) {
 		attr->sample_type |= PERF_SAMPLE_REGS_USER;
-		attr->sample_regs_user = EXIT_REGS;
+		attr->sample_regs_user = wanted.exit_registers;
 	}
 	if (wanted.arguments && is_probe(attr))
 		attr->sample_type |= PERF_SAMPLE_RAW;

@@ -20,7 +20,7 @@ struct nee_record_extras {
 	uint32_t stack_bytes;	/* to dump beside each callchain of frame pointers */
 	bool arguments;		/* keep the raw data of the probes' events */
 	bool enclave_states;	/* there is an enclave-state event */
-	bool exit_registers;	/* sample those that tell of an enclave */
+	uint64_t exit_registers; /* a mask of those that show an enclave's exit, or zero */
 	struct nee_event_config probe;	/* of any one probe */
 	struct nee_event_config state;	/* of the enclave-state event */
 };

@@ -12,11 +12,11 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <internal/lib.h>
+#include <linux/bitops.h>
 #include <linux/err.h>
 #include <linux/kernel.h>
 #include <linux/zalloc.h>
 
-#include "arch/x86/include/perf_regs.h"
 #include "util/addr_location.h"
 #include "util/build-id.h"
 #include "util/callchain.h"
@@ -27,7 +27,6 @@
 #include "util/header.h"
 #include "util/machine.h"
 #include "util/map.h"
-#include "util/perf_regs.h"
 #include "util/session.h"
 #include "util/symbol.h"
 #include "util/synthetic-events.h"
@@ -37,6 +36,7 @@
 
 #define STACK_DUMP	(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 #define MAX_RECORD	UINT16_MAX
+#define MAX_REGISTERS	64
 #define BUFFER_BYTES	(1 << 20)
 
 struct nee_rewrite {
@@ -55,14 +55,14 @@ struct nee_rewrite {
 	void *context;
 	u64 samples;
 	u64 sample_bytes;
-	/* A loss is told twice: by the ring once it has room, and by the event at the end. */
+	/* Each loss is reported twice: by its ring once that has room, and by its event. */
 	u64 lost_by_rings;
 	u64 lost_by_events;
 
 	/* The sample that the callback is looking at */
 	struct perf_sample *sample;
 	struct evsel *evsel;
-	/* Or the symbol */
+	/* The symbol that the callback is looking at */
 	const struct perf_record_ksymbol *ksymbol;
 
 	u64 chain[MAX_RECORD / sizeof(u64) + 1];
@@ -282,10 +282,9 @@ static bool unpack_registers(struct regs_dump *dump, uint64_t *regs)
 {
 	if (!dump || !dump->regs || dump->abi != PERF_SAMPLE_REGS_ABI_64)
 		return false;
-	for (int i = 0; i < PERF_REG_X86_64_MAX; i++) {
-		if (perf_reg_value(&regs[i], dump, i))
-			regs[i] = 0;
-	}
+	memset(regs, 0, MAX_REGISTERS * sizeof(*regs));
+	for (u64 mask = dump->mask, next = 0; mask; mask &= mask - 1)
+		regs[__ffs(mask)] = dump->regs[next++];
 	return true;
 }
 
@@ -328,7 +327,7 @@ static int copy_sample(const struct perf_tool *tool, union perf_event *event,
 {
 	struct nee_rewrite *rewrite = rewrite_of(tool);
 	struct evlist *evlist = rewrite->session->evlist;
-	uint64_t regs[PERF_REG_X86_64_MAX];
+	uint64_t regs[MAX_REGISTERS];
 	struct nee_sample edited = {
 		.event = evsel->core.idx,
 		.pid = sample->pid,

@@ -52,7 +52,7 @@ struct nee_sample {
 	uint64_t time;
 	bool in_user_mode;
 	bool measures_time;	/* it is of cycles or of a clock */
-	/* Indexed by PERF_REG_X86_*; NULL without a 64-bit task's registers. */
+	/* Indexed by perf's numbers; NULL without a 64-bit task's registers. */
 	const uint64_t *user_regs;
 	const char *stack;
 	size_t stack_size;
@@ -106,7 +106,7 @@ int nee_rewrite_add_aliases(struct nee_rewrite *rewrite, const struct nee_alias 
 /* Returns the number that the event has in its samples. */
 int nee_rewrite_rename_event(struct nee_rewrite *rewrite, const char *from, const char *to);
 
-/* Visits the records for the sake of the enclave-state event, which the copy then lacks. */
+/* A first pass, to index the enclave-state event. The copy then leaves that event out. */
 int nee_rewrite_scan_states(struct nee_rewrite *rewrite, nee_ring_visitor visit, void *context);
 
 /* Stack dumps and user registers are left out of the copy. */

@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
+// perf nee record, in three steps: sample into a raw file (record/sampler), rewrite that into
+// the recording (record/perf_data), and draw the flame graph. Each file replaces its
+// destination only once it is whole.
 #include <cinttypes>
 #include <cstdio>
 #include <linux/perf_event.h>
@@ -32,7 +35,7 @@ struct RecordOptions {
 	bool no_cache = false;
 };
 
-// Nothing is left of these unless it is committed.
+// What a run writes. A file that is not committed leaves no trace.
 struct Files {
 	PendingFile output;
 	PendingFile raw;
@@ -49,7 +52,7 @@ struct Outcome {
 	std::vector<InexactEvent> inexact;
 };
 
-// The files that a run can leave, by what they add to the output's name.
+// Refuses a flame graph that would replace any file that belongs to the recording.
 Status check_apart(const std::string &flamegraph, const std::string &output)
 {
 	for (const char *suffix : {"", ".old", ".partial", ".raw", ".code"}) {
@@ -117,7 +120,8 @@ Result<Files> create_files(const RecordOptions &options)
 	return files;
 }
 
-// Some of perf's failures to write are silent, so ask the disk itself. It spoils `output`.
+// perf does not report every failure to write. So append a page to `output`, which is of no
+// use afterwards, and prefer the error that this gives.
 Error blame_disk_or(const Error &error, PendingFile &output)
 {
 	lseek(output.fd(), 0, SEEK_END);
@@ -144,9 +148,9 @@ Result<Outcome> measure(std::unique_ptr<Session> session, const RecordOptions &o
 			report_outcome(*session),  bool(session->launch_status()),
 			session->errors().empty(), {}};
 
-	for (size_t i = 0; i < options.run.events.size(); i++) {
-		if (const std::string cause = session->inexact(i); !cause.empty())
-			outcome.inexact.push_back({options.run.events[i].text, cause});
+	for (const Event &event : session->events()) {
+		if (const std::string cause = event.inexact(); !cause.empty())
+			outcome.inexact.push_back({event.spec().text, cause});
 	}
 	return outcome;
 }

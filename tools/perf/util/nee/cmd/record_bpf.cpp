@@ -27,14 +27,14 @@ bool can_sample_cycles()
 	return open_perf_event(attr, 0) || errno == EACCES || errno == EPERM;
 }
 
-// -F would also thin out a tracepoint's samples.
+// Whether a default -F is harmless to the event. It would thin out a tracepoint's samples.
 bool takes_frequency(const EventSpec &event)
 {
 	const std::string name = event.text.substr(0, event.text.find(':'));
 	return event.probe || name == "cycles" || name == "cpu-clock" || name == "task-clock";
 }
 
-// Returns whether the kernel is all that some event samples.
+// Replaces cycles:k where it cannot be sampled. Returns whether any event samples only the kernel.
 bool fall_back_to_clock(std::vector<EventSpec> &events)
 {
 	bool kernel_only = false;

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <gelf.h>
 
-#include "nee/arch/x86_64/frame_layout.hpp"
+#include "nee/arch/x86_64/elf_machine.hpp"
 #include "nee/base/address_map.hpp"
 
 namespace nee {

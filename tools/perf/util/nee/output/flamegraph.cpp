@@ -22,6 +22,8 @@ constexpr const char *TEMPLATE_NAME = "/d3-flamegraph-base.html";
 constexpr const char *SYSTEM_TEMPLATES = "/usr/share/d3-flame-graph";
 constexpr const char *STACKS_SLOT = "/** @flamegraph_json **/";
 constexpr const char *OPTIONS_SLOT = "/** @options_json **/";
+// A browser runs out of stack on a tree that is thousands deep, and draws nothing.
+constexpr size_t MOST_OUTER_FRAMES = 500, MOST_INNER_FRAMES = 100;
 
 // The root, under it a node for each process, and under those the stacks, merged by name.
 class CallTree {
@@ -36,45 +38,36 @@ public:
 				   ? label_for(format("%s (%u)", command.c_str(), sample.pid), "")
 				   : label_for(command, "kernel"));
 
-		for (auto frame = sample.stack.rbegin(); frame != sample.stack.rend(); ++frame)
-			node = child_of(node, label_for(**frame));
+		for (size_t left = sample.stack.size(), drawn = 0; left--; drawn++) {
+			if (drawn == MOST_OUTER_FRAMES && left > MOST_INNER_FRAMES) {
+				node = child_of(node, label_for("[frames left out]", ""));
+				left = MOST_INNER_FRAMES;
+			} else {
+				node = child_of(node, label_for(*sample.stack[left]));
+			}
+		}
 		nodes_[node].samples++;
 	}
 
-	// Without recursion, since a stack can have thousands of frames.
-	std::string json() const
+	// In the template's format.
+	void write(Json &json, size_t index = 0) const
 	{
-		std::string text;
-		Json json(text);
-		std::vector<std::pair<const Node *, Children::const_iterator>> path;
-		const auto enter = [&](const Node &node) {
-			json.begin_object().member("n", node.label->first);
-			json.member("l", node.label->second).member("v", node.samples);
-			json.key("c").begin_array();
-			path.emplace_back(&node, node.children.begin());
-		};
+		const Node &node = nodes_[index];
 
-		for (enter(nodes_.front()); !path.empty();) {
-			auto &[node, next] = path.back();
-
-			if (next != node->children.end()) {
-				enter(nodes_[next++->second]);
-			} else {
-				json.end_array().end_object();
-				path.pop_back();
-			}
-		}
-		return text;
+		json.begin_object().member("n", node.label->first).member("l", node.label->second);
+		json.member("v", node.samples).key("c").begin_array();
+		for (const auto &[label, child] : node.children)
+			write(json, child);
+		json.end_array().end_object();
 	}
 
 private:
 	using Label = std::pair<std::string, std::string>; // a name, and what decides its colour
-	using Children = std::map<const Label *, size_t>;
 
 	struct Node {
 		const Label *label;
 		uint64_t samples = 0; // whose stacks end here
-		Children children = {};
+		std::map<const Label *, size_t> children = {};
 	};
 
 	const Label *label_for(const std::string &name, const char *kind)
@@ -144,7 +137,8 @@ Result<FlameGraph> FlameGraph::prepare(const std::string &path)
 Status FlameGraph::write(const std::string &recording, const std::string &context,
 			 Progress &progress) const
 {
-	std::string page = template_, options;
+	std::string page = template_, stacks, options;
+	Json json(stacks);
 	CallTree tree;
 
 	NEE_CHECK(read_stacks(recording, progress,
@@ -154,7 +148,8 @@ Status FlameGraph::write(const std::string &recording, const std::string &contex
 		.member("colorscheme", "blue-green")
 		.member("context", context)
 		.end_object();
-	fill(page, STACKS_SLOT, tree.json());
+	tree.write(json);
+	fill(page, STACKS_SLOT, stacks);
 	fill(page, OPTIONS_SLOT, options);
 
 	PendingFile file = NEE_TRY(PendingFile::create(path_));

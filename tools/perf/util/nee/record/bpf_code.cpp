@@ -36,7 +36,8 @@ void BpfCode::on_symbol(nee_bpf_symbol symbol)
 	functions_[symbol.start] = std::move(function);
 }
 
-// A guess gives way to its neighbour. Any other overlap is with code whose unloading was not seen.
+// Resolves the new symbol's overlaps. A symbol whose size is a guess is shortened to fit. Any
+// other that overlaps it is of code whose unloading was not seen, and is removed.
 void BpfCode::make_room(nee_bpf_symbol &symbol)
 {
 	auto other = functions_.lower_bound(symbol.start);

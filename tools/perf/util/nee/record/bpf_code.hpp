@@ -28,8 +28,9 @@ struct BpfFunction {
 	std::string name() const;
 };
 
-// It also keeps symbols from overlapping. perf takes each trampoline that was there before
-// it for a whole page, and would give its name to the programs that share that page.
+// Tracks KSYMBOL records, and keeps their symbols from overlapping. perf takes each trampoline
+// that predates the recording for a whole page, and would give its name to the programs that
+// share that page.
 class BpfCode {
 public:
 	// Takes the records that go into the copy, in place of those given to on_symbol().

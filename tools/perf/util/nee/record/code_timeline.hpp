@@ -12,20 +12,20 @@ namespace nee {
 
 // Replays a log, which must outlive it, to tell what nested code stood where.
 //
-// A change is only known to lie between two looks at the process. Code that came
-// to free addresses counts from the earlier look, so that its first samples are
+// A change is only known to lie between two scans of the process. Code that came
+// to free addresses counts from the earlier scan, so that its first samples are
 // named. Code that replaced other code counts from the later one, by when a probe
 // on the old code had stopped firing and one on the new had yet to be armed.
 class CodeTimeline {
 public:
 	struct Placed {
 		const CodeUnit *unit;
-		uint64_t found; // the time of the later look
+		uint64_t found; // the time of the later scan
 	};
 
 	explicit CodeTimeline(const CodeLog &log);
 
-	// Never goes back.
+	// The time must not decrease.
 	void advance_to(uint64_t time);
 	const Placed *find(pid_t pid, uint64_t address) const;
 	void forget(pid_t pid) { processes_.erase(pid); }
@@ -34,7 +34,7 @@ private:
 	struct Step {
 		uint64_t time;
 		const CodeRecord *record;
-		bool early;
+		bool early; // at the earlier scan, and so only for free addresses
 	};
 
 	void apply(const Step &step);

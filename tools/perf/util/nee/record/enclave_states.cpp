@@ -2,7 +2,6 @@
 #include "nee/record/enclave_states.hpp"
 
 #include <algorithm>
-#include <asm/perf_regs.h>
 #include <cerrno>
 #include <cinttypes>
 #include <cstring>
@@ -31,7 +30,7 @@ EnclaveFrame frame_of(std::string_view bytes)
 	std::copy_n(state.regs, std::size(regs), regs);
 	bytes.remove_prefix(std::min<size_t>(state.size, bytes.size()));
 	return {Frame::from_perf_registers(regs),
-		{regs[PERF_REG_X86_SP], bytes.substr(0, state.stack_len)}};
+		{regs[arch::STACK_POINTER], bytes.substr(0, state.stack_len)}};
 }
 
 } // namespace
@@ -114,7 +113,8 @@ std::vector<EnclaveFrame> EnclaveStates::frames_of(nee_sample &sample)
 
 	while (first != states.begin() && !is_last(first[-1]))
 		--first;
-	if (last == states.end() || last->exit_pointer != sample.user_regs[PERF_REG_X86_IP] ||
+	if (last == states.end() ||
+	    last->exit_pointer != sample.user_regs[arch::INSTRUCTION_POINTER] ||
 	    lost_within(std::min(sample.time, first->time), last->time)) {
 		// In the kernel, a system call that returns 3 can look the same.
 		unjoined_ += sample.in_user_mode;

@@ -30,7 +30,7 @@ public:
 	// In the order of the file. A state's bytes must outlive this.
 	void note(const nee_ring_record &record);
 	void finish_index();
-	// Without LWFP, in place of those two.
+	// In place of note() and finish_index(), if the enclave was sampled by stopping it.
 	Status load_stops(int file) { return stops_.load(file); }
 
 	// The frames of the sample's thread, innermost first; none if it was in no

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "nee/arch/x86_64/enclave_abi.hpp"
 #include "nee/base/system.hpp"
 #include "nee/base/text.hpp"
 
@@ -40,7 +41,7 @@ Status EnclaveStops::load(int file)
 		// A full disk cuts the last one short.
 		if (next > bytes_.size())
 			break;
-		bases_[{stop.pid, stop.host_regs[PERF_REG_X86_BX]}] = stop.base;
+		bases_[{stop.pid, stop.host_regs[arch::TCS_REGISTER]}] = stop.base;
 		stops_[{stop.tid, stop.base}].push_back({stop.time, at});
 		stop_count_++;
 	}
@@ -49,7 +50,7 @@ Status EnclaveStops::load(int file)
 
 const EnclaveStops::Entry *EnclaveStops::nearest(const nee_sample &sample) const
 {
-	const auto base = bases_.find({sample.pid, sample.user_regs[PERF_REG_X86_BX]});
+	const auto base = bases_.find({sample.pid, sample.user_regs[arch::TCS_REGISTER]});
 	const auto thread =
 		base == bases_.end() ? stops_.end() : stops_.find({sample.tid, base->second});
 

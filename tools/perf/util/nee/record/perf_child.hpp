@@ -24,9 +24,9 @@ public:
 	~PerfChild();
 
 	pid_t pid() const { return pid_; }
-	// Asks it to finish what it is doing.
+	// Sends SIGTERM, at which perf record completes its file.
 	void terminate() const;
-	// May be called again. If the command failed, the error has its messages on one line.
+	// Waits for it to end, unless it has. If it failed, the error has its messages on one line.
 	Status wait();
 	// The lines that it wrote, less perf's reports of progress.
 	std::vector<std::string> messages() const;

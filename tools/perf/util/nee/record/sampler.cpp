@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
+// Runs perf record beside a session. perf record keeps its state in globals, so it gets a child
+// process, which is driven over its --control socket. Each probe is an event on its command line
+// under a stand-in name. The command is started only once perf record's events are enabled.
 #include "nee/record/sampler.hpp"
 
 #include <algorithm>
@@ -8,6 +11,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "nee/arch/x86_64/enclave_abi.hpp"
 #include "nee/base/text.hpp"
 #include "nee/bridge/enclave_states.h"
 #include "nee/bridge/record.h"
@@ -29,7 +33,7 @@ constexpr uint64_t RING_FOR_PROBES_OR_DUMPS = 8 * MEGABYTE;
 constexpr uint64_t RAM_PER_RING_BYTE = 8;
 constexpr uint64_t KEEP_FILES_MS = 10;
 
-// Bytes for each CPU; zero to leave it to perf.
+// The size of each CPU's ring in bytes; zero to leave it to perf.
 uint64_t default_ring(bool probes, bool dumps)
 {
 	uint64_t budget = sysconf(_SC_PHYS_PAGES) * PAGE_BYTES / RAM_PER_RING_BYTE;
@@ -65,16 +69,20 @@ std::string stand_in_for(size_t event)
 	return format("elwfp_%zu", event);
 }
 
-std::vector<RecordedProbe> probes_of(const Session &session, const std::vector<EventSpec> &events,
-				     const ProbeEvents &probe_events)
+std::vector<RecordedProbe> probes_of(const Session &session, const ProbeEvents &probe_events)
 {
 	std::vector<RecordedProbe> probes;
 
-	for (size_t i = 0; i < events.size(); i++) {
-		if (SiteSet *set = session.probe_set(i))
-			probes.push_back({stand_in_for(i), printable(events[i].text),
-					  session.layouts(i), probe_events.ids_of(stand_in_for(i)),
-					  set->lost_samples(), set->sites_with_callers()});
+	for (const Event &event : session.events()) {
+		const SiteSet *set = event.sites();
+
+		if (!set)
+			continue;
+		const std::string stand_in = stand_in_for(&event - session.events().data());
+
+		probes.push_back({stand_in, printable(event.spec().text), event.layouts(),
+				  probe_events.ids_of(stand_in), set->lost_samples(),
+				  set->sites_with_callers()});
 	}
 	return probes;
 }
@@ -110,7 +118,8 @@ struct Invocation {
 	void add_enclave_states(const RecordedEvent &event)
 	{
 		add_event(event, "period=1,call-graph=no,name=" NEE_STATE_EVENT);
-		extras.enclave_states = extras.exit_registers = true;
+		extras.enclave_states = true;
+		extras.exit_registers = arch::ENCLAVE_EXIT_REGISTERS;
 		extras.state = {event.attr.type, event.attr.config};
 	}
 };
@@ -128,7 +137,7 @@ Result<Invocation> plan(const Session &session, const SampledRun &run,
 	record.extras.threads_only = session.pid() && !run.target.inherit;
 
 	for (size_t i = 0; i < run.events.size(); i++) {
-		if (SiteSet *set = session.probe_set(i)) {
+		if (SiteSet *set = run.events[i].probe ? session.events()[i].sites() : nullptr) {
 			record.add_probe(stand_in_for(i), *set,
 					 std::max<uint64_t>(sampling.period, 1));
 			record.extras.arguments |=
@@ -139,7 +148,7 @@ Result<Invocation> plan(const Session &session, const SampledRun &run,
 		}
 	}
 	if (stops_enclaves(run.target)) {
-		record.extras.exit_registers = true;
+		record.extras.exit_registers = arch::ENCLAVE_EXIT_REGISTERS;
 	} else if (auto states = enclave_state_event(run.target,
 						     enclave_stack_bytes(sampling.call_graph))) {
 		// perf adds its default only where there is no event at all.
@@ -151,7 +160,7 @@ Result<Invocation> plan(const Session &session, const SampledRun &run,
 	bool dumps = record.extras.stack_bytes > NEE_STACK_TOP_BYTES;
 	uint64_t ring = default_ring(probes, dumps);
 
-	// Only kernel samples can land in BPF code, and the thread that follows it is slow to stop.
+	// No probe's sample is in BPF code, and perf's thread that follows that is slow to stop.
 	if (probes && record.probes == run.events.size())
 		record.arguments.emplace_back("--no-bpf-event");
 	if (probes)
@@ -165,8 +174,8 @@ Result<Invocation> plan(const Session &session, const SampledRun &run,
 	return record;
 }
 
-// In the child. It waits for a line with the pids to record, so that the gate is shut before
-// either they or their threads are listed.
+// Runs in the child. It first waits for a line with the pids to record, so that it lists their
+// threads only while await_events() keeps new ones from starting.
 int run_recorder(int control, int argc, const char **argv, const nee_record_extras &extras)
 {
 	std::vector<const char *> arguments(argv, argv + argc);
@@ -183,7 +192,7 @@ int run_recorder(int control, int argc, const char **argv, const nee_record_extr
 	return nee_record(arguments.size() - 1, arguments.data(), &extras);
 }
 
-// The child answers the ping from its main loop, by when its events are enabled.
+// Lets the child go on. It answers the ping from its main loop, by when its events are enabled.
 // Returns how many threads may have started between its listing and its opening.
 Result<size_t> await_events(Session &session, const Target &target, const Fd &control,
 			    PerfChild &record)
@@ -235,8 +244,8 @@ Result<Sampled> sample_session(Session &session, const SampledRun &run,
 
 	NEE_CHECK(invocation.probe_events.connect(record.pid()));
 
-	// It ends by itself when the target does. If it fails, the run ends and the command runs
-	// on.
+	// perf record ends by itself when the target does. If it fails, the run ends, and a
+	// command runs on unmeasured.
 	session.on_readable(control.get(), [&] {
 		if (!record.wait())
 			session.stop();
@@ -263,7 +272,7 @@ Result<Sampled> sample_session(Session &session, const SampledRun &run,
 		messages.push_back(format(
 			"%zu of the target's threads started as the recording was set up, and may be missing from it",
 			new_threads));
-	return Sampled{probes_of(session, run.events, invocation.probe_events),
+	return Sampled{probes_of(session, invocation.probe_events),
 		       std::move(messages),
 		       enclaves.notes(),
 		       invocation.extras.enclave_states,

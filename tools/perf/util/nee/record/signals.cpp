@@ -13,7 +13,7 @@ volatile sig_atomic_t termination_waits;
 
 } // namespace
 
-// With SIG_IGN, one that is waiting for the session would be discarded.
+// An empty handler, since SIG_IGN would discard a signal that is pending for the session.
 void outlast_signals()
 {
 	for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ})

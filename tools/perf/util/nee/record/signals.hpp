@@ -9,7 +9,7 @@ namespace nee {
 // that are meant for it. Call it once the command has been forked.
 void outlast_signals();
 
-// From now on, Ctrl-C is told what it is waiting for.
+// From now on, Ctrl-C prints that the file is being finished, and SIGTERM is put off.
 void announce_finishing();
 
 // The recording is safe, so from now on Ctrl-C and SIGTERM end the tool again. It ends at once

@@ -222,7 +222,8 @@ void StackBuilder::build(const nee_sample &sample, const std::vector<EnclaveFram
 		pointer_chain(sample, chain.data() + chain.size() - size, size);
 	bool whole;
 
-	if (sample.user_regs && (size || sample.needs_unwinding || sample.chain_is_full)) {
+	if (sample.user_regs && sample.stack &&
+	    (size || sample.needs_unwinding || sample.chain_is_full)) {
 		whole = unwind(sample, pointers);
 	} else if (size || (sample.needs_unwinding && sample.in_user_mode)) {
 		frames_ = {{size ? pointers.ip : sample.ip}};

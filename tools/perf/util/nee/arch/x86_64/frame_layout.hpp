@@ -4,11 +4,8 @@
 #define PERF_NEE_ARCH_X86_64_FRAME_LAYOUT_HPP
 
 #include <cstdint>
-#include <elf.h>
 
 namespace nee::arch {
-
-constexpr uint16_t ELF_MACHINE = EM_X86_64;
 
 // A call pushes its return address, and nothing else.
 constexpr uint64_t RETURN_ADDRESS_BYTES = 8;

@@ -110,18 +110,6 @@ Encodings encodings_of(const Dwarf_CIE &common)
 	return encodings;
 }
 
-std::optional<Section> find_eh_frame(Elf *elf)
-{
-	size_t names = 0;
-	elf_getshdrstrndx(elf, &names);
-	for (const Section &section : sections_of(elf)) {
-		const char *name = elf_strptr(elf, names, section.sh_name);
-		if (name && !strcmp(name, ".eh_frame") && section.data() && section.data()->d_buf)
-			return section;
-	}
-	return std::nullopt;
-}
-
 // The rules at one instruction.
 class Rules {
 public:
@@ -193,8 +181,9 @@ FrameTable::~FrameTable()
 std::vector<FrameTable::Entry> FrameTable::read_entries() const
 {
 	std::vector<Entry> entries;
-	const std::optional<Section> section = find_eh_frame(elf_.handle());
-	if (!section)
+	const std::vector<Section> sections = sections_of(elf_.handle());
+	const Section *section = section_named(sections, ".eh_frame");
+	if (!section || !section->data() || !section->data()->d_buf)
 		return entries;
 	Elf_Data *data = section->data();
 	const auto *ident =

@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #include "nee/arch/x86_64/frame_layout.hpp"
+#include "nee/image/elf_sections.hpp"
+#include "nee/image/elf_writer.hpp"
 
 namespace nee {
 namespace {
@@ -19,9 +21,13 @@ constexpr pid_t ANY_THREAD = 1;
 
 using End = UnwoundStack::End;
 
-std::shared_ptr<const ElfImage> open_without_debug_file(Fd fd, const char *name)
+std::shared_ptr<const ElfImage> open_in_memory(std::string_view bytes, const char *name)
 {
-	auto elf = ElfImage::open(std::move(fd), name, [](const std::string &path) -> Result<Fd> {
+	Fd file(memfd_create(name, MFD_CLOEXEC));
+
+	if (write(file.get(), bytes.data(), bytes.size()) != ssize_t(bytes.size()))
+		return nullptr;
+	auto elf = ElfImage::open(std::move(file), name, [](const std::string &path) -> Result<Fd> {
 		return fail("%s is not needed", path.c_str());
 	});
 
@@ -83,7 +89,8 @@ public:
 		// To libdw, a return address that cannot be read is the same as none.
 		if (read_failed_)
 			return End::OutOfDump;
-		return ended || !frame.fp() ? End::Root : End::Lost;
+		// A zero frame pointer marks the root, except in code that was stopped using it.
+		return ended || (!frame.fp() && !frame.interrupted) ? End::Root : End::Lost;
 	}
 
 private:
@@ -106,7 +113,10 @@ private:
 			return -1;
 		const ElfImage *debug = file.elf_->debug_file();
 
-		return debug ? open(debug->path().c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+		// libdw decompresses all of a file's DWARF before it looks for frames.
+		if (!debug || !section_named(sections_of(debug->handle()), ".debug_frame"))
+			return -1;
+		return open(debug->path().c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	}
 
 	static pid_t next_thread(Dwfl *, void *file, void **thread)
@@ -165,10 +175,7 @@ private:
 	bool read_failed_ = false;
 };
 
-Unwinder::Unwinder()
-	: self_(open_without_debug_file(Fd(open("/proc/self/exe", O_RDONLY | O_CLOEXEC)), "perf"))
-{
-}
+Unwinder::Unwinder() : empty_(open_in_memory(make_symbol_file({}, "none"), "empty")) {}
 
 Unwinder::~Unwinder() = default;
 
@@ -192,7 +199,7 @@ std::optional<End> Unwinder::step(Frame &frame, const StackDump &stack, const Co
 	}
 	if (place.elf)
 		return file_for(place.elf).step(frame, stack, frame.address() - place.bias);
-	return self_ ? file_for(self_).step(frame, stack, std::nullopt) : End::Lost;
+	return empty_ ? file_for(empty_).step(frame, stack, std::nullopt) : End::Lost;
 }
 
 UnwoundStack Unwinder::unwind(const Frame &innermost, const StackDump &stack, const Locator &locate)
@@ -225,12 +232,9 @@ std::shared_ptr<const ElfImage> open_vdso()
 
 	if (!header)
 		return nullptr;
-	Fd copy(memfd_create("vdso", MFD_CLOEXEC));
-	ssize_t size = header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr);
+	const size_t size = header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr);
 
-	if (write(copy.get(), header, size) != size)
-		return nullptr;
-	return open_without_debug_file(std::move(copy), "[vdso]");
+	return open_in_memory({reinterpret_cast<const char *>(header), size}, "[vdso]");
 }
 
 } // namespace nee
