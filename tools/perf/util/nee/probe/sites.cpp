@@ -6,6 +6,7 @@
 #include <cinttypes>
 #include <unordered_set>
 
+#include "nee/arch/x86_64/instructions.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/runtime.hpp"
 #include "nee/probe/enclave_events.hpp"
@@ -281,15 +282,27 @@ void Sites::update_address(const ProcessCode &code, const ScanReason &reason)
 {
 	const uint64_t address = *probe_->spec().address;
 	const Mapping *mapping = code.process().mapping_at(address);
-	if (address_state_ != State::Waiting || !mapping || !mapping->executable ||
-	    !probe_->means_same_code(*mapping))
+	if (address_state_ == State::Dropped || !mapping || !mapping->executable)
+		return;
+	const auto instruction = [&] {
+		return code.process().read({address, address + MAX_INSTRUCTION_BYTES});
+	};
+	if (address_state_ == State::Armed) {
+		// Its code may have been swapped for a copy, which lacks the site.
+		if (reason.held.holds(address) && instruction() == address_code_)
+			add(code.process(), {address_request_});
+		return;
+	}
+	if (!probe_->means_same_code(*mapping))
 		return;
 
+	address_code_ = instruction();
 	const Result<SiteRequest> request = probe_->request_at_address(code);
 	const Status armed = request ? add(code.process(), {*request}).front() : request.error();
 	address_state_ = armed ? State::Armed : State::Dropped;
 	if (!armed)
 		return probe_->status().note_refusal(format("%#" PRIx64, address), armed.error());
+	address_request_ = *request;
 	probe_->status().note_armed(nullptr, {}, 1);
 	if (!reason.held.holds(address))
 		probe_->status().note_late(reason.since);

@@ -73,7 +73,11 @@ private:
 	std::vector<uint64_t> released_;     // addresses that have lost their last user
 	bool has_literal_match_ = false;
 	uint64_t mappings_version_ = 0;
+
+	// A bare address has no candidates.
 	State address_state_ = State::Waiting;
+	SiteRequest address_request_;
+	std::string address_code_; // its bytes when it was armed
 };
 
 } // namespace nee
