@@ -15,8 +15,8 @@ PURPOSES := perf examples build test lint deb kernel-deb full
 
 PREFIX ?= /usr/local
 
-.PHONY: all kernel kernel-debug perf demo demo-host install deb kernel-deb series tests test \
-	test-full test-sgx stress bench lint clean sgx-hardware $(PURPOSES:%=deps-%) $(FOLDERS)
+.PHONY: all kernel kernel-debug perf perf-sanitized demo demo-host install deb kernel-deb series tests test \
+	check test-full test-sgx stress bench lint clean sgx-hardware $(PURPOSES:%=deps-%) $(FOLDERS)
 
 all: kernel perf $(EXAMPLES)
 
@@ -29,6 +29,9 @@ kernel kernel-debug: deps-build
 perf: deps-perf
 	@scripts/build $@
 	@scripts/fetch-flamegraph
+
+perf-sanitized: deps-perf
+	@scripts/build $@
 
 $(EXAMPLES): deps-examples
 $(SELFTESTS) $(BENCHMARKS): deps-test perf
@@ -55,7 +58,12 @@ kernel-deb: deps-kernel-deb
 series: deps-perf
 	@scripts/export-series
 
-tests: deps-test all kernel-debug $(SELFTESTS) $(BENCHMARKS)
+tests: deps-test all kernel-debug perf-sanitized $(SELFTESTS) $(BENCHMARKS)
+
+# All that needs no kernel, to run before each commit.
+check: deps-lint perf $(EXAMPLES) $(filter-out selftests/lwfp selftests/sgx,$(SELFTESTS))
+	@scripts/lint --changed
+	@scripts/run-tests unit nee-host
 
 test: tests
 	@scripts/run-tests

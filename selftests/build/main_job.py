@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """The main job on the running kernel, for whichever command stands for `perf nee`."""
-import json
+import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -17,10 +18,8 @@ def run(*command, **options):
 
 def check_main_job(nee, examples, **options):
     """Counts, stacks and a flame graph, of an image in anonymous memory."""
-    abilities = {row["name"]: row for row in
-                 map(json.loads, run(*nee, "doctor", "--json", **options).splitlines())}
-    if not abilities["breakpoints"]["available"]:
-        pytest.skip(f"this host allows no probe: {abilities['breakpoints']['why']}")
+    if os.geteuid() and int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+        pytest.skip("breakpoints needs root")
     image, folder = examples / "image.so", options["cwd"]
     target = ["-e", "elwfp:checksum", "--image", image, "--",
               examples / "loader", "--calls", CALLS, image]

@@ -14,11 +14,13 @@ def run_tests(folder, suite):
 
 
 @pytest.mark.parametrize("program, lab_status, passed, failed, skipped", [
-    ("echo 1..2; echo ok 1 a; echo 'ok 2 b # SKIP why'", 0, 1, 0, 1),
+    ("echo 1..2; echo ok 1 a; echo 'ok 2 b # SKIP no AVX2'", 0, 1, 0, 1),
+    ("echo 1..2; echo ok 1 a; echo 'ok 2 b # SKIP a reason of its own'", 0, 1, 1, 0),
+    ("echo 1..2; echo ok 1 a; echo 'ok 2 b # SKIP there is no rustc'", 0, 1, 1, 0),
     ("echo 1..2; echo ok 1 a; echo not ok 2 b; exit 1", 0, 1, 1, 0),
     ("echo 1..2; echo ok 1 a", 0, 1, 1, 0),
     ("echo 1..1; echo ok 1 a; kill -SEGV $$", 0, 1, 1, 0),
-    ("echo 1..1; echo 'ok 1 a # SKIP why'", 0, 0, 1, 1),
+    ("echo 1..1; echo 'ok 1 a # SKIP no AVX2'", 0, 0, 1, 1),
     ("echo 1..1; echo ok 1 a", 125, 1, 1, 0),
     ("kill -KILL $PPID", 0, 0, 1, 0),
     ("true", 0, 0, 1, 0),
@@ -40,6 +42,7 @@ def test_kselftest(scripts_in, program, lab_status, passed, failed, skipped):
     ("def test_a(): assert True", 1, 0),
     ("def test_a(): assert True\ndef test_b(): assert False", 1, 1),
     ("import os\ndef test_a(): os._exit(0)", 0, 1),
+    ("import pytest\ndef test_a(): assert True\ndef test_b(): pytest.skip('why not')", 1, 1),
     ("import no_such_module", 0, 1),
     ("", 0, 1),
 ])

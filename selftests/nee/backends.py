@@ -1,31 +1,34 @@
 # SPDX-License-Identifier: GPL-2.0
 """Runs a test on each back end, in the guest and on the host."""
 
-import functools
+import os
+from pathlib import Path
 
 import pytest
 
-from harness import BUILD, json_lines, perf
+from harness import BUILD
 
 HAZARDS = BUILD / "selftests/backends/hazards"
-# What perf nee doctor calls the things that each one needs.
+PMUS = Path("/sys/bus/event_source/devices")
 NEEDS = {"lwfp": ["lwfp"], "uprobe": ["uprobes", "bpf"], "breakpoint": ["breakpoints", "bpf"]}
+PMU_OF = {"lwfp": "lwfp", "uprobes": "uprobe", "breakpoints": "breakpoint"}
 
 
-@functools.cache
-def abilities():
-    found = json_lines(perf("nee", "doctor", "--json", status=None).stdout)
-    return {ability["name"]: ability for ability in found}
+def paranoia():
+    return int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 
 
 def need(*names):
+    """Asks the kernel, and never perf nee doctor: a fault in the tool must not skip its tests."""
     for name in names:
-        if not abilities()[name]["available"]:
-            pytest.skip(f"{name}: {abilities()[name]['why']}")
+        if name in PMU_OF and not (PMUS / PMU_OF[name]).exists():
+            pytest.skip(f"this kernel has no {PMU_OF[name]} PMU")
+        if os.geteuid() and (name in ("uprobes", "bpf") or paranoia() > 2):
+            pytest.skip(f"{name} needs root")
 
 
 def need_stock_kernel(*names):
-    if abilities()["lwfp"]["available"]:
+    if (PMUS / "lwfp").exists():
         pytest.skip("this kernel has LWFP")
     need(*names)
 
@@ -35,11 +38,9 @@ def option(name):
     return ["--backend", name]
 
 
-def on(*names, quick=False):
-    """Sets `backend` to the options that force each one. The guest's runs are slow tests
-    unless `quick`."""
-    guest = [pytest.param(name, id=name, marks=[] if quick else pytest.mark.slow)
-             for name in names]
+def on(*names):
+    """Sets `backend` to the options that force each one."""
+    guest = [pytest.param(name, id=name) for name in names]
     host = [pytest.param(name, id=f"{name}-host", marks=pytest.mark.host)
             for name in names if name != "lwfp"]
     return pytest.mark.parametrize("backend", guest + host, indirect=True)

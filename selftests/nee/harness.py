@@ -42,10 +42,12 @@ def own_count(output):
 
 
 def count(*arguments, status=0, **options):
-    """Runs perf nee stat. The result also has .counts, with None where there is no count."""
+    """Runs perf nee stat. The result also has .counts, with None where there is no count,
+    and .inexact, which says of each row whether it is marked."""
     result = perf("nee", "stat", "-x,", "-o", "counts.csv", *arguments, status=status, **options)
     result.rows = list(csv.reader(Path("counts.csv").read_text().splitlines()[2:]))
     result.counts = [int(row[0]) if row[0].isdigit() else None for row in result.rows]
+    result.inexact = ["inexact" in row for row in result.rows]
     return result
 
 

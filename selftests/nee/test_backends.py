@@ -28,7 +28,7 @@ def backend(request):
     return option(request.param)
 
 
-@on(*ALL, quick=True)
+@on(*ALL)
 def test_a_command_is_counted_from_its_first_call_through_threads_fork_and_exec(backend):
     script = '"$0" "call hot 3" "threads 10" "fork hot 5"; exec "$0" "call hot 7"'
     run = count(*backend, *HOT, "--", "sh", "-c", script, PUPPET)
@@ -106,7 +106,7 @@ def test_a_launched_runtime_is_counted_from_its_first_call(backend):
     assert run.counts == [21, 300] and not warnings(run)
 
 
-@on(*IN_FILES, quick=True)
+@on(*IN_FILES)
 def test_usdt_semaphores_go_up_and_come_down(backend, workload):
     server = workload(SERVER)
     run = count(*backend, *GUARDED, *server.drive("5"))
@@ -148,7 +148,7 @@ def test_every_operator_of_a_filter(backend):
             sum(bool(FILTERS[text](*pair)) for pair in PAIRS) for text in texts]
 
 
-@on(*ALL, quick=True)
+@on(*ALL)
 def test_filters_on_strings_and_fetched_values(backend):
     run = trace(*backend, *STEP, "--fetch", "s=%si:string,flags=%dx:s32,level=@level:s32",
                 "--filter", 's == "an even number" && flags != 0 && i > 2', "--", CALLER,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from backends import HAZARDS, need, need_stock_kernel, warnings
+from backends import HAZARDS, need, need_stock_kernel, paranoia, warnings
 from harness import (BUILD, IMAGES, LOADER, PUPPET, SHAPES, TIMEOUT, TOOL_FAILED, count, own_count,
                      refusal)
 from recordings import CHECKSUM, DWARF, OUT_TO_MAIN, loading, record, samples, stacks_to_main
@@ -23,7 +23,7 @@ HOT = ("-e", "elwfp:hot")
 def without_privilege(*arguments, status=0):
     """Runs perf nee with no capabilities, which leaves it debug registers and no BPF."""
     need_stock_kernel("breakpoints")
-    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) != 2:
+    if paranoia() != 2:
         pytest.skip("kernel.perf_event_paranoid is not 2")
     drop = [] if os.geteuid() else ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
     run = subprocess.run([*drop, "perf", "nee", *map(str, arguments)], capture_output=True,
@@ -84,7 +84,7 @@ def test_a_vector_register_is_unknown():
 def test_children_of_a_running_process_are_a_reported_gap(puppet):
     need_stock_kernel("breakpoints")
     run = count(*HOT, *puppet.drive("call hot 3; fork hot 0"))
-    assert run.counts == [3] and "child process ran before" in warnings(run)[0]
+    assert (run.counts, run.inexact) == ([3], [True]) and "child" in run.stderr
 
 
 @host
@@ -94,7 +94,7 @@ def test_code_that_comes_after_the_holds_have_ended_is_a_reported_gap():
     busy = ("import ctypes, os\nfor _ in range(20001): os.getppid()\n"
             f"ctypes.CDLL('{SHAPES}'); os._exit(0)")
     run = count("-e", "elwfp:exercise", "--", "/usr/bin/python3", "-Sc", busy)
-    assert "calls in that gap were missed" in warnings(run)[0]
+    assert run.inexact == [True] and "calls in that gap were missed" in run.stderr
 
 
 @host
