@@ -64,9 +64,6 @@ struct TargetEvent {
 
 using TargetEventRef = std::shared_ptr<TargetEvent>;
 
-// The events that text in perf's syntax stands for.
-Result<std::vector<TargetEventRef>> parse_perf_events(const std::string &text,
-						      const std::string &filter);
 // An event that counts nothing, but keeps time and can carry the records of tasks.
 perf_event_attr dummy_event();
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "nee/measure/perf_events.hpp"
 #include "nee/probe/enclave_events.hpp"
 
 namespace nee {

@@ -5,6 +5,8 @@
 #include <cstring>
 #include <unistd.h>
 
+#include "nee/measure/perf_events.hpp"
+
 namespace nee {
 namespace {
 

@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <sys/mman.h>
 
-#include "nee/backend/event_opener.hpp"
+#include "nee/measure/perf_events.hpp"
 
 namespace nee {
 namespace {

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_MEASURE_PERF_EVENTS_HPP
+#define PERF_NEE_MEASURE_PERF_EVENTS_HPP
+
+#include "nee/backend/event_opener.hpp"
+
+namespace nee {
+
+// The events that text in perf's syntax stands for.
+Result<std::vector<TargetEventRef>> parse_perf_events(const std::string &text,
+						      const std::string &filter);
+
+} // namespace nee
+
+#endif
