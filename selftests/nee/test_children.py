@@ -44,6 +44,12 @@ def test_existing_workers_are_traced(server):
 
 
 @host
+def test_existing_workers_are_counted_by_key_at_a_tracepoint(server):
+    run = stat("--by", "pid", "-e", "syscalls:sys_enter_exit_group", *server.drive("release"))
+    assert run.rows == [(1, None)] * 4
+
+
+@host
 def test_existing_workers_are_recorded(server):
     record(*WORK, *server.drive("release"))
     assert [sample.stack for sample in samples()] == [("work",)] * 40

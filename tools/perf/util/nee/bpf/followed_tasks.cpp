@@ -8,6 +8,7 @@
 
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
@@ -21,6 +22,7 @@ constexpr int PID_BITS = 22;
 constexpr int ROW_BITS = 12;
 constexpr int KERNEL_MINOR_BITS = 20;
 constexpr int16_t SCRATCH = -8;
+constexpr uint64_t INITIAL_NAMESPACE = 0xeffffffc; // the kernel's PROC_PID_INIT_INO
 
 Result<pid_t> innermost_id(pid_t pid)
 {
@@ -74,15 +76,47 @@ Result<FollowedTasks> FollowedTasks::open(pid_t pid, bool from_exec,
 {
 	FollowedTasks tasks;
 	tasks.namespace_ = NEE_TRY(PidNamespace::of(std::to_string(pid)));
-	tasks.root_ = NEE_TRY(innermost_id(pid));
+	tasks.roots_ = {NEE_TRY(innermost_id(pid))};
 	tasks.from_exec_ = from_exec;
-	tasks.marks_ = NEE_TRY(create_bpf_map(BPF_MAP_TYPE_ARRAY, "nee_followed", sizeof(uint32_t),
-					      1 << ROW_BITS, 1 << (PID_BITS - ROW_BITS)));
+	tasks.marks_ =
+		NEE_TRY(create_bpf_map(BPF_MAP_TYPE_ARRAY, "nee_followed", sizeof(uint32_t),
+				       1 << ROW_BITS, 1 << (PID_BITS - ROW_BITS), BPF_F_MMAPABLE));
 	if (from_exec)
 		NEE_CHECK(tasks.follow_exec());
-	if (forks)
-		NEE_CHECK(tasks.follow_forks(*forks));
+	if (!forks)
+		return tasks;
+
+	const bool sees_all_ids = NEE_TRY(PidNamespace::of("self")).inode == INITIAL_NAMESPACE;
+	if (!from_exec && !sees_all_ids)
+		tasks.add_roots(forks->existing());
+	NEE_CHECK(tasks.follow_forks(*forks));
+	if (!from_exec && sees_all_ids)
+		NEE_CHECK(tasks.mark(forks->existing()));
 	return tasks;
+}
+
+// Only those that are in the root's namespace can be recognised.
+void FollowedTasks::add_roots(const std::vector<pid_t> &pids)
+{
+	for (size_t index = 1; index < pids.size(); index++) {
+		const Result<PidNamespace> own = PidNamespace::of(std::to_string(pids[index]));
+		const Result<pid_t> id = innermost_id(pids[index]);
+		if (own && id && own->inode == namespace_.inode)
+			roots_.push_back(*id);
+	}
+}
+
+// An update by system call would write a whole row, and could undo the mark of a new child.
+Status FollowedTasks::mark(const std::vector<pid_t> &pids) const
+{
+	void *marks =
+		mmap(nullptr, 1 << PID_BITS, PROT_READ | PROT_WRITE, MAP_SHARED, marks_.get(), 0);
+	if (marks == MAP_FAILED)
+		return fail_errno("cannot map a BPF map");
+	for (const pid_t pid : pids)
+		static_cast<volatile uint8_t *>(marks)[pid] = 1;
+	munmap(marks, 1 << PID_BITS);
+	return {};
 }
 
 // Marks are indexed by ids in the initial pid namespace, which the tool may not be able to see.
@@ -91,7 +125,11 @@ void FollowedTasks::emit_root_check(Assembler &code, Assembler::Label otherwise)
 {
 	namespace_.emit_ids(code, otherwise);
 	code.compute(BPF_RSH, R0, 32);
-	code.jump_if(BPF_JNE, R0, root_, otherwise);
+	const Assembler::Label found = code.new_label();
+	for (const pid_t root : roots_)
+		code.jump_if(BPF_JEQ, R0, root, found);
+	code.jump(otherwise);
+	code.place(found);
 }
 
 // Turns the id in r0 into the address of its mark.

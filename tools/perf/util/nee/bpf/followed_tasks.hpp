@@ -7,6 +7,7 @@
 
 #include "nee/bpf/assembler.hpp"
 #include "nee/expr/operand.hpp"
+#include "nee/target/threads.hpp"
 
 namespace nee {
 
@@ -31,6 +32,7 @@ public:
 	struct Forks {
 		uint64_t id;
 		Expression child;
+		ProcessLister existing; // the root and the descendants that it has already
 	};
 
 	// With `from_exec`, the process is held now, and counts once it execs.
@@ -45,11 +47,13 @@ private:
 	void emit_root_check(Assembler &code, Assembler::Label otherwise) const;
 	void emit_find_mark(Assembler &code, Assembler::Label otherwise) const;
 	void emit_find_own_mark(Assembler &code, Assembler::Label otherwise) const;
+	void add_roots(const std::vector<pid_t> &pids);
+	Status mark(const std::vector<pid_t> &pids) const;
 	Status follow_exec();
 	Status follow_forks(const Forks &forks);
 
 	PidNamespace namespace_;
-	pid_t root_ = 0; // in that namespace
+	std::vector<pid_t> roots_; // in that namespace
 	bool from_exec_ = false;
 	Fd marks_;
 	std::vector<Fd> links_;
