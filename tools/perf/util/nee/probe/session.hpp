@@ -57,11 +57,6 @@ public:
 	{
 		return index < events().size() ? events()[index].sites() : nullptr;
 	}
-	const HitLayouts &layouts(size_t index) const { return events()[index].layouts(); }
-	std::string inexact(size_t index) const
-	{
-		return index < events().size() ? events()[index].inexact() : "";
-	}
 	// Null unless an enclave: event was requested.
 	EnclaveEvents *enclave_events() const;
 
