@@ -84,65 +84,46 @@ int lwfp_text_peek(unsigned long addr, void *buf, size_t len)
 {
 	struct page *page = NULL;
 	long ret = -EFAULT;
+	bool resident;
+
+	pagefault_disable();
+	resident = !copy_from_user(buf, (void __user *)addr, len);
+	pagefault_enable();
+	if (resident)
+		return 0;
 
 	if (vma_lookup(current->mm, untagged_addr(addr)))
 		ret = get_user_pages(addr, 1, 0, &page);
 	return read_and_put(page_or_error(ret, page), addr, buf, len);
 }
 
-static bool swap_byte(const struct lwfp_poke *poke, u8 from)
+void lwfp_text_sync(struct lwfp_space *space)
 {
-	u8 *bytes = kmap_local_page(poke->page);
-	bool swapped = try_cmpxchg(bytes + poke->offset, &from, poke->byte);
+	/* Pairs with the barrier in switch_mm(), which also serializes a CPU that joins. */
+	smp_mb();
+	on_each_cpu_mask(mm_cpumask(to_lmm(space)->mm), arch_lwfp_sync_core, NULL, true);
+}
+
+static bool swap_byte(struct page *page, unsigned long addr, u8 from, u8 to)
+{
+	u8 *bytes = kmap_local_page(page);
+	bool swapped = try_cmpxchg(bytes + offset_in_page(addr), &from, to);
 
 	kunmap_local(bytes);
 	return swapped;
 }
 
-static void serialize_cpus(struct mm_struct *mm)
-{
-	/* Pairs with the barrier in switch_mm(), which also serializes a CPU that joins. */
-	smp_mb();
-	on_each_cpu_mask(mm_cpumask(mm), arch_lwfp_sync_core, NULL, true);
-}
-
-void lwfp_text_sync(struct lwfp_space *space)
-{
-	struct lwfp_mm *lmm = to_lmm(space);
-
-	serialize_cpus(lmm->mm);
-	if (!lmm->nr_pokes)
-		return;
-
-	/*
-	 * A CPU that QEMU 7.2 emulates, if it was translating a byte as we wrote
-	 * it, keeps the old translation until that byte is next written.
-	 */
-	while (lmm->nr_pokes) {
-		struct lwfp_poke *poke = &lmm->pokes[--lmm->nr_pokes];
-
-		swap_byte(poke, poke->byte);
-		unpin_user_pages_dirty_lock(&poke->page, 1, true);
-	}
-	serialize_cpus(lmm->mm);
-}
-
 int lwfp_text_poke(struct lwfp_space *space, unsigned long addr, u8 from, u8 to)
 {
-	struct lwfp_poke poke = { pin_code(space, addr), offset_in_page(addr), to };
-	struct lwfp_mm *lmm = to_lmm(space);
+	struct page *page = pin_code(space, addr);
+	bool swapped;
 
-	if (IS_ERR(poke.page))
-		return PTR_ERR(poke.page);
-	if (!swap_byte(&poke, from)) {
-		unpin_user_page(poke.page);
-		return -ESTALE;
-	}
-	if (lmm->nr_pokes == ARRAY_SIZE(lmm->pokes))
-		lwfp_text_sync(space);
-	lmm->pokes[lmm->nr_pokes++] = poke;
-	space->needs_sync = true;
-	return 0;
+	if (IS_ERR(page))
+		return PTR_ERR(page);
+	swapped = swap_byte(page, addr, from, to);
+	unpin_user_pages_dirty_lock(&page, 1, swapped);
+	space->needs_sync |= swapped;
+	return swapped ? 0 : -ESTALE;
 }
 
 static bool restore_if_unchanged(u8 *page, const struct lwfp_leftover *leftover)

@@ -289,13 +289,6 @@ struct lwfp_mm {
 	unsigned int nr_areas;
 	struct xarray watches;
 	atomic_long_t evictions;
-	/* Bytes written since the last sync, whose pages are still pinned. */
-	unsigned int nr_pokes;
-	struct lwfp_poke {
-		struct page *page;
-		u16 offset;
-		u8 byte;
-	} pokes[64];
 };
 
 static inline struct lwfp_mm *to_lmm(struct lwfp_space *space)
