@@ -84,7 +84,7 @@ static void *lock_resident(struct sgx_encl *encl, unsigned long addr)
 			return ERR_CAST(page);
 		if (fatal_signal_pending(current))
 			return ERR_PTR(-EINTR);
-		/* It is being evicted, or there is no room to bring it back. */
+		/* The page is being evicted, or there is no room to bring it back. */
 		sgx_reclaim_direct();
 		cond_resched();
 	}
@@ -132,7 +132,7 @@ static int access(struct sgx_encl *encl, unsigned long addr, void *buf, size_t l
 	return err;
 }
 
-/* Returns zero, -EPERM for a production enclave, -EFAULT, or an error that may pass. */
+/* Returns zero, -EPERM for a production enclave, -EFAULT, or a transient error. */
 int sgx_debug_read(struct sgx_encl *encl, unsigned long addr, void *buf, size_t len)
 {
 	return access(encl, addr, buf, len, false);

@@ -138,7 +138,7 @@ size_t sgx_debug_read_stack(struct sgx_encl *encl, const struct sgx_debug_frames
 	if (!max || sgx_debug_read(encl, sgx_debug_gpr(frames, frames->nr - 1, SGX_GPR_FSBASE),
 				   bases, sizeof(bases)))
 		return 0;
-	/* One that lies below the stack pointer gives a difference too large to matter. */
+	/* A bound below the stack pointer wraps to a huge size, and so is ignored. */
 	max = min3((u64)max, bases[0] - sp, bases[1] - sp);
 
 	while (done < max) {

@@ -12,7 +12,8 @@
 /* As a compiler would have it, with a one-byte instruction at each end. */
 static struct snippet framed_triple(void)
 {
-	return ASM("push rbp; mov rbp, rsp; imul rax, rdi, 3; add rax, 7; sub rax, 7; pop rbp; ret");
+	return ASM("push rbp; mov rbp, rsp; imul rax, rdi, 3; add rax, 7; sub rax, 7;"
+		   "pop rbp; ret");
 }
 
 static __u8 *copy_page(const __u8 *code)
@@ -36,8 +37,11 @@ static _Atomic long traps;
 /* As a debugger in the process would, it puts back the first byte of framed_triple(). */
 static void take_trap(int signal, siginfo_t *info, void *context)
 {
+	greg_t *regs = context_regs(context);
+
 	traps++;
-	*(__u8 *)--context_regs(context)[REG_RIP] = PUSH;
+	regs[REG_RIP]--;
+	*(__u8 *)regs[REG_RIP] = PUSH;
 }
 
 static void replace_by_mremap(__u8 *code)
@@ -109,7 +113,7 @@ TEST_F(replaced, goes_on_counting)
 TEST_F(replaced, keeps_all_of_its_site)
 {
 	const struct lwfp_filter_insn odd[] = { REG(DI), CONST(1), OP(AND), OP(REQUIRE) };
-	_Atomic __u16 *semaphore = map_pages(1, RW);
+	__u16 *semaphore = map_pages(1, RW);
 	int set = open_set(0);
 	struct lwfp_site listed, site = {
 		(long)self->code, 77, .semaphore = (long)semaphore,
@@ -253,14 +257,14 @@ TEST(a_copy_outlives_the_set_and_the_original)
 {
 	__u8 *code = map_code(framed_triple());
 	int set = probe(code);
-	__u8 *mine = copy_page(code), *childs = copy_page(code);
+	__u8 *mine = copy_page(code), *inherited = copy_page(code);
 	struct child child;
 
 	close(set);
 	ASSERT_EQ(0, munmap(code, PAGE));
 	call_triple(mine, 2);
 	if (start_child(&child)) {
-		call_triple(childs, 2);
+		call_triple(inherited, 2);
 		_exit(0);
 	}
 	EXPECT_EQ(0, finish(&child));

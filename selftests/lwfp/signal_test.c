@@ -390,9 +390,6 @@ TEST(syscall_user_dispatch_sees_the_original_address)
 #define X32_RT_SIGACTION	0x40000200
 #define X32_SA_RESTORER		0x04000000
 
-asm(".pushsection .text; x32_restorer: mov $0x40000201, %eax; syscall; .popsection");
-extern const __u8 x32_restorer[];
-
 static void repair_from_x32(int signal)
 {
 	signals++;
@@ -402,12 +399,13 @@ static void repair_from_x32(int signal)
 /* A 64-bit process may ask for x32's frames. The test's own code lies below 4 GiB. */
 TEST(a_handler_that_returns_through_x32_counts_once)
 {
+	__u8 *low = mmap(NULL, PAGE, RWX, MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0);
 	static __u32 action[5];
 
 	probe_increment(repair);
 	action[0] = (long)repair_from_x32;
 	action[1] = SA_SIGINFO | X32_SA_RESTORER;
-	action[2] = (long)x32_restorer;
+	action[2] = (long)put_code(low, ASM("mov eax, 0x40000201; syscall"));
 	if (syscall(X32_RT_SIGACTION, SIGSEGV, action, NULL, sizeof(__u64)))
 		SKIP(return, "the kernel has no x32 system calls");
 	EXPECT_EQ(0, increment(data));

@@ -28,7 +28,7 @@ static void serve_until(int fuse, __u32 last)
 		else if (in->opcode == FUSE_OPEN)
 			parts[1] = (struct iovec){ &opened, sizeof(opened) };
 		else
-			out.error = -ENOSYS;
+			out.error = -EOPNOTSUPP;
 		out.len = sizeof(out) + parts[1].iov_len;
 		must(writev(fuse, parts, 2) == out.len);
 	}
@@ -51,14 +51,18 @@ FIXTURE_SETUP(stuck)
 		SKIP(return, "the kernel has no FUSE");
 	ASSERT_EQ(0, unshare(CLONE_NEWNS));
 	ASSERT_EQ(0, mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
-	ASSERT_LE(0, mkstemp(strcpy(self->path, "/tmp/lwfp-XXXXXX")));
+	sprintf(self->path, "/tmp/lwfp-XXXXXX");
+	ASSERT_LE(0, mkstemp(self->path));
 	sprintf(options, "fd=%d,rootmode=%o,user_id=0,group_id=0", self->fuse, S_IFREG);
 	ASSERT_EQ(0, mount("lwfp", self->path, "fuse", 0, options));
 
 	if (start_child(&self->target)) {
+		int file = open(self->path, O_RDONLY);
+
 		close(self->fuse);
-		call(fixed_triple, (long)mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE,
-					      open(self->path, O_RDONLY), 0));
+		/* The kernel takes the file to be empty until it has asked. */
+		must(lseek(file, 0, SEEK_END) == PAGE);
+		call(fixed_triple, (long)mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, file, 0));
 		_exit(*fixed_triple == INT3);
 	}
 	if (start_child(&self->tracer)) {

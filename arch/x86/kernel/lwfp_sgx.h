@@ -133,7 +133,7 @@ void lwfp_sgx_push_x87(struct lwfp_sgx_cpu *cpu, const struct lwfp_x87_value *va
 void lwfp_sgx_give_up(struct lwfp_sgx_cpu *cpu);
 void lwfp_sgx_fault(struct lwfp_sgx_cpu *cpu, struct lwfp_sgx_fault fault);
 
-/* lwfp_sgx_memory.c. The same. */
+/* lwfp_sgx_memory.c. Failures are left in cpu->err. */
 struct lwfp_sgx_ref {
 	unsigned long addr;
 	unsigned int size;

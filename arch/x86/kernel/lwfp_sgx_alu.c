@@ -159,7 +159,7 @@ u64 lwfp_wide_multiply(bool is_signed, unsigned int size, u64 low, u64 a, u64 *h
 	return low;
 }
 
-/* If @op is this one, describe it; and run it if there are @regs, which takes the FPU. */
+/* If @op is this operation, describe it. With @regs, also run it, which needs the FPU. */
 #define SSE_OP(text, prefix, opcode, variant, size, kind) do {			\
 	if (op->key == LWFP_SSE_KEY(prefix, opcode, variant)) {			\
 		*op = (struct lwfp_sse_op){ op->key, size, kind };		\

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Emulate an enclave's instruction in its SSA frame. It cannot run from a copy,
+ * Emulate an enclave's instruction in its SSA frame. It cannot run in a slot,
  * since an enclave fetches no code outside itself.
  *
  * Registers are written back only at the end, and memory last of all before
@@ -176,7 +176,7 @@ static void modify(struct step *s)
 	lwfp_sgx_set(s->cpu, SGX_GPR_RFLAGS, s->flags);
 }
 
-/* The CPU gets the whole register, of which it may change nothing at all. */
+/* Pass the whole register, since the instruction may leave all of it unchanged. */
 static void count_bits(struct step *s)
 {
 	unsigned long flags = lwfp_sgx_get(s->cpu, SGX_GPR_RFLAGS);
@@ -268,7 +268,7 @@ static void compute_vector(struct step *s)
 		lwfp_sgx_get_xmm(cpu, s->op.dst.nr, &regs.dst);
 	lwfp_sse_run(s->op.sse, &regs);
 
-	/* It has unmasked an exception that this raises, and we cannot deliver that. */
+	/* The enclave has unmasked an exception that this raises, which we cannot deliver. */
 	raised = regs.mxcsr & MXCSR_RAISED;
 	if (raised & ~FIELD_GET(MXCSR_MASKS, before))
 		lwfp_sgx_give_up(cpu);
@@ -331,7 +331,7 @@ static void execute(struct step *s)
 		lwfp_sgx_fault(s->cpu, LWFP_SGX_UD);
 		break;
 	case OP_FENCE:
-		mb();	/* The strongest of the three serves for each. */
+		mb();	/* A full barrier does the job of any of the three fences. */
 		break;
 	case OP_MOVE:
 		write(s, dst, read(s, src));
@@ -416,11 +416,11 @@ int lwfp_sgx_emulate(struct lwfp_sgx_cpu *cpu, const struct lwfp_insn *insn)
 
 	if (!lwfp_sgx_decode(&s.op, insn))
 		return -EOPNOTSUPP;
-	/* Before anything is stored, while a failure still leaves nothing done. */
+	/* Read it before any store, so that a failure leaves nothing half done. */
 	lwfp_sgx_get(cpu, SGX_GPR_RFLAGS);
 	execute(&s);
 	lwfp_sgx_set(cpu, SGX_GPR_RIP, s.next);
-	/* Our breakpoint was a fault, whose flag would hide a debugger's that comes next. */
+	/* Our fault set the resume flag, which would hide a hardware breakpoint that follows. */
 	lwfp_sgx_set(cpu, SGX_GPR_RFLAGS, lwfp_sgx_get(cpu, SGX_GPR_RFLAGS) & ~X86_EFLAGS_RF);
 	lwfp_sgx_commit(cpu);
 	return cpu->err;

@@ -114,7 +114,7 @@ static bool check(struct lwfp_sgx_cpu *cpu, struct lwfp_sgx_ref ref, bool write)
 	if ((lwfp_sgx_get(cpu, SGX_GPR_RFLAGS) & X86_EFLAGS_AC) && ref.addr % ref.size)
 		lwfp_sgx_give_up(cpu);
 
-	/* Outside, the access itself will tell, unless it could be half done. */
+	/* Host memory is checked by the access itself, unless that could be half done. */
 	if (inside)
 		check_inside(cpu, ref.addr, write);
 	else if (two_pages)

@@ -71,27 +71,31 @@ static int add_leftover(struct lwfp_space *child, const struct lwfp_probe *probe
 		leftovers->nr = 0;
 		child->leftovers = leftovers;
 	}
-	leftovers->at[leftovers->nr++] = (struct lwfp_leftover){
-		.addr = probe->addr,
-		.imprint = lwfp_probe_imprint(probe),
-	};
+	leftovers->at[leftovers->nr].addr = probe->addr;
+	leftovers->at[leftovers->nr++].imprint = lwfp_probe_imprint(probe);
 	return 0;
 }
 
 static int dup_probes(struct lwfp_space *parent, struct lwfp_space *child)
 {
+	unsigned long page = ULONG_MAX;
+	bool has_page = false;
 	int err = 0;
 
 	for (struct rb_node *node = rb_first(&parent->probes); node && !err; node = rb_next(node)) {
 		struct lwfp_probe *probe = rb_entry(node, struct lwfp_probe, in_order);
 
-		if (!inherits(child, probe->addr))
+		if (PFN_DOWN(probe->addr) != page) {
+			page = PFN_DOWN(probe->addr);
+			has_page = inherits(child, probe->addr);
+			cond_resched();
+		}
+		if (!has_page)
 			continue;
 		if (is_followed(probe))
 			err = dup_probe(child, probe);
 		else if (!probe->marker)
 			err = add_leftover(child, probe, parent->nr_probes);
-		cond_resched();
 	}
 	return err;
 }

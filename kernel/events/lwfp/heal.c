@@ -26,7 +26,8 @@
 
 static bool trap_is_awaited(void)
 {
-	__sighandler_t handler = READ_ONCE(current->sighand->action[SIGTRAP - 1].sa.sa_handler);
+	struct sighand_struct *sighand = unrcu_pointer(current->sighand);
+	__sighandler_t handler = READ_ONCE(sighand->action[SIGTRAP - 1].sa.sa_handler);
 
 	/* A trap is fatal if its signal is ignored or blocked. */
 	return current->ptrace || (handler != SIG_DFL && handler != SIG_IGN &&

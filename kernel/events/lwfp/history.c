@@ -31,10 +31,13 @@ static struct lwfp_history *make_writable(struct lwfp_space *space)
 	struct lwfp_history *old = space->history, *new;
 	unsigned int size = old ? old->size : MIN_HISTORY;
 
-	if (old && old->nr == size && size < MAX_HISTORY)
+	if (old && old->nr == size && size < MAX_HISTORY) {
 		size *= 2;
-	else if (old && atomic_read_acquire(&old->refs.refs) == 1)
+	} else if (old && refcount_read(&old->refs) == 1) {
+		/* Pairs with the last sharer's lwfp_history_put(), after its reads. */
+		smp_acquire__after_ctrl_dep();
 		return old;
+	}
 
 	new = kvmalloc(struct_size(new, imprints, size), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	if (!new)

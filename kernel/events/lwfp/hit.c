@@ -246,7 +246,7 @@ static noinline bool trap_unknown(struct pt_regs *regs, struct lwfp_space *space
 }
 
 /* Half the cost of rhashtable_lookup(), but it can miss while the table changes. */
-static __always_inline struct lwfp_probe *lookup_quickly(struct rhashtable *table, unsigned long addr)
+static __always_inline struct lwfp_probe *find_fast(struct rhashtable *table, unsigned long addr)
 {
 	struct bucket_table *buckets;
 	struct lwfp_probe *probe;
@@ -274,7 +274,7 @@ bool __lwfp_trap(struct pt_regs *regs, struct lwfp_mm *lmm)
 	/* That keeps the probe, its claims and their sets from being freed. */
 	lockdep_assert_irqs_disabled();
 
-	probe = lookup_quickly(&lmm->space.table, addr);
+	probe = find_fast(&lmm->space.table, addr);
 	return likely(probe) ? hit(probe, regs, addr) : trap_unknown(regs, &lmm->space);
 }
 
@@ -322,11 +322,11 @@ void lwfp_hit_interrupted(struct lwfp_mm *lmm, struct pt_regs *regs)
 	slot = lwfp_slot_at(lmm, instruction_pointer(regs));
 	if (slot) {
 		/* The slot may be reused as soon as the thread has left it. */
-		struct lwfp_slot copy = *slot;
+		struct lwfp_slot saved = *slot;
 
 		barrier();
-		if (arch_lwfp_leave_slot(&copy, regs))
-			site = copy.next - copy.len;
+		if (arch_lwfp_leave_slot(&saved, regs))
+			site = saved.next - saved.len;
 	}
 	rcu_read_unlock();
 

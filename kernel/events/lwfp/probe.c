@@ -56,16 +56,15 @@ int lwfp_read_code(struct lwfp_space *space, unsigned long addr, u8 *buf, int le
 /* Read around @addr with lwfp_read_code(). Returns the bytes read from @addr on. */
 int lwfp_read_imprint(struct lwfp_space *space, unsigned long addr, struct lwfp_imprint *imprint)
 {
-	u8 *before = imprint->before;
-	int len = LWFP_BYTES_BEFORE;
+	int before = space->ops->may_hold_copy ? LWFP_BYTES_BEFORE : 0;
+	int in_page = min_t(int, before, offset_in_page(addr)), len;
+	u8 *code = (u8 *)imprint + offsetof(struct lwfp_imprint, code);
 
 	*imprint = (struct lwfp_imprint){};
-	if (space->ops->may_hold_copy && lwfp_read_code(space, addr - len, before, len) < 0) {
-		/* The page before may not be mapped. */
-		len = min_t(int, len, offset_in_page(addr));
-		lwfp_read_code(space, addr - len, before + LWFP_BYTES_BEFORE - len, len);
-	}
-	return lwfp_read_code(space, addr, imprint->code, LWFP_MAX_INSN);
+	/* The page before is read apart, since it may not be mapped. */
+	lwfp_read_code(space, addr - before, code - before, before - in_page);
+	len = lwfp_read_code(space, addr - in_page, code - in_page, in_page + LWFP_MAX_INSN);
+	return len < 0 ? len : len - in_page;
 }
 
 /* Make a probe, with no claims, for a breakpoint of ours that is in memory already. */
@@ -136,16 +135,22 @@ static void drop_claims(struct lwfp_space *space, struct lwfp_probe *probe, enum
 		lwfp_claim_drop(space, claim, fate);
 }
 
-/* End the sites of a probe whose breakpoint has gone, and forget it. */
+/* Forget a probe whose breakpoint was never written, and end its sites. */
+void lwfp_probe_discard(struct lwfp_space *space, struct lwfp_probe *probe, enum lwfp_fate fate)
+{
+	drop_claims(space, probe, fate);
+	set_orphan(space, probe, false);
+	lwfp_probe_unlink(space, probe);
+}
+
+/* Forget one whose breakpoint has gone. The program may have copied that meanwhile. */
 void lwfp_probe_destroy(struct lwfp_space *space, struct lwfp_probe *probe, enum lwfp_fate fate)
 {
 	struct lwfp_imprint imprint = lwfp_probe_imprint(probe);
 
 	if (space->entered && space->ops->may_hold_copy && !probe->marker)
 		lwfp_history_add(space, &imprint);
-	drop_claims(space, probe, fate);
-	set_orphan(space, probe, false);
-	lwfp_probe_unlink(space, probe);
+	lwfp_probe_discard(space, probe, fate);
 }
 
 static void make_orphan(struct lwfp_space *space, struct lwfp_probe *probe, enum lwfp_fate fate)

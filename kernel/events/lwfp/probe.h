@@ -19,6 +19,7 @@ void lwfp_probe_publish(struct lwfp_probe *probe);
 int lwfp_probe_check(struct lwfp_space *space, struct lwfp_probe *probe, bool insn_starts);
 void lwfp_probe_release(struct lwfp_space *space, struct lwfp_probe *probe);
 bool lwfp_probe_restore(struct lwfp_space *space, struct lwfp_probe *probe, enum lwfp_fate fate);
+void lwfp_probe_discard(struct lwfp_space *space, struct lwfp_probe *probe, enum lwfp_fate fate);
 void lwfp_probe_destroy(struct lwfp_space *space, struct lwfp_probe *probe, enum lwfp_fate fate);
 
 #endif /* _LWFP_PROBE_H */

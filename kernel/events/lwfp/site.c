@@ -78,7 +78,7 @@ static int plant(struct lwfp_space *space, struct lwfp_set *set, const struct lw
 	if (!err && !marker)
 		err = space->ops->poke(space, site->addr, insn.code[0], LWFP_BREAKPOINT);
 	if (err)
-		lwfp_probe_destroy(space, probe, LWFP_REMOVED);
+		lwfp_probe_discard(space, probe, LWFP_REMOVED);
 	return err == -ESTALE ? -EBUSY : err;
 }
 

@@ -198,8 +198,10 @@ static bool is_killed(void)
 {
 	struct signal_struct *signal = current->signal;
 
-	return fatal_signal_pending(current) || tsk_is_oom_victim(current) ||
-	       data_race(signal->group_exit_code == SIGKILL ||
+	if (fatal_signal_pending(current) || tsk_is_oom_victim(current))
+		return true;
+	/* Without siglock; a SIGKILL that this misses wakes us to look again. */
+	return data_race(signal->group_exit_code == SIGKILL ||
 			 sigismember(&signal->shared_pending.signal, SIGKILL));
 }
 
