@@ -14,7 +14,7 @@ function scoreAll(items) {
   for (let item = 0; item < items; item++) score(item);
 }
 
-// Bytecode cannot be probed, so have V8 compile score() now and not once it is hot.
+// Have V8 optimise score() now and not once it is hot, so that all calls run one body.
 %PrepareFunctionForOptimization(score);
 scoreAll(2);
 %OptimizeFunctionOnNextCall(score);

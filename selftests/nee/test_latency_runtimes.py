@@ -13,13 +13,13 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.parametrize("tier", ["baseline", "optimized"])
 def test_javascript_recurses_and_throws(workload, tier):
-    node = workload("node", "--perf-basic-prof", "--allow-natives-syntax", "--sparkplug",
-                    "--no-turbo-inlining", "--no-concurrent-recompilation",
+    node = workload("node", "--perf-basic-prof", "--allow-natives-syntax",
+                    "--always-sparkplug", "--no-turbo-inlining", "--no-concurrent-recompilation",
                     *(["--no-opt"] if tier == "baseline" else []), FIXTURES / "calls.js", tier)
     run = latency(*events(["fibonacci", "checked"]), *node.drive())
     assert tally(run.rows["fibonacci"]) == {"timed": 500}
     assert tally(run.rows["checked"]) == {"timed": 75, "abandoned": 25}
-    assert (run.stdout, run.stderr) == ("3875\n", "")
+    assert run.stdout == "3875\n" and run.rows["fibonacci"]["exact"]
     node.finish()
 
 
@@ -42,7 +42,7 @@ def test_java_recurses_and_throws(workload):
     # An exception leaves by a jump to the runtime, once the frame has gone.
     assert tally(run.rows["Calls.checked"]) == {"timed": 100}
     assert run.rows["Calls.checked"]["tail_calls"] == 25
-    assert (run.stdout, run.stderr) == ("3875\n", "")
+    assert run.stdout == "3875\n"
     java.finish()
 
 
@@ -59,7 +59,6 @@ def test_go_has_each_call_timed_once_though_signals_preempt_it():
     assert tally(run.rows["main.descend"])["timed"] == len(own_calls(run.stdout, "main.descend"))
 
 
-def test_a_count_of_entries_in_go_comes_with_a_warning():
+def test_go_has_each_call_counted_once_though_its_stack_grows():
     run = count(*events(["main.descend"]), "--", FIXTURES / "grows")
-    assert run.counts[0] > len(own_calls(run.stdout, "main.descend")) == 200
-    assert "--latency counts each call once" in run.stderr
+    assert run.counts[0] == len(own_calls(run.stdout, "main.descend")) == 200

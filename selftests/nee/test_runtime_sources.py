@@ -30,6 +30,13 @@ def test_a_runtime_is_held_after_attaching_too(workload, source):
     assert (run.counts, run.stderr) == ([1, 20], "")
 
 
+def test_a_live_maps_last_line_needs_no_newline(puppet):
+    line = f"{puppet.slot(0):x} 8 late"
+    first = f"printf '{line}' >{puppet.perf_map}; "
+    run = count("-e", "elwfp:late", "--wait", *puppet.drive("until-armed 0; call 0 7", first))
+    assert run.counts == [7]
+
+
 def test_unregistered_code_is_retired_at_once():
     run = count("-e", "elwfp:f", "--", JIT, "gdb-jit", "load 0 f", "load 1 f", "call 0 3",
                 "unload 0", "assert-clean 0", "call 0 100", "call 1 20")
@@ -41,7 +48,7 @@ def test_a_runtime_that_cannot_be_held_is_armed_late_and_the_gap_reported(source
     run = count("-e", "elwfp:f", "--", JIT, source, "load 1 other", "load 0 f", "until-armed 0",
                 "call 0 40")
     assert run.counts == [40]
-    assert re.fullmatch(r".*1 site was found up to \d+ ms after the code appeared.*\n", run.stderr)
+    assert re.fullmatch(r".*inexact: 1 site was found up to \d+ ms after the code .*\n", run.stderr)
 
 
 def test_moved_code_keeps_its_name_and_the_danger_is_told(workload):

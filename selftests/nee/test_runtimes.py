@@ -28,7 +28,8 @@ def test_node_through_tier_up_and_deoptimisation():
                 BUILD / "examples/node/collatz.wasm")
     own = calls(run.stdout)
     assert own == {"hot": 4241, "collatz": 650}
-    assert run.counts[:2] == [own["hot"], 10 + 1 + 30]
+    # The call that deoptimises it has entered the optimised code, and counts only there.
+    assert run.counts[:2] == [own["hot"], 10 + 30]
     # Some of the first 50 calls may have run in the second tier before V8 listed it.
     both, liftoff = run.counts[2:]
     assert liftoff > 0 and 600 + liftoff <= both <= own["collatz"]
@@ -44,7 +45,7 @@ def test_node_is_told_which_flag_it_lacks(workload):
     assert "started with --perf-basic-prof" in refusal("stat", "-e", "elwfp:score", "-p",
                                                        silent.pid)
     inlining = workload("node", "--perf-basic-prof", *V8_LOG, *command)
-    assert "--no-turbo-inlining" in count("-e", "elwfp:score", *inlining.drive()).stderr
+    assert "--always-sparkplug --no-turbo-inlining" in count("-e", "elwfp:score", *inlining.drive()).stderr
 
 
 @pytest.mark.host
@@ -115,7 +116,7 @@ def test_luajit_through_a_flush():
                 SOURCES / "flush.lua", env=environment)
     own = calls(run.stdout)
     assert own["first"] > 1000 and own["second"] > 4000
-    assert (run.counts, run.stderr) == ([own["first"], own["second"]], "")
+    assert run.counts == [own["first"], own["second"]] and "entries of a trace" in run.stderr
 
 
 def test_luajit_is_told_how_to_publish():

@@ -14,6 +14,7 @@ def test_node_function_is_counted_exactly(workload, name):
     node = workload(NODE, f"{name}.js", 30011, "--wait")
     run = count("-e", f"elwfp:{name}", *node.drive())
     assert run.counts == [own_count(run.stdout)] == [30011]
+    assert "inexact" not in run.rows[0]
     node.finish()
 
 

@@ -82,6 +82,9 @@ public:
 		return {};
 	}
 
+	// For one that has died while it was armed.
+	virtual Caveats caveats_at_death(const ProcessCode &, const CodeUnit &) const { return {}; }
+
 	// Names.
 
 	// What a programmer would type for a function, the shortest last.

@@ -131,6 +131,21 @@ public:
 		return caveats;
 	}
 
+	// Even under -Xcomp, a method is interpreted until its next version is installed.
+	Caveats caveats_at_death(const ProcessCode &code, const CodeUnit &function) const override
+	{
+		const HotspotLayout *layout = layout_of(function);
+		if (!layout)
+			return {};
+		HotspotCache cache(*layout);
+		// Nothing can be read once the JVM has exited.
+		if (find_method(code.process(), cache, function) ||
+		    !word_at(code.process(), layout->heaps))
+			return {};
+		return {{"HotSpot discarded its code, and may then have interpreted calls",
+			 "with java -XX:TieredStopAtLevel=1, code is seldom discarded"}};
+	}
+
 	bool keeps_frame_pointers(const ProcessCode &code, const CodeUnit &function) const override
 	{
 		const HotspotLayout *layout = layout_of(function);
