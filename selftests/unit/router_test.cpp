@@ -80,6 +80,14 @@ TEST_F(RouterTest, RunningOutOfRoomIsAnError)
 	EXPECT_THAT(set_->check_room().error().message, HasSubstr("none is free"));
 }
 
+TEST_F(RouterTest, ButNotIfOnlyTheOddSiteWasLeftToTheLastBackEnd)
+{
+	first_.arms = refuse(2, "not this instruction");
+	second_.arms = refuse(2, "none is free", ENOSPC);
+	EXPECT_FALSE(add({1, 2}).back());
+	EXPECT_TRUE(set_->check_room());
+}
+
 TEST_F(RouterTest, ASiteIsNeverArmedTwice)
 {
 	first_.arms = refuse(1, "not just now");

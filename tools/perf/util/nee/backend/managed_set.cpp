@@ -24,7 +24,7 @@ std::vector<Status> ManagedSet::add(const Process &process,
 	std::vector<size_t> indexes;
 	std::vector<SiteRequest> missing;
 	for (size_t index = 0; index < requests.size(); index++) {
-		if (keep(sites, requests[index], *process.mapping_at(requests[index].address)))
+		if (keep(process, requests[index]))
 			continue;
 		indexes.push_back(index);
 		missing.push_back(requests[index]);
@@ -42,15 +42,16 @@ std::vector<Status> ManagedSet::add(const Process &process,
 }
 
 // Whether a site is there that serves the request. One that does not is dropped.
-bool ManagedSet::keep(ProcessSites &sites, const SiteRequest &request, const Mapping &mapping)
+bool ManagedSet::keep(const Process &process, const SiteRequest &request)
 {
+	ProcessSites &sites = processes_[process.pid()];
 	const auto found = sites.by_address.find(request.address);
 	if (found == sites.by_address.end())
 		return false;
 	Site &site = *found->second;
 	if (bytes_of(site.request.statements) != bytes_of(request.statements) ||
-	    !site.is_on(mapping)) {
-		sites.by_address.erase(found);
+	    !site.is_on(*process.mapping_at(request.address))) {
+		remove(process, {request.address});
 		return false;
 	}
 	site.request.cookie = request.cookie;
@@ -73,8 +74,15 @@ void ManagedSet::add_again(const Process &process, const std::vector<SiteRequest
 void ManagedSet::remove(const Process &process, const std::vector<uint64_t> &addresses)
 {
 	const auto found = processes_.find(process.pid());
-	for (size_t index = 0; found != processes_.end() && index < addresses.size(); index++)
-		found->second.by_address.erase(addresses[index]);
+	if (found == processes_.end())
+		return;
+	for (const uint64_t address : addresses) {
+		const auto site = found->second.by_address.extract(address);
+		const Mapping *mapping = process.mapping_at(address);
+		if (site && mapping && mapping->executable && !mapping->shared &&
+		    !site.mapped()->is_on(*mapping))
+			leave_copy(process, address);
+	}
 }
 
 void ManagedSet::verify(const Process &process)

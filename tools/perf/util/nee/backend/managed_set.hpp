@@ -62,11 +62,14 @@ protected:
 	virtual std::vector<Armed> arm(const Process &process,
 				       const std::vector<SiteRequest> &requests) = 0;
 
+	// A site is being dropped from memory that has replaced its own, and may be a copy of it.
+	virtual void leave_copy(const Process &, uint64_t /* address */) {}
+
 	SiteRunner runner_; // before the sites, which hold its rows
 	std::map<pid_t, ProcessSites> processes_;
 
 private:
-	bool keep(ProcessSites &sites, const SiteRequest &request, const Mapping &mapping);
+	bool keep(const Process &process, const SiteRequest &request);
 	void add_again(const Process &process, const std::vector<SiteRequest> &requests);
 
 	uint64_t failed_ = 0;

@@ -205,7 +205,8 @@ void RoutedSet::add_to(SetReport &report) const
 
 Status RoutedSet::check_room() const
 {
-	if (!shortage_)
+	const auto took_some = [](const Part &part) { return part.armed > 0; };
+	if (!shortage_ || std::any_of(parts_.begin(), parts_.end() - 1, took_some))
 		return {};
 	return fail("it has more sites than this kernel can give: %s; %s",
 		    shortage_->message.c_str(),

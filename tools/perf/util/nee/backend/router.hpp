@@ -44,7 +44,8 @@ public:
 	std::vector<uint64_t> sites_with_callers() const override;
 	void add_to(SetReport &report) const override;
 
-	// Fails if no back end has had room for some site.
+	// Fails if the last back end had to take every site, and had no room for them all. A few
+	// sites that are left over from the others are only refused.
 	Status check_room() const;
 	// Such as "used 2 uprobes"; empty if only a general back end was used.
 	std::string describe() const;

@@ -12,7 +12,7 @@
 #include "nee/cmd/commands.hpp"
 #include "nee/cmd/object_maps.hpp"
 #include "nee/cmd/options.hpp"
-#include "nee/cmd/program_runs.hpp"
+#include "nee/hookcost/program_runs.hpp"
 #include "nee/measure/group_key.hpp"
 #include "nee/measure/repeated_runs.hpp"
 #include "nee/output/output_file.hpp"
@@ -121,7 +121,7 @@ struct Run {
 		plan = NEE_TRY(plan_run(options));
 		session = NEE_TRY(Session::open(options.target, plan.events, false));
 		for (const auto &measurement : plan.measurements)
-			NEE_CHECK(measurement->start(*session, options.target, plan.events));
+			NEE_CHECK(measurement->start(*session, options.target));
 		start_ns = monotonic_ns();
 		return {};
 	}

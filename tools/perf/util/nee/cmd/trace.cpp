@@ -63,7 +63,10 @@ public:
 	{
 		survive_failed_writes();
 		session_ = NEE_TRY(Session::open(options_.target, options_.events, false));
-		stream_ = NEE_TRY(HitStream::open(*session_, options_.target, options_.events,
+		std::vector<const Event *> events;
+		for (const Event &event : session_->events())
+			events.push_back(&event);
+		stream_ = NEE_TRY(HitStream::open(*session_, options_.target, events,
 						  {[this](const Hit &hit) { print(hit); },
 						   {},
 						   [this] { note_gap(); },
@@ -93,11 +96,6 @@ public:
 	}
 
 private:
-	const Event &event_of(const HitSource &source) const
-	{
-		return session_->events()[source.event];
-	}
-
 	// Not before the events have opened, so that bad input leaves an earlier file alone.
 	Status open_output()
 	{
@@ -126,8 +124,8 @@ private:
 	{
 		const HitSource &source = stream_->sources()[hit.source];
 		decoded_.layout = nullptr;
-		if (event_of(source).spec().probe &&
-		    !decode_hit(event_of(source).layouts(), hit.raw, decoded_)) {
+		if (source.event->spec().probe &&
+		    !decode_hit(source.event->layouts(), hit.raw, decoded_)) {
 			malformed_[hit.source]++;
 			return;
 		}
@@ -149,7 +147,7 @@ private:
 	{
 		for (size_t index = 0; index < malformed_.size(); index++) {
 			const HitSource &source = stream_->sources()[index];
-			std::string why = event_of(source).inexact();
+			std::string why = source.event->inexact();
 			const auto add = [&](uint64_t hits, const char *fate) {
 				if (hits)
 					why += format("%s%" PRIu64 " of %" PRIu64 " hits were %s",

@@ -244,7 +244,7 @@ std::string demangle(std::string_view symbol)
 	return name.empty() ? std::string(symbol) : name;
 }
 
-std::vector<std::string> plain_names(std::string_view symbol, bool)
+std::vector<std::string> plain_names(std::string_view symbol)
 {
 	if (const std::string rust = demangle_rust(symbol); !rust.empty())
 		return rust_names(symbol, rust);

@@ -15,7 +15,7 @@ std::string demangle(std::string_view symbol);
 
 // The names that a programmer would type for a function of C, C++, Rust or Go. The last is the
 // shortest that is fully qualified. The symbol has no compiler's suffix: see origin_of().
-std::vector<std::string> plain_names(std::string_view symbol, bool = false);
+std::vector<std::string> plain_names(std::string_view symbol);
 
 } // namespace nee
 

@@ -9,24 +9,21 @@
 namespace nee {
 
 Result<Counters> Counters::open(const Session &session, const Target &target,
-				const std::vector<EventSpec> &events)
+				const std::vector<const Event *> &events)
 {
 	Counters all;
 	EventOpener opener(target.event_scope());
-	for (size_t index = 0; index < events.size(); index++) {
-		const EventSpec &event = events[index];
-		if (event.enclave) {
-			all.add_total(event, index,
-				      session.enclave_events()->count(*event.enclave, event.text,
-								      opener));
-		} else if (SiteSet *set = session.probe_set(index)) {
+	for (const Event *event : events) {
+		const EventSpec &spec = event->spec();
+		if (EnclaveEvents *enclave = event->enclave()) {
+			all.add_total(event, enclave->count(*spec.enclave, spec.text, opener));
+		} else if (SiteSet *set = event->sites()) {
 			set->count_hits(opener);
-			all.add_total(event, index, [set] { return set->hits(); });
+			all.add_total(event, [set] { return set->hits(); });
 		} else {
-			for (const auto &own :
-			     NEE_TRY(parse_perf_events(event.text, event.filter))) {
+			for (const auto &own : NEE_TRY(parse_perf_events(spec.text, spec.filter))) {
 				own->optional = true;
-				all.counters_.push_back({{}, own->unit, own->scale, index});
+				all.counters_.push_back({{}, own->unit, own->scale, event});
 				all.sources_.push_back({opener.add(own)});
 			}
 		}
@@ -53,9 +50,9 @@ Result<Counters> Counters::open(const Session &session, const Target &target,
 	return all;
 }
 
-void Counters::add_total(const EventSpec &event, size_t index, Total total)
+void Counters::add_total(const Event *event, Total total)
 {
-	counters_.push_back({event.text, {}, 1, index, true});
+	counters_.push_back({event->spec().text, {}, 1, event, true});
 	sources_.push_back({nullptr, std::move(total)});
 }
 

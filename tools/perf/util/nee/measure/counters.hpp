@@ -16,7 +16,7 @@ struct Counter {
 	std::string name;
 	std::string unit = {};
 	double scale = 1;
-	size_t event = 0; // which of the session's it came from
+	const Event *event = nullptr; // that it came from
 	bool is_probe = false;
 	bool supported = true;
 };
@@ -26,7 +26,7 @@ class Counters {
 public:
 	// They count from now on, or from exec for a launched command.
 	static Result<Counters> open(const Session &session, const Target &target,
-				     const std::vector<EventSpec> &events);
+				     const std::vector<const Event *> &events);
 
 	const std::vector<Counter> &list() const { return counters_; }
 	// The totals so far, in the order of list().
@@ -43,7 +43,7 @@ private:
 		uint64_t at_start = 0;
 	};
 
-	void add_total(const EventSpec &event, size_t index, Total total);
+	void add_total(const Event *event, Total total);
 	Result<Reading> read(const Source &source, const Reading &clock) const;
 
 	std::vector<Counter> counters_;

@@ -11,13 +11,17 @@ namespace {
 
 class Counts final : public Measurement {
 public:
-	explicit Counts(std::vector<EventSpec> events) : events_(std::move(events)) {}
+	explicit Counts(CountProbes probes) : probes_(probes) {}
 
-	Status start(Session &session, const Target &target,
-		     const std::vector<EventSpec> &) override
+	Status start(Session &session, const Target &target) override
 	{
 		session_ = &session;
-		counters_ = NEE_TRY(Counters::open(session, target, events_));
+		std::vector<const Event *> events;
+		for (const Event &event : session.events()) {
+			if (probes_ == CountProbes::Yes || !event.sites())
+				events.push_back(&event);
+		}
+		counters_ = NEE_TRY(Counters::open(session, target, events));
 		previous_.resize(counters_.list().size());
 		return {};
 	}
@@ -38,7 +42,7 @@ public:
 		const std::vector<Reading> totals = NEE_TRY(counters_.read());
 		for (size_t index = 0; index < totals.size(); index++) {
 			const Counter &counter = counters_.list()[index];
-			if (!event_of(counter).spec().by_default ||
+			if (!counter.event->spec().by_default ||
 			    session_->enclave_events()->enclave_seen())
 				report.events.push_back(
 					{row_of(counter, totals[index] - previous_[index])});
@@ -48,16 +52,11 @@ public:
 	}
 
 private:
-	const Event &event_of(const Counter &counter) const
-	{
-		return session_->events()[counter.event];
-	}
-
 	std::optional<uint64_t> total_of(EnclaveCount count,
 					 const std::vector<Reading> &totals) const
 	{
 		for (size_t index = 0; index < totals.size(); index++) {
-			if (event_of(counters_.list()[index]).spec().enclave == count)
+			if (counters_.list()[index].event->spec().enclave == count)
 				return totals[index].value;
 		}
 		return std::nullopt;
@@ -72,10 +71,10 @@ private:
 		if (!counter.supported)
 			row.state = CountRow::State::NotSupported;
 		else if (counter.is_probe)
-			add_probe_state(row, event_of(counter));
+			add_probe_state(row, *counter.event);
 		else if (!reading.running)
 			row.state = CountRow::State::NotCounted;
-		const std::optional<EnclaveCount> enclave = event_of(counter).spec().enclave;
+		const std::optional<EnclaveCount> enclave = counter.event->spec().enclave;
 		if (enclave == EnclaveCount::Ecalls || enclave == EnclaveCount::Exits)
 			row.mark_inexact(missed_transitions_);
 
@@ -90,7 +89,7 @@ private:
 		return row;
 	}
 
-	std::vector<EventSpec> events_;
+	CountProbes probes_;
 	const Session *session_ = nullptr;
 	Counters counters_;
 	std::vector<Reading> previous_;
@@ -99,9 +98,9 @@ private:
 
 } // namespace
 
-std::unique_ptr<Measurement> measure_counts(std::vector<EventSpec> events)
+std::unique_ptr<Measurement> measure_counts(CountProbes probes)
 {
-	return std::make_unique<Counts>(std::move(events));
+	return std::make_unique<Counts>(probes);
 }
 
 } // namespace nee

@@ -6,8 +6,13 @@
 
 namespace nee {
 
-// A plain count of each event. They must be the first of the session's.
-std::unique_ptr<Measurement> measure_counts(std::vector<EventSpec> events);
+enum class CountProbes {
+	No, // another measurement has them
+	Yes
+};
+
+// A plain count of each of the session's events.
+std::unique_ptr<Measurement> measure_counts(CountProbes probes);
 
 } // namespace nee
 

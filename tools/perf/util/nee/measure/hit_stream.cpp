@@ -74,20 +74,20 @@ bool is_discrete(const perf_event_attr &attr)
 } // namespace
 
 Result<std::unique_ptr<HitStream>> HitStream::open(Session &session, const Target &target,
-						   const std::vector<EventSpec> &events,
-						   Handlers consumer, bool probes_only)
+						   const std::vector<const Event *> &events,
+						   Handlers consumer)
 {
 	std::unique_ptr<HitStream> stream(new HitStream(target));
 	HitStream &self = *stream;
 	self.rings_ = NEE_TRY(SampleRing::open_all());
-	for (size_t index = 0; index < events.size(); index++) {
-		if (SiteSet *set = session.probe_set(index)) {
-			self.sources_.push_back({events[index].text, index, nullptr, set, nullptr,
-						 self.new_outlet(false)});
-			NEE_CHECK(set->sample_hits(self.sources_.back().outlet, &self.opener_));
-		} else if (!probes_only) {
-			NEE_CHECK(self.add_perf_events(events[index], index));
+	for (const Event *event : events) {
+		if (!event->sites()) {
+			NEE_CHECK(self.add_perf_events(*event));
+			continue;
 		}
+		self.sources_.push_back(
+			{event->spec().text, event, nullptr, nullptr, self.new_outlet(false)});
+		NEE_CHECK(event->sites()->sample_hits(self.sources_.back().outlet, &self.opener_));
 	}
 	perf_event_attr tasks = dummy_event();
 	tasks.comm = tasks.task = 1;
@@ -127,18 +127,18 @@ std::shared_ptr<SampleOutlet> HitStream::new_outlet(bool with_period) const
 	return std::make_shared<SampleOutlet>(model, std::move(rings));
 }
 
-Status HitStream::add_perf_events(const EventSpec &event, size_t index)
+Status HitStream::add_perf_events(const Event &event)
 {
-	if (event.enclave)
-		return fail("%s can only be counted; use perf nee stat", event.text.c_str());
-	for (const TargetEventRef &own : NEE_TRY(parse_perf_events(event.text, event.filter))) {
+	const EventSpec &spec = event.spec();
+	if (spec.enclave)
+		return fail("%s can only be counted; use perf nee stat", spec.text.c_str());
+	for (const TargetEventRef &own : NEE_TRY(parse_perf_events(spec.text, spec.filter))) {
 		if (own->is_tool || !is_discrete(own->attr))
 			return fail("%s has no single hits to show; use perf nee stat or record",
 				    own->name.c_str());
 		// Without its period, a tracepoint that adds n to its count gives n samples.
 		own->outlet = new_outlet(own->attr.type == PERF_TYPE_TRACEPOINT);
-		sources_.push_back(
-			{own->name, index, own->format, nullptr, opener_.add(own), own->outlet});
+		sources_.push_back({own->name, &event, own->format, opener_.add(own), own->outlet});
 	}
 	return {};
 }
@@ -230,12 +230,12 @@ void HitStream::deliver_sample(std::string_view record, int cpu)
 		source.perf_event && source.perf_event->attr.type == PERF_TYPE_TRACEPOINT;
 	const size_t raw = sizeof(sample) + (has_period ? sizeof(uint64_t) : 0);
 	std::string_view data = record.substr(raw + sizeof(uint32_t), load<uint32_t>(record, raw));
-	if (source.set)
-		data = source.set->hit_in({sample.pid, sample.ip, data,
-					   record.substr(raw + sizeof(uint32_t) + data.size())});
+	if (SiteSet *set = source.event->sites())
+		data = set->hit_in({sample.pid, sample.ip, data,
+				    record.substr(raw + sizeof(uint32_t) + data.size())});
 	source.delivered++;
-	handlers_.hit({source.event, size_t(known - sources_.data()), sample.time, sample.pid,
-		       sample.tid, cpu, names_.of(sample.tid), sample.ip, data});
+	handlers_.hit({size_t(known - sources_.data()), sample.time, sample.pid, sample.tid, cpu,
+		       names_.of(sample.tid), sample.ip, data});
 }
 
 Status HitStream::finish()
@@ -243,17 +243,9 @@ Status HitStream::finish()
 	opener_.disable();
 	drain(0);
 	for (HitSource &source : sources_)
-		source.lost = source.set ? source.set->lost_samples()
-					 : NEE_TRY(source.perf_event->read()).lost;
+		source.lost = source.perf_event ? NEE_TRY(source.perf_event->read()).lost
+						: source.event->sites()->lost_samples();
 	return {};
-}
-
-uint64_t HitStream::lost(size_t index) const
-{
-	uint64_t total = 0;
-	for (const HitSource &source : sources_)
-		total += source.event == index ? source.lost : 0;
-	return total;
 }
 
 } // namespace nee

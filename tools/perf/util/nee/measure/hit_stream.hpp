@@ -20,10 +20,9 @@ namespace nee {
 // A probe, or one of the perf events that an EventSpec stands for.
 struct HitSource {
 	std::string name;
-	size_t event = 0;		     // which of the session's it came from
+	const Event *event = nullptr;	     // that it came from
 	tep_event *format = nullptr;	     // a tracepoint's
-	SiteSet *set = nullptr;		     // a probe's
-	TargetEventRef perf_event = nullptr; // or else this
+	TargetEventRef perf_event = nullptr; // unless it is a probe
 	std::shared_ptr<SampleOutlet> outlet = nullptr;
 	uint64_t delivered = 0;
 	uint64_t lost = 0; // for want of room in a ring; known after finish()
@@ -31,7 +30,6 @@ struct HitSource {
 
 // Its views last as long as the handler's call.
 struct Hit {
-	size_t event;  // index in the session's events
 	size_t source; // index in sources()
 	uint64_t time; // CLOCK_MONOTONIC
 	pid_t pid;
@@ -58,17 +56,14 @@ public:
 		std::function<bool()> ready = {};
 	};
 
-	// Hits count from now on, or from exec for a launched command. With
-	// `probes_only`, other events are passed over.
+	// Hits count from now on, or from exec for a launched command.
 	static Result<std::unique_ptr<HitStream>> open(Session &session, const Target &target,
-						       const std::vector<EventSpec> &events,
-						       Handlers consumer, bool probes_only = false);
+						       const std::vector<const Event *> &events,
+						       Handlers consumer);
 
 	// Stops the events, delivers what is left and reads how much was lost.
 	Status finish();
 	const std::vector<HitSource> &sources() const { return sources_; }
-	// After finish(): hits of events[index] that were lost.
-	uint64_t lost(size_t index) const;
 
 private:
 	struct Pending {
@@ -79,7 +74,7 @@ private:
 
 	explicit HitStream(const Target &target) : opener_(target.event_scope()) {}
 	std::shared_ptr<SampleOutlet> new_outlet(bool with_period) const;
-	Status add_perf_events(const EventSpec &event, size_t index);
+	Status add_perf_events(const Event &event);
 	HitSource *source_of(uint64_t id);
 	void drain(uint64_t delay);
 	void deliver(std::string_view record, int cpu);

@@ -61,8 +61,7 @@ public:
 		return {};
 	}
 
-	Status start(Session &session, const Target &target,
-		     const std::vector<EventSpec> &events) override
+	Status start(Session &session, const Target &target) override
 	{
 		const auto end_thread = [this](pid_t tid) {
 			for (TalliedProbe &probe : probes_)
@@ -72,10 +71,10 @@ public:
 			gap_ = true;
 			give_up_open_calls();
 		};
-		stream_ = NEE_TRY(HitStream::open(
-			session, target, events,
-			{[this](const Hit &hit) { take(hit); }, end_thread, gap}, true));
 		const std::vector<const Event *> probes = probes_of(session);
+		stream_ = NEE_TRY(
+			HitStream::open(session, target, probes,
+					{[this](const Hit &hit) { take(hit); }, end_thread, gap}));
 		for (size_t index = 0; index < probes.size(); index++) {
 			probes_[index].event = probes[index];
 			probes_[index].source = &stream_->sources()[index];

@@ -144,7 +144,7 @@ Status KernelTallies::load(std::vector<EventSpec> &probes)
 	return {};
 }
 
-Status KernelTallies::start(Session &session, const Target &target, const std::vector<EventSpec> &)
+Status KernelTallies::start(Session &session, const Target &target)
 {
 	if (session.pid() && std::any_of(events_.begin(), events_.end(),
 					 [](const TalliedEvent &event) { return event.entry; }))

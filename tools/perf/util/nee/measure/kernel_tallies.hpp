@@ -30,8 +30,7 @@ public:
 	// Creates the map, and gives a program to each of the `probes` that were added.
 	Status load(std::vector<EventSpec> &probes);
 
-	Status start(Session &session, const Target &target,
-		     const std::vector<EventSpec> &events) override;
+	Status start(Session &session, const Target &target) override;
 	Status take_rows(Report &report) override;
 
 private:

@@ -17,7 +17,7 @@ Result<StatPlan> StatPlan::make(const Target &target, std::vector<EventSpec> eve
 {
 	StatPlan plan;
 	if (breakdown.key.empty() && !breakdown.latency) {
-		plan.measurements.push_back(measure_counts(events));
+		plan.measurements.push_back(measure_counts(CountProbes::Yes));
 		plan.events = std::move(events);
 		return plan;
 	}
@@ -53,7 +53,7 @@ Result<StatPlan> StatPlan::make(const Target &target, std::vector<EventSpec> eve
 		NEE_CHECK(kernel->load(tallied));
 		plan.measurements.push_back(std::move(kernel));
 	}
-	plan.measurements.push_back(measure_counts(plan.events));
+	plan.measurements.push_back(measure_counts(CountProbes::No));
 	plan.events.insert(plan.events.end(), tallied.begin(), tallied.end());
 	return plan;
 }

@@ -17,9 +17,8 @@ class Measurement {
 public:
 	virtual ~Measurement() = default;
 
-	// Measures from now on, or from exec for a launched command. `events` are the session's.
-	virtual Status start(Session &session, const Target &target,
-			     const std::vector<EventSpec> &events) = 0;
+	// Measures from now on, or from exec for a launched command.
+	virtual Status start(Session &session, const Target &target) = 0;
 	// Called once the session has run, before the last take_rows().
 	virtual Status stop() { return {}; }
 	// Appends the rows of what has happened since the last call, `report.span_ns` ago.

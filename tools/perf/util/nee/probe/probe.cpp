@@ -53,7 +53,7 @@ Result<std::unique_ptr<Probe>> Probe::create(const EventSpec &event, Router &rou
 
 bool Probe::counts_calls() const
 {
-	return !spec().address && !spec().usdt && !spec().offset;
+	return !spec().address && !spec().usdt && !spec().at_offset;
 }
 
 std::vector<Match> Probe::matches(const CodeUnit &unit)
@@ -72,17 +72,21 @@ Result<std::vector<SiteRequest>> Probe::requests(const ProcessCode &code, const 
 	std::optional<Error> left_out;
 	for (const SitePlan &site : plan.sites) {
 		Result<SiteRequest> made = request({code, &unit, site}, match.symbol);
-		// There is no result to filter on yet, but the other exits have one.
-		if (!made && site.role.tail_call && !site.role.entry)
-			left_out = made.error();
-		else
+		// A tail call has no result yet, and an inlined copy may have lost an argument.
+		// The other sites can still be probed.
+		const bool tail_call = site.role.tail_call && !site.role.entry;
+		if (made || !(tail_call || site.inlined_die)) {
 			sites.push_back(NEE_TRY(std::move(made)));
+			continue;
+		}
+		left_out = made.error();
+		mark_inexact(std::string(match.symbol.name) +
+			     (tail_call ? "'s tail calls are left out: "
+					: " is left out where it is inlined: ") +
+			     left_out->message);
 	}
 	if (left_out && sites.empty())
 		return *left_out;
-	if (left_out)
-		mark_inexact(std::string(match.symbol.name) +
-			     "'s tail calls are left out: " + left_out->message);
 	for (const std::string &cause : plan.inexact)
 		mark_inexact(cause);
 	for (const std::string &doubt : plan.doubts)
@@ -158,7 +162,7 @@ std::string Probe::why_unarmed(const std::vector<const ProcessCode *> &searched)
 	if (status_.first_refusal())
 		return status_.first_refusal()->message;
 	if (is_bare_address())
-		return "no executable memory is at that address";
+		return "no executable memory is at that address; for one that nm gives for a file, add @IMAGE";
 	if (!data.empty())
 		return runtime_of(data).why_data(data) + "; that name is from " + file;
 	if (!image_seen_ && !spec().image.empty())

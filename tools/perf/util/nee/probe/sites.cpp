@@ -44,7 +44,7 @@ void Sites::update(const ProcessCode &code, const std::vector<CodeChange> &chang
 	Candidates due = apply(code, changes, reason);
 	if (remapped)
 		due = all_due(reason);
-	keep_if(due, [&](Candidate *candidate) { return is_live_code(code, *candidate); });
+	keep_if(due, [&](Candidate *candidate) { return is_live_code(code, *candidate, reason); });
 	prefer_literal_matches(due);
 	keep_if(due, [&](Candidate *candidate) { return plan(code, *candidate); });
 	remove_released(process, due);
@@ -124,7 +124,7 @@ Sites::Candidates Sites::all_due(const ScanReason &reason)
 	return due;
 }
 
-bool Sites::is_live_code(const ProcessCode &code, Candidate &candidate)
+bool Sites::is_live_code(const ProcessCode &code, Candidate &candidate, const ScanReason &reason)
 {
 	const Symbol &symbol = candidate.symbol;
 	if (symbol.kind == Symbol::Kind::Data) {
@@ -134,6 +134,12 @@ bool Sites::is_live_code(const ProcessCode &code, Candidate &candidate)
 	}
 	const Result<FunctionGuard::State> state =
 		candidate.guard.check(code, *candidate.unit, symbol.address);
+	const CodeUnit &unit = *candidate.unit;
+	// It was made and died between two scans, and may have been called.
+	if (!std::exchange(candidate.checked, true) && state &&
+	    *state == FunctionGuard::State::Dead && !unit.held &&
+	    !reason.held.holds(symbol.address))
+		note_unit(code, unit, true, reason.since);
 	if (!state)
 		note_refusal(candidate, symbol.address, state.error());
 	if (!state || *state == FunctionGuard::State::Dead)

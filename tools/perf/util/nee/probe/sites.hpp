@@ -46,6 +46,7 @@ private:
 	struct Candidate : Match {
 		CodeRef unit;
 		State state{State::Waiting};
+		bool checked = false;
 		FunctionGuard guard = {};
 		std::vector<SiteRequest> requests =
 			{}; // once planned; only those armed, once Armed
@@ -56,7 +57,7 @@ private:
 	Candidates apply(const ProcessCode &code, const std::vector<CodeChange> &changes,
 			 const ScanReason &reason);
 	Candidates all_due(const ScanReason &reason);
-	bool is_live_code(const ProcessCode &code, Candidate &candidate);
+	bool is_live_code(const ProcessCode &code, Candidate &candidate, const ScanReason &reason);
 	void prefer_literal_matches(Candidates &live);
 	bool plan(const ProcessCode &code, Candidate &candidate);
 	void release(Candidate &candidate);

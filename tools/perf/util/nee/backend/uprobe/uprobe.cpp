@@ -30,17 +30,6 @@ public:
 	{
 	}
 
-	void remove(const Process &process, const std::vector<uint64_t> &addresses) override
-	{
-		for (const uint64_t address : addresses) {
-			const Mapping *mapping = process.mapping_at(address);
-			if (mapping && !mapping->inode && mapping->executable &&
-			    manages(process.pid(), {address, address + 1}))
-				replaced_.heal_copy(process, address);
-		}
-		ManagedSet::remove(process, addresses);
-	}
-
 	void remap(const Process &process, const Range &held) override
 	{
 		ManagedSet::remap(process, held);
@@ -91,6 +80,11 @@ private:
 		std::shared_ptr<Uprobes> batch;
 		std::pair<uint64_t, uint64_t> place;
 	};
+	void leave_copy(const Process &process, uint64_t address) override
+	{
+		replaced_.heal_copy(process, address);
+	}
+
 	using Indexes = std::vector<size_t>;
 
 	std::vector<Armed> arm(const Process &process,

@@ -13,6 +13,7 @@
 #include <thread>
 #include <unistd.h>
 
+#include "nee/arch/x86_64/branch_scan.hpp"
 #include "nee/arch/x86_64/instructions.hpp"
 #include "nee/backend/diagnosis.hpp"
 #include "nee/base/text.hpp"
@@ -181,6 +182,9 @@ bool ProbedFile::looks_like_entry(uint64_t address) const
 Status ProbedFile::check_unchanged(const Process &process, uint64_t address) const
 {
 	const std::string original = bytes_at(address);
+	// Linux 6.12 takes some AVX instructions for branches, and so would skip them.
+	if (is_mistaken_for_branch(original))
+		return Error{"uprobes do not support its instruction", EOPNOTSUPP};
 	const std::string now = process.read({address, address + original.size()});
 	// The breakpoints may be the uprobes of another tool, which can share a site.
 	const auto same = [](char was, char is) { return is == was || is == INT3; };
@@ -273,12 +277,18 @@ void ReplacedBytes::restore(pid_t pid, uint64_t address, char *bytes, size_t siz
 // in a copy with SIGTRAP.
 void ReplacedBytes::heal_copy(const Process &process, uint64_t address) const
 {
-	char byte = 0;
-	if (!read_memory(process.live_thread(), address, &byte, 1) || byte != INT3)
+	const auto sites = originals_.find(process.pid());
+	if (sites == originals_.end() || !sites->second.count(address))
 		return;
-	std::string original(1, INT3);
-	restore(process.pid(), address, original.data(), original.size());
-	write_memory(process, address, original);
+	const std::string &original = sites->second.at(address);
+	std::string now(original.size(), '\0');
+	read_memory(process.live_thread(), address, now.data(), now.size());
+	if (!starts_with(now, {&INT3, 1}))
+		return;
+	// Other code may have been mapped there, and have an int3 of its own.
+	restore(process.pid(), address, now.data(), now.size());
+	if (now == original)
+		write_memory(process, address, original.substr(0, 1));
 }
 
 bool write_memory(const Process &process, uint64_t address, std::string_view bytes)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/cmd/program_runs.hpp"
+#include "nee/hookcost/program_runs.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -62,8 +62,7 @@ class ProgramRuns final : public Measurement {
 public:
 	ProgramRuns(ProgramChoice choice, bool timed) : choice_(std::move(choice)), timed_(timed) {}
 
-	Status start(Session &session, const Target &target,
-		     const std::vector<EventSpec> &) override
+	Status start(Session &session, const Target &target) override
 	{
 		counting_ = NEE_TRY(enable_run_totals());
 		NEE_CHECK(scan());

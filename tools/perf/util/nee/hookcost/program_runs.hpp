@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-#ifndef PERF_NEE_CMD_PROGRAM_RUNS_HPP
-#define PERF_NEE_CMD_PROGRAM_RUNS_HPP
+#ifndef PERF_NEE_HOOKCOST_PROGRAM_RUNS_HPP
+#define PERF_NEE_HOOKCOST_PROGRAM_RUNS_HPP
 
 #include "nee/hookcost/loaded_programs.hpp"
 #include "nee/measure/measurement.hpp"
