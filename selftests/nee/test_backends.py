@@ -3,17 +3,18 @@
 
 import itertools
 import re
+import time
 from collections import Counter
 
 import pytest
 
 from backends import HAZARDS, on, option, warnings
-from harness import PUPPET, SHAPES, count, own_count
+from harness import PUPPET, SHAPES, TIMEOUT, count, own_count
 from latencies import latency, tally
 from recordings import CHECKSUM, DWARF, OUT_TO_MAIN, loading, record, samples, stacks_to_main
 from runtimes import JIT
 from traces import CALLER, CALLER_DWARF, column, trace
-from usdt import GUARDED, LIBRARY, SERVER
+from usdt import FIXTURES, GUARDED, LIBRARY, SERVER
 
 ALL = ("lwfp", "uprobe", "breakpoint")
 IN_FILES = ("lwfp", "uprobe")
@@ -21,6 +22,10 @@ ANYWHERE = ("lwfp", "breakpoint")
 HOT = ("-e", "elwfp:hot")
 STEP = ("-e", "elwfp:step@caller", "--fetch", "i=%di:s64")
 PAIRS = list(itertools.product([0, 1, -1, 7, 64, 255, -128, 1 << 31, -1 << 63], repeat=2))
+
+
+def is_clean(run):
+    return not warnings(run) and "inexact" not in run.stderr
 
 
 @pytest.fixture
@@ -32,7 +37,7 @@ def backend(request):
 def test_a_command_is_counted_from_its_first_call_through_threads_fork_and_exec(backend):
     script = '"$0" "call hot 3" "threads 10" "fork hot 5"; exec "$0" "call hot 7"'
     run = count(*backend, *HOT, "--", "sh", "-c", script, PUPPET)
-    assert run.counts == [own_count(run.stdout)] == [55] and not warnings(run)
+    assert run.counts == [own_count(run.stdout)] == [55] and is_clean(run)
 
 
 @on(*ALL)
@@ -43,7 +48,7 @@ def test_no_inherit_leaves_children_out(backend):
 @on(*ALL)
 def test_a_running_process_and_its_new_threads(backend, puppet):
     run = count(*backend, *HOT, *puppet.drive("call hot 3; threads 100"))
-    assert run.counts == [own_count(run.stdout)] == [403] and not warnings(run)
+    assert run.counts == [own_count(run.stdout)] == [403] and is_clean(run)
     puppet.assert_unharmed()
 
 
@@ -81,7 +86,7 @@ def test_an_address_is_one_mapping_of_its_file(backend, puppet):
 def test_a_library_that_comes_and_goes(backend):
     order = f"dlopen {SHAPES} 6"
     run = count(*backend, "-e", "elwfp:exercise", "--", PUPPET, order, order)
-    assert run.counts == [12] and not warnings(run)
+    assert run.counts == [12] and is_clean(run)
 
 
 @on(*ALL)
@@ -103,7 +108,7 @@ def test_generated_code(backend, puppet):
 def test_a_launched_runtime_is_counted_from_its_first_call(backend):
     run = count(*backend, "-e", "elwfp:f,elwfp:g", "--", JIT, "perf-map", "load 0 f", "call 0 1",
                 "load 1 f", "call 1 20", "load 0 g", "call 0 300", "load 1 other", "call 1 5")
-    assert run.counts == [21, 300] and not warnings(run)
+    assert run.counts == [21, 300] and is_clean(run)
 
 
 @on(*IN_FILES)
@@ -117,7 +122,28 @@ def test_usdt_semaphores_go_up_and_come_down(backend, workload):
 @on(*IN_FILES)
 def test_a_semaphore_is_up_for_a_constructor_and_in_a_child(backend):
     run = count(*backend, *GUARDED, "--", SERVER, input=f"2 fork=3 open={LIBRARY} 4\n")
-    assert run.counts == [own_count(run.stdout)] == [10] and not warnings(run)
+    assert run.counts == [own_count(run.stdout)] == [10] and is_clean(run)
+
+
+@pytest.mark.parametrize("linker", ["lld", "mold"])
+@on(*IN_FILES)
+def test_semaphores_where_relro_and_data_share_a_page(backend, linker, workload):
+    program, library = FIXTURES / f"server-{linker}", FIXTURES / f"libguarded-{linker}.so"
+    run = count(*backend, *GUARDED, "--", program, input=f"2 fork=3 open={library} 4\n")
+    assert (run.counts, run.inexact) == ([own_count(run.stdout)], [False]) and run.counts == [10]
+
+    tool = workload("perf", "nee", "stat", *backend, *GUARDED, "--", program)
+    assert own_count(tool.ask("5")) == 5
+    tool.process.kill()
+    deadline = time.monotonic() + TIMEOUT
+    while own_count(tool.ask("5")):
+        assert time.monotonic() < deadline
+
+
+@on(*ALL)
+def test_verbose_says_what_matched(backend):
+    run = count(*backend, "-v", "-e", "elwfp:pai[r]", "--", HAZARDS, "pairs")
+    assert f"elwfp:pai[r]: matched pair in {HAZARDS}, at 1 site" in run.stderr
 
 
 def unsigned(value):
@@ -206,7 +232,7 @@ def test_stacks_from_a_loaded_image(backend):
     run = record(*backend, *CHECKSUM, *DWARF, "-m", "1M",
                  *loading("image.so", "--calls", 20, "--work", 1))
     found = samples()
-    assert (len(found), stacks_to_main(found)) == (20, {OUT_TO_MAIN}) and not warnings(run)
+    assert (len(found), stacks_to_main(found)) == (20, {OUT_TO_MAIN}) and is_clean(run)
 
 
 @pytest.mark.parametrize("arguments", [[], ["--no-args"]], ids=["args", "no-args"])

@@ -5,8 +5,8 @@ O ?= $(abspath ../../build/selftests/usdt)
 FLAGS := -O2 -g -Wall -Werror
 SHAPES := $(addprefix $(O)/shapes-,gcc gcc-O0 gcc-no-pie gcc-pic gcc-library clang \
 	clang-registers)
-SERVERS := $(addprefix $(O)/server,-pie -no-pie -bare)
-LIBRARIES := $(O)/libguarded.so $(O)/libguarded-lld.so
+SERVERS := $(addprefix $(O)/server,-pie -no-pie -bare -lld -mold)
+LIBRARIES := $(O)/libguarded.so $(O)/libguarded-lld.so $(O)/libguarded-mold.so
 
 all: $(SHAPES) $(SERVERS) $(LIBRARIES) $(O)/image.so $(O)/enclave.elf $(O)/thrower
 
@@ -32,7 +32,8 @@ $(O)/shapes-gcc-library: $(O)/libshapes.so
 $(O)/server-pie: VARIANT := -fPIE -pie
 $(O)/server-no-pie: VARIANT := -fno-pie -no-pie
 $(O)/server-bare: VARIANT := -DNO_PROBE
-$(O)/libguarded-lld.so: VARIANT := -fuse-ld=lld
+$(O)/server-lld $(O)/libguarded-lld.so: VARIANT := -fuse-ld=lld
+$(O)/server-mold $(O)/libguarded-mold.so: VARIANT := -fuse-ld=mold
 
 $(SERVERS): server.c guarded.h Makefile | $(O)
 	$(CC) $(FLAGS) $(VARIANT) -o $@ $<
