@@ -4,13 +4,14 @@
 #include <algorithm>
 #include <bitset>
 
+#include "nee/arch/x86_64/system_calls.hpp"
+
 namespace nee {
 namespace {
 
 constexpr uint64_t ANCHOR_BYTES = 32;
 constexpr uint64_t ANCHORS_TRIED = 4096;
 constexpr uint64_t BLOCK_BYTES = 64 << 10;
-constexpr char BREAKPOINT = '\xcc';
 
 size_t variety(std::string_view bytes)
 {
@@ -78,7 +79,7 @@ std::optional<uint64_t> Fingerprint::first_difference(uint64_t bias, const Reade
 				if (byte == linked[at - start] || relocated({at, at + 1}))
 					continue;
 				// A run of them is filler that has yet to be overwritten.
-				if (byte != BREAKPOINT || at == after_breakpoint)
+				if (byte != arch::BREAKPOINT || at == after_breakpoint)
 					return at + bias;
 				after_breakpoint = at + 1;
 			}

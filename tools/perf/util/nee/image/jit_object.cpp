@@ -5,6 +5,7 @@
 #include <cstring>
 #include <memory>
 
+#include "nee/arch/x86_64/elf_machine.hpp"
 #include "nee/image/elf_sections.hpp"
 
 namespace nee {
@@ -23,8 +24,8 @@ Result<std::vector<JitFunction>> functions_in_object(std::string bytes)
 	GElf_Ehdr header;
 	if (!elf || !gelf_getehdr(elf.get(), &header))
 		return fail("it is not an ELF file");
-	if (header.e_machine != EM_X86_64)
-		return fail("it is not for x86-64");
+	if (header.e_machine != arch::ELF_MACHINE)
+		return fail("it is not for %s", arch::ELF_MACHINE_NAME);
 
 	const std::vector<Section> sections = sections_of(elf.get());
 	const auto table = std::find_if(sections.begin(), sections.end(),

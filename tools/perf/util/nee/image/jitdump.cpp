@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "nee/arch/x86_64/elf_machine.hpp"
 #include "nee/base/text.hpp"
 
 namespace nee {
@@ -103,8 +104,9 @@ Status JitdumpReader::read_header(int fd)
 		return fail("header: version %u is unknown", header.version);
 	if (header.size < sizeof(header) || header.size > MAX_RECORD_BYTES)
 		return fail("header: its size, %u, is impossible", header.size);
-	if (header.machine != EM_X86_64 && header.machine != EM_NONE)
-		return fail("header: its code is for machine %u, and not x86-64", header.machine);
+	if (header.machine != arch::ELF_MACHINE && header.machine != EM_NONE)
+		return fail("header: its code is for machine %u, and not %s", header.machine,
+			    arch::ELF_MACHINE_NAME);
 	broken_ = false;
 	nanoseconds_ = !(header.flags & ARCH_TIMESTAMP);
 	offset_ = header.size;

@@ -2,7 +2,6 @@
 #include "nee/probe/abilities.hpp"
 
 #include <cerrno>
-#include <cpuid.h>
 #include <cstring>
 #include <fcntl.h>
 #include <fstream>
@@ -12,14 +11,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "nee/arch/x86_64/kernel_interface.hpp"
 #include "nee/backend/router.hpp"
 #include "nee/base/system.hpp"
 #include "nee/base/text.hpp"
-
-// perf's own copy of the list of system calls lacks it.
-#ifndef __NR_bpf
-#define __NR_bpf 321
-#endif
 
 namespace nee {
 namespace {
@@ -97,7 +92,7 @@ Diagnosis try_bpf()
 	attr.insns = reinterpret_cast<uintptr_t>(return_zero);
 	attr.insn_cnt = std::size(return_zero);
 	attr.license = reinterpret_cast<uintptr_t>("GPL");
-	if (Fd(syscall(__NR_bpf, BPF_PROG_LOAD, &attr, sizeof(attr))))
+	if (Fd(syscall(arch::BPF_SYSTEM_CALL, BPF_PROG_LOAD, &attr, sizeof(attr))))
 		return {};
 	if (is_denial(errno))
 		return {"loading a program needs CAP_BPF and CAP_PERFMON",
@@ -114,14 +109,12 @@ Diagnosis try_btf()
 
 Diagnosis try_sgx()
 {
-	unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-
 	if (Fd(open(SGX_DEVICE, O_RDWR | O_CLOEXEC)))
 		return {};
 	if (is_denial(errno))
 		return {format("%s is not yours to open", SGX_DEVICE),
 			format("join the group that owns %s", SGX_DEVICE)};
-	if (!__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) || !(ebx & bit_SGX))
+	if (!arch::cpu_has_sgx())
 		return {"this CPU has no SGX",
 			"use one that has; or, for tests, boot our kernel with sgx_model=on"};
 	return {format("the CPU has SGX, but there is no %s", SGX_DEVICE),

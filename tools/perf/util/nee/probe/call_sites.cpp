@@ -190,7 +190,7 @@ Result<Plan> plan_exits(std::string_view name, const Exits &exits, std::optional
 		return fail("no exit was found: %s", exits.doubt.c_str());
 	if (!exits.doubt.empty()) {
 		plan.inexact.push_back(std::string(name) + " may have exits that were not found");
-		plan.doubts.push_back(plan.inexact.back() + ": " + exits.doubt);
+		plan.warnings.push_back(plan.inexact.back() + ": " + exits.doubt);
 	}
 	if (!entry)
 		return plan;

@@ -47,7 +47,7 @@ struct SitePlan {
 
 struct Plan {
 	std::vector<SitePlan> sites;	       // no two at one address
-	std::vector<std::string> doubts;       // warnings, which do not bear on the count
+	std::vector<std::string> warnings;     // they do not bear on the count
 	std::vector<std::string> inexact = {}; // why these sites cannot give the number of calls
 };
 

@@ -89,8 +89,8 @@ Result<std::vector<SiteRequest>> Probe::requests(const ProcessCode &code, const 
 		return *left_out;
 	for (const std::string &cause : plan.inexact)
 		mark_inexact(cause);
-	for (const std::string &doubt : plan.doubts)
-		status_.warn(doubt);
+	for (const std::string &warning : plan.warnings)
+		status_.warn(warning);
 	for (const std::string &problem : with_operands &&unit.source->elf
 						  ? unit.source->elf->debug_problems()
 						  : std::vector<std::string>())

@@ -65,8 +65,8 @@ public:
 		const UsdtProbes &probes = files_.at(unit.source->elf);
 		const UsdtNote &note = probes.notes()[match.index];
 		Plan plan{};
-		plan.doubts = probes.problems();
-		if (!plan.doubts.empty())
+		plan.warnings = probes.problems();
+		if (!plan.warnings.empty())
 			plan.inexact = {"a USDT note of " +
 					std::string(base_name(unit.source->path)) + " is broken"};
 		SitePlan &site = plan.sites.emplace_back();
@@ -76,8 +76,8 @@ public:
 			site.operands = probes.operands(note, unit.bias);
 		for (const Operand &operand : site.operands) {
 			if (!operand.problem.empty())
-				plan.doubts.push_back(operand.name + " of " + note.full_name +
-						      " cannot be read: " + operand.problem);
+				plan.warnings.push_back(operand.name + " of " + note.full_name +
+							" cannot be read: " + operand.problem);
 		}
 		return plan;
 	}

@@ -15,24 +15,18 @@
 
 #include "nee/arch/x86_64/branch_scan.hpp"
 #include "nee/arch/x86_64/instructions.hpp"
+#include "nee/arch/x86_64/kernel_interface.hpp"
+#include "nee/arch/x86_64/system_calls.hpp"
 #include "nee/backend/diagnosis.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/mapped_files.hpp"
 #include "nee/expr/statements.hpp"
-
-// perf builds with a short list of system calls that hides the C library's.
-#ifndef __NR_bpf
-#define __NR_bpf 321
-#endif
 
 namespace nee {
 namespace {
 
 constexpr int SEMAPHORE_SHIFT = 32;
 constexpr int KERNEL_ENOTSUPP = 524;
-constexpr char INT3 = '\xcc', CALL = '\xe8';
-// Newer kernels turn a five-byte nop into a call.
-constexpr size_t CALL_BYTES = 5;
 
 // The distribution's libbpf and headers may be older than this kind of link.
 constexpr auto UPROBE_MULTI = bpf_attach_type(48);
@@ -101,7 +95,7 @@ Fd create_link(const Fd &program, pid_t pid, const std::string &path,
 	request.cookies = rows.data();
 	request.count = points.size();
 	request.pid = pid;
-	return Fd(int(syscall(__NR_bpf, BPF_LINK_CREATE, &request, sizeof(request))));
+	return Fd(int(syscall(arch::BPF_SYSTEM_CALL, BPF_LINK_CREATE, &request, sizeof(request))));
 }
 
 // The first kernels to have them ran the program in one thread only. The change
@@ -174,9 +168,7 @@ std::string ProbedFile::bytes_at(uint64_t address) const
 
 bool ProbedFile::looks_like_entry(uint64_t address) const
 {
-	constexpr std::string_view PUSH_RBP = "\x55", ENDBR64 = "\xf3\x0f\x1e\xfa";
-	const std::string bytes = bytes_at(address);
-	return starts_with(bytes, PUSH_RBP) || starts_with(bytes, ENDBR64);
+	return arch::kernel_sees_entry(bytes_at(address));
 }
 
 Status ProbedFile::check_unchanged(const Process &process, uint64_t address) const
@@ -187,7 +179,7 @@ Status ProbedFile::check_unchanged(const Process &process, uint64_t address) con
 		return Error{"uprobes do not support its instruction", EOPNOTSUPP};
 	const std::string now = process.read({address, address + original.size()});
 	// The breakpoints may be the uprobes of another tool, which can share a site.
-	const auto same = [](char was, char is) { return is == was || is == INT3; };
+	const auto same = [](char was, char is) { return is == was || is == arch::BREAKPOINT; };
 	if (original.empty() ||
 	    !std::equal(original.begin(), original.end(), now.begin(), now.end(), same))
 		return fail("a uprobe needs the code to be as its file has it");
@@ -252,7 +244,7 @@ Uprobes::~Uprobes()
 void ReplacedBytes::note(const Process &process, const ProbedFile &file, uint64_t address)
 {
 	const uint64_t offset = file.offset_of(address);
-	const std::string original = file.bytes_at(address).substr(0, CALL_BYTES);
+	const std::string original = file.bytes_at(address).substr(0, arch::CALL_BYTES);
 	for (const Mapping &mapping : process.mappings()) {
 		if (mapping.same_file(file.mapping()) && offset - mapping.offset < mapping.size())
 			originals_[process.pid()][mapping.start + offset - mapping.offset] =
@@ -268,8 +260,9 @@ void ReplacedBytes::restore(pid_t pid, uint64_t address, char *bytes, size_t siz
 	const auto end = process->second.lower_bound(address + size);
 	for (auto site = process->second.lower_bound(address); site != end; ++site) {
 		const size_t at = site->first - address;
-		if (bytes[at] == INT3 || bytes[at] == CALL)
-			site->second.copy(bytes + at, bytes[at] == INT3 ? 1 : size - at);
+		if (bytes[at] == arch::BREAKPOINT || bytes[at] == arch::CALL_OPCODE)
+			site->second.copy(bytes + at,
+					  bytes[at] == arch::BREAKPOINT ? 1 : size - at);
 	}
 }
 
@@ -283,7 +276,7 @@ void ReplacedBytes::heal_copy(const Process &process, uint64_t address) const
 	const std::string &original = sites->second.at(address);
 	std::string now(original.size(), '\0');
 	read_memory(process.live_thread(), address, now.data(), now.size());
-	if (!starts_with(now, {&INT3, 1}))
+	if (!starts_with(now, {&arch::BREAKPOINT, 1}))
 		return;
 	// Other code may have been mapped there, and have an int3 of its own.
 	restore(process.pid(), address, now.data(), now.size());
