@@ -122,8 +122,10 @@ def test_java_is_marked_for_each_flag_that_it_lacks(java, workload):
 
 
 @pytest.mark.slow
-def test_java_is_exact_through_tier_up_and_deoptimisation(java):
+def test_java_is_exact_unless_its_code_is_discarded(java):
     name = "Probed$Hot.branchy"
-    run = count_calls([name], "--", java, *JAVA, "-Xcomp", "-XX:CompileCommand=dontinline,*::*",
-                      "Probed")
+    command = ["--", java, *JAVA, "-Xcomp", "-XX:CompileCommand=dontinline,*::*"]
+    run = count_calls([name], *command, "-XX:TieredStopAtLevel=1", "Probed")
     assert (run.counts[name], run.why) == (20341, {})
+    run = count_calls([name], *command, "Probed")
+    assert run.counts[name] <= 20341 and "discarded" in run.why[name]

@@ -67,7 +67,7 @@ def test_java_through_deoptimisation_and_stack_overflow():
     assert re.search(r"Hot::branchy .* made not entrant", run.stdout)
     # The last entry into deep() faulted before it could count itself.
     assert run.counts == [own["plain"], own["plain"], own["deep"] + 1, own["branchy"]]
-    assert run.stderr == ""
+    assert ["inexact" in row for row in run.rows] == [False, False, False, True]
 
 
 @pytest.mark.slow

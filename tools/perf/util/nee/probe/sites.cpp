@@ -57,7 +57,7 @@ void Sites::verify(const ProcessCode &code)
 		for (Candidate &candidate : candidates) {
 			if (candidate.state == State::Armed &&
 			    candidate.guard.has_died(code, *unit))
-				release(candidate);
+				release_dead(code, candidate);
 		}
 	}
 	remove_released(code.process(), {});
@@ -89,7 +89,7 @@ Sites::Candidates Sites::apply(const ProcessCode &code, const std::vector<CodeCh
 			    is_executable(code.process(), unit->start))
 				note_unit(code, *unit, true, reason.since);
 			for (Candidate &candidate : dead.mapped())
-				release(candidate);
+				release_dead(code, candidate);
 		}
 	}
 
@@ -324,12 +324,24 @@ void Sites::note_refusal(const Candidate &candidate, uint64_t address, const Err
 
 void Sites::note_unit(const ProcessCode &code, const CodeUnit &unit, bool late, uint64_t since)
 {
-	ProbeStatus &status = probe_->status();
 	if (late)
-		status.note_late(unit.born ? unit.born : since);
-	if (unit.source->elf || !probe_->counts_calls())
-		return;
-	for (const Caveat &caveat : runtime_of(unit).caveats(code, unit, late)) {
+		probe_->status().note_late(unit.born ? unit.born : since);
+	if (!unit.source->elf && probe_->counts_calls())
+		note_caveats(runtime_of(unit).caveats(code, unit, late));
+}
+
+void Sites::release_dead(const ProcessCode &code, Candidate &candidate)
+{
+	const CodeUnit &unit = *candidate.unit;
+	if (candidate.state == State::Armed && !unit.source->elf && probe_->counts_calls())
+		note_caveats(runtime_of(unit).caveats_at_death(code, unit));
+	release(candidate);
+}
+
+void Sites::note_caveats(const std::vector<Caveat> &caveats)
+{
+	ProbeStatus &status = probe_->status();
+	for (const Caveat &caveat : caveats) {
 		status.mark_inexact(caveat.cause);
 		if (!caveat.advice.empty())
 			status.warn(caveat.advice);

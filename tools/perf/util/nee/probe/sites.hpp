@@ -17,6 +17,8 @@
 
 namespace nee {
 
+struct Caveat;
+
 // Why a process is being scanned, which decides whether a new site is in time for every call.
 struct ScanReason {
 	Range held;		 // no call that should count has run here yet
@@ -66,6 +68,8 @@ private:
 	void update_address(const ProcessCode &code, const ScanReason &reason);
 	std::vector<Status> add(const Process &process, const std::vector<SiteRequest> &requests);
 	void note_refusal(const Candidate &candidate, uint64_t address, const Error &error);
+	void release_dead(const ProcessCode &code, Candidate &candidate);
+	void note_caveats(const std::vector<Caveat> &caveats);
 	void note_unit(const ProcessCode &code, const CodeUnit &unit, bool late, uint64_t since);
 
 	Probe *probe_;
