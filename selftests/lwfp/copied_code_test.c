@@ -177,6 +177,20 @@ TEST_F(replaced, is_followed_into_a_child)
 	EXPECT_EQ(0, hits(left));
 }
 
+/* A tool hears of the new mapping before the code is back in it. */
+TEST(no_site_is_planted_where_a_copy_is_awaited)
+{
+	__u8 *code = map_code(framed_triple()), *copy;
+	int set = probe(code);
+
+	copy = copy_page(code);
+	map_over(code);
+	EXPECT_EQ(-EILSEQ, add_site(set, 0, code));
+	memcpy(code, copy, PAGE);
+	call_triple(code, 3);
+	EXPECT_EQ(3, hits(set));
+}
+
 TEST(a_clean_replacement_has_only_its_own_breakpoints)
 {
 	__u8 *code = map_code(framed_triple());

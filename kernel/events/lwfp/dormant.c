@@ -240,6 +240,19 @@ bool lwfp_dormant_revive(struct lwfp_space *space, unsigned long start, unsigned
 	return found;
 }
 
+/*
+ * Is this fresh memory, to which a dormant probe's code may yet be copied back? A
+ * probe on its zeros would take the returning breakpoint for its own, and run the
+ * instruction with a zero as its first byte.
+ */
+bool lwfp_dormant_awaits_copy(struct lwfp_space *space, unsigned long addr)
+{
+	u8 code[LWFP_MAX_INSN];
+	int len = dormant_at(space, addr) ? lwfp_read_raw(space, addr, code, sizeof(code)) : 0;
+
+	return len > 0 && !memchr_inv(code, 0, len);
+}
+
 /* Before a fork: drop those that no copy has replaced, so that later forks need not look. */
 void lwfp_dormant_prune(struct lwfp_space *space)
 {

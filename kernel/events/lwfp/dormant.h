@@ -6,6 +6,7 @@
 
 void lwfp_dormant_add(struct lwfp_space *space, unsigned long start, unsigned long end);
 bool lwfp_dormant_revive(struct lwfp_space *space, unsigned long start, unsigned long end);
+bool lwfp_dormant_awaits_copy(struct lwfp_space *space, unsigned long addr);
 void lwfp_dormant_forget(struct lwfp_space *space, unsigned long start, unsigned long end);
 void lwfp_dormant_remove_site(struct lwfp_space *space, struct lwfp_set *set, unsigned long addr);
 

@@ -129,6 +129,9 @@ int lwfp_site_add(struct lwfp_space *space, struct lwfp_set *set, const struct l
 	/* Nearby too, so that their breakpoints are not taken for code. */
 	lwfp_dormant_revive(space, site->addr - min_t(u64, site->addr, LWFP_MAX_INSN),
 			    site->addr + LWFP_MAX_INSN);
+	if (lwfp_dormant_awaits_copy(space, site->addr))
+		return -EILSEQ;
+
 	while ((err = add_once(space, set, site)) == -EAGAIN) {
 		err = lwfp_space_grow(space, site->addr);
 		if (err)
