@@ -2,12 +2,11 @@
 // usage: census FILE
 //
 // Prints a JSON line for each function of an ELF file: its exits, and any doubt.
-#include <cinttypes>
 #include <cstdio>
 #include <set>
 
+#include "nee/base/json.hpp"
 #include "nee/image/flow/exits.hpp"
-#include "nee/output/json.hpp"
 
 using namespace nee;
 
@@ -27,13 +26,15 @@ int main(int argc, char **argv)
 		const Range range{symbol.address, symbol.address + symbol.size};
 		const Result<Exits> found = find_exits(*map, range);
 		const Exits exits = found ? *found : Exits{{}, found.error().message};
-		std::string addresses;
+		std::vector<uint64_t> addresses;
 		for (const Exit &exit : exits.list)
-			addresses += (addresses.empty() ? "" : ", ") + std::to_string(exit.address);
-		printf("{\"name\": %s, \"start\": %" PRIu64 ", \"end\": %" PRIu64
-		       ", \"exits\": [%s], \"doubt\": %s}\n",
-		       json_string(symbol.name).c_str(), range.start, range.end, addresses.c_str(),
-		       json_string(exits.doubt).c_str());
+			addresses.push_back(exit.address);
+		std::string line;
+		Json json(line);
+		json.begin_object().member("name", symbol.name);
+		json.member("start", range.start).member("end", range.end);
+		json.key("exits").array(addresses).member("doubt", exits.doubt).end_object();
+		puts(line.c_str());
 	}
 	return 0;
 }
