@@ -58,7 +58,7 @@ kernel-deb: deps-kernel-deb
 series: deps-perf
 	@scripts/export-series
 
-tests: deps-test all kernel-debug perf-sanitized $(SELFTESTS) $(BENCHMARKS)
+tests: deps-test all kernel-debug $(SELFTESTS) $(BENCHMARKS)
 
 # All that needs no kernel, to run before each commit.
 check: deps-lint perf $(EXAMPLES) $(filter-out selftests/lwfp selftests/sgx,$(SELFTESTS))
@@ -68,7 +68,7 @@ check: deps-lint perf $(EXAMPLES) $(filter-out selftests/lwfp selftests/sgx,$(SE
 test: tests
 	@scripts/run-tests
 
-test-full: deps-full tests
+test-full: deps-full tests perf-sanitized
 	@scripts/run-tests --slow
 
 # Over a million hits and 10,000 attachments, and then a check for leaks.

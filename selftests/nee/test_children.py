@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A target's descendants are counted, and one that cannot be marks the rows that it could change."""
+"""A target's descendants are counted, and one that cannot be marks the rows it could change."""
 
 import os
 import resource
@@ -88,7 +88,8 @@ def test_a_child_that_outlives_the_command_marks_the_row(place, spawn):
 def test_an_outliving_child_without_the_function_does_not(spawn):
     script = (f'exec 3<&0; cat <&3 & "{FAMILY}" "call 2"; '
               'until grep -q "(cat) S" /proc/$!/stat; do :; done')
-    tool = spawn("perf", "nee", "stat", "--json", "-o", "rows.json", *WORK, "--", "sh", "-c", script)
+    tool = spawn("perf", "nee", "stat", "--json", "-o", "rows.json", *WORK, "--", "sh", "-c",
+                 script)
     assert (tool.wait(TIMEOUT), read_rows()) == (0, [(2, None)])
 
 
@@ -144,7 +145,8 @@ def test_few_descriptors(limit, enough):
 
 @host
 def test_a_holder_that_is_stopped_does_not_freeze_the_command(workload):
-    tool = workload("perf", "nee", "stat", *UPROBE, "--json", "-o", "rows.json", *WORK, "--", FAMILY)
+    tool = workload("perf", "nee", "stat", *UPROBE, "--json", "-o", "rows.json", *WORK, "--",
+                    FAMILY)
     os.kill(int(status_of(tool.ready[1], "TracerPid")), signal.SIGSTOP)
     assert own_count(tool.ask("fork 3")) == 3
     tool.finish()
@@ -153,7 +155,8 @@ def test_a_holder_that_is_stopped_does_not_freeze_the_command(workload):
 
 @host
 def test_a_holder_that_is_killed_marks_the_row(workload):
-    tool = workload("perf", "nee", "stat", *UPROBE, "--json", "-o", "rows.json", *WORK, "--", FAMILY)
+    tool = workload("perf", "nee", "stat", *UPROBE, "--json", "-o", "rows.json", *WORK, "--",
+                    FAMILY)
     os.kill(int(status_of(tool.ready[1], "TracerPid")), signal.SIGKILL)
     wait_until(lambda: status_of(tool.ready[1], "TracerPid") == "0")
     assert own_count(tool.ask("call 3")) == 3

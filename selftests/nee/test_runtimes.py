@@ -45,7 +45,8 @@ def test_node_is_told_which_flag_it_lacks(workload):
     assert "started with --perf-basic-prof" in refusal("stat", "-e", "elwfp:score", "-p",
                                                        silent.pid)
     inlining = workload("node", "--perf-basic-prof", *V8_LOG, *command)
-    assert "--always-sparkplug --no-turbo-inlining" in count("-e", "elwfp:score", *inlining.drive()).stderr
+    run = count("-e", "elwfp:score", *inlining.drive())
+    assert "--always-sparkplug --no-turbo-inlining" in run.stderr
 
 
 @pytest.mark.host

@@ -73,7 +73,8 @@ static int obey(const char *order)
 	char word[16] = "";
 	int number = 0;
 
-	sscanf(order, "%15s %d", word, &number);
+	if (sscanf(order, "%15s %d", word, &number) < 1)
+		return 0;
 	if (!strcmp(word, "call"))
 		return call(number);
 	if (!strcmp(word, "workers")) {

@@ -86,7 +86,8 @@ static long obey(const char *order)
 	char word[16] = "";
 	long number = 0;
 
-	sscanf(order, "%15s %ld", word, &number);
+	if (sscanf(order, "%15s %ld", word, &number) < 1)
+		return 0;
 	if (!strcmp(word, "call")) {
 		for (long i = 0; i < number; i++)
 			work(1);

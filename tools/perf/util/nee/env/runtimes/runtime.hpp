@@ -59,7 +59,8 @@ public:
 	// Whether the process has mapped one of those.
 	bool is_in(const Process &process) const;
 	// What follows its code, if that is more than the shared sources; or null.
-	virtual std::unique_ptr<Environment> follow(std::shared_ptr<const RuntimeSetup>) const
+	virtual std::unique_ptr<Environment>
+	follow(const std::shared_ptr<const RuntimeSetup> &) const
 	{
 		return nullptr;
 	}
