@@ -199,7 +199,7 @@ private:
 		}
 	}
 
-	void update(Survey found, Findings &findings)
+	void update(const Survey &found, Findings &findings)
 	{
 		for (auto known = placed_.begin(); known != placed_.end();) {
 			auto &[placing, placed] = *known;

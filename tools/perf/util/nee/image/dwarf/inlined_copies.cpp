@@ -252,10 +252,10 @@ private:
 			alike[declared_at(copy.die)].push_back(copy);
 		const std::string caller = names_.of(holder);
 		for (auto &[position, group] : alike) {
+			const Copy &first = group.front();
 			const bool all_count =
 				std::all_of(group.begin(), group.end(), [&](const Copy &copy) {
-					return copy.function &&
-					       copy.function == group.front().function;
+					return copy.function && copy.function == first.function;
 				});
 			std::map<uint64_t, Copy> entries;
 			for (const Copy &copy : group) {

@@ -84,9 +84,9 @@ public:
 	bool follows_c_abi() const override { return false; }
 
 	std::unique_ptr<Environment>
-	follow(std::shared_ptr<const RuntimeSetup> setup) const override
+	follow(const std::shared_ptr<const RuntimeSetup> &setup) const override
 	{
-		return follow_hotspot(std::move(setup));
+		return follow_hotspot(setup);
 	}
 
 	std::string how_to_publish() const override
