@@ -63,7 +63,7 @@ tests: deps-test all kernel-debug $(SELFTESTS) $(BENCHMARKS)
 # All that needs no kernel, to run before each commit.
 check: deps-lint perf $(EXAMPLES) $(filter-out selftests/lwfp selftests/sgx,$(SELFTESTS))
 	@scripts/lint --changed
-	@scripts/run-tests unit nee-host
+	@scripts/run-tests --no-lab unit nee-host
 
 test: tests
 	@scripts/run-tests

@@ -12,8 +12,9 @@ def top():
 
 @pytest.fixture
 def scripts_in(top, tmp_path):
-    """Makes a checkout that holds our scripts and nothing else."""
+    """Makes a checkout that holds our scripts and nothing else, not even their patches."""
     def make(name):
-        shutil.copytree(top / "scripts", tmp_path / name / "scripts")
+        shutil.copytree(top / "scripts", tmp_path / name / "scripts",
+                        ignore=shutil.ignore_patterns("*.patch"))
         return tmp_path / name
     return make

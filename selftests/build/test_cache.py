@@ -128,3 +128,9 @@ def test_failed_build_keeps_its_log_and_is_not_cached(checkout):
 def test_folder_that_is_not_linux_is_refused(checkout, tmp_path):
     assert finish(start(checkout("first"), LINUX=str(tmp_path)), 1) == (
         f"error: LINUX={tmp_path} is not a Linux source tree\n")
+
+
+def test_the_labs_own_patches_go_on_top_of_the_series(checkout):
+    folder = checkout("one")
+    write(folder / "scripts/guest/emulator.patch", PATCH.format("other").replace("core", "other"))
+    assert build(folder) == ["hooked", "ours", "hooked"]

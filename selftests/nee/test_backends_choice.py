@@ -166,6 +166,7 @@ def test_stacks_from_an_image_in_shared_memory():
 
 
 @host
+@pytest.mark.lab
 @pytest.mark.slow
 def test_our_kernel_with_lwfp_off():
     image = IMAGES / "image.so"

@@ -50,6 +50,7 @@ def tracer_of(pid):
 
 
 @pytest.mark.host
+@pytest.mark.lab
 @pytest.mark.parametrize("marks", ["not slow", pytest.param("slow", marks=slow)])
 def test_with_lwfp_off(marks):
     run = subprocess.run(

@@ -95,6 +95,7 @@ def test_progress_shows_on_a_terminal_and_sigterm_ends_the_drawing(spawn):
     assert samples() and not Path("graph.html").exists()
 
 
+@pytest.mark.lab
 def test_the_page_shows_whole_stacks():
     record_in_guest(*CHECKSUM, "-e", "elwfp:compress", *loading("image.so", "--calls", 100))
     assert OUT_TO_MAIN in stacks_to_main(samples("-f", "-i", "run.data"))
@@ -105,6 +106,7 @@ def test_the_page_shows_whole_stacks():
     assert not re.search(r"<(script|link|img)[^>]* (src|href)=", page)
 
 
+@pytest.mark.lab
 def test_names_stay_text():
     names = ["gen</script><script>document.title='taken'</script>", "gen<!--<script>",
              "gen <img src=x> &amp; \"é\" \\ /** @options_json **/", 'gen=1+1 a,"b"']

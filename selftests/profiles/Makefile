@@ -17,7 +17,7 @@ $(O)/stripped-go: spin.go | $(O)
 	GOCACHE=$(O)/go-cache go build -buildvcs=false -ldflags='-s -w' -o $@ $<
 
 $(O)/rust-v0: spin.rs | $(O)
-	$(RUSTC) -O -g -C symbol-mangling-version=v0 -o $@ $<
+	MAKEFLAGS= $(RUSTC) -O -g -C symbol-mangling-version=v0 -o $@ $<
 
 $(O):
 	mkdir -p $@
