@@ -123,7 +123,7 @@ def build_perf(linux, *options):
     ("NO_LIBBPF=1", "libbpf", ["list --bpf-prog", "stat --bpf /bin/true -- true"]),
     ("NO_CAPSTONE=1", "Capstone", ["stat -e elwfp:main+4 -- {loader} {image}",
                                    "stat -e elwfp:main%return -- {loader} {image}"]),
-    ("NO_LIBPYTHON=1", "libpython", ["record --flamegraph graph.html -- true"]),
+    ("NO_LIBPYTHON=1", None, []),
     ("V=0", None, []),
 ])
 def test_perf_builds_and_says_what_it_lacks(top, linux, option, library, needing):

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Fixtures for the end-to-end tests, which drive the perf on PATH."""
 
+import contextlib
+import os
 import shutil
 import subprocess
 import tempfile
@@ -18,9 +20,21 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
 
 
+@pytest.fixture(autouse=True)
+def no_perf_map_left():
+    """Pids come round again, and perf nee warns of a map that an earlier process left."""
+    before = set(Path("/tmp").glob("perf-*.map"))
+    yield
+    for path in set(Path("/tmp").glob("perf-*.map")) - before:
+        ended = not Path("/proc", path.stem.removeprefix("perf-")).exists()
+        with contextlib.suppress(FileNotFoundError):
+            if ended and path.lstat().st_uid == os.geteuid():
+                path.unlink()
+
+
 @pytest.fixture(autouse=True, scope="session")
 def patient_perf(tmp_path_factory):
-    """perf gives addr2line a second, in which it may not even start in a busy guest."""
+    """A stock perf gives addr2line a second, in which it may not even start in a busy guest."""
     config = tmp_path_factory.mktemp("config") / "perfconfig"
     config.write_text("[core]\naddr2line-timeout = 60000\n")
     with pytest.MonkeyPatch.context() as patch:
