@@ -31,12 +31,12 @@ public:
 private:
 	struct Reader {
 		int fd;
-		Handler handler;
+		Handler handler{};
 	};
 	struct Timer {
 		uint64_t period;
 		uint64_t due;
-		Handler handler;
+		Handler handler{};
 	};
 
 	std::vector<Reader> readers_;

@@ -45,7 +45,9 @@ public:
 		std::string_view text;
 	};
 
-	explicit Json(std::string &out, Colon colon = Colon::Tight) : out_(out), colon_(colon) {}
+	explicit Json(std::string &out, Colon spacing = Colon::Tight) : out_(out), colon_(spacing)
+	{
+	}
 
 	Json &begin_object() { return begin('{'); }
 	Json &end_object() { return end('}'); }

@@ -41,8 +41,8 @@ public:
 	};
 
 	// The EvaluationStack is at `offset` from the register `base`.
-	ExpressionTranslator(Assembler &code, Context context, uint8_t base, int16_t offset = 0)
-		: code_(code), context_(context), base_(base), offset_(offset)
+	ExpressionTranslator(Assembler &code, Context source, uint8_t base, int16_t offset = 0)
+		: code_(code), context_(source), base_(base), offset_(offset)
 	{
 	}
 

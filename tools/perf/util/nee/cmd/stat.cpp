@@ -32,7 +32,7 @@ struct StatOptions : RunOptions {
 	bool append = false;
 	uint64_t interval_ms = 0;
 	uint64_t repeat = 1; // zero for ever
-	Breakdown breakdown;
+	Breakdown breakdown{};
 	std::string bpf_programs;
 	bool no_percentiles = false;
 };
@@ -129,7 +129,7 @@ struct Run {
 	// The rows since the last call.
 	Result<Report> take_report()
 	{
-		Report report;
+		Report report{};
 		report.is_first = !reported_ns;
 		report.end_ns = monotonic_ns() - start_ns;
 		report.span_ns = report.end_ns - std::exchange(reported_ns, report.end_ns);
@@ -165,7 +165,7 @@ public:
 	{
 		survive_failed_writes();
 		for (uint64_t number = 1;; number++) {
-			Run run;
+			Run run{};
 			NEE_CHECK(run.start(options_));
 			if (number == 1)
 				NEE_CHECK(open_output());

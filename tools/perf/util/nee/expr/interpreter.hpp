@@ -32,7 +32,7 @@ struct Evaluation {
 		Unreadable // a condition needs something that is not known
 	};
 
-	Verdict verdict;
+	Verdict verdict{};
 	std::string hit; // a struct lwfp_hit and its strings; empty unless it is Counted
 };
 

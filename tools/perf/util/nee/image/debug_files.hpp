@@ -22,7 +22,7 @@ constexpr const char *DEBUG_FOLDER = "/usr/lib/debug";
 using Complain = std::function<void(const std::string &)>;
 
 struct FoundFile {
-	Fd fd;
+	Fd fd{};
 	std::string path;
 };
 

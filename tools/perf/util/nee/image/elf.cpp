@@ -342,7 +342,7 @@ std::vector<Range> ElfImage::code_ranges() const
 {
 	std::vector<Range> ranges;
 	for (const Section &section : sections_of(elf_)) {
-		const Range range = section.range();
+		const auto range = section.range();
 		if (section.executable() && section.sh_type == SHT_PROGBITS &&
 		    segment_with(segments_, range))
 			ranges.push_back(range);

@@ -84,7 +84,7 @@ uint64_t past_stub(const ElfImage &elf, const Symbol &symbol)
 	if (symbol.size > MAX_STUB_BYTES)
 		return symbol.address;
 	const std::string_view code = elf.bytes_at({symbol.address, symbol.address + symbol.size});
-	Decoder decoder;
+	Decoder decoder{};
 	std::optional<Step> step = decoder.decode(code, symbol.address);
 	if (step && step->kind == Step::Kind::Padding)
 		step = decoder.decode(code.substr(step->size), step->end());
@@ -152,7 +152,7 @@ Definitions definitions_near(const ElfImage &elf,
 			     const std::map<uint64_t, FittingFunction> &functions,
 			     const NamesByAddress &others, bool across_units)
 {
-	Definitions definitions;
+	Definitions definitions{};
 	const DebugInfo *dwarf = elf.debug_info();
 	if (!dwarf)
 		return definitions;
@@ -197,7 +197,7 @@ find_folded(const ElfImage &elf, const std::map<uint64_t, FittingFunction> &func
 	const bool by_linker = !others.empty() && linker_can_fold(elf);
 	const std::set<uint64_t> global =
 		others.empty() ? std::set<uint64_t>() : addresses_with_global_names(elf, others);
-	Definitions definitions = definitions_near(elf, functions, others, by_linker);
+	auto definitions = definitions_near(elf, functions, others, by_linker);
 
 	std::map<uint64_t, std::string> folded;
 	for (const auto &[address, function] : functions) {

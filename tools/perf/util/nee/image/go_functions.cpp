@@ -95,7 +95,7 @@ public:
 
 	Summary summarize(uint64_t offset)
 	{
-		Summary summary;
+		Summary summary{};
 		for (int64_t value = -1; offset && steps_left_; steps_left_--) {
 			const uint32_t change = take_varint(offset);
 			if (!change && summary.code_bytes)
@@ -223,7 +223,7 @@ Status GoFunctions::read_functions()
 	for (uint64_t index = 0; index < function_count_; index++) {
 		const uint64_t start = text_ + index_entry(2 * index),
 			       next = text_ + index_entry(2 * index + 2);
-		const Record record = record_at(index_entry(2 * index + 1));
+		const auto record = record_at(index_entry(2 * index + 1));
 		const std::string_view name = name_at(record.name);
 		if (next < start)
 			return fail("it is damaged");
@@ -287,7 +287,7 @@ GoFunctions::read_inlined_calls(uint64_t function_data) const
 	std::vector<GoInlinedCall> calls;
 
 	for (size_t index = 0; index < functions_.size(); index++) {
-		const Record record = record_at(record_offsets_[index]);
+		const auto record = record_at(record_offsets_[index]);
 		const uint64_t count = tables.summarize(record.inline_index_table).highest + 1;
 		if (!count || record.inline_tree == NO_FUNCDATA)
 			continue;

@@ -22,9 +22,9 @@ constexpr std::string_view ABBREVIATED =
 	"lambda u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64 str as impl for dyn "
 	"mut closure ";
 
-std::vector<std::string> names_of(std::string_view symbol, Namer namer)
+std::vector<std::string> names_of(std::string_view symbol, Namer naming)
 {
-	return namer ? namer(symbol) : plain_names(symbol);
+	return naming ? naming(symbol) : plain_names(symbol);
 }
 
 std::vector<std::string_view> words_of(std::string_view text)
@@ -110,7 +110,7 @@ bool NamePattern::is_exactly(const Symbol &symbol) const
 	       ((consume(rest, "@@") || consume(rest, "@")) && rest == symbol.version);
 }
 
-Fit NamePattern::fit(const Symbol &symbol, Namer namer) const
+Fit NamePattern::fit(const Symbol &symbol, Namer naming) const
 {
 	if (is_exactly(symbol))
 		return Fit::Exact;
@@ -118,14 +118,14 @@ Fit NamePattern::fit(const Symbol &symbol, Namer namer) const
 	if (symbol.kind == Symbol::Kind::Label || !contains(symbol.name, key_))
 		return Fit::None;
 
-	if (namer)
-		return fit_function(symbol.name, namer);
+	if (naming)
+		return fit_function(symbol.name, naming);
 	const SymbolOrigin origin = origin_of(symbol.name);
-	const Fit fit = origin.takes_calls() ? fit_function(origin.function) : Fit::None;
+	const auto fit = origin.takes_calls() ? fit_function(origin.function) : Fit::None;
 	return fit == Fit::None && covers(symbol.name) ? Fit::Glob : fit;
 }
 
-Fit NamePattern::fit_function(std::string_view symbol, Namer namer) const
+Fit NamePattern::fit_function(std::string_view symbol, Namer naming) const
 {
 	if (!contains(symbol, key_))
 		return Fit::None;
@@ -133,15 +133,15 @@ Fit NamePattern::fit_function(std::string_view symbol, Namer namer) const
 	if (glob_ && name_ == "*")
 		return Fit::Glob;
 
-	std::vector<std::string> names = names_of(symbol, namer);
+	std::vector<std::string> names = names_of(symbol, naming);
 	const bool standard =
 		is_standard(!names.empty() && contains(names.back(), "::") ? names.back() : symbol);
 	names.emplace_back(symbol);
-	Fit fit = Fit::None;
+	auto fit = Fit::None;
 	for (const std::string &name : names) {
 		if (name == name_)
 			return Fit::Plain;
-		if (!namer && is_qualified(name, name_))
+		if (!naming && is_qualified(name, name_))
 			fit = standard ? Fit::Standard : Fit::Unqualified;
 		else if (fit == Fit::None && covers(name))
 			fit = Fit::Glob;
@@ -189,13 +189,13 @@ bool NearNames::may_hold_near_name(const std::string &symbol) const
 	       contains(symbol, word.substr(word.size() - half));
 }
 
-void NearNames::consider(const Symbol &symbol, Namer namer)
+void NearNames::consider(const Symbol &symbol, Namer naming)
 {
 	if (!may_hold_near_name(lower_case(symbol.name)))
 		return;
 	const SymbolOrigin origin =
-		namer ? SymbolOrigin{std::string(symbol.name)} : origin_of(symbol.name);
-	const std::vector<std::string> names = names_of(origin.function, namer);
+		naming ? SymbolOrigin{std::string(symbol.name)} : origin_of(symbol.name);
+	const std::vector<std::string> names = names_of(origin.function, naming);
 	if (names.empty() || !origin.takes_calls())
 		return;
 	const std::string name = lower_case(names.back());

@@ -35,9 +35,9 @@ public:
 	NamePattern(std::string name, bool literal);
 
 	// A clone or a thunk fits as its function does.
-	Fit fit(const Symbol &symbol, Namer namer = nullptr) const;
+	Fit fit(const Symbol &symbol, Namer naming = nullptr) const;
 	// The same for a function's symbol that has no suffix.
-	Fit fit_function(std::string_view symbol, Namer namer = nullptr) const;
+	Fit fit_function(std::string_view symbol, Namer naming = nullptr) const;
 	bool is_exactly(const Symbol &symbol) const;
 	// Whether it is a glob that the text itself fits.
 	bool covers(std::string_view text) const;
@@ -59,7 +59,7 @@ class NearNames {
 public:
 	explicit NearNames(std::string_view wanted);
 
-	void consider(const Symbol &symbol, Namer namer = nullptr);
+	void consider(const Symbol &symbol, Namer naming = nullptr);
 	// At most three, the nearest first.
 	std::vector<std::string> best() const;
 

@@ -55,20 +55,19 @@ void erase_where(Map &map, Predicate unwanted)
 
 } // namespace
 
-NamedFunctions::NamedFunctions(const ElfImage &elf, const NamePattern &pattern, Search search,
+NamedFunctions::NamedFunctions(const ElfImage &elf, const NamePattern &pattern, Search where,
 			       Fit least)
-	: elf_(elf), pattern_(pattern), search_(search), least_(least)
+	: elf_(elf), pattern_(pattern), search_(where), least_(least)
 {
 	for (const Symbol &symbol : elf.symbols())
 		match_symbol(symbol);
 	keep_closest();
-	if (search == Search::Everywhere ||
-	    (search == Search::FromSymbols && !functions_.empty())) {
+	if (where == Search::Everywhere || (where == Search::FromSymbols && !functions_.empty())) {
 		add_inlined_copies();
 		add_inlined_go_calls();
 		mark_folded();
 	}
-	if (search != Search::Symbols) {
+	if (where != Search::Symbols) {
 		add_implementations();
 		mark_shared_implementations();
 		link_families();
@@ -96,7 +95,7 @@ void NamedFunctions::match_symbol(const Symbol &symbol)
 	const GoFunction *go =
 		elf_.go_functions() ? elf_.go_functions()->holding(symbol.address) : nullptr;
 	SymbolOrigin origin = origin_of(symbol.name, go);
-	Fit fit = exact ? Fit::Exact : pattern_.fit_function(origin.function);
+	auto fit = exact ? Fit::Exact : pattern_.fit_function(origin.function);
 	const bool verbatim = origin.role != Role::Whole &&
 			      (exact || (fit == Fit::None && pattern_.covers(symbol.name)));
 	if (verbatim) {
@@ -110,7 +109,7 @@ void NamedFunctions::match_symbol(const Symbol &symbol)
 		origin.role = Role::Thunk;
 	NamedFunction found{{std::string(symbol.name), std::move(origin), fit}, symbol, verbatim};
 
-	const Role role = found.origin.role;
+	const auto role = found.origin.role;
 	if (symbol.kind == Symbol::Kind::Data) {
 		list_.push_back(std::move(found));
 	} else if (role == Role::Cold) {
@@ -180,7 +179,7 @@ void NamedFunctions::add_inlined_copies()
 		found.resize(1);
 
 	// A breakpoint inside an instruction would corrupt the program, whatever DWARF says.
-	Decoder decoder;
+	Decoder decoder{};
 	std::optional<FunctionBody> body;
 	for (InlinedCopy &copy : found) {
 		const std::optional<CodePart> part = map().part_at(copy.address);
@@ -212,7 +211,7 @@ void NamedFunctions::add_inlined_go_calls()
 	if (!go || elf_.debug_info() || !go->inlined_calls())
 		return;
 	for (const GoInlinedCall &call : *go->inlined_calls()) {
-		const Fit fit = pattern_.fit_function(call.callee);
+		const auto fit = pattern_.fit_function(call.callee);
 		const bool in_own_wrapper =
 			call.caller->wrapper && functions_.count(call.caller->start);
 		if (fit == Fit::None || fit < std::min(fit_, Fit::Plain) || in_own_wrapper)

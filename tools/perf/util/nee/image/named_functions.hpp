@@ -55,7 +55,7 @@ public:
 	};
 
 	// The image and the pattern must outlive it. `least` is the loosest fit to take.
-	NamedFunctions(const ElfImage &elf, const NamePattern &pattern, Search search, Fit least);
+	NamedFunctions(const ElfImage &elf, const NamePattern &pattern, Search where, Fit least);
 
 	const std::vector<NamedFunction> &list() const { return list_; }
 	// How well the name fits the code in the list.

@@ -16,7 +16,7 @@ constexpr size_t NOWHERE = std::string_view::npos;
 
 struct Suffix {
 	std::string_view word;
-	Role role;
+	Role role{};
 };
 
 // What gcc and LLVM append after a dot. Most are followed by a dot and a number.
@@ -139,7 +139,7 @@ SymbolOrigin origin_of(std::string_view symbol, bool go)
 	const bool mangled = starts_with(symbol, "_Z") || starts_with(symbol, "_R");
 
 	// Suffixes pile up, as in f.part.0.cold, and the one furthest from Whole decides.
-	Role role = Role::Whole;
+	Role role{Role::Whole};
 	for (size_t dot; (dot = symbol.rfind('.')) != NOWHERE && dot;) {
 		const std::optional<Role> added = role_of(symbol.substr(dot + 1), mangled);
 		if (!added)

@@ -24,7 +24,7 @@ struct SymbolOrigin {
 	};
 
 	std::string function; // that function's symbol, still mangled
-	Role role = Role::Whole;
+	Role role{Role::Whole};
 	bool go = false;
 	std::string_view version = {}; // of the symbol, if the caller sets it
 

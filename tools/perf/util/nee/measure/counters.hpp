@@ -39,7 +39,7 @@ private:
 	// Where a counter's reading comes from: one of perf's events, or else a total.
 	struct Source {
 		TargetEventRef event;
-		Total total = {};
+		Total total{};
 		uint64_t at_start = 0;
 	};
 

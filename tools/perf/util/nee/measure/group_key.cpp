@@ -184,7 +184,7 @@ Result<GroupKey> GroupKey::for_probe(const std::vector<std::string> &names, Even
 
 Key GroupKey::key_of(const Hit &hit) const
 {
-	Key key;
+	Key key{};
 	for (const KeySource &source : sources_) {
 		if (source.kind == KeySource::Kind::Comm)
 			key.push_back({1, std::string(hit.comm)});
@@ -213,7 +213,7 @@ ValueType GroupKey::type_of(const KeySource &source, uint64_t tag) const
 
 Group GroupKey::group_of(const Key &key) const
 {
-	Group group = keyless(Group::Kind::Key);
+	auto group = keyless(Group::Kind::Key);
 	for (size_t index = 0; index < key.size(); index++) {
 		const auto &[tag, bytes] = key[index];
 		const bool from_hit = sources_[index].kind == KeySource::Kind::Hit;

@@ -109,7 +109,7 @@ private:
 	{
 		if (breakdown_.key.empty())
 			return NO_KEY;
-		Key key = probe.key.key_of(hit);
+		auto key = probe.key.key_of(hit);
 		if (const auto known = probe.groups.find(key); known != probe.groups.end())
 			return known->second;
 		if (keys_ == breakdown_.capacity)

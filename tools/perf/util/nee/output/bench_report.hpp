@@ -16,7 +16,7 @@ struct BenchRow {
 	std::string workload;
 	std::string hook;
 	std::string unavailable = {}; // why nothing below was measured
-	Overhead overhead = {};
+	Overhead overhead{};
 	std::optional<bool> fired = {}; // unless that was not checked
 	std::vector<std::string> programs = {};
 	std::string verdict = {}; // of an XDP program

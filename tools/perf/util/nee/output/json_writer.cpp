@@ -23,7 +23,8 @@ namespace {
 // An object that is closed, and ends its line, when it goes out of scope.
 class Line : public Json {
 public:
-	explicit Line(std::string &out, Colon colon = Colon::Tight) : Json(out, colon), out_(out)
+	explicit Line(std::string &out, Colon spacing = Colon::Tight)
+		: Json(out, spacing), out_(out)
 	{
 		begin_object();
 	}

@@ -111,7 +111,7 @@ Plan plan_calls(NamedFunctions &file, const NamedFunction &function, uint64_t sl
 	entry.role.entry = true;
 	entry.inlined_die = function.inlined_die;
 
-	Jumps jumps;
+	Jumps jumps{};
 	for (const Step &jump : function.handovers)
 		jumps[jump.address] = jump_is_taken(jump);
 	bool unmarks = function.takes_handovers;
@@ -136,7 +136,7 @@ Plan plan_calls(NamedFunctions &file, const NamedFunction &function, uint64_t sl
 
 Plan plan_generated_calls(const Process &process, const Range &function, SitePlan entry)
 {
-	Jumps jumps;
+	Jumps jumps{};
 	const auto read = [&](const Range &range) { return process.read(range); };
 	if (entry.address == function.start && function.size() <= MAX_FUNCTION_BYTES &&
 	    may_jump_to(read(function), function.start, function.start)) {
@@ -150,7 +150,7 @@ Plan plan_generated_calls(const Process &process, const Range &function, SitePla
 Result<Plan> plan_returns(NamedFunctions &file, const NamedFunction &function, uint64_t slot,
 			  bool both_ends)
 {
-	Exits exits = NEE_TRY(find_exits(file.map(), function.range(), parts_of(function)));
+	auto exits = NEE_TRY(find_exits(file.map(), function.range(), parts_of(function)));
 	for (Exit &exit : exits.list) {
 		require_too(exit.condition, is_own_call(function, slot, exit.address, exit.level));
 		const auto is_here = [&](const Step &jump) { return jump.address == exit.address; };
@@ -162,7 +162,7 @@ Result<Plan> plan_returns(NamedFunctions &file, const NamedFunction &function, u
 		entry.emplace().address = function.symbol.address;
 		entry->condition = is_own_call(function, slot, entry->address, StackLevel::Same);
 	}
-	Plan plan = NEE_TRY(plan_exits(function.symbol.name, exits, entry));
+	auto plan = NEE_TRY(plan_exits(function.symbol.name, exits, entry));
 	plan.inexact.insert(plan.inexact.end(), function.inexact.begin(), function.inexact.end());
 	return plan;
 }

@@ -108,7 +108,7 @@ std::vector<ImageListing> list_images(const std::vector<CodeRef> &units,
 	std::map<std::pair<const CodeSource *, uint64_t>, ImageListing> images;
 	for (const CodeRef &unit : units) {
 		const bool generated = !unit->source->elf;
-		const Namer namer = generated ? generated_plain_names : nullptr;
+		const auto namer = generated ? generated_plain_names : nullptr;
 		const auto key = std::pair(unit->source.get(), generated ? 0 : unit->start);
 		ImageListing &image =
 			images.try_emplace(key, ImageListing{key.first, *unit, {}}).first->second;

@@ -33,7 +33,7 @@ std::vector<EnclaveListing> list_enclaves(const ProcessCode &code, const Environ
 
 struct UsdtSite {
 	struct Argument {
-		Field field;
+		Field field{};
 		std::string operand; // as the note has it
 	};
 

@@ -33,7 +33,7 @@ Status CodeScanner::set_up(const std::vector<ImageSpec> &images)
 void CodeScanner::scan(TrackedProcess &tracked, ScanReason reason, const Range &fresh)
 {
 	const uint64_t start = monotonic_ns();
-	const Findings findings = tracked.code.refresh(fresh);
+	const auto findings = tracked.code.refresh(fresh);
 	reason.since = std::exchange(tracked.last_scan, start);
 	// A site that was planted now would be overwritten by the text that is on its way.
 	if (findings.fresh_is_unfilled)

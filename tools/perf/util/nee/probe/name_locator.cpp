@@ -78,7 +78,7 @@ public:
 			return found;
 		if (!unit.source->elf) {
 			for_each_symbol(unit, [&](const Symbol &symbol) {
-				if (const Fit fit = pattern_.fit(symbol, generated_plain_names);
+				if (const auto fit = pattern_.fit(symbol, generated_plain_names);
 				    fit != Fit::None)
 					found.push_back({symbol, fit});
 			});
@@ -99,7 +99,7 @@ public:
 		const auto &elf = unit.source->elf;
 		if (elf && means_another(code, *unit.source, match.fit))
 			return Plan();
-		Plan plan = NEE_TRY(at_offset_ ? plan_offset(code.process(), unit, match.symbol)
+		auto plan = NEE_TRY(at_offset_ ? plan_offset(code.process(), unit, match.symbol)
 				    : elf      ? plan_linked(code, unit, match)
 					       : plan_generated(code, unit));
 		for (SitePlan &site : plan.sites) {
@@ -156,10 +156,10 @@ private:
 			source.elf->download_debug_file();
 
 		using Search = NamedFunctions::Search;
-		const Search search = at_offset_ ? Search::Symbols
-				      : runtime || (!chosen && is_system_library(source))
-					      ? Search::FromSymbols
-					      : Search::Everywhere;
+		const auto search = at_offset_ ? Search::Symbols
+				    : runtime || (!chosen && is_system_library(source))
+					    ? Search::FromSymbols
+					    : Search::Everywhere;
 		return files_
 			.try_emplace(source.elf, *source.elf, pattern_, search,
 				     runtime ? Fit::Plain : Fit::Standard)
@@ -273,7 +273,7 @@ private:
 			if (chosen)
 				function.handovers.clear();
 		}
-		Plan plan = NEE_TRY(with_exits_ ? plan_returns(file, function, slot, both_ends_)
+		auto plan = NEE_TRY(with_exits_ ? plan_returns(file, function, slot, both_ends_)
 						: plan_calls(file, function, slot));
 		for (SitePlan &site : plan.sites)
 			site.address += unit.bias;

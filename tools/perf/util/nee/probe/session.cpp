@@ -175,7 +175,7 @@ Status Session::run()
 {
 	if (command_ && !loop_.stopped())
 		start_command();
-	Status status = loop_.run();
+	auto status = loop_.run();
 	links_.clear();
 	if (tracker_) {
 		forget(tracker_->notice_fd());

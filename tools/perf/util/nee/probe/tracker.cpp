@@ -92,7 +92,7 @@ void Tracker::attach_to_descendants()
 			if (find(pid) || !parents.count(parent))
 				continue;
 			parents.insert(pid);
-			if (const Status status = attach_to(pid))
+			if (const auto status = attach_to(pid))
 				attached.insert(pid);
 			else if (status.error().code == ESRCH)
 				retire(pid);

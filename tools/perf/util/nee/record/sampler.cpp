@@ -222,7 +222,7 @@ Result<Sampled> sample_session(Session &session, const SampledRun &run,
 			       const SamplingOptions &sampling, const std::string &path)
 {
 	const uint64_t started = monotonic_ns();
-	Invocation invocation = NEE_TRY(plan(session, run, sampling));
+	auto invocation = NEE_TRY(plan(session, run, sampling));
 	int ends[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))

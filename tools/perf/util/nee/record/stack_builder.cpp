@@ -134,7 +134,7 @@ bool StackBuilder::unwind(const nee_sample &sample, const PointerChain &pointers
 		return code_.locate(sample.pid, address);
 	});
 	const Frame &last = unwound.frames.back();
-	const Handover handover = find_handover(unwound, dump, pointers.returns);
+	const auto handover = find_handover(unwound, dump, pointers.returns);
 	// With a precise event, the registers are from a little before the kernel's walk.
 	const bool agrees = handover.agrees && (handover.next || pointers.ip == innermost.ip());
 

@@ -124,7 +124,7 @@ int await_command()
 {
 	const std::unique_ptr<Command> command = std::move(left_running);
 	const Fd end = command ? open_pidfd(command->pid()) : Fd();
-	Interrupts interrupts;
+	Interrupts interrupts{};
 	if (!end || !interrupts.open())
 		return 0;
 	if (isatty(STDERR_FILENO))

@@ -30,7 +30,7 @@ struct Request {
 		RemoveHook
 	};
 
-	Type type;
+	Type type{};
 	pid_t tid;
 	uint64_t key = 0;
 	CallHook hook = {};
@@ -126,9 +126,9 @@ private:
 		tell(notice);
 	}
 
-	void hold(pid_t tid, Type type, const Range &range = {})
+	void hold(pid_t tid, Type why, const Range &range = {})
 	{
-		HolderNotice notice{type};
+		HolderNotice notice{why};
 		notice.range = range;
 		hold(tid, notice);
 	}
@@ -137,7 +137,7 @@ private:
 
 	void take_request()
 	{
-		Request request = {};
+		Request request{};
 		connected_ = loop_.socket().receive(request) > 0;
 		if (!connected_ || !threads_.count(request.tid))
 			return;

@@ -29,12 +29,12 @@ struct HolderNotice {
 		MapsUnheld // from now on the process gives no Map or Hook; next() keeps these
 	};
 
-	Type type = Type::Lost;
+	Type type{Type::Lost};
 	pid_t pid = 0;
 	pid_t held = 0;	  // the thread, or zero if none waits
 	pid_t parent = 0; // Fork
 	// Map: the new code. Exit: where the breakpoint would be that raised its last SIGTRAP.
-	Range range = {};
+	Range range{};
 	uint64_t hook = 0;	    // Hook: its key...
 	uint64_t arguments[3] = {}; // ...and those of the system call
 };
@@ -46,7 +46,7 @@ struct CallHook {
 		Write // to `fd`, or to any descriptor if that is negative
 	};
 
-	Call call = Call::Open;
+	Call call{Call::Open};
 	int fd = -1;
 };
 

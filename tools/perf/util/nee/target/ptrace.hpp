@@ -30,7 +30,7 @@ struct TraceStop {
 	};
 
 	pid_t tid;
-	Reason reason;
+	Reason reason{};
 	int signal = 0;
 };
 

@@ -196,7 +196,7 @@ Registers argument_registers(Convention convention)
 std::vector<Location> place_for_go(Convention convention, const std::vector<Shape> &shapes,
 				   Stack &stack)
 {
-	Registers registers = argument_registers(convention);
+	auto registers = argument_registers(convention);
 	std::vector<Location> locations;
 
 	for (const Shape &shape : shapes) {
@@ -220,7 +220,7 @@ std::vector<Location> place_for_go(Convention convention, const std::vector<Shap
 
 Piece argument_word(Convention convention, uint64_t position)
 {
-	Registers registers = argument_registers(convention);
+	auto registers = argument_registers(convention);
 
 	for (; position > 1 && registers.integers_left(); position--)
 		registers.take_integer();
@@ -277,7 +277,7 @@ Result<Location> result_location(Convention convention, const Shape &result)
 GoCall go_call(Convention convention, const std::vector<Shape> &parameters,
 	       const std::vector<Shape> &results)
 {
-	Stack stack;
+	Stack stack{};
 	GoCall call{};
 
 	call.arguments = place_for_go(convention, parameters, stack);
@@ -293,7 +293,7 @@ GoCall go_call(Convention convention, const std::vector<Shape> &parameters,
 
 Location scalars_in(const std::vector<Piece> &registers, const Shape &shape)
 {
-	Location location;
+	Location location{};
 	uint64_t end = 0;
 
 	for (size_t index = 0; index < registers.size(); index++) {

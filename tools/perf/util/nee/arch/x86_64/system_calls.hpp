@@ -23,7 +23,7 @@ struct SystemCall {
 		Clone // or clone3, fork or vfork
 	};
 
-	Name name;
+	Name name{};
 	std::array<uint64_t, 6> arguments;
 	std::optional<int64_t> result; // unset on the way in; a negative errno for a failure
 };

@@ -7,11 +7,11 @@
 
 namespace nee {
 
-void Semaphores::expect(pid_t pid, const SiteRequest &request, Place place,
+void Semaphores::expect(pid_t pid, const SiteRequest &request, Place in_file,
 			std::weak_ptr<const void> uprobe)
 {
 	Expected &expected = expected_[pid][request.semaphore];
-	expected.place = place;
+	expected.place = in_file;
 	expected.sites[request.address] = std::move(uprobe);
 }
 

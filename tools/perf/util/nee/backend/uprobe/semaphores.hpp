@@ -27,7 +27,7 @@ public:
 	};
 
 	// A uprobe has been planted for the request, and lasts as long as `uprobe` does.
-	void expect(pid_t pid, const SiteRequest &request, Place place,
+	void expect(pid_t pid, const SiteRequest &request, Place in_file,
 		    std::weak_ptr<const void> uprobe);
 	// Checks each that has been mapped since. No code can have tested those in `held`.
 	void raise(const Process &process, const Range &held);
@@ -36,7 +36,7 @@ public:
 
 private:
 	struct Expected {
-		Place place;
+		Place place{};
 		// The kernel lowers it once for each site.
 		std::map<uint64_t, std::weak_ptr<const void>> sites;
 	};

@@ -62,7 +62,7 @@ public:
 
 	Caveats caveats(const ProcessCode &code, const CodeUnit &function, bool) const override
 	{
-		Caveats caveats;
+		Caveats caveats{};
 		if (function.source->kind == std::string_view("jitdump"))
 			caveats.push_back(
 				{"Python buffers its jitdump",

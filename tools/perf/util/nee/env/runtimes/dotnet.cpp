@@ -52,7 +52,7 @@ public:
 		constexpr const char *ADVICE =
 			"for an exact count set DOTNET_ReadyToRun=0, and DOTNET_JITMinOpts=1, which turns optimisation off";
 		const LaunchSettings &settings = code.cached<LaunchSettings>();
-		Caveats caveats;
+		Caveats caveats{};
 		if (settings.variable("DOTNET_JITMinOpts") != "1")
 			caveats.push_back({".NET may inline it", ADVICE});
 		if (settings.variable("DOTNET_ReadyToRun") != "0")

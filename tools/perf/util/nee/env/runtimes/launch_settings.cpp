@@ -44,7 +44,7 @@ std::string_view LaunchSettings::variable(std::string_view name) const
 LaunchSettings::Words
 LaunchSettings::options(std::initializer_list<std::string_view> variables) const
 {
-	Words words = strings_in(arguments_);
+	auto words = strings_in(arguments_);
 	for (const std::string_view name : variables) {
 		for (std::string_view rest = variable(name); !trim(rest).empty();)
 			words.push_back(take_word(rest));
@@ -55,7 +55,7 @@ LaunchSettings::options(std::initializer_list<std::string_view> variables) const
 bool LaunchSettings::has_option(std::string_view option,
 				std::initializer_list<std::string_view> variables) const
 {
-	const Words words = options(variables);
+	const auto words = options(variables);
 	return std::find(words.begin(), words.end(), option) != words.end();
 }
 

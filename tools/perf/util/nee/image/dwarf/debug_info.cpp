@@ -266,7 +266,7 @@ struct DebugInfo::Parts {
 	}
 
 	const ElfImage &image;
-	Complain complain;
+	Complain complain{};
 	unsigned dwo_complaints = 0;
 	SplitUnits split_units;
 	std::unique_ptr<DwarfFile> supplement, file;
@@ -289,7 +289,7 @@ std::unique_ptr<DebugInfo> DebugInfo::read(const ElfImage &image, Complain compl
 		return nullptr;
 	auto parts = std::make_unique<Parts>(image, *holder, std::move(complain));
 
-	if (const Status status = parts->read(*holder); !status) {
+	if (const auto status = parts->read(*holder); !status) {
 		parts->complain("cannot read the DWARF in " + holder->path() + ": " +
 				status.error().message);
 		return nullptr;

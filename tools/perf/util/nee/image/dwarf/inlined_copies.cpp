@@ -115,7 +115,7 @@ public:
 private:
 	struct Row {
 		uint64_t address;
-		Position position;
+		Position position{};
 		std::string_view file;
 	};
 
@@ -189,7 +189,7 @@ private:
 			     (!linkage_name && pattern_.is_glob()))) {
 			function.name = names_.of(origin);
 			function.origin = origin_of(function.name, in_go_unit_);
-			const Fit fit = pattern_.fit_function(function.origin.function);
+			const auto fit = pattern_.fit_function(function.origin.function);
 			if (fit >= least_ && function.origin.takes_calls() &&
 			    !is_artificial_wrapper(origin, function.name) &&
 			    !flag_attribute(origin, DW_AT_trampoline))
@@ -220,20 +220,20 @@ private:
 		});
 	}
 
-	void list_copies(Dwarf_Die parent, Caller caller, unsigned depth, std::vector<Copy> &copies)
+	void list_copies(Dwarf_Die parent, Caller outer, unsigned depth, std::vector<Copy> &copies)
 	{
 		Dwarf_Die die;
 		for (int end = depth == MAX_DEPTH || dwarf_child(&parent, &die); !end;
 		     end = dwarf_siblingof(&die, &die)) {
 			const int tag = dwarf_tag(&die);
 			if (tag == DW_TAG_lexical_block)
-				list_copies(die, caller, depth + 1, copies);
+				list_copies(die, outer, depth + 1, copies);
 			if (tag != DW_TAG_inlined_subroutine)
 				continue;
 			const FittingFunction *function = fit_of(die);
 			const bool goes_on =
-				function && ((caller.counted &&
-					      caller.function->origin.wraps(function->origin)) ||
+				function && ((outer.counted &&
+					      outer.function->origin.wraps(function->origin)) ||
 					     is_rejoined_tail(die));
 			// A deleting destructor is counted at the complete one that it runs.
 			const bool counts =

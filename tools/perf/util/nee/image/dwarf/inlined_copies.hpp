@@ -22,7 +22,7 @@ constexpr size_t MAX_INLINED_COPIES = 4096;
 struct FittingFunction {
 	std::string name;
 	SymbolOrigin origin;
-	Fit fit = Fit::None;
+	Fit fit{Fit::None};
 };
 
 struct InlinedCopy {

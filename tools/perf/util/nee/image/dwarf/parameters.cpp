@@ -129,7 +129,7 @@ const GoFunction *go_function_at(const ElfImage &elf, uint64_t linked)
 // A function, or an inlined copy of one, at one of its instructions.
 struct Call {
 	Dwarf_Die function;
-	Signature signature;
+	Signature signature{};
 	bool at_entry;		 // of the function or the copy
 	bool follows_convention; // the arguments are where the source's declaration puts them
 };
@@ -177,7 +177,7 @@ Operands parameter_operands(const std::optional<Call> &call)
 		return {};
 	const std::vector<Parameter> &parameters = call->signature.parameters;
 	std::multiset<std::string> names;
-	Operands operands;
+	Operands operands{};
 
 	for (const Parameter &parameter : parameters)
 		names.insert(die_name(parameter.die));
@@ -197,7 +197,7 @@ Operands parameter_operands(const std::optional<Call> &call)
 // Several results are shown like the members of a struct. Those without names are ~r0, ~r1...
 Operands go_result_operands(const std::vector<Parameter> &results)
 {
-	Operands operands;
+	Operands operands{};
 
 	for (size_t index = 0; index < results.size(); index++) {
 		const std::string name = die_name(results[index].die);
@@ -287,7 +287,7 @@ Result<Operand> numbered_argument(const ElfImage *elf, uint64_t bias, uint64_t a
 	if (!elf)
 		return read_word(Convention::SystemV, position);
 	if (const GoFunction *go = go_function_at(*elf, address - bias)) {
-		const Convention convention = go_convention(*elf, *go);
+		const auto convention = go_convention(*elf, *go);
 
 		if (copy)
 			return unavailable("inlined");

@@ -78,7 +78,7 @@ bool Parameter::contradicts(const Location &conventional) const
 
 Signature signature_of(Dwarf_Die function, const DwarfSite &site)
 {
-	Signature signature;
+	Signature signature{};
 
 	for (Dwarf_Die die : declared_parameters(function, signature.complete)) {
 		if (auto shape = shape_of(die))

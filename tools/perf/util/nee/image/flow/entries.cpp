@@ -119,7 +119,7 @@ std::optional<uint64_t> past_stack_check(const CodeMap &map, const Range &functi
 {
 	if (function.size() > MAX_FUNCTION_BYTES)
 		return std::nullopt;
-	Decoder decoder;
+	Decoder decoder{};
 	const FunctionBody body(map, decoder, function);
 	std::optional<uint64_t> past;
 	size_t steps = 0;
@@ -141,7 +141,7 @@ std::vector<Transfer> transfers_from(const CodeMap &map, const Range &function)
 	std::vector<Transfer> transfers;
 	if (function.size() > MAX_FUNCTION_BYTES)
 		return transfers;
-	Decoder decoder;
+	Decoder decoder{};
 	bool always = true;
 	const bool whole =
 		FunctionBody(map, decoder, function).sweep(function, [&](const Step &step) {

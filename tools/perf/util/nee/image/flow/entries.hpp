@@ -21,7 +21,7 @@ std::optional<uint64_t> past_stack_check(const CodeMap &map, const Range &functi
 
 // A call or a jump from one function to another that is known statically.
 struct Transfer {
-	Step step;
+	Step step{};
 	uint64_t target;	 // zero if it goes through the PLT or the GOT
 	std::string_view import; // the name that it is then bound to
 	bool always;		 // no branch comes before it

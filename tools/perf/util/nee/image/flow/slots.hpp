@@ -17,7 +17,7 @@ struct Slot {
 		Import	  // to the symbol `name`
 	};
 
-	Kind kind;
+	Kind kind{};
 	uint64_t address;
 	uint64_t value;
 	std::string_view name;

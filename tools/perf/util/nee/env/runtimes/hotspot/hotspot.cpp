@@ -116,7 +116,7 @@ public:
 		const auto blob = find_method(process, cache, function);
 		const std::string method = plain_names(function.name)[FULL_NAME];
 
-		Caveats caveats;
+		Caveats caveats{};
 		if (may_be_on(process, layout->use_interpreter))
 			caveats.push_back({"HotSpot may interpret calls", ADVICE});
 		// Even with -XX:-Inline, the server compiler inlines getters and setters.

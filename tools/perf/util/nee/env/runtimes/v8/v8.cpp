@@ -153,7 +153,7 @@ public:
 					   flags.has("turbofan"));
 		else
 			check_javascript(check);
-		Caveats caveats = std::move(check).result();
+		auto caveats = std::move(check).result();
 		if (caveats.empty() && !name.is_wasm() &&
 		    (function.interpreted_first || name.kind == Kind::Interpreted))
 			caveats.push_back(
@@ -191,7 +191,7 @@ public:
 
 	Result<CallEntry> entry(const ProcessCode &code, const CodeUnit &function) const override
 	{
-		const Kind kind = parse_v8_name(function.name)->kind;
+		const auto kind = parse_v8_name(function.name)->kind;
 		if (kind == Kind::Optimised)
 			return CallEntry{optimised_entry(code.process(), function)};
 		if (kind != Kind::Baseline)

@@ -34,7 +34,7 @@ V8Name function_name(std::string_view name)
 		name = name.substr(0, name.rfind('-'));
 		return {tier == "-liftoff" ? Kind::WasmBaseline : Kind::WasmOptimised, name, name};
 	}
-	const Kind kind = take_tier(name);
+	const auto kind = take_tier(name);
 	size_t end = name.find(' ');
 	const bool accessor = starts_with(name, "get ") || starts_with(name, "set ");
 	if (accessor && name.find(' ', end + 1) != NOWHERE)
@@ -60,7 +60,7 @@ std::optional<V8Name> parse_v8_name(std::string_view name)
 	if (consume(name, "BytecodeHandler:"))
 		return V8Name{Kind::Builtin, name, {}};
 	if ((consume(name, "Eval:") || consume(name, "Script:")) && !starts_with(name, ":")) {
-		const Kind kind = take_tier(name);
+		const auto kind = take_tier(name);
 		return V8Name{kind, name, {}, true};
 	}
 	for (const char *prefix : {"RegExp:", "RegExp.", "Handler:", "Stub:"}) {
