@@ -18,6 +18,8 @@ def in_scratch_folder(tmp_path, monkeypatch):
     """Keeps what perf writes, its build-id cache included, out of the checkout and of $HOME."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
+    # No test may ask the user's servers for debug files.
+    monkeypatch.delenv("DEBUGINFOD_URLS", raising=False)
 
 
 @pytest.fixture(autouse=True)
