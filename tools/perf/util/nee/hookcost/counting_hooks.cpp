@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "nee/arch/x86_64/bench_targets.hpp"
+#include "nee/backend/diagnosis.hpp"
 #include "nee/base/text.hpp"
 #include "nee/target/process.hpp"
 
@@ -83,7 +84,7 @@ std::optional<uint64_t> number_in(const std::string &path)
 
 Result<perf_event_attr> event_of(const char *pmu, const char *option)
 {
-	const auto type = number_in(format("/sys/bus/event_source/devices/%s/type", pmu));
+	const auto type = pmu_type(pmu);
 	if (!type)
 		return fail("this kernel was built without %s", option);
 	perf_event_attr attr = {};

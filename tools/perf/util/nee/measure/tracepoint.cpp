@@ -1,15 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/measure/tracepoint.hpp"
 
-#include <cerrno>
-
 extern "C" {
 #include <traceevent/event-parse.h>
 }
 
 #include "nee/base/text.hpp"
 #include "nee/bpf/expression.hpp"
-#include "nee/bridge/events.h"
+#include "nee/measure/perf_events.hpp"
 
 namespace nee {
 namespace {
@@ -72,20 +70,14 @@ std::optional<Operand> operand_of(const tep_format_field &field, bool system_cal
 	return operand;
 }
 
-void append_event(void *context, const nee_event *parsed)
+Tracepoint tracepoint_of(const tep_event &layout, uint64_t id)
 {
-	PerfEvent &event = static_cast<std::vector<PerfEvent> *>(context)->emplace_back();
-	event.name = parsed->name;
-	const tep_event *layout = parsed->format;
-	if (!layout)
-		return;
-
-	event.tracepoint = {
-		format("%s:%s", layout->system, layout->name), parsed->attr->config, {}};
-	for (const tep_format_field *field = layout->format.fields; field; field = field->next) {
-		if (auto operand = operand_of(*field, starts_with(layout->name, "sys_enter_")))
-			event.tracepoint->fields.push_back(std::move(*operand));
+	Tracepoint tracepoint{format("%s:%s", layout.system, layout.name), id, {}};
+	for (const tep_format_field *field = layout.format.fields; field; field = field->next) {
+		if (auto operand = operand_of(*field, starts_with(layout.name, "sys_enter_")))
+			tracepoint.fields.push_back(std::move(*operand));
 	}
+	return tracepoint;
 }
 
 } // namespace
@@ -93,12 +85,12 @@ void append_event(void *context, const nee_event *parsed)
 Result<std::vector<PerfEvent>> expand_perf_events(const std::string &text)
 {
 	std::vector<PerfEvent> events;
-	if (const int error = nee_parse_events(text.c_str(), append_event, &events))
-		return fail(
-			error == -EACCES
-				? "%s: tracepoints cannot be read from tracefs"
-				: "%s: no such event; see perf list, or write elwfp:NAME for a probe",
-			text.c_str());
+	for (const TargetEventRef &parsed : NEE_TRY(parse_perf_events(text, {}))) {
+		PerfEvent &event = events.emplace_back();
+		event.name = parsed->name;
+		if (parsed->format)
+			event.tracepoint = tracepoint_of(*parsed->format, parsed->attr.config);
+	}
 	return events;
 }
 
