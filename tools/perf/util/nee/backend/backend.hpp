@@ -8,7 +8,9 @@
 #ifndef PERF_NEE_BACKEND_BACKEND_HPP
 #define PERF_NEE_BACKEND_BACKEND_HPP
 
+#include <functional>
 #include <linux/perf_event.h>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,20 +20,36 @@
 #include "nee/backend/event_opener.hpp"
 #include "nee/backend/sample_outlet.hpp"
 #include "nee/backend/watch.hpp"
+#include "nee/base/histogram.hpp"
 #include "nee/base/result.hpp"
 #include "nee/env/sgx/enclave.hpp"
 #include "nee/expr/operand.hpp"
+#include "nee/image/flow/jump_window.hpp"
 #include "nee/target/process.hpp"
 
 namespace nee {
 
 constexpr Range ALL_ADDRESSES{0, UINT64_MAX};
 
+// Where a site stands in a call, for a back end that times calls by itself. Such a site's
+// first value identifies the call, and an entry's second, if any, says whether to time it.
+struct CallEnd {
+	uint64_t function = 0; // its address, which all of its sites share
+	bool entry = false;
+	bool exit = false;
+	bool tail_call = false;
+	bool loop = false; // as in SiteRole
+	// The exit's first value may lie below (-1) or above (1) that of the entry.
+	int drift = 0;
+};
+
 struct SiteRequest {
 	uint64_t address = 0;
 	uint64_t cookie = 0; // comes back with each hit, if there are statements
 	uint64_t semaphore = 0;
 	Expression statements = {}; // the conditions of a hit and the values that it carries
+	std::shared_ptr<const WindowFinder> windows = nullptr; // null if no jump may be put here
+	CallEnd call = {};
 };
 
 // A user's BPF program that runs at each hit, and drops the hit by returning zero.
@@ -40,11 +58,47 @@ struct HitProgram {
 	uint64_t cookie;
 };
 
+// What a set will be asked for. Sites are armed before that, and some are built for it.
+enum class Yield {
+	Total,
+	Stream,
+	Recording,
+	// For these two, a site that cannot keep a SiteTally gives a stream.
+	Totals,
+	Durations
+};
+
 struct SetOptions {
 	std::string name;	// of the event, for messages
 	Expression filter = {}; // for all sites; it reads registers only
 	bool inherit = false;	// a forked child keeps its parent's sites
 	std::vector<HitProgram> programs = {};
+	Yield yield{Yield::Total};
+};
+
+// What a site has summed up by itself. Durations belong to the entry of their function.
+struct SiteTally {
+	uint64_t hits = 0;	    // for Yield::Totals
+	Histogram durations;	    // in nanoseconds, less what the probes themselves add
+	uint64_t probe_cost_ns = 0; // what that was
+	uint64_t tail_calls = 0;    // these four are as in CallTally
+	uint64_t abandoned = 0;
+	uint64_t unfinished = 0;
+	uint64_t unmatched = 0;
+};
+
+// A hit of a stream that did not come through perf's rings. Its views last as long as the call.
+struct DirectHit {
+	uint64_t time; // CLOCK_MONOTONIC
+	pid_t pid;
+	pid_t tid;
+	int cpu;
+	uint64_t ip;
+	std::string_view raw; // a struct lwfp_hit
+	uint64_t cost_ns;     // what two such hits add to the time between them
+	// For Yield::Recording, as in a sample of perf's.
+	const uint64_t *registers = nullptr; // an arch::RegisterValues
+	std::string_view stack = {};
 };
 
 // What has become of a set's sites and hits, in all processes.
@@ -107,6 +161,11 @@ public:
 				   EventOpener *opener) = 0;
 	// The sample's struct lwfp_hit. It lasts until the next call.
 	virtual std::string_view hit_in(const RawSample &sample) { return sample.raw; }
+	// Some sites have rings of their own, which nothing signals. This takes what is in them,
+	// in no order, and returns how many hits it found to have been lost.
+	virtual uint64_t drain(const std::function<void(const DirectHit &)> &) { return 0; }
+	// By cookie, since the last call. With `last`, calls in progress are given up.
+	virtual std::map<uint64_t, SiteTally> take_tallies(bool /* last */) { return {}; }
 	// Samples for which the rings had no room, but for those of recorded_event().
 	virtual uint64_t lost_samples() const = 0;
 
@@ -140,6 +199,7 @@ public:
 		// It takes any sound instruction, in any number. So its refusal is not taken
 		// to the next back end, and its use is not remarked on.
 		bool general = false;
+		bool fast = false; // a hit never enters the kernel, so its use is not remarked on
 		bool runs_programs = false; // those of SetOptions
 		bool watches = false;	    // watch() works, and is cheap enough for a live server
 	};

@@ -159,6 +159,22 @@ std::string_view RoutedSet::hit_in(const RawSample &sample)
 	return completed.raw;
 }
 
+uint64_t RoutedSet::drain(const std::function<void(const DirectHit &)> &take)
+{
+	uint64_t lost = 0;
+	for (const Part &part : parts_)
+		lost += part.set->drain(take);
+	return lost;
+}
+
+std::map<uint64_t, SiteTally> RoutedSet::take_tallies(bool last)
+{
+	std::map<uint64_t, SiteTally> tallies;
+	for (const Part &part : parts_)
+		tallies.merge(part.set->take_tallies(last));
+	return tallies;
+}
+
 uint64_t RoutedSet::lost_samples() const
 {
 	uint64_t total = 0;
@@ -222,7 +238,7 @@ std::string RoutedSet::describe() const
 	for (const Part &part : parts_) {
 		if (!part.armed)
 			continue;
-		remarkable |= !part.backend->traits().general;
+		remarkable |= !part.backend->traits().general && !part.backend->traits().fast;
 		text += format("%s %" PRIu64 " %s%s", text.empty() ? "used" : " and", part.armed,
 			       part.backend->traits().site_noun, part.armed == 1 ? "" : "s");
 	}

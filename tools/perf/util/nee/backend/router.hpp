@@ -37,6 +37,8 @@ public:
 	Status sample_hits(const std::shared_ptr<SampleOutlet> &outlet,
 			   EventOpener *opener) override;
 	std::string_view hit_in(const RawSample &sample) override;
+	uint64_t drain(const std::function<void(const DirectHit &)> &take) override;
+	std::map<uint64_t, SiteTally> take_tallies(bool last) override;
 	uint64_t lost_samples() const override;
 	// There always is one.
 	std::optional<RecordedEvent> recorded_event() const override;

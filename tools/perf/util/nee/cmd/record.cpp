@@ -95,6 +95,7 @@ Result<RecordOptions> parse(int argc, const char **argv)
 
 	NEE_CHECK(default_to_program_probes(options.run));
 	for (EventSpec &event : options.run.events) {
+		event.yield = Yield::Recording;
 		if (!no_arguments)
 			event.detail = Detail::Values;
 		if (event.enclave)

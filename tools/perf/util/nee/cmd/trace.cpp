@@ -46,8 +46,10 @@ Result<TraceOptions> parse_trace_options(int argc, const char **argv)
 	NEE_CHECK(default_to_program_probes(options));
 	if (options.events.empty() && options.target.bpf.empty())
 		return fail("there is nothing to trace; give a probe or a tracepoint with -e");
-	for (EventSpec &event : options.events)
+	for (EventSpec &event : options.events) {
 		event.detail = Detail::Values;
+		event.yield = Yield::Stream;
+	}
 	return options;
 }
 

@@ -53,6 +53,7 @@ public:
 		if (breakdown_.latency)
 			NEE_CHECK(check_timeable(event));
 		event.detail = breakdown_.latency ? Detail::Calls : Detail::Values;
+		event.yield = Yield::Stream;
 		// Without any --fetch, each hit would carry all of the function's parameters.
 		if (!breakdown_.latency && event.fetch.empty())
 			event.fetch = "nee_nothing=\\0";

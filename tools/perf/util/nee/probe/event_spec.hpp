@@ -57,6 +57,7 @@ struct EventSpec {
 	bool by_default = false; // not asked for, so it is left out if the target has no enclave
 	std::string fetch = {};
 	Detail detail{Detail::Count};
+	Yield yield{Yield::Total};
 	std::vector<HitProgram> programs = {};
 	// The values that a site's hits start with, for those programs. It may refuse the site.
 	std::function<Result<Operands>(const Scope &, const Operands &fetched)> program_values = {};

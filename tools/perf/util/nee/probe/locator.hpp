@@ -14,6 +14,7 @@
 #include "nee/env/process_code.hpp"
 #include "nee/expr/operand.hpp"
 #include "nee/image/flow/exits.hpp"
+#include "nee/image/flow/jump_window.hpp"
 #include "nee/image/name_pattern.hpp"
 #include "nee/probe/event_spec.hpp"
 
@@ -43,6 +44,7 @@ struct SitePlan {
 	Operands operands{};
 	Expression stack_position = {};	   // as Exits::stack_position
 	const void *inlined_die = nullptr; // the InlinedDie, if it enters an inlined copy
+	std::shared_ptr<const WindowFinder> windows = nullptr; // as in SiteRequest
 };
 
 struct Plan {

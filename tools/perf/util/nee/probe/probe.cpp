@@ -29,6 +29,13 @@ Operands call_operands(const SitePlan &site, const Expression &filter)
 	return operands;
 }
 
+CallEnd call_end(const SiteRole &role, uint64_t function)
+{
+	const int drift =
+		(role.level == StackLevel::Shallower) - (role.level == StackLevel::Deeper);
+	return {function, role.entry, role.exit, role.tail_call, role.loop, drift};
+}
+
 } // namespace
 
 Probe::Probe(const EventSpec &event)
@@ -47,7 +54,8 @@ Result<std::unique_ptr<Probe>> Probe::create(const EventSpec &event, Router &rou
 			NEE_TRY(filter_needs_names(event.filter)) || event.detail == Detail::Calls;
 	if (!event.filter.empty() && !probe->filter_by_site_)
 		filter = NEE_TRY(compile_filter(event.filter, {}));
-	probe->set_ = NEE_TRY(router.create_set({event.text, filter, inherit, event.programs}));
+	probe->set_ = NEE_TRY(
+		router.create_set({event.text, filter, inherit, event.programs, event.yield}));
 	return probe;
 }
 
@@ -119,6 +127,8 @@ Result<SiteRequest> Probe::request(const Scope &scope, const Symbol &symbol)
 {
 	const SitePlan &site = scope.site;
 	SiteRequest request{site.address, 0, site.semaphore};
+	request.windows = site.windows;
+	request.call = call_end(site.role, symbol.address);
 	Operands fetched;
 	if (!event_.fetch.empty())
 		fetched = NEE_TRY(compile_fetch(event_.fetch, &scope));

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A jump probe writes a five-byte jump over a site, and its stub runs the instructions that
+ * the jump displaced. Those instructions are its window. A WindowFinder gives a window only
+ * where it can prove that nothing else enters, reads or patches those bytes.
+ */
+#ifndef PERF_NEE_IMAGE_FLOW_JUMP_WINDOW_HPP
+#define PERF_NEE_IMAGE_FLOW_JUMP_WINDOW_HPP
+
+#include <functional>
+#include <string>
+
+#include "nee/base/range.hpp"
+#include "nee/base/result.hpp"
+
+namespace nee {
+
+constexpr size_t JUMP_BYTES = 5;
+constexpr size_t SHORT_JUMP_BYTES = 2;
+
+// Addresses are the process's. The range is whole instructions, and after one that control
+// never passes, any padding that the jump covers. The bytes of a jump never cross a page.
+struct JumpWindow : Range {
+	std::string code; // what must be there
+	// Unless it is zero, the window starts with a short jump to the real one, which is
+	// written here, in padding that nothing runs.
+	uint64_t relay = 0;
+	std::string relay_code;
+
+	// The instruction in the window before which the hit is taken. It is the site, or
+	// follows it without a branch, so that a function's first instruction is left to uprobes.
+	uint64_t point = 0;
+	uint32_t pushed = 0;  // by how much the stack has grown between the site and the point
+	uint32_t changed = 0; // a bit for each other register that differs there, flags included
+
+	uint32_t stack_room = UINT32_MAX; // bytes below the stack pointer that a stub may use
+	bool unrun = false; // no thread can run it until the tool has released its runtime
+};
+
+struct WindowLimits {
+	// Whether any of these bytes belong to another window, or to another back end's site.
+	std::function<bool(const Range &)> is_taken;
+	// The process has run before. A runtime may then have parked a task at any instruction.
+	bool has_run = true;
+	// The process has a shadow stack, so a call cannot be imitated by a push and a jump.
+	bool shadow_stack = false;
+};
+
+class WindowFinder {
+public:
+	virtual ~WindowFinder() = default;
+
+	// Fails, saying why, if no window is safe. It prefers one that leaves room for the windows
+	// of the function's entry and exits, or else one that holds those sites as well.
+	virtual Result<JumpWindow> find(uint64_t site, const WindowLimits &limits) const = 0;
+};
+
+} // namespace nee
+
+#endif
