@@ -95,6 +95,16 @@ public:
 		consume(name, "py::");
 		return {std::string(name.substr(0, name.find(':')))};
 	}
+
+	// The generated code is only a trampoline into the interpreter.
+	FunctionLabel label(std::string_view name) const override
+	{
+		FunctionLabel label{plain_names(name).front()};
+		consume(name, "py::");
+		label.file = name.substr(std::min(label.name.size() + 1, name.size()));
+		label.interpreted = true;
+		return label;
+	}
 };
 
 } // namespace

@@ -37,6 +37,12 @@ Runtime::Names Runtime::plain_names(std::string_view name) const
 	return origin.takes_calls() ? nee::plain_names(origin.function) : Names();
 }
 
+FunctionLabel Runtime::label(std::string_view name) const
+{
+	const Names names = recognises(name) ? plain_names(name) : Names();
+	return {names.empty() ? std::string(name) : names.front()};
+}
+
 std::string Runtime::why_data(std::string_view name) const
 {
 	return "it matches only data, which is not executable ('" + std::string(name) + "')";

@@ -44,6 +44,16 @@ struct ListingHistory {
 	std::unordered_set<std::string> noted;
 };
 
+// How a profile shows a generated function.
+struct FunctionLabel {
+	std::string name;	 // the same for every tier; empty if the function is anonymous
+	std::string file = {};	 // of its source; empty if unknown
+	unsigned first_line = 0; // where the function starts; zero if unknown
+	unsigned line = 0;	 // of this frame, if the stored name tells it
+	bool interpreted = false;
+	bool inlined = false;
+};
+
 class Runtime {
 public:
 	using Names = std::vector<std::string>;
@@ -90,6 +100,8 @@ public:
 
 	// What a programmer would type for a function, the shortest last.
 	virtual Names plain_names(std::string_view name) const;
+	// From its name in a recording alone, since the process may have gone.
+	virtual FunctionLabel label(std::string_view name) const;
 	// Explains a name that is listed, but is not executable.
 	virtual std::string why_data(std::string_view name) const;
 

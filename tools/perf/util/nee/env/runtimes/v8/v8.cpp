@@ -119,6 +119,22 @@ public:
 		return {std::string(parts.text), std::string(parts.function)};
 	}
 
+	FunctionLabel label(std::string_view name) const override
+	{
+		const V8Name parts = *parse_v8_name(name);
+		if (parts.kind == V8Name::Kind::Builtin || parts.kind == V8Name::Kind::Other)
+			return {std::string(name)};
+		std::string_view place = trim(parts.text.substr(parts.function.size()));
+		consume(place, parts.script());
+		consume(place, ":");
+
+		FunctionLabel label{std::string(parts.is_script ? "(top level)" : parts.function),
+				    std::string(parts.script())};
+		label.first_line = parse_number(place.substr(0, place.find(':'))).value_or(0);
+		label.interpreted = parts.kind == V8Name::Kind::Interpreted;
+		return label;
+	}
+
 	// With --always-sparkplug, a script's top level is compiled as soon as it is listed.
 	// If it is not, the script came as bytecode, from a code cache or node's snapshot.
 	void review(CodeUnit &function, ListingHistory &history) const override
