@@ -87,6 +87,7 @@ perf_install_library() {
 perf_build() {
 	perf_check_libraries && perf_make "$objects/perf" && perf_check_features || return
 	install -D "$objects/perf" "$1/bin/perf" &&
+		install -D "$tree/tools/perf/perf-archive.sh" "$1/libexec/perf-core/perf-archive" &&
 		perf_install_scripts "$1/libexec/perf-core/scripts" &&
 		install -D -m 644 -t "$1/share/doc/perf-tip" "$tree/tools/perf/Documentation/tips.txt" &&
 		perf_install_stock "$1/selftests/nee/stock" &&

@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <vector>
 
+#include "nee/base/system.hpp"
 #include "nee/cmd/commands.hpp"
 #include "nee/target/command.hpp"
 
@@ -18,7 +19,11 @@ nee::Result<int> hand_over(int argc, const char **argv)
 {
 	std::vector<const char *> command(argv, argv + argc + 1);
 
-	command.insert(command.begin(), "perf");
+	// perf puts the folder of argv[0] on PATH, so a script such as archive runs this perf too.
+	const std::string self = nee::real_path("/proc/self/exe");
+	const std::string name = self.substr(0, self.rfind('/') + 1) + "perf";
+
+	command.insert(command.begin(), name.c_str());
 	execv("/proc/self/exe", const_cast<char **>(command.data()));
 	return nee::fail_errno("cannot run perf %s", argv[0]);
 }
@@ -40,6 +45,7 @@ constexpr Subcommand SUBCOMMANDS[] = {
 	{"report", "run this perf's report", hand_over},
 	{"script", "run this perf's script", hand_over},
 	{"annotate", "run this perf's annotate", hand_over},
+	{"archive", "run this perf's archive", hand_over},
 };
 
 nee::Result<int> dispatch(int argc, const char **argv)
