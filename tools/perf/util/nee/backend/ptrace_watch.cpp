@@ -9,7 +9,10 @@ namespace {
 
 class PtraceWatch final : public Watch {
 public:
-	explicit PtraceWatch(std::unique_ptr<CommandHolder> holder) : holder_(std::move(holder)) {}
+	PtraceWatch(std::unique_ptr<CommandHolder> holder, bool execs_only)
+		: holder_(std::move(holder)), execs_only_(execs_only)
+	{
+	}
 
 	int fd() const override { return holder_->fd(); }
 
@@ -38,7 +41,10 @@ public:
 	}
 
 	bool ended() const override { return holder_->ended(); }
-	bool holds_maps(pid_t pid) const override { return holder_->holds_maps(pid); }
+	bool holds_maps(pid_t pid) const override
+	{
+		return !execs_only_ && holder_->holds_maps(pid);
+	}
 	void await_code(bool awaited) override { holder_->await_code(awaited); }
 
 	Status add_hook(pid_t tid, const Hook &hook) override
@@ -58,6 +64,7 @@ public:
 
 private:
 	std::unique_ptr<CommandHolder> holder_;
+	bool execs_only_;
 };
 
 } // namespace
@@ -65,8 +72,9 @@ private:
 Result<std::unique_ptr<Watch>> watch_by_ptrace(const WatchOptions &options)
 {
 	auto holder = NEE_TRY(CommandHolder::start({options.tid, options.inherit, options.hold_ms,
-						    options.data_mappings, Hook::PERF_MAP_PREFIX}));
-	return std::unique_ptr<Watch>(new PtraceWatch(std::move(holder)));
+						    options.data_mappings, Hook::PERF_MAP_PREFIX,
+						    options.execs_only}));
+	return std::unique_ptr<Watch>(new PtraceWatch(std::move(holder), options.execs_only));
 }
 
 } // namespace nee

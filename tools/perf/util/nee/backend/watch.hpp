@@ -40,6 +40,7 @@ struct WatchOptions {
 	// Also give Map for a library's data, if the sites of this kernel need it: a uprobe's
 	// semaphore may have to be raised there.
 	bool data_mappings = false;
+	bool execs_only = false; // Map and Hook are not needed
 };
 
 class Watch : public Hooks {

@@ -214,13 +214,16 @@ Result<RunOptions> parse_run_options(int argc, const char **argv, Usage forms,
 	Target &target = run.target;
 	EventOptions events(run.events);
 	BpfOptions bpf;
-	bool no_inherit = false;
+	bool no_inherit = false, no_runtime_flags = false;
 	for (const std::vector<Option> &shared :
 	     {events.options(), process_options(target), bpf.options()})
 		own.insert(own.end(), shared.begin(), shared.end());
 	own.push_back(flag_option('a', "all-cpus", "the whole system, for perf's own events",
 				  target.system_wide));
 	own.push_back(flag_option('i', "no-inherit", "do not follow child processes", no_inherit));
+	own.push_back(flag_option(0, "no-runtime-flags",
+				  "leave a launched runtime's flags and environment alone",
+				  no_runtime_flags));
 	own.push_back(flag_option(0, "wait",
 				  "with -p, wait for names and images that are not there yet",
 				  target.wait));
@@ -233,6 +236,7 @@ Result<RunOptions> parse_run_options(int argc, const char **argv, Usage forms,
 
 	target.command = NEE_TRY(parse_options(argc, argv, std::move(forms), own, true));
 	target.inherit = !no_inherit;
+	target.runtime_flags = !no_runtime_flags;
 	NEE_CHECK(check_run(run));
 	NEE_CHECK(bpf.load(run));
 	return run;

@@ -108,6 +108,7 @@ Result<RecordOptions> parse(int argc, const char **argv)
 		NEE_CHECK(check_apart(options.flamegraph, sampling.output));
 	if (sampling.call_graph.empty() && (frame_pointers || !options.flamegraph.empty()))
 		sampling.call_graph = frame_pointers ? "fp" : "dwarf";
+	options.run.target.stacks = !sampling.call_graph.empty();
 	return options;
 }
 

@@ -67,6 +67,16 @@ void ProbeList::choose_sources(EnvironmentSetup &setup) const
 	}
 }
 
+std::vector<std::string> ProbeList::generated_names() const
+{
+	std::vector<std::string> names;
+	for (const auto &probe : probes_) {
+		if (may_name_generated_code(probe->spec()))
+			names.push_back(probe->spec().name);
+	}
+	return names;
+}
+
 bool ProbeList::all_armed() const
 {
 	return std::all_of(probes_.begin(), probes_.end(),

@@ -30,6 +30,8 @@ public:
 
 	// Turns on the sources of code that the probes could match.
 	void choose_sources(EnvironmentSetup &setup) const;
+	// The names, as typed, that may be of generated functions.
+	std::vector<std::string> generated_names() const;
 	bool all_armed() const;
 
 	// For a target that has just been attached to. With `wait`, a name may be missing as yet.

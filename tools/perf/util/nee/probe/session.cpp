@@ -238,7 +238,10 @@ std::vector<std::string> Session::warnings() const
 
 std::vector<std::string> Session::notes() const
 {
-	return probes_->notes(verbose_);
+	std::vector<std::string> lines = probes_->notes(verbose_);
+	if (const std::string flags = tracker_ ? tracker_->runtime_flags() : ""; !flags.empty())
+		lines.insert(lines.begin(), flags);
+	return lines;
 }
 
 const CodeLog &Session::log() const

@@ -24,6 +24,8 @@ struct Target {
 	bool wait = false;   // with a pid: names and images may come later
 	std::string backend; // as for Router::open()
 	bool verbose = false;
+	bool runtime_flags = true; // a launched runtime is given the settings that the run needs
+	bool stacks = false;	   // samples will have call graphs
 
 	bool launched() const { return !pid && !system_wide; }
 	EventOpener::Scope event_scope() const { return {system_wide, launched(), inherit}; }

@@ -37,6 +37,9 @@ Result<std::unique_ptr<Tracker>> Tracker::open(pid_t root, const Target &target,
 	std::unique_ptr<Tracker> tracker(
 		new Tracker(root, target.inherit, router, probes, keep_log));
 	NEE_CHECK(tracker->scanner_.set_up(target.images));
+	const LaunchWishes wishes{probes.generated_names(), keep_log, target.stacks};
+	if (!target.pid && target.runtime_flags && (wishes.samples || !wishes.probed.empty()))
+		tracker->launch_flags_.emplace(wishes);
 	NEE_CHECK(target.pid ? tracker->attach(target.wait) : tracker->launch());
 	return tracker;
 }
@@ -107,13 +110,14 @@ Status Tracker::open_watch(const Process &root, bool running)
 {
 	// ptrace is too much for a live server, and for a run that needs nothing armed or found.
 	const bool cheap = router_.watches_cheaply();
-	if (!cheap && (running || !awaits_code()))
+	if (!cheap && (running || (!awaits_code() && !launch_flags_)))
 		return {};
 
 	WatchOptions options{root.live_thread(), inherit_,
 			     running ? ATTACHED_HOLD_MS : LAUNCHED_HOLD_MS};
 	options.data_mappings = std::any_of(probes_.all().begin(), probes_.all().end(),
 					    [](const auto &probe) { return probe->spec().usdt; });
+	options.execs_only = !cheap && !awaits_code();
 	auto watch = router_.watch(options);
 	if (watch)
 		watch_ = std::move(*watch);
@@ -122,7 +126,7 @@ Status Tracker::open_watch(const Process &root, bool running)
 			      watch.error().message);
 	else if (!probes_.all().empty() || probes_.enclave_events())
 		return watch.error();
-	scanner_.setup().runtimes->hooks = watch_.get();
+	scanner_.setup().runtimes->hooks = options.execs_only ? nullptr : watch_.get();
 	return {};
 }
 
@@ -214,6 +218,9 @@ void Tracker::handle(const Notice &notice)
 		follow_unannounced(notice.pid);
 		return follow_exit(notice.pid, notice.range);
 	case Notice::Type::Map:
+		// The kernel has refused its second exec, and it runs as it was.
+		if (launch_flags_ && launch_flags_->is_restarting(notice.pid))
+			return follow_exec(notice.pid, true);
 		if (!tracked || tracked->before_exec)
 			return;
 		tracked->process().reload_mappings();
@@ -269,7 +276,18 @@ void Tracker::follow_exec(pid_t pid, bool held)
 		tracked.code = std::move(old.mapped().code);
 		tracked.process().reload_mappings();
 	}
-	scan(tracked, {held ? ALL_ADDRESSES : Range()});
+	tracked.before_exec = held && restarts(tracked.process());
+	if (!tracked.before_exec)
+		scan(tracked, {held ? ALL_ADDRESSES : Range()});
+}
+
+// Whether a process that is held at its exec will exec again, with a runtime's flags.
+bool Tracker::restarts(const Process &process)
+{
+	const Result<bool> again = launch_flags_ ? launch_flags_->follow_exec(process) : false;
+	if (!again)
+		scanner_.warn(again.error().message);
+	return again && *again;
 }
 
 void Tracker::follow_fork(pid_t pid, pid_t parent_pid, bool held)
@@ -293,6 +311,8 @@ void Tracker::follow_fork(pid_t pid, pid_t parent_pid, bool held)
 	scan(*parent, {});
 	router_.fork(parent_pid, *child);
 	poller_.follow_fork(pid, parent_pid);
+	if (launch_flags_)
+		launch_flags_->follow_fork(pid, parent_pid);
 	scanner_.log(
 		{CodeRecord::Type::Fork, pid, last_poll_, monotonic_ns(), nullptr, parent_pid});
 	TrackedProcess forked{parent->code.fork(std::move(*child)), parent->sites, last_poll_,
@@ -320,7 +340,7 @@ void Tracker::follow_exit(pid_t pid, const Range &trap)
 }
 
 // Scans the process a last time, and forgets it.
-void Tracker::retire(pid_t pid)
+void Tracker::retire(pid_t pid, bool runs_on)
 {
 	poller_.forget(pid);
 	TrackedProcess *tracked = find(pid);
@@ -334,6 +354,8 @@ void Tracker::retire(pid_t pid)
 	scan(*tracked, {});
 	for (Sites &sites : tracked->sites)
 		sites.verify(tracked->code);
+	if (launch_flags_)
+		launch_flags_->clean_up(tracked->process(), !runs_on);
 	router_.exit(pid);
 	if (probes_.enclave_events())
 		probes_.enclave_events()->forget(pid, true);
@@ -395,7 +417,7 @@ void Tracker::finish(bool root_ended)
 	for (const pid_t pid : pids()) {
 		if (root_ended && pid != root_)
 			blind_spots_.outlives(*find(pid));
-		retire(pid);
+		retire(pid, !root_ended || pid != root_);
 	}
 	close_watch();
 }

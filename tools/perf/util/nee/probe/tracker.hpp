@@ -16,6 +16,7 @@
 #include <string>
 #include <vector>
 
+#include "nee/env/runtimes/launch_flags.hpp"
 #include "nee/probe/blind_spots.hpp"
 #include "nee/probe/code_scanner.hpp"
 #include "nee/probe/target.hpp"
@@ -48,6 +49,8 @@ public:
 	std::vector<Error> errors() const;
 	// Those that belong to no one probe.
 	std::vector<std::string> warnings() const { return scanner_.warnings(); }
+	// The settings that launched runtimes were given; empty if none.
+	std::string runtime_flags() const { return launch_flags_ ? launch_flags_->summary() : ""; }
 	const CodeLog &log() const { return scanner_.log(); }
 
 private:
@@ -73,10 +76,11 @@ private:
 
 	void handle(const Notice &notice);
 	void follow_exec(pid_t pid, bool held);
+	bool restarts(const Process &process);
 	void follow_fork(pid_t pid, pid_t parent, bool held);
 	void follow_unannounced(pid_t pid) const;
 	void follow_exit(pid_t pid, const Range &trap);
-	void retire(pid_t pid);
+	void retire(pid_t pid, bool runs_on = false);
 	void poll_processes();
 
 	const pid_t root_;
@@ -85,6 +89,7 @@ private:
 	const ProbeList &probes_;
 	BlindSpots blind_spots_;
 	CodeScanner scanner_;
+	std::optional<LaunchFlags> launch_flags_; // unset if runtimes are left alone
 	std::unique_ptr<Watch> watch_;
 	bool notices_lost_ = false;
 	ProcessPoller poller_;

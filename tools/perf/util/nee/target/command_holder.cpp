@@ -253,7 +253,7 @@ private:
 	void take_exec(pid_t pid)
 	{
 		threads_.erase(Tracee(pid).other_thread());
-		processes_[pid] = {0, true};
+		processes_[pid] = {0, !setup_.execs_only};
 		add_thread(pid, pid);
 		hold(pid, Type::Exec);
 	}
@@ -280,7 +280,7 @@ private:
 		if (!setup_.inherit)
 			return Tracee(tid).detach();
 		add_thread(tid, tid);
-		processes_[tid].stops_at_calls = true;
+		processes_[tid].stops_at_calls = !setup_.execs_only;
 		HolderNotice notice{Type::Fork};
 		const Result<ProcessStat> stat = read_process_stat(tid);
 		notice.parent = parent || !stat ? parent : stat->parent;

@@ -56,6 +56,7 @@ struct HolderSetup {
 	unsigned hold_ms;   // how long the tool may leave notices unanswered
 	bool data_mappings; // those of a library give Map too
 	std::string_view open_prefix;
+	bool execs_only = false; // no thread stops at system calls
 };
 
 class CommandHolder {

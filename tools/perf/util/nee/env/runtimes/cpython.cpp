@@ -9,7 +9,7 @@
 #include "nee/base/text.hpp"
 #include "nee/env/read_values.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
-#include "nee/env/runtimes/launch_settings.hpp"
+#include "nee/env/runtimes/launch.hpp"
 
 namespace nee {
 namespace {
@@ -49,11 +49,55 @@ bool starts_with_trampolines(const LaunchSettings &settings)
 	       !settings.variable("PYTHON_PERF_JIT_SUPPORT").empty();
 }
 
+// The 12 of python3.12 or libpython3.12.so; zero if the name has none.
+uint64_t minor_version(std::string_view file)
+{
+	consume(file, "lib");
+	if (!consume(file, "python3."))
+		return 0;
+	return parse_number(file.substr(0, file.find_first_not_of("0123456789"))).value_or(0);
+}
+
+// Whether the interpreter is given -E or -I, alone or among other letters.
+bool ignores_environment(const std::vector<std::string> &arguments)
+{
+	for (size_t index = 1; index < arguments.size() && starts_with(arguments[index], "-");
+	     index++) {
+		const std::string &word = arguments[index];
+		const size_t at =
+			starts_with(word, "--") ? word.npos : word.find_first_of("EIWXcm");
+		if (at == word.npos)
+			continue;
+		if (word[at] != 'W' && word[at] != 'X')
+			return word[at] == 'E' || word[at] == 'I';
+		index += at + 1 == word.size();
+	}
+	return false;
+}
+
 class Cpython final : public Runtime {
 public:
 	bool recognises(std::string_view name) const override { return starts_with(name, "py::"); }
 	std::vector<std::string_view> files() const override { return {"python3", "libpython3"}; }
 	bool follows_c_abi() const override { return false; }
+
+	void prepare(Launch &launch) const override
+	{
+		constexpr uint64_t FIRST_WITH_TRAMPOLINES = 12;
+		const uint64_t own = minor_version(base_name(launch.path()));
+		if (std::max(own, minor_version(launch.links("libpython3"))) <
+			    FIRST_WITH_TRAMPOLINES ||
+		    starts_with_trampolines(launch) || launch.variable("PYTHON_JIT") == "1")
+			return;
+		// Only a variable reaches an embedded Python, and it leaves a script its own name.
+		if (starts_with(base_name(launch.path()), "python") &&
+		    ignores_environment(launch.arguments()))
+			launch.add_option("-Xperf");
+		else
+			launch.set_variable("PYTHONPERFSUPPORT", "1");
+		launch.note_effect("calls are slower, and cannot nest as deeply");
+		launch.leaves(PERF_MAP_PATH);
+	}
 
 	std::string how_to_publish() const override
 	{

@@ -5,7 +5,7 @@
  */
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
-#include "nee/env/runtimes/launch_settings.hpp"
+#include "nee/env/runtimes/launch.hpp"
 
 namespace nee {
 namespace {
@@ -19,6 +19,29 @@ std::string without_type_arguments(std::string_view generic)
 	for (size_t at; (at = type.find('`')) != NOWHERE;)
 		type.erase(at, type.find('+', at) - at);
 	return type;
+}
+
+// The host is dotnet, or a copy of a small program that is named after the application.
+bool is_host(const Launch &launch)
+{
+	return launch.is({"dotnet"}) ||
+	       launch.process().open_file(launch.path() + ".runtimeconfig.json");
+}
+
+// Each setting has an older name too.
+std::string_view setting(const LaunchSettings &settings, const std::string &name)
+{
+	const std::string_view value = settings.variable("DOTNET_" + name);
+	return value.empty() ? settings.variable("COMPlus_" + name) : value;
+}
+
+// Returns false if the user has set it.
+bool set_default(Launch &launch, const std::string &name, const char *value)
+{
+	if (!setting(launch, name).empty())
+		return false;
+	launch.set_variable("DOTNET_" + name, value);
+	return true;
 }
 
 class Dotnet final : public Runtime {
@@ -35,6 +58,24 @@ public:
 
 	std::vector<std::string_view> files() const override { return {"libcoreclr"}; }
 	bool follows_c_abi() const override { return false; }
+
+	void prepare(Launch &launch) const override
+	{
+		if (!is_host(launch))
+			return;
+		if (set_default(launch, "PerfMapEnabled", "3")) {
+			launch.leaves(PERF_MAP_PATH);
+			launch.leaves("/tmp/perfinfo-PID.map");
+		}
+		if (!launch.probes())
+			return;
+		// Otherwise code is in shared memory, where only a debug register can probe it.
+		set_default(launch, "EnableWriteXorExecute", "0");
+		set_default(launch, "ReadyToRun", "0");
+		// A release build has no switch for inlining alone.
+		if (set_default(launch, "JITMinOpts", "1"))
+			launch.note_effect("nothing is optimised, which is several times slower");
+	}
 
 	std::string how_to_publish() const override
 	{
@@ -53,9 +94,9 @@ public:
 			"for an exact count set DOTNET_ReadyToRun=0, and DOTNET_JITMinOpts=1, which turns optimisation off";
 		const LaunchSettings &settings = code.cached<LaunchSettings>();
 		Caveats caveats{};
-		if (settings.variable("DOTNET_JITMinOpts") != "1")
+		if (setting(settings, "JITMinOpts") != "1")
 			caveats.push_back({".NET may inline it", ADVICE});
-		if (settings.variable("DOTNET_ReadyToRun") != "0")
+		if (setting(settings, "ReadyToRun") != "0")
 			caveats.push_back({".NET may run precompiled code for it", ADVICE});
 		return caveats;
 	}

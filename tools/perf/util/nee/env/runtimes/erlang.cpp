@@ -5,6 +5,7 @@
  */
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
+#include "nee/env/runtimes/launch.hpp"
 
 namespace nee {
 namespace {
@@ -21,6 +22,17 @@ public:
 	std::vector<std::string_view> files() const override { return {"beam"}; }
 	bool follows_c_abi() const override { return false; }
 	bool lists_code_before_use() const override { return true; }
+
+	void prepare(Launch &launch) const override
+	{
+		// erl has turned +JPperf into -JPperf by now. An emulator without the JIT refuses
+		// it.
+		if (base_name(launch.path()) != "beam.smp" || launch.has_option("-JPperf") ||
+		    !launch.mentions({}, "/perf-%i.map"))
+			return;
+		launch.add_option("-JPperf", "map");
+		launch.leaves(PERF_MAP_PATH);
+	}
 
 	std::string how_to_publish() const override
 	{

@@ -4,7 +4,7 @@
  */
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
-#include "nee/env/runtimes/launch_settings.hpp"
+#include "nee/env/runtimes/launch.hpp"
 
 namespace nee {
 namespace {
@@ -34,6 +34,18 @@ public:
 	bool recognises(std::string_view name) const override { return !body_name(name).empty(); }
 	std::vector<std::string_view> files() const override { return {"libjulia"}; }
 	bool follows_c_abi() const override { return false; }
+
+	void prepare(Launch &launch) const override
+	{
+		if (!launch.is({"julia"}) || launch.links("libjulia").empty())
+			return;
+		if (launch.variable("ENABLE_GDBLISTENER").empty())
+			launch.set_variable("ENABLE_GDBLISTENER", "1");
+		if (launch.probes() && !launch.has_option("--inline")) {
+			launch.add_option("--inline=no");
+			launch.note_effect("nothing is inlined, which is many times slower");
+		}
+	}
 
 	std::string how_to_publish() const override
 	{

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "nee/env/process_code.hpp"
+#include "nee/target/restart.hpp"
 
 namespace nee {
 
@@ -14,18 +15,22 @@ namespace nee {
 class LaunchSettings {
 public:
 	using Words = std::vector<std::string_view>;
+	using Variables = std::initializer_list<std::string_view>;
 
-	explicit LaunchSettings(const ProcessCode &code);
+	explicit LaunchSettings(const Process &process) : invocation_(read_invocation(process)) {}
+	explicit LaunchSettings(const ProcessCode &code) : LaunchSettings(code.process()) {}
 
+	const Invocation &invocation() const { return invocation_; }
+	const std::vector<std::string> &arguments() const { return invocation_.arguments; }
 	// Empty if it is not set.
 	std::string_view variable(std::string_view name) const;
 	// The arguments, and the words in the variables from which a runtime takes more.
-	Words options(std::initializer_list<std::string_view> variables = {}) const;
-	bool has_option(std::string_view option,
-			std::initializer_list<std::string_view> variables = {}) const;
+	Words options(Variables variables = {}) const;
+	// Whether one of those is the option, alone or with =VALUE.
+	bool has_option(std::string_view option, Variables variables = {}) const;
 
-private:
-	std::string arguments_, environment_; // each string ends in a NUL
+protected:
+	Invocation invocation_;
 };
 
 } // namespace nee

@@ -4,9 +4,19 @@
  */
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
+#include "nee/env/runtimes/launch.hpp"
 
 namespace nee {
 namespace {
+
+// Sets a directive, unless the command line does. Returns whether it did.
+bool define(Launch &launch, const std::string &name, const std::string &value)
+{
+	if (launch.has_option(name) || launch.has_option("-d" + name))
+		return false;
+	launch.add_option("-d" + name + "=" + value);
+	return true;
+}
 
 class Php final : public Runtime {
 public:
@@ -23,6 +33,18 @@ public:
 	}
 
 	bool follows_c_abi() const override { return false; }
+
+	void prepare(Launch &launch) const override
+	{
+		if (!launch.is({"php", "php-cgi", "php-fpm"}))
+			return;
+		define(launch, "opcache.enable_cli", "1");
+		define(launch, "opcache.jit_buffer_size", "64M");
+		if (define(launch, "opcache.jit", "function"))
+			launch.note_effect("the JIT is on, which is usually faster");
+		if (define(launch, "opcache.jit_debug", "16"))
+			launch.leaves(PERF_MAP_PATH);
+	}
 
 	std::string how_to_publish() const override
 	{

@@ -6,10 +6,54 @@
  */
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
-#include "nee/env/runtimes/launch_settings.hpp"
+#include "nee/env/runtimes/launch.hpp"
 
 namespace nee {
 namespace {
+
+// Whether the user has turned YJIT off, or chosen another JIT, which excludes it.
+bool excludes_yjit(const Launch &launch)
+{
+	for (const std::string_view word : launch.options({"RUBYOPT"})) {
+		if (word == "--yjit-disable" || starts_with(word, "--zjit") ||
+		    starts_with(word, "--rjit") ||
+		    (starts_with(word, "--enable") && contains(word, "jit") &&
+		     !contains(word, "yjit")) ||
+		    (starts_with(word, "--disable") &&
+		     (contains(word, "jit") || contains(word, "all"))))
+			return true;
+	}
+	return !launch.variable("RUBY_ZJIT_ENABLE").empty();
+}
+
+// With --yjit-perf, YJIT prints a line on the program's standard output as it starts. So it is
+// left off at first, and this starts it while that output goes nowhere.
+constexpr std::string_view QUIET_START = R"(lambda do
+  File.unlink(__FILE__) rescue nil
+  out = IO.for_fd(1, "w", autoclose: false)
+  saved = out.dup
+  File.open(File::NULL, "w") { |null| out.reopen(null) }
+  RubyVM::YJIT.enable
+  out.reopen(saved)
+  saved.close
+rescue SystemCallError
+end.call
+)";
+
+bool publish_names(Launch &launch)
+{
+	const Result<std::string> script = launch.provide_file("rb", QUIET_START);
+	if (!script)
+		return false;
+	if (!launch.has_option("--yjit", {"RUBYOPT"}) &&
+	    launch.variable("RUBY_YJIT_ENABLE").empty())
+		launch.note_effect("YJIT is on, which is usually faster");
+	launch.add_option("--yjit-perf");
+	launch.add_option("--yjit-disable");
+	launch.add_option("-r" + *script);
+	launch.leaves(PERF_MAP_PATH);
+	return true;
+}
 
 class Ruby final : public Runtime {
 public:
@@ -21,6 +65,25 @@ public:
 	std::vector<std::string_view> files() const override { return {"ruby", "libruby"}; }
 	bool follows_c_abi() const override { return false; }
 	bool overwrites_last_jump() const override { return true; }
+
+	void prepare(Launch &launch) const override
+	{
+		// A Ruby before 3.3, or built without YJIT, refuses the option or warns of it.
+		if (!launch.is({"ruby"}) || excludes_yjit(launch) ||
+		    !launch.mentions("libruby", "--yjit-perf"))
+			return;
+		if (!launch.has_option("--yjit-perf", {"RUBYOPT"}) && !publish_names(launch))
+			return;
+		if (!launch.probes())
+			return;
+		// No call is interpreted, and a method has one entry whatever its arguments' types.
+		for (const std::string option : {"--yjit-call-threshold", "--yjit-max-versions"}) {
+			if (!launch.has_option(option, {"RUBYOPT"})) {
+				launch.add_option(option + "=1");
+				launch.note_effect("YJIT compiles more, and optimises less");
+			}
+		}
+	}
 
 	std::string how_to_publish() const override
 	{

@@ -5,20 +5,18 @@
 
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
+#include "nee/env/runtimes/launch.hpp"
 #include "nee/image/plain_names.hpp"
 #include "nee/image/symbol_origin.hpp"
 
 namespace nee {
 namespace {
 
-// The file's name may go on with a version or an extension.
 bool maps_file(const Process &process, std::string_view file)
 {
 	const std::vector<Mapping> &mappings = process.mappings();
 	return std::any_of(mappings.begin(), mappings.end(), [&](const Mapping &mapping) {
-		std::string_view name = base_name(mapping.path);
-		return mapping.executable && consume(name, file) &&
-		       (name.empty() || contains(".- 0123456789", name.substr(0, 1)));
+		return mapping.executable && is_file_named(mapping.path, file);
 	});
 }
 

@@ -21,6 +21,8 @@
 
 namespace nee {
 
+class Launch;
+
 // The instruction that each call of a function passes once.
 struct CallEntry {
 	uint64_t address = 0;
@@ -85,6 +87,8 @@ public:
 
 	// Flags.
 
+	// Sees every program that a launched command execs, and adds settings if it is its own.
+	virtual void prepare(Launch &) const {}
 	// What makes it name its code, as a clause for an error message.
 	virtual std::string how_to_publish() const { return {}; }
 	// For a function that has been armed; `late` if it could run before that.
