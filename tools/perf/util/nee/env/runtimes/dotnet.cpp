@@ -83,7 +83,7 @@ public:
 	}
 
 	// Such a version takes over a call that is running in a loop.
-	void review(CodeUnit &function, ListingHistory &) const override
+	void review(const Process &, CodeUnit &function, ListingHistory &) const override
 	{
 		function.callable = !ends_with(function.name, "OSR]");
 	}

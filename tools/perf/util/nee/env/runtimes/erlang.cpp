@@ -40,7 +40,7 @@ public:
 	}
 
 	// These lie among the code, but hold data.
-	void review(CodeUnit &function, ListingHistory &) const override
+	void review(const Process &, CodeUnit &function, ListingHistory &) const override
 	{
 		for (const char *suffix : {"-CodeInfoPrologue", "::codeHeader", "::codeFooter"})
 			function.callable &= !ends_with(function.name, suffix);

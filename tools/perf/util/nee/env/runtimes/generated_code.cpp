@@ -44,10 +44,10 @@ bool GeneratedCode::add(const CodeRef &function, Findings &findings)
 	return true;
 }
 
-CodeRef GeneratedCode::add_listed(CodeUnit function, Findings &findings)
+CodeRef GeneratedCode::add_listed(const Process &process, CodeUnit function, Findings &findings)
 {
 	const Runtime &runtime = runtime_of(function);
-	runtime.review(function, history_);
+	runtime.review(process, function, history_);
 	const CodeRef &last = history_.last;
 	if (runtime.overwrites_last_jump() && last && last->start < function.start &&
 	    function.start < last->end && at(last->start) == last) {

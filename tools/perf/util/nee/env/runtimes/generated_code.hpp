@@ -17,7 +17,7 @@ public:
 	// Ends the life of every function that it overlaps. False past the limit.
 	bool add(const CodeRef &function, Findings &findings);
 	// The same for the next function of a perf map or jitdump, once its runtime has seen it.
-	CodeRef add_listed(CodeUnit function, Findings &findings);
+	CodeRef add_listed(const Process &process, CodeUnit function, Findings &findings);
 	// Does nothing if it has gone already.
 	void remove(const CodeRef &function, Findings &findings);
 	// Call it after adding. It reloads the mappings if they may be older than the code.

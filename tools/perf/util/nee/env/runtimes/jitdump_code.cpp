@@ -31,7 +31,7 @@ public:
 		version_ = process.mappings_version();
 		if (file_) {
 			const auto visit = [&](const JitRecord &record) {
-				return record.moved_from ? move(record, findings)
+				return record.moved_from ? move(process, record, findings)
 							 : load(process, record, findings);
 			};
 			warn(reader_.read(file_.get(), visit), findings);
@@ -94,18 +94,19 @@ private:
 		return std::max(record.time, followed_since_);
 	}
 
-	CodeRef add(const JitRecord &record, std::string_view name, Findings &findings)
+	CodeRef add(const Process &process, const JitRecord &record, std::string_view name,
+		    Findings &findings)
 	{
 		const Range range{record.address, record.address + record.size};
 		CodeUnit function{range, source_, 0, std::string(name), birth_of(record)};
-		return record.size ? functions_.add_listed(std::move(function), findings)
+		return record.size ? functions_.add_listed(process, std::move(function), findings)
 				   : std::make_shared<CodeUnit>(std::move(function));
 	}
 
 	// A record can wait in a buffer for longer than its code lives.
 	Status load(const Process &process, const JitRecord &record, Findings &findings)
 	{
-		const CodeRef function = add(record, record.name, findings);
+		const CodeRef function = add(process, record, record.name, findings);
 		const std::string bytes =
 			process.read({record.address, record.address + record.first_bytes.size()});
 		if (!bytes.empty() && !is_same_code(record.first_bytes, bytes)) {
@@ -116,7 +117,7 @@ private:
 		return {};
 	}
 
-	Status move(const JitRecord &record, Findings &findings)
+	Status move(const Process &process, const JitRecord &record, Findings &findings)
 	{
 		const CodeRef old = functions_.at(*record.moved_from);
 		// Memory no longer shows it at its old address, so load() let it go.
@@ -126,7 +127,7 @@ private:
 				    *record.moved_from);
 		if (old)
 			functions_.remove(old, findings);
-		add(record, (old ? old : gone.mapped())->name, findings);
+		add(process, record, (old ? old : gone.mapped())->name, findings);
 		if (!std::exchange(moves_, true))
 			warn(fail("the runtime moves code, and a breakpoint that it copies raises SIGTRAP; turn its compaction off before probing"),
 			     findings);

@@ -151,7 +151,8 @@ private:
 		const Range range{line.address, line.address + std::max<uint64_t>(line.size, 1)};
 		CodeUnit function{range, source_, 0, std::string(line.name)};
 		function.held = held;
-		add_twins(process, *functions_.add_listed(std::move(function), findings), findings);
+		add_twins(process, *functions_.add_listed(process, std::move(function), findings),
+			  findings);
 	}
 
 	// A runtime may list code where its own file has it, and run a second mapping of

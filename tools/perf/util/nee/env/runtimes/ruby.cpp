@@ -91,7 +91,7 @@ public:
 	}
 
 	// A first block that is only a jump is replaced whole by the second.
-	void review(CodeUnit &block, ListingHistory &history) const override
+	void review(const Process &, CodeUnit &block, ListingHistory &history) const override
 	{
 		const CodeUnit *last = history.last.get();
 		const bool replaces_entry = last && last->callable && last->start == block.start &&

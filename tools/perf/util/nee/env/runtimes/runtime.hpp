@@ -44,6 +44,7 @@ struct ListingHistory {
 	CodeRef last;
 	std::string pending;
 	std::unordered_set<std::string> noted;
+	std::shared_ptr<void> own; // anything else, of a type that only the runtime knows
 };
 
 // How a profile shows a generated function.
@@ -79,7 +80,7 @@ public:
 
 	// Sees each function that it lists, in order, and corrects what the source assumes:
 	// that calls enter it, at its first byte.
-	virtual void review(CodeUnit &, ListingHistory &) const {}
+	virtual void review(const Process &, CodeUnit &, ListingHistory &) const {}
 	// Whether it may write over the end of the last function that it listed, which lives on.
 	virtual bool overwrites_last_jump() const { return false; }
 	// Whether it flushes its buffer before any code that is listed there can run.

@@ -137,7 +137,7 @@ public:
 
 	// With --always-sparkplug, a script's top level is compiled as soon as it is listed.
 	// If it is not, the script came as bytecode, from a code cache or node's snapshot.
-	void review(CodeUnit &function, ListingHistory &history) const override
+	void review(const Process &, CodeUnit &function, ListingHistory &history) const override
 	{
 		const V8Name name = *parse_v8_name(function.name);
 		if (name.is_script) {
