@@ -61,8 +61,10 @@ Range new_code(const SystemCall &call, bool with_data)
 // The side of a CommandHolder that runs in the tracer.
 class Holder {
 public:
-	Holder(const HolderSetup &setup, const std::atomic<bool> &code_awaited, TracerLoop &loop)
-		: setup_(setup), code_awaited_(code_awaited), loop_(loop)
+	Holder(const HolderSetup &setup, const std::atomic<bool> &code_awaited, TracerLoop &loop,
+	       const TracerSocket &stop_requests)
+		: setup_(setup), code_awaited_(code_awaited), loop_(loop),
+		  stop_requests_(stop_requests)
 	{
 	}
 
@@ -72,10 +74,12 @@ public:
 		const int code = seize() ? 0 : errno;
 		connected_ = loop_.socket().send(code) && !code;
 		while (connected_ && (held_.empty() || monotonic_ns() < deadline_)) {
-			const TracerLoop::Ready ready = loop_.wait();
+			const TracerLoop::Ready ready = loop_.wait({stop_requests_.fd()});
 			if (ready.message)
 				take_request();
-			if (ready.stops)
+			else if (ready.other)
+				take_stop_request();
+			if (ready.stops && stopper_.idle())
 				take_stops();
 		}
 	}
@@ -148,6 +152,29 @@ private:
 			process_with(request.tid).hooks.erase(request.key);
 		else if (held_.erase(request.tid))
 			resume(request.tid);
+	}
+
+	// While a process is stopped for the tool, all stops are left waiting.
+	void take_stop_request()
+	{
+		StopRequest request;
+		connected_ = stop_requests_.receive(request) > 0;
+		if (!connected_)
+			return;
+		postpone_deadline();
+		if (request.type == StopRequest::Type::Stop && !processes_.count(request.pid)) {
+			connected_ = stop_requests_.send(StopReply{ThreadStopper::NOT_TRACED});
+			return;
+		}
+		connected_ = stopper_.serve(request, stop_requests_);
+		if (request.type != StopRequest::Type::Resume)
+			return;
+		for (const pid_t tid : held_) {
+			if (const auto stop = Tracee(tid).current_stop();
+			    stop && stop->reason != TraceStop::Reason::Exit)
+				Tracee(tid).collect_stop();
+		}
+		loop_.leave_stops();
 	}
 
 	void resume(pid_t tid, int signal = 0)
@@ -277,8 +304,10 @@ private:
 			add_thread(tid, pid);
 			return resume(tid);
 		}
-		if (!setup_.inherit)
-			return Tracee(tid).detach();
+		if (!setup_.inherit) {
+			Tracee(tid).detach();
+			return;
+		}
 		add_thread(tid, tid);
 		processes_[tid].stops_at_calls = !setup_.execs_only;
 		HolderNotice notice{Type::Fork};
@@ -307,10 +336,12 @@ private:
 	HolderSetup setup_;
 	const std::atomic<bool> &code_awaited_;
 	TracerLoop &loop_;
+	const TracerSocket &stop_requests_;
 	bool connected_ = false;
 	std::map<pid_t, TracedProcess> processes_;
 	std::map<pid_t, TracedThread> threads_;
 	std::set<pid_t> held_;
+	ThreadStopper stopper_{&held_};
 	uint64_t deadline_ = 0;
 };
 
@@ -324,9 +355,15 @@ Result<std::unique_ptr<CommandHolder>> CommandHolder::start(const HolderSetup &s
 		return fail_errno("cannot trace it");
 	std::unique_ptr<CommandHolder> holder(
 		new CommandHolder(new (page) std::atomic<bool>(true)));
-	holder->tracer_ = NEE_TRY(TracerProcess::start("perf-nee-hold", [&](TracerLoop &loop) {
-		Holder(setup, *holder->code_awaited_, loop).run();
-	}));
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+		return fail_errno("cannot trace it");
+	holder->stopper_ = TracerSocket(Fd(ends[0]));
+	const TracerSocket theirs{Fd(ends[1])};
+	const auto hold = [&](TracerLoop &loop) {
+		Holder(setup, *holder->code_awaited_, loop, theirs).run();
+	};
+	holder->tracer_ = NEE_TRY(TracerProcess::start("perf-nee-hold", hold, theirs.fd()));
 	int code = ECHILD;
 	holder->tracer_->socket().receive(code);
 	errno = code;

@@ -14,7 +14,7 @@
 #include <string_view>
 
 #include "nee/base/range.hpp"
-#include "nee/target/tracer_process.hpp"
+#include "nee/target/tracer.hpp"
 
 namespace nee {
 
@@ -59,12 +59,12 @@ struct HolderSetup {
 	bool execs_only = false; // no thread stops at system calls
 };
 
-class CommandHolder {
+class CommandHolder final : public ThreadKeeper {
 public:
 	static Result<std::unique_ptr<CommandHolder>> start(const HolderSetup &setup);
-	CommandHolder(const CommandHolder &) = delete;
-	CommandHolder &operator=(const CommandHolder &) = delete;
-	~CommandHolder();
+	~CommandHolder() override;
+
+	const TracerSocket *tracer() const override { return &stopper_; }
 
 	// Readable when next() has something.
 	int fd() const { return tracer_->socket().fd(); }
@@ -87,6 +87,7 @@ private:
 
 	std::atomic<bool> *code_awaited_; // in a page that is shared with the tracer
 	std::unique_ptr<TracerProcess> tracer_;
+	TracerSocket stopper_; // to its ThreadStopper
 	std::set<pid_t> unheld_;
 	bool ended_ = false;
 };

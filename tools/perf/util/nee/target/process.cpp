@@ -54,6 +54,8 @@ Mapping parse_mapping(std::string_view line)
 	mapping.device = major << 32 | minor;
 	mapping.inode = parse_number(take_word(line)).value_or(0);
 	mapping.path = trim(line);
+	// The stubs of jump probes are no code of the process's own.
+	mapping.executable &= !starts_with(mapping.path, "/memfd:perf-nee:");
 	return mapping;
 }
 

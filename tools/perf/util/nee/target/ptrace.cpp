@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/target/ptrace.hpp"
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "nee/arch/x86_64/system_calls.hpp"
 
@@ -14,20 +16,14 @@ namespace {
 using Reason = TraceStop::Reason;
 
 constexpr int SYSTEM_CALL_STOP = SIGTRAP | 0x80;
-constexpr int RESTART_UNLESS_HANDLED = -514; // the kernel's ERESTARTNOHAND
+// Requests that are newer than some C libraries.
+constexpr long GET_RSEQ_CONFIGURATION = 0x420f, GET_SYSCALL_USER_DISPATCH_CONFIG = 0x4211;
 
-std::optional<TraceStop> examine(idtype_t which, pid_t tid, int flags)
+// `status` is the signal, below the event if there is one.
+TraceStop classify(pid_t tid, int status)
 {
-	siginfo_t change = {};
-	if (waitid(which, tid, &change, WEXITED | WSTOPPED | WNOWAIT | __WALL | flags) ||
-	    !change.si_pid)
-		return std::nullopt;
-	tid = change.si_pid;
-	if (change.si_code != CLD_TRAPPED && change.si_code != CLD_STOPPED)
-		return TraceStop{tid, Reason::Death};
-
-	const int signal = change.si_status & 0xff;
-	switch (change.si_status >> 8) {
+	const int signal = status & 0xff;
+	switch (status >> 8) {
 	case 0:
 		return signal == SYSTEM_CALL_STOP ? TraceStop{tid, Reason::SystemCall}
 						  : TraceStop{tid, Reason::Signal, signal};
@@ -40,6 +36,18 @@ std::optional<TraceStop> examine(idtype_t which, pid_t tid, int flags)
 	default:
 		return TraceStop{tid, Reason::Clone};
 	}
+}
+
+std::optional<TraceStop> examine(idtype_t which, pid_t tid, int flags)
+{
+	siginfo_t change = {};
+	if (waitid(which, tid, &change, WEXITED | WSTOPPED | WNOWAIT | __WALL | flags) ||
+	    !change.si_pid)
+		return std::nullopt;
+	tid = change.si_pid;
+	if (change.si_code != CLD_TRAPPED && change.si_code != CLD_STOPPED)
+		return TraceStop{tid, Reason::Death};
+	return classify(tid, change.si_status);
 }
 
 } // namespace
@@ -71,10 +79,27 @@ std::optional<TraceStop> Tracee::await_stop() const
 	return examine(P_PID, tid_, 0);
 }
 
+// At a stop of its own making, ptrace leaves the status in si_code.
+std::optional<TraceStop> Tracee::current_stop() const
+{
+	siginfo_t cause;
+	if (ptrace(PTRACE_GETSIGINFO, tid_, nullptr, &cause))
+		return std::nullopt;
+	const bool own = cause.si_code > SI_KERNEL && (cause.si_code & 0x7f) == cause.si_signo;
+	return classify(tid_, own ? cause.si_code : cause.si_signo);
+}
+
 void Tracee::collect_stop() const
 {
 	siginfo_t stop;
 	waitid(P_PID, tid_, &stop, WSTOPPED | WNOHANG | __WALL);
+}
+
+void Tracee::collect_if_dead() const
+{
+	if (const auto change = examine(P_PID, tid_, WNOHANG);
+	    change && change->reason == Reason::Death)
+		collect_death();
 }
 
 void Tracee::collect_death() const
@@ -87,6 +112,42 @@ user_regs_struct Tracee::registers() const
 	user_regs_struct registers = {};
 	ptrace(PTRACE_GETREGS, tid_, nullptr, &registers);
 	return registers;
+}
+
+bool Tracee::set_registers(const user_regs_struct &registers) const
+{
+	return !ptrace(PTRACE_SETREGS, tid_, nullptr, &registers);
+}
+
+uint64_t Tracee::blocked_signals() const
+{
+	uint64_t mask = 0;
+	ptrace(PTRACE_GETSIGMASK, tid_, sizeof(mask), &mask);
+	return mask;
+}
+
+void Tracee::block_signals(uint64_t mask) const
+{
+	ptrace(PTRACE_SETSIGMASK, tid_, sizeof(mask), &mask);
+}
+
+uint64_t Tracee::rseq_area() const
+{
+	uint64_t area = 0;
+	syscall(arch::SYS_PTRACE, GET_RSEQ_CONFIGURATION, tid_, sizeof(area), &area);
+	return area;
+}
+
+bool Tracee::dispatches_system_calls() const
+{
+	uint64_t config[4] = {}; // the mode comes first
+	syscall(arch::SYS_PTRACE, GET_SYSCALL_USER_DISPATCH_CONFIG, tid_, sizeof(config), config);
+	return config[0];
+}
+
+size_t Tracee::seccomp_filter(unsigned index, void *instructions) const
+{
+	return std::max(ptrace(PTRACE_SECCOMP_GET_FILTER, tid_, long(index), instructions), 0L);
 }
 
 pid_t Tracee::other_thread() const
@@ -102,8 +163,8 @@ void Tracee::restart_interrupted_call(user_regs_struct registers) const
 	// close() has released its descriptor even when it fails.
 	if (!call || call->result != -EINTR || call->name == arch::SystemCall::Name::Close)
 		return;
-	arch::set_system_call_result(registers, RESTART_UNLESS_HANDLED);
-	ptrace(PTRACE_SETREGS, tid_, nullptr, &registers);
+	arch::repeat_system_call(registers);
+	set_registers(registers);
 }
 
 void Tracee::resume(int signal) const
@@ -121,9 +182,9 @@ void Tracee::await_continue() const
 	ptrace(PTRACE_LISTEN, tid_, nullptr, nullptr);
 }
 
-void Tracee::detach(int signal) const
+bool Tracee::detach(int signal) const
 {
-	ptrace(PTRACE_DETACH, tid_, nullptr, long(signal));
+	return !ptrace(PTRACE_DETACH, tid_, nullptr, long(signal));
 }
 
 } // namespace nee

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The tool's only use of ptrace. Three tracers are built on it: the gate that holds new
- * threads while events are opened, the holder of a launched command, and the sampler of
- * enclaves.
+ * The tool's only use of ptrace. Four tracers are built on it: the gate that holds new
+ * threads while events are opened, the holder of a launched command, the stopper of a process
+ * that is to be patched, and the sampler of enclaves.
  *
  * A tracer may die at any instant, and the kernel then lets its threads go. So nothing here
  * uses PTRACE_ATTACH, whose SIGSTOP would be left behind, and a stop is examined without
@@ -11,6 +11,7 @@
 #ifndef PERF_NEE_TARGET_PTRACE_HPP
 #define PERF_NEE_TARGET_PTRACE_HPP
 
+#include <cstdint>
 #include <optional>
 #include <sys/types.h>
 #include <sys/user.h>
@@ -55,12 +56,26 @@ public:
 	bool seize(unsigned stops) const;
 	bool interrupt() const;
 
+	// Unset if a signal ends the wait.
 	std::optional<TraceStop> await_stop() const;
+	// Unset unless it is stopped for us, whether or not that has been collected.
+	std::optional<TraceStop> current_stop() const;
 	// Takes its stop out of next_trace_stop(), and leaves it stopped.
 	void collect_stop() const;
 	void collect_death() const;
+	void collect_if_dead() const;
 
 	user_regs_struct registers() const;
+	bool set_registers(const user_regs_struct &registers) const;
+	// A bit for each signal. In a call like ppoll, it is the mask that the call will restore.
+	uint64_t blocked_signals() const;
+	void block_signals(uint64_t mask) const;
+	// Its struct rseq, or zero.
+	uint64_t rseq_area() const;
+	// Whether it has asked for SIGSYS at its system calls, as Wine does.
+	bool dispatches_system_calls() const;
+	// Returns the number of instructions, at most 4096; zero if they cannot be read.
+	size_t seccomp_filter(unsigned index, void *instructions) const;
 	// At a Clone, the new thread. At an Exec, the id that this thread had before it.
 	pid_t other_thread() const;
 	// Some calls, such as epoll_wait, fail with EINTR at any stop. This has the kernel
@@ -71,7 +86,7 @@ public:
 	void resume_until_system_call(int signal = 0) const;
 	// At a JobControl stop: it stays stopped until it gets SIGCONT.
 	void await_continue() const;
-	void detach(int signal = 0) const;
+	bool detach(int signal = 0) const;
 
 private:
 	pid_t tid_;

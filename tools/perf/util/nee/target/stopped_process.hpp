@@ -19,8 +19,9 @@ struct MemoryRequest {
 	uint64_t size = 0;
 	uint64_t address = 0;	 // unless it is zero, exactly there; EEXIST if that is in use
 	bool executable = false; // and not writable; or else writable
-	// Null for private memory, which a forked child finds zeroed. Or else the memory is a
-	// shared memfd of this name, which `prepare` gets, empty and sealable, before it is mapped.
+	// Null for private memory, which a forked child finds zeroed unless it is executable. Or
+	// else the memory is a shared memfd of this name, which `prepare` gets, empty and sealable,
+	// before it is mapped.
 	const char *name = nullptr;
 	std::function<Status(const Fd &)> prepare = {};
 };
@@ -29,6 +30,7 @@ class StoppedProcess {
 public:
 	// Fails, saying why, if it has another tracer, or we lack the right. Signals that would
 	// stop the tool wait until the process has been let go, which the destructor does.
+	// `process` must outlive the result, and must not be stopped already.
 	static Result<std::unique_ptr<StoppedProcess>> stop(const Process &process);
 	virtual ~StoppedProcess() = default;
 

@@ -76,7 +76,7 @@ TracerLoop::Ready TracerLoop::wait(const std::vector<int> &others, unsigned time
 
 	signalfd_siginfo ignored;
 	return {waits[0].revents && read(stops_.get(), &ignored, sizeof(ignored)) > 0,
-		waits[1].revents != 0};
+		waits[1].revents != 0, !others.empty() && waits[2].revents};
 }
 
 void TracerLoop::leave_stops() const

@@ -49,6 +49,7 @@ public:
 	struct Ready {
 		bool stops;   // next_trace_stop() may have some
 		bool message; // or the tool has closed the socket
+		bool other;   // the first of those that wait() was given
 	};
 
 	TracerLoop(TracerSocket socket, Fd stops, timer_t watchdog)

@@ -5,9 +5,27 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <sys/user.h>
 
 namespace nee::arch {
+
+// perf builds with a short list of system calls that hides the C library's.
+enum SystemCallNumber : long {
+	SYS_CLOSE = 3,
+	SYS_MMAP = 9,
+	SYS_MUNMAP = 11,
+	SYS_RT_SIGPROCMASK = 14,
+	SYS_MADVISE = 28,
+	SYS_PTRACE = 101,
+	SYS_RESTART_SYSCALL = 219,
+	SYS_EPOLL_WAIT = 232,
+	SYS_EPOLL_PWAIT = 281,
+	SYS_KCMP = 312,
+	SYS_MEMFD_CREATE = 319
+};
+
+constexpr uint32_t AUDIT_ARCHITECTURE = 0xc000003e; // as seccomp sees it
 
 // The system call that a stopped thread is entering or leaving.
 struct SystemCall {
@@ -31,7 +49,29 @@ struct SystemCall {
 SystemCall::Name system_call_name(uint64_t number);
 // Unset if the thread entered the kernel in another way, such as an interrupt.
 std::optional<SystemCall> system_call_in(const user_regs_struct &registers);
-void set_system_call_result(user_regs_struct &registers, int64_t result);
+void set_arguments(user_regs_struct &registers, const std::array<uint64_t, 6> &arguments);
+uint64_t system_call_result(const user_regs_struct &registers);
+// Has the kernel make the interrupted call again, unless a signal's handler ends it.
+void repeat_system_call(user_regs_struct &registers);
+// Whether the interrupted call will go on as restart_syscall.
+bool needs_restart_call(const user_regs_struct &registers);
+// As the thread will have them in user mode, if no signal comes.
+user_regs_struct after_restart(user_regs_struct registers);
+// Of a thread that sleeps in a call which may yet be restarted; `number` is negative if in none.
+user_regs_struct registers_in_call(uint64_t number, const std::array<uint64_t, 6> &arguments,
+				   uint64_t ip, uint64_t sp);
+
+// Of epoll_wait or epoll_pwait; zero for any other call.
+int timeout_ms(const user_regs_struct &registers);
+void set_timeout_ms(user_regs_struct &registers, int timeout);
+// Whether this code after a system call is a C library's or Go's, which returns without using
+// the call's arguments again.
+bool ends_system_call_wrapper(std::string_view code);
+
+uint64_t instruction_pointer(const user_regs_struct &registers);
+void set_instruction_pointer(user_regs_struct &registers, uint64_t ip);
+uint64_t stack_pointer(const user_regs_struct &registers);
+uint64_t thread_pointer(const user_regs_struct &registers);
 
 // The breakpoint instruction, which is one byte long.
 constexpr char BREAKPOINT = '\xcc';
