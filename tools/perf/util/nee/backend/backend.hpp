@@ -50,6 +50,7 @@ struct SiteRequest {
 	Expression statements = {}; // the conditions of a hit and the values that it carries
 	std::shared_ptr<const WindowFinder> windows = nullptr; // null if no jump may be put here
 	CallEnd call = {};
+	bool may_move = false; // its runtime may move the code, so nothing may be written to it
 };
 
 // A user's BPF program that runs at each hit, and drops the hit by returning zero.
@@ -94,8 +95,9 @@ struct DirectHit {
 	pid_t tid;
 	int cpu;
 	uint64_t ip;
-	std::string_view raw; // a struct lwfp_hit
-	uint64_t cost_ns;     // what two such hits add to the time between them
+	std::string_view raw;	 // a struct lwfp_hit
+	uint64_t cost_ns;	 // what two such hits add to the time between them
+	bool after_loss = false; // its ring dropped hits just before it
 	// For Yield::Recording, as in a sample of perf's.
 	const uint64_t *registers = nullptr; // an arch::RegisterValues
 	std::string_view stack = {};
@@ -199,7 +201,8 @@ public:
 		// It takes any sound instruction, in any number. So its refusal is not taken
 		// to the next back end, and its use is not remarked on.
 		bool general = false;
-		bool fast = false; // a hit never enters the kernel, so its use is not remarked on
+		bool fast = false;   // a hit never enters the kernel, so its use is not remarked on
+		bool patches = true; // it writes to the target's code
 		bool runs_programs = false; // those of SetOptions
 		bool watches = false;	    // watch() works, and is cheap enough for a live server
 	};
@@ -218,6 +221,14 @@ public:
 			    const Process::MemoryReader &below)
 	{
 		return below(tid, address, buffer, size);
+	}
+	// Called at each scan, before the sets' remap().
+	virtual void scan(const Process &) {}
+	// A back end after this one is about to arm the address, with a breakpoint in the code if
+	// it `patches`. Fails if that would meet a patch of this back end's kind, anyone's.
+	virtual Status make_way(const Process &, uint64_t /* address */, bool /* patches */)
+	{
+		return {};
 	}
 	// The process has ended, or has become another program.
 	virtual void exit(pid_t) {}

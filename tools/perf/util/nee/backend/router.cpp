@@ -63,6 +63,20 @@ bool RoutedSet::is_managed_after(const Part &part, pid_t pid, uint64_t address) 
 	});
 }
 
+Status RoutedSet::check(const Part &part, const Process &process, const SiteRequest &site) const
+{
+	const bool patches = part.backend->traits().patches;
+	if (site.may_move && patches)
+		return fail("its runtime may move the code");
+	NEE_CHECK(part.backend->accepts(process, site.address));
+	for (const auto &earlier : router_.backends_) {
+		if (earlier.get() == part.backend)
+			break;
+		NEE_CHECK(earlier->make_way(process, site.address, patches));
+	}
+	return {};
+}
+
 // Leaves in `waiting` the indexes of the sites that are for the next back end.
 void RoutedSet::offer(Part &part, const Process &process, const std::vector<SiteRequest> &sites,
 		      std::vector<size_t> &waiting, std::vector<Status> &outcomes)
@@ -75,7 +89,7 @@ void RoutedSet::offer(Part &part, const Process &process, const std::vector<Site
 	for (const size_t index : std::exchange(waiting, {})) {
 		const uint64_t address = sites[index].address;
 		const bool managed = part.set->manages(pid, {address, address + 1});
-		const Status accepted = part.backend->accepts(process, address);
+		const Status accepted = check(part, process, sites[index]);
 		if (accepted && !is_managed_after(part, pid, address)) {
 			offered.push_back(index);
 			requests.push_back(sites[index]);
@@ -318,6 +332,8 @@ void Router::fork(pid_t parent, const Process &child)
 
 void Router::remap(const Process &process, const Range &held)
 {
+	for (const auto &backend : backends_)
+		backend->scan(process);
 	for_each_set([&](SiteSet &set) { set.remap(process, held); });
 }
 

@@ -63,6 +63,7 @@ private:
 
 	explicit RoutedSet(Router &router) : router_(router) {}
 	bool is_managed_after(const Part &part, pid_t pid, uint64_t address) const;
+	Status check(const Part &part, const Process &process, const SiteRequest &site) const;
 	void offer(Part &part, const Process &process, const std::vector<SiteRequest> &sites,
 		   std::vector<size_t> &waiting, std::vector<Status> &outcomes);
 

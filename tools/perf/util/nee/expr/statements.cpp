@@ -6,13 +6,6 @@
 namespace nee {
 namespace {
 
-int operands_of(uint32_t op)
-{
-	if (op <= LWFP_OP_REG || op == LWFP_OP_VECTOR || op == LWFP_OP_SEGMENT)
-		return 0;
-	return (op >= LWFP_OP_ADD && op <= LWFP_OP_SGE) || op == LWFP_OP_EMIT_BYTES ? 2 : 1;
-}
-
 size_t count_of(const Expression &statements, lwfp_op first, lwfp_op last)
 {
 	return std::count_if(

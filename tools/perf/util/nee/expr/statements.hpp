@@ -19,6 +19,18 @@ constexpr bool ends_statement(const lwfp_filter_insn &insn)
 	return insn.op >= LWFP_OP_REQUIRE && insn.op <= LWFP_OP_EMIT_BYTES;
 }
 
+// How many values the operation pops.
+constexpr int operands_of(uint32_t op)
+{
+	if (op <= LWFP_OP_REG || op == LWFP_OP_VECTOR || op == LWFP_OP_SEGMENT)
+		return 0;
+	return (op >= LWFP_OP_ADD && op <= LWFP_OP_SGE) || op == LWFP_OP_EMIT_BYTES ? 2 : 1;
+}
+
+// In the reserved field of a load that cannot fault. A jump probe makes such a load directly,
+// and any other by a system call.
+constexpr uint32_t ALWAYS_READABLE = 1;
+
 // The code that leaves the 64 bits at `offset` from `address`.
 Expression load_word(Expression address, uint64_t offset);
 

@@ -3,6 +3,8 @@
 
 #include <asm/perf_regs.h>
 
+#include "nee/expr/statements.hpp"
+
 namespace nee {
 namespace {
 
@@ -47,7 +49,7 @@ void push_target(Expression &code, const Place &target)
 // Compares the word at the address on the stack with `target`, wherever the code is loaded.
 void compare_pointer(Expression &code, lwfp_op comparison, uint64_t site, uint64_t target)
 {
-	push(code, LWFP_OP_LOAD, sizeof(uint64_t));
+	code.push_back({LWFP_OP_LOAD, ALWAYS_READABLE, sizeof(uint64_t)});
 	push(code, LWFP_OP_REG, PERF_REG_X86_IP);
 	push(code, LWFP_OP_SUB);
 	apply(code, comparison, target - site);
@@ -118,7 +120,7 @@ Expression position_in_goroutine()
 	push(code, LWFP_OP_ADD);
 	push(code, LWFP_OP_REG, GOROUTINE);
 	apply(code, LWFP_OP_ADD, STACK_TOP_OFFSET);
-	push(code, LWFP_OP_LOAD, sizeof(uint64_t));
+	code.push_back({LWFP_OP_LOAD, ALWAYS_READABLE, sizeof(uint64_t)});
 	push(code, LWFP_OP_SUB);
 	return code;
 }

@@ -238,7 +238,12 @@ private:
 
 class BreakpointBackend final : public Backend {
 public:
-	Traits traits() const override { return {"debug register"}; }
+	Traits traits() const override
+	{
+		Traits traits{"debug register"};
+		traits.patches = false;
+		return traits;
+	}
 
 	Status accepts(const Process &process, uint64_t address) const override
 	{

@@ -213,8 +213,11 @@ Status LwfpSet::change(unsigned long command, pid_t tid, std::vector<lwfp_site> 
 int LwfpSet::send_statements(unsigned long command, const Expression &statements)
 {
 	auto request = sized_request<lwfp_filter>();
-	request.nr = statements.size();
-	request.insns = reinterpret_cast<uintptr_t>(statements.data());
+	Expression plain = statements;
+	for (lwfp_filter_insn &insn : plain)
+		insn.reserved = 0;
+	request.nr = plain.size();
+	request.insns = reinterpret_cast<uintptr_t>(plain.data());
 	return ioctl(fd(), command, &request);
 }
 
