@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The memory that the stubs of jump probes work on, as offsets in bytes. The routines in
+ * stub_routines.S write it, and the tool reads it.
+ *
+ * Whatever threads update at the same time has a copy for each CPU, called a shard. Threads can
+ * still meet in one, so every update is atomic.
+ */
+#ifndef PERF_NEE_ARCH_X86_64_STUB_LAYOUT_H
+#define PERF_NEE_ARCH_X86_64_STUB_LAYOUT_H
+
+/* The constants that start the routines. The target cannot write them. */
+#define STUB_SHARD_MASK		0
+#define STUB_TID_OFFSET		4	/* of the id in a thread's control block, or zero */
+
+/* Shared bytes, which are set once the process has given something up. */
+#define STUB_NO_SYSTEM_CALLS	64
+#define STUB_NO_CLOCK		65
+
+/* Private memory, which a forked child finds zeroed. */
+#define SCRATCH_PID		0
+#define SCRATCH_SLOTS		4096
+
+/* A slot holds a call in progress or a mark. Its key is zero while it is free. */
+#define SLOT_KEY		0
+#define SLOT_TIME		8
+#define SLOT_TIMER		16
+#define SLOT_FLAGS		24
+#define SLOT_SHIFT		5
+#define SLOT_INDEX_BITS		20
+#define SCRATCH_BYTES		(SCRATCH_SLOTS + (1 << (SLOT_INDEX_BITS + SLOT_SHIFT)))
+
+#define CALL_CHOSEN		1	/* it passed the filter */
+#define CALL_LOOPING		2	/* it has jumped to an entry, so that hit is no new call */
+#define CALL_TAIL		4
+#define CALL_BELOW		8	/* the entry's key may be less than the exit's */
+#define CALL_ABOVE		16
+#define CALL_SEARCH_WORDS	512	/* by so many stack words at most */
+
+/* One shard of a function's timer. Times are in ticks of the time-stamp counter. */
+#define TIMER_ENTERED		0
+#define TIMER_SUM		8
+#define TIMER_MOST		16	/* the longest call, plus one */
+#define TIMER_LEAST		24	/* the complement of the shortest */
+#define TIMER_TAIL_CALLS	32
+#define TIMER_ABANDONED		40
+#define TIMER_UNMATCHED		48
+#define TIMER_NO_SLOT		56
+#define TIMER_SHIFT		7	/* neighbouring cache lines are fetched in pairs */
+
+/* Its histogram, as in base/histogram.hpp. Longer calls go in the last bucket. */
+#define BUCKET_BITS		5
+#define BUCKET_COUNT		1536
+#define BUCKET_BYTES		(BUCKET_COUNT * 8)
+
+/* One shard of a ring of hits. Positions count cells, and never wrap. */
+#define RING_HEAD		0
+#define RING_LOST		8
+#define RING_TAIL		128
+#define RING_CELLS		256
+#define CELL_SHIFT		6
+
+/* A hit takes whole cells. One that starts near the end of the ring runs on past it. */
+#define HIT_TAG			0	/* its position plus one; the complement until it is whole */
+#define HIT_TIME		8
+#define HIT_PID			16
+#define HIT_TID			20
+#define HIT_CPU			24
+#define HIT_SITE		28
+#define HIT_FAULTS		32
+#define HIT_VALUES		40
+
+#endif

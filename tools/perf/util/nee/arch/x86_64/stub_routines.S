@@ -1,0 +1,382 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * What the stubs of jump probes have in common. This is data to the tool, which copies it to
+ * the start of each region of stubs in the target.
+ *
+ * A routine may change %rax, %rcx, %rdx, %rsi, %rdi and the flags, and nothing else. It never
+ * waits, and takes no address from memory that is shared with another process.
+ */
+#include <asm/unistd.h>
+
+#include "stub_layout.h"
+
+#define ROUTINE(name) .globl nee_stub_##name; .balign 16; nee_stub_##name: .L##name
+
+	.section .rodata
+	.balign 64
+ROUTINE(start):
+	.fill 16, 1, 0
+
+/*
+ * The ids of the calling thread. They come from memory once the C library's idea of the thread
+ * has been seen to agree with the kernel's, which in a child of vfork it does not.
+ *
+ * In: %rdi scratch, %rsi shared bytes. Out: %eax the process and %edx the thread, or zero.
+ */
+ROUTINE(identify):
+	mov	SCRATCH_PID(%rdi), %eax
+	mov	.Lstart + STUB_TID_OFFSET(%rip), %edx
+	test	%edx, %edx
+	jz	2f
+	/* A thread may have no control block, or a shorter one that another library made. */
+	rdfsbase %rcx
+	jrcxz	1f
+	and	$4095, %ecx
+	add	%edx, %ecx
+	cmp	$4092, %ecx
+	ja	1f
+	mov	%fs:(%rdx), %edx
+	test	%edx, %edx
+	jz	2f
+	test	%eax, %eax
+	jz	2f
+	ret
+1:	xor	%edx, %edx
+2:	cmpb	$0, STUB_NO_SYSTEM_CALLS(%rsi)
+	jne	5f
+	push	%r11
+	mov	%eax, %esi
+	mov	$__NR_gettid, %eax
+	syscall
+	xchg	%eax, %esi
+	test	%eax, %eax
+	jnz	4f
+	mov	$__NR_getpid, %eax
+	syscall
+	test	%edx, %edx
+	jz	3f
+	cmp	%edx, %esi
+	jne	4f
+3:	mov	%eax, SCRATCH_PID(%rdi)
+4:	mov	%esi, %edx
+	pop	%r11
+5:	ret
+
+/*
+ * Copies memory that may not be there. Only the kernel can do that without a fault.
+ *
+ * In: %rdi scratch, %rsi shared bytes, %rax from, %rcx to, %rdx length. Out: %rax bytes copied.
+ */
+ROUTINE(copy):
+	push	%r8
+	push	%r9
+	push	%r10
+	push	%r11
+	push	%rdx
+	push	%rax
+	push	%rdx
+	push	%rcx
+	cmpb	$0, STUB_NO_SYSTEM_CALLS(%rsi)
+	jne	1f
+	call	.Lidentify
+	mov	%edx, %edi
+	mov	%rsp, %rsi
+	mov	$1, %edx
+	lea	16(%rsp), %r10
+	mov	$1, %r8d
+	xor	%r9d, %r9d
+	mov	$__NR_process_vm_readv, %eax
+	syscall
+	test	%rax, %rax
+	jns	2f
+1:	xor	%eax, %eax
+2:	add	$32, %rsp
+	pop	%r11
+	pop	%r10
+	pop	%r9
+	pop	%r8
+	ret
+
+/*
+ * In: %rdi scratch, %rsi shared bytes, %rax an address, %edx a size of at most 8.
+ * Out: the carry flag if it cannot be read; or else the value in the low bytes of %rax.
+ */
+ROUTINE(load):
+	/* The page that holds the top of the stack is certainly there. */
+	mov	%rax, %rcx
+	xor	%rsp, %rcx
+	shr	$12, %rcx
+	jnz	1f
+	mov	%eax, %ecx
+	and	$4095, %ecx
+	cmp	$4088, %ecx
+	ja	1f
+	mov	(%rax), %rax
+	clc
+	ret
+1:	push	%rdx
+	push	$0
+	mov	%rsp, %rcx
+	call	.Lcopy
+	cmp	8(%rsp), %rax
+	pop	%rax
+	pop	%rdx
+	ret
+
+/*
+ * Reserves cells in a ring and fills in who and when. The caller adds the rest, and then
+ * complements the tag.
+ *
+ * In: %rdi scratch, %rsi shared bytes, %r8 the shard, %ecx the cells wanted, %edx the cells
+ * in the ring. Out: %r8 the hit, or the carry flag if there is no room.
+ */
+ROUTINE(begin_hit):
+	push	%rsi
+	mov	RING_HEAD(%r8), %rax
+1:	lea	(%rax,%rcx), %rsi
+	sub	RING_TAIL(%r8), %rsi
+	cmp	%rdx, %rsi
+	jg	2f
+	lea	(%rax,%rcx), %rsi
+	lock cmpxchg %rsi, RING_HEAD(%r8)
+	jne	1b
+	dec	%edx
+	and	%eax, %edx
+	shl	$CELL_SHIFT, %rdx
+	lea	RING_CELLS(%r8,%rdx), %r8
+	inc	%rax
+	not	%rax
+	mov	%rax, HIT_TAG(%r8)
+	pop	%rsi
+	call	.Lidentify
+	mov	%eax, HIT_PID(%r8)
+	mov	%edx, HIT_TID(%r8)
+	movl	$0, HIT_FAULTS(%r8)
+	clc
+	ret
+2:	lock incq RING_LOST(%r8)
+	pop	%rsi
+	stc
+	ret
+
+/*
+ * A key has four places in the table. Each megabyte of stack maps to four runs of slots, so a
+ * thread touches few pages, and shares no cache line with another.
+ *
+ * In: %rdi scratch, %rsi the key. Out: %rax its slot and %rdx the first free one, each or zero;
+ * the zero flag if it was found.
+ */
+.Lfind:
+	push	%r8
+	movabs	$0x9e3779b97f4a7c15, %rax
+	mov	%rsi, %r8
+	shr	$20, %r8
+	imul	%rax, %r8
+	xor	%edx, %edx
+	.rept 4
+	rol	$SLOT_INDEX_BITS, %r8
+	mov	%rsi, %rax
+	shr	$4, %rax
+	add	%r8d, %eax
+	and	$(1 << SLOT_INDEX_BITS) - 1, %eax
+	shl	$SLOT_SHIFT, %eax
+	lea	SCRATCH_SLOTS(%rdi,%rax), %rax
+	mov	SLOT_KEY(%rax), %rcx
+	cmp	%rcx, %rsi
+	je	1f
+	or	%rdx, %rcx
+	cmovz	%rax, %rdx
+	.endr
+	xor	%eax, %eax
+	test	%rsp, %rsp
+1:	pop	%r8
+	ret
+
+/* After .Lfind has failed. Out: %rax the key's new slot, or the carry flag if there is none. */
+1:	call	.Lfind
+.Lclaim:
+	test	%rdx, %rdx
+	stc
+	jz	2f
+	xor	%eax, %eax
+	lock cmpxchg %rsi, SLOT_KEY(%rdx)
+	jne	1b
+	mov	%rdx, %rax
+2:	ret
+
+/* In: %rdi scratch, %rsi the key. Out: the carry flag if there is no room. */
+ROUTINE(mark):
+	call	.Lfind
+	jne	.Lclaim
+	ret
+
+/* In: %rdi scratch, %rsi the key. Out: %rax whether it was marked. */
+ROUTINE(unmark):
+	call	.Lfind
+	jne	1f
+	movq	$0, SLOT_KEY(%rax)
+	mov	$1, %eax
+1:	ret
+
+/* In: %rdi scratch, %rsi the call's key, %r8 the timer, %ecx the CPU, %edx CALL_CHOSEN or 0. */
+ROUTINE(enter):
+	push	%r9
+	push	%rdx
+	and	.Lstart + STUB_SHARD_MASK(%rip), %ecx
+	shl	$TIMER_SHIFT, %ecx
+	mov	%ecx, %r9d
+	call	.Lfind
+	je	3f
+	call	.Lclaim
+	jc	5f
+1:	mov	%rax, %rsi
+	pop	%rdx
+	mov	%r8, SLOT_TIMER(%rsi)
+	mov	%edx, SLOT_FLAGS(%rsi)
+	test	%edx, %edx
+	jz	2f
+	lock incq TIMER_ENTERED(%r8,%r9)
+	rdtsc
+	mov	%eax, SLOT_TIME(%rsi)
+	mov	%edx, SLOT_TIME + 4(%rsi)
+2:	pop	%r9
+	ret
+
+	/* An earlier call had this place on the stack. */
+3:	mov	SLOT_TIMER(%rax), %rcx
+	testb	$CALL_LOOPING, SLOT_FLAGS(%rax)
+	jnz	4f
+	testb	$CALL_CHOSEN, SLOT_FLAGS(%rax)
+	jz	1b
+	lock incq TIMER_ABANDONED(%rcx,%r9)
+	jmp	1b
+
+	/* It goes on, perhaps in another function's code. */
+4:	mov	%r8, SLOT_TIMER(%rax)
+	andl	$CALL_CHOSEN, SLOT_FLAGS(%rax)
+	jz	6f
+	lock decq TIMER_ENTERED(%rcx,%r9)
+	lock incq TIMER_ENTERED(%r8,%r9)
+	jmp	6f
+
+5:	lock incq TIMER_NO_SLOT(%r8,%r9)
+6:	pop	%rdx
+	pop	%r9
+	ret
+
+/*
+ * In: %rdi scratch, %rsi an exit's key, %r8 the timer, %r9d flags.
+ * Out: the zero flag, and %rax the slot, if that function has a call open there.
+ */
+.Lfind_call:
+	push	%rsi
+	push	$CALL_SEARCH_WORDS
+1:	call	.Lfind
+	jne	2f
+	cmp	%r8, SLOT_TIMER(%rax)
+	je	4f
+2:	test	$CALL_BELOW | CALL_ABOVE, %r9b
+	jz	3f
+	add	$8, %rsi
+	lea	-16(%rsi), %rax
+	test	$CALL_BELOW, %r9b
+	cmovnz	%rax, %rsi
+	decl	(%rsp)
+	jnz	1b
+3:	test	%rsp, %rsp
+4:	pop	%rsi
+	pop	%rsi
+	ret
+
+/*
+ * A jump to an entry. The rest of a call whose start was not seen must not pass for a whole one.
+ *
+ * In: %rdi scratch, %rsi the key, %r8 the timer, %edx flags.
+ */
+ROUTINE(loop):
+	push	%r9
+	mov	%edx, %r9d
+	call	.Lfind_call
+	je	1f
+	lock incq TIMER_UNMATCHED(%r8)
+	xor	%ecx, %ecx
+	xor	%edx, %edx
+	push	%rsi
+	call	.Lenter
+	pop	%rsi
+	call	.Lfind
+	jne	2f
+1:	orb	$CALL_LOOPING, SLOT_FLAGS(%rax)
+2:	pop	%r9
+	ret
+
+/* Raises the word at \place to \value. */
+.macro	raise value, place
+	mov	\place, %rax
+8:	cmp	\value, %rax
+	jae	9f
+	lock cmpxchg \value, \place
+	jne	8b
+9:
+.endm
+
+/* In: %rdi scratch, %rsi the key, %r8 the timer, %rax its buckets, %edx flags. */
+ROUTINE(leave):
+	push	%r9
+	push	%r10
+	push	%r11
+	push	%rax
+	mov	%edx, %r9d
+	/* Unlike rdtsc, this waits until the function's own instructions have run. */
+	rdtscp
+	shl	$32, %rdx
+	lea	(%rax,%rdx), %r10
+	and	.Lstart + STUB_SHARD_MASK(%rip), %ecx
+	mov	%ecx, %r11d
+	call	.Lfind_call
+	pop	%rdi
+	jne	3f
+	sub	SLOT_TIME(%rax), %r10
+	mov	$0, %edx
+	cmovb	%rdx, %r10
+	testb	$CALL_CHOSEN, SLOT_FLAGS(%rax)
+	mov	%rdx, SLOT_KEY(%rax)
+	jz	2f
+
+	imul	$BUCKET_BYTES, %r11d, %eax
+	add	%rax, %rdi
+	mov	%r10, %rax
+	or	$1 << BUCKET_BITS, %rax
+	bsr	%rax, %rcx
+	sub	$BUCKET_BITS, %ecx
+	mov	%r10, %rax
+	shr	%cl, %rax
+	shl	$BUCKET_BITS, %ecx
+	add	%ecx, %eax
+	mov	$BUCKET_COUNT - 1, %ecx
+	cmp	%ecx, %eax
+	cmova	%ecx, %eax
+	lock incq (%rdi,%rax,8)
+
+	/* The bounds come last, since the tool reads only the buckets between them. */
+	shl	$TIMER_SHIFT, %r11d
+	add	%r8, %r11
+	lock add %r10, TIMER_SUM(%r11)
+	test	$CALL_TAIL, %r9b
+	jz	1f
+	lock incq TIMER_TAIL_CALLS(%r11)
+1:	lea	1(%r10), %rdx
+	not	%r10
+	raise	%r10, TIMER_LEAST(%r11)
+	raise	%rdx, TIMER_MOST(%r11)
+2:	pop	%r11
+	pop	%r10
+	pop	%r9
+	ret
+3:	shl	$TIMER_SHIFT, %r11d
+	lock incq TIMER_UNMATCHED(%r8,%r11)
+	jmp	2b
+
+ROUTINE(end):
+
+	.section .note.GNU-stack, "", @progbits
