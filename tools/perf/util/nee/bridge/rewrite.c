@@ -36,7 +36,6 @@
 
 #define STACK_DUMP	(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 #define MAX_RECORD	UINT16_MAX
-#define MAX_REGISTERS	64
 #define BUFFER_BYTES	(1 << 20)
 
 struct nee_rewrite {
@@ -282,7 +281,7 @@ static bool unpack_registers(struct regs_dump *dump, uint64_t *regs)
 {
 	if (!dump || !dump->regs || dump->abi != PERF_SAMPLE_REGS_ABI_64)
 		return false;
-	memset(regs, 0, MAX_REGISTERS * sizeof(*regs));
+	memset(regs, 0, NEE_MAX_REGISTERS * sizeof(*regs));
 	for (u64 mask = dump->mask, next = 0; mask; mask &= mask - 1)
 		regs[__ffs(mask)] = dump->regs[next++];
 	return true;
@@ -295,6 +294,30 @@ static bool chain_is_full(const struct evsel *evsel, const struct ip_callchain *
 	for (u64 i = 0; chain && i < chain->nr; i++)
 		frames += chain->ips[i] < PERF_CONTEXT_MAX;
 	return frames >= (u64)(evsel->core.attr.sample_max_stack ?: sysctl_perf_event_max_stack);
+}
+
+struct nee_sample nee_describe_sample(const struct perf_sample *sample, const struct evsel *evsel,
+				      uint64_t *regs)
+{
+	return (struct nee_sample){
+		.event = evsel->core.idx,
+		.pid = sample->pid,
+		.tid = sample->tid,
+		.time = sample->time,
+		.in_user_mode = sample->cpumode == PERF_RECORD_MISC_USER,
+		.measures_time = evsel__is_clock(evsel) ||
+				 evsel__match(evsel, HARDWARE, HW_CPU_CYCLES),
+		.user_regs = unpack_registers(sample->user_regs, regs) ? regs : NULL,
+		.stack = sample->user_stack.data,
+		.stack_size = sample->user_stack.size,
+		.needs_unwinding = evsel->core.attr.sample_stack_user > NEE_STACK_TOP_BYTES,
+		.chain_is_full = chain_is_full(evsel, sample->callchain),
+		.ip = sample->ip,
+		.chain = sample->callchain ? sample->callchain->ips : NULL,
+		.chain_size = sample->callchain ? sample->callchain->nr : 0,
+		.raw = sample->raw_data,
+		.raw_size = sample->raw_size,
+	};
 }
 
 static int put_sample(struct nee_rewrite *rewrite, const union perf_event *event,
@@ -327,29 +350,11 @@ static int copy_sample(const struct perf_tool *tool, union perf_event *event,
 {
 	struct nee_rewrite *rewrite = rewrite_of(tool);
 	struct evlist *evlist = rewrite->session->evlist;
-	uint64_t regs[MAX_REGISTERS];
-	struct nee_sample edited = {
-		.event = evsel->core.idx,
-		.pid = sample->pid,
-		.tid = sample->tid,
-		.time = sample->time,
-		.in_user_mode = sample->cpumode == PERF_RECORD_MISC_USER,
-		.measures_time = evsel__is_clock(evsel) ||
-				 evsel__match(evsel, HARDWARE, HW_CPU_CYCLES),
-		.user_regs = unpack_registers(sample->user_regs, regs) ? regs : NULL,
-		.stack = sample->user_stack.data,
-		.stack_size = sample->user_stack.size,
-		.needs_unwinding = evsel->core.attr.sample_stack_user > NEE_STACK_TOP_BYTES,
-		.chain_is_full = chain_is_full(evsel, sample->callchain),
-		.progress = (double)rewrite->sample_bytes / rewrite->session->header.data_size,
-		.ip = sample->ip,
-		.chain = sample->callchain ? sample->callchain->ips : NULL,
-		.chain_size = sample->callchain ? sample->callchain->nr : 0,
-		.raw = sample->raw_data,
-		.raw_size = sample->raw_size,
-	};
+	uint64_t regs[NEE_MAX_REGISTERS];
+	struct nee_sample edited = nee_describe_sample(sample, evsel, regs);
 	int err;
 
+	edited.progress = (double)rewrite->sample_bytes / rewrite->session->header.data_size;
 	rewrite->sample_bytes += event->header.size;
 	if (evsel == rewrite->states.evsel)
 		return 0;

@@ -17,8 +17,11 @@ extern "C" {
 #define NEE_BUILD_ID_BYTES 20
 /* The dump for -g. It reaches the return address from a prologue or a frameless leaf. */
 #define NEE_STACK_TOP_BYTES 128
+#define NEE_MAX_REGISTERS 64
 
+struct evsel;
 struct nee_rewrite;
+struct perf_sample;
 
 struct nee_mapping {
 	uint32_t pid;
@@ -70,6 +73,10 @@ struct nee_sample {
 	const char *raw;
 	size_t raw_size;
 };
+
+/* All but its progress. `regs` is room for NEE_MAX_REGISTERS. */
+struct nee_sample nee_describe_sample(const struct perf_sample *sample, const struct evsel *evsel,
+				      uint64_t *regs);
 
 /* A BPF function, trampoline or dispatcher. */
 struct nee_bpf_symbol {

@@ -166,9 +166,9 @@ Result<FinishedRecording> finish(const RecordOptions &options, const Outcome &ou
 		Progress progress("perf nee record: finishing the file");
 
 		return finish_recording({raw.path(), output.path(), destination + ".code",
-					 outcome.sampled.probes, outcome.sampled.started,
-					 !options.no_cache, outcome.sampled.enclave_states,
-					 stops ? stops->fd() : -1,
+					 outcome.sampled.probes, outcome.sampled.readers,
+					 outcome.sampled.started, !options.no_cache,
+					 outcome.sampled.enclave_states, stops ? stops->fd() : -1,
 					 enclave_stack_bytes(options.sampling.call_graph)},
 					outcome.log, progress);
 	};
@@ -246,6 +246,8 @@ Result<int> cmd_record(int argc, const char **argv)
 		NEE_TRY(BpfRecording::prepare(options.bpf_programs, options.run, options.sampling));
 	auto session = NEE_TRY(Session::open(options.run.target, options.run.events, true));
 
+	options.sampling.call_graph =
+		call_graph_for(options.sampling.call_graph, options.run.target, session->log());
 	// Until here Ctrl-C ends the tool at once, so there must be no file to remove.
 	outlast_signals();
 	auto [output, raw, graph] = NEE_TRY(create_files(options));

@@ -67,6 +67,13 @@ struct GrowingFile {
 		add(DEBUG_LINK_SECTION, SHT_PROGBITS, name);
 	}
 
+	void add_lines(const LineSections &dwarf)
+	{
+		add(".debug_abbrev", SHT_PROGBITS, dwarf.abbreviations);
+		add(".debug_info", SHT_PROGBITS, dwarf.units);
+		add(".debug_line", SHT_PROGBITS, dwarf.lines);
+	}
+
 	// Leaves out those that lie in no section of code.
 	void add_symbols(const std::vector<NamedCode> &symbols)
 	{
@@ -118,7 +125,8 @@ struct GrowingFile {
 
 } // namespace
 
-std::string make_symbol_file(const std::vector<NamedCode> &symbols, std::string_view build_id)
+std::string make_symbol_file(const std::vector<NamedCode> &symbols, std::string_view build_id,
+			     const std::vector<SourceLine> &lines)
 {
 	uint64_t code_size = 0;
 
@@ -146,6 +154,8 @@ std::string make_symbol_file(const std::vector<NamedCode> &symbols, std::string_
 	text.sh_offset = 0;
 	text.sh_size = code_size;
 	file.add_symbols(symbols);
+	if (!lines.empty())
+		file.add_lines(write_line_table(lines, code_size));
 	file.add_build_id(build_id);
 	return file.finish(header);
 }

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "nee/image/dwarf/line_writer.hpp"
 #include "nee/image/elf.hpp"
 
 namespace nee {
@@ -17,7 +18,8 @@ struct NamedCode {
 };
 
 // An ELF file that has symbols and no code. Addresses equal file offsets.
-std::string make_symbol_file(const std::vector<NamedCode> &symbols, std::string_view build_id);
+std::string make_symbol_file(const std::vector<NamedCode> &symbols, std::string_view build_id,
+			     const std::vector<SourceLine> &lines = {});
 
 // What to give a copy of an ELF file in place of what it has. An empty member changes nothing.
 struct ElfEdits {

@@ -105,6 +105,11 @@ public:
 		for (SitePlan &site : plan.sites) {
 			if (with_operands && elf)
 				site.operands = operands_at(site, unit, match.symbol);
+			else if (with_operands && site.role.entry)
+				site.operands =
+					runtime_of(unit).parameters(code, unit, site.address);
+			else if (with_operands && site.role.exit && !site.role.tail_call)
+				site.operands = runtime_of(unit).result(code, unit, site.address);
 		}
 		return plan;
 	}

@@ -122,6 +122,12 @@ public:
 					unit = other.get();
 			});
 		const ElfImage *elf = unit ? unit->source->elf.get() : nullptr;
+		if (unit && !elf && !operands()->empty()) {
+			if (position > operands()->size())
+				return fail("%s has no such argument",
+					    printable(unit->name).c_str());
+			return (*operands())[position - 1];
+		}
 		if (unit && !elf && !runtime_of(*unit).follows_c_abi())
 			return fail(
 				"$argN is not known in %s, whose runtime has its own calling convention; name a register, such as %%ax",

@@ -100,9 +100,20 @@ uint64_t digest_of(const std::vector<NamedCode> &symbols)
 
 CodeStore::CodeStore(const std::string &folder) : folder_(absolute(folder))
 {
+	function_file_ = reserve("jit");
+}
+
+StoredFile CodeStore::reserve(std::string_view name) const
+{
 	std::random_device device;
 
-	function_file_ = place_for(std::uniform_int_distribution<uint64_t>()(device), "jit");
+	return place_for(std::uniform_int_distribution<uint64_t>()(device), name);
+}
+
+void CodeStore::fill(const StoredFile &reserved, std::string_view bytes)
+{
+	if (const Status stored = store(reserved.path, bytes); !stored)
+		warnings_.push_back(stored.error().message + "; generated code will have no names");
 }
 
 StoredFile CodeStore::place_for(uint64_t digest, std::string_view name) const
@@ -199,13 +210,8 @@ const StoredFile &CodeStore::truncation_file()
 
 std::vector<std::string> CodeStore::finish()
 {
-	if (functions_.empty())
-		return warnings_;
-	Status stored =
-		store(function_file_.path, make_symbol_file(functions_, function_file_.build_id));
-
-	if (!stored)
-		warnings_.push_back(stored.error().message + "; generated code will have no names");
+	if (!functions_.empty())
+		fill(function_file_, make_symbol_file(functions_, function_file_.build_id));
 	return warnings_;
 }
 

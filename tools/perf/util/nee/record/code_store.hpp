@@ -34,6 +34,9 @@ public:
 	const StoredFile &function_file() const { return function_file_; }
 	// A file whose one symbol, at MARKER_OFFSET, is "[truncated]".
 	const StoredFile &truncation_file();
+	// A new file, whose contents are known only after the samples that refer to it.
+	StoredFile reserve(std::string_view name) const;
+	void fill(const StoredFile &reserved, std::string_view bytes);
 	// Writes function_file(). Returns what could not be stored, and why.
 	std::vector<std::string> finish();
 

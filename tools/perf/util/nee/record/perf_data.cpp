@@ -19,17 +19,20 @@ namespace {
 class SampleEditor {
 public:
 	SampleEditor(const CodeLog &log, nee_rewrite *rewrite, CodeStore &store,
-		     RecordedFiles &files, uint64_t enclave_stack_bytes, Progress &progress)
+		     RecordedFiles &files, const FinishOptions &options, Progress &progress)
 		: code_(log, rewrite, store, files),
 		  bpf_code_([rewrite](const nee_bpf_symbol &symbol) {
 			  nee_rewrite_add_bpf_symbol(rewrite, &symbol);
 		  }),
-		  stacks_(code_, enclave_stack_bytes), progress_(progress)
+		  shown_(store),
+		  stacks_(code_, options.readers, shown_, options.enclave_stack_bytes),
+		  progress_(progress)
 	{
 	}
 
 	static SampleEditor &of(void *context) { return *static_cast<SampleEditor *>(context); }
 	RecordedCode &code() { return code_; }
+	ShownFrames &shown() { return shown_; }
 	StackBuilder &stacks() { return stacks_; }
 	BpfCode &bpf_code() { return bpf_code_; }
 	BpfProfile &bpf_profile() { return bpf_profile_; }
@@ -52,14 +55,14 @@ public:
 		code_.advance_to(sample.time);
 		if (sample.in_user_mode && !inside.empty())
 			sample.ip = inside.front().frame.address();
+		if (sample.chain) {
+			chain_.assign(sample.chain, sample.chain + sample.chain_size);
+			stacks_.build(sample, inside, chain_);
+			sample.chain = chain_.data();
+			sample.chain_size = chain_.size();
+		}
 		if (sample.in_user_mode)
-			code_.name(sample.pid, sample.ip);
-		if (!sample.chain)
-			return;
-		chain_.assign(sample.chain, sample.chain + sample.chain_size);
-		stacks_.build(sample, inside, chain_);
-		sample.chain = chain_.data();
-		sample.chain_size = chain_.size();
+			sample.ip = stacks_.shown_ip(sample);
 	}
 
 private:
@@ -82,6 +85,7 @@ private:
 	EnclaveStates states_;
 	std::map<int, const HitLayouts *> layouts_; // by event
 	RecordedArguments arguments_;
+	ShownFrames shown_;
 	StackBuilder stacks_;
 	Progress &progress_;
 	std::vector<uint64_t> chain_;
@@ -144,8 +148,7 @@ Result<FinishedRecording> finish_recording(const FinishOptions &options, const C
 	NEE_CHECK(check(nee_rewrite_add_aliases(rewrite.get(), aliases.data(), aliases.size())));
 	CodeStore store(options.code_folder);
 	RecordedFiles files(log, options.started);
-	SampleEditor editor(log, rewrite.get(), store, files, options.enclave_stack_bytes,
-			    progress);
+	SampleEditor editor(log, rewrite.get(), store, files, options, progress);
 	nee_rewrite_totals totals;
 	uint64_t lost_elsewhere = 0;
 
@@ -169,6 +172,7 @@ Result<FinishedRecording> finish_recording(const FinishOptions &options, const C
 		NEE_CHECK(editor.states().load_stops(options.enclave_stops));
 	NEE_CHECK(check(nee_rewrite_records(rewrite.get(), &EDITOR_OPS, &editor, &totals)));
 	editor.bpf_profile().set_programs(editor.bpf_code().programs());
+	editor.shown().finish();
 	FinishedRecording finished = {totals.samples, std::max(totals.lost, lost_elsewhere),
 				      store.finish(), std::move(editor.bpf_profile()),
 				      editor.stacks().totals()};

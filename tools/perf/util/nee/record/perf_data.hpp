@@ -28,6 +28,7 @@ struct FinishOptions {
 	std::string output;
 	std::string code_folder;
 	const std::vector<RecordedProbe> &probes;
+	const FrameReaders &readers;
 	uint64_t started; // when the recording began, by CLOCK_MONOTONIC
 	bool fill_build_id_cache = true;
 	bool enclave_states = false;	  // the input has that event

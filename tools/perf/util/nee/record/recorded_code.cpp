@@ -128,14 +128,19 @@ const CodeUnit *RecordedCode::nested_code_at(pid_t pid, uint64_t address)
 	return nullptr;
 }
 
-uint64_t RecordedCode::truncation_marker(pid_t pid)
+void RecordedCode::show(pid_t pid, const Range &range, uint64_t offset, const StoredFile &file)
 {
 	auto &announced = processes_[pid].announced;
 
-	if (!announced.find(MARKER.start)) {
-		add_mapping(pid, MARKER, CodeStore::MARKER_OFFSET, store_.truncation_file());
-		announced.assign(MARKER, &store_.truncation_file());
+	if (!announced.find(range.start)) {
+		add_mapping(pid, range, offset, file);
+		announced.assign(range, &file);
 	}
+}
+
+uint64_t RecordedCode::truncation_marker(pid_t pid)
+{
+	show(pid, MARKER, CodeStore::MARKER_OFFSET, store_.truncation_file());
 	return MARKER.start;
 }
 

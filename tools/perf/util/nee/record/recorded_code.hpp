@@ -41,6 +41,8 @@ public:
 	bool in_enclave(pid_t pid, uint64_t address);
 	// An address that the reader names [truncated] in the current sample.
 	uint64_t truncation_marker(pid_t pid);
+	// Makes the reader find the file where the process has no memory. Do not name() any of it.
+	void show(pid_t pid, const Range &range, uint64_t offset, const StoredFile &file);
 
 private:
 	using File = RecordedFiles::File;

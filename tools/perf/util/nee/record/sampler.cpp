@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cinttypes>
+#include <cstring>
 #include <optional>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -32,6 +33,7 @@ constexpr uint64_t RING_FOR_PROBES_WITH_DUMPS = 64 * MEGABYTE;
 constexpr uint64_t RING_FOR_PROBES_OR_DUMPS = 8 * MEGABYTE;
 constexpr uint64_t RAM_PER_RING_BYTE = 8;
 constexpr uint64_t KEEP_FILES_MS = 10;
+constexpr uint64_t PREVIEW_MS = 10;
 
 // The size of each CPU's ring in bytes; zero to leave it to perf.
 uint64_t default_ring(bool probes, bool dumps)
@@ -244,9 +246,16 @@ Result<Sampled> sample_session(Session &session, const SampledRun &run,
 
 	NEE_CHECK(invocation.probe_events.connect(record.pid()));
 
+	bool pinged = false;
+
 	// perf record ends by itself when the target does. If it fails, the run ends, and a
 	// command runs on unmeasured.
 	session.on_readable(control.get(), [&] {
+		char answer[16];
+
+		pinged = recv(control.get(), answer, sizeof(answer), 0) <= 0;
+		if (!pinged)
+			return;
 		if (!record.wait())
 			session.stop();
 		session.forget(control.get());
@@ -254,6 +263,18 @@ Result<Sampled> sample_session(Session &session, const SampledRun &run,
 	FileKeeper keeper(session.log());
 
 	session.every(KEEP_FILES_MS, [&] { keeper.keep_new_files(); });
+	const Fd written = NEE_TRY(open_regular(path));
+	FrameReaders readers;
+	size_t records_followed = 0;
+
+	// A ping makes perf record empty its rings, so that the next turn has fresh samples.
+	session.every(PREVIEW_MS, [&] {
+		while (records_followed < session.log().size())
+			readers.follow(session.log()[records_followed++]);
+		readers.preview(written.get());
+		if (readers.active() && !std::exchange(pinged, true))
+			send(control.get(), "ping\n", strlen("ping\n"), MSG_NOSIGNAL);
+	});
 	EnclaveRecording enclaves(session, run.target, run.events, sampling, sampling.output);
 	Status ran = session.run();
 	std::optional<PendingFile> stops = enclaves.finish();
@@ -264,10 +285,13 @@ Result<Sampled> sample_session(Session &session, const SampledRun &run,
 	NEE_CHECK(record.wait());
 	if (!ran)
 		return ran.error();
+	readers.preview(written.get(), true);
 
 	std::vector<std::string> messages = record.messages();
 
 	messages.insert(messages.end(), enclaves.warnings().begin(), enclaves.warnings().end());
+	for (const std::string &warning : readers.warnings())
+		messages.push_back(warning);
 	if (new_threads)
 		messages.push_back(format(
 			"%zu of the target's threads started as the recording was set up, and may be missing from it",
@@ -277,7 +301,8 @@ Result<Sampled> sample_session(Session &session, const SampledRun &run,
 		       enclaves.notes(),
 		       invocation.extras.enclave_states,
 		       std::move(stops),
-		       started};
+		       started,
+		       std::move(readers)};
 }
 
 } // namespace nee

@@ -35,6 +35,7 @@ struct Sampled {
 	bool enclave_states;
 	std::optional<PendingFile> enclave_stops;
 	uint64_t started; // by CLOCK_MONOTONIC
+	FrameReaders readers;
 };
 
 // Runs the session, with perf record writing to `path` from before the command

@@ -20,6 +20,15 @@ bool holds_c_library(const ElfImage &elf)
 			   [](const Symbol &symbol) { return symbol.name == "__libc_start_main"; });
 }
 
+// A frame of which nothing is known but the address of its instruction.
+Frame frame_at(uint64_t address, bool interrupted)
+{
+	Frame frame{{}, interrupted};
+
+	frame.registers[arch::INSTRUCTION_POINTER] = address + !interrupted;
+	return frame;
+}
+
 // Where the kernel's chain goes on from the frames that were unwound.
 struct Handover {
 	size_t next = 0;	// the first of its return addresses that they lack
@@ -106,6 +115,10 @@ bool StackBuilder::follow(const nee_sample &sample, const PointerChain &pointers
 	for (;; next++) {
 		if (rule && (rule->starts_thread || rule->caller == CallerRule::Outermost))
 			return true;
+		if (reader_ && !reader_->may_keep_frame_pointer(frames_.back().address)) {
+			rule.reset();
+			break;
+		}
 		const bool linked = rule && (rule->caller == CallerRule::FramePointer ||
 					     rule->caller == CallerRule::Unknown);
 
@@ -128,24 +141,36 @@ bool StackBuilder::follow(const nee_sample &sample, const PointerChain &pointers
 // Sets frames_ from the dump and the kernel's chain. Returns whether they reach the root.
 bool StackBuilder::unwind(const nee_sample &sample, const PointerChain &pointers)
 {
-	const Frame innermost = Frame::from_perf_registers(sample.user_regs);
-	const StackDump dump{innermost.sp(), {sample.stack, sample.stack_size}};
-	const UnwoundStack unwound = unwinder_.unwind(innermost, dump, [&](uint64_t address) {
-		return code_.locate(sample.pid, address);
-	});
-	const Frame &last = unwound.frames.back();
+	using Step = FrameReader::Step;
+	const Frame &innermost = stack_.innermost;
+	const StackDump &dump = stack_.dump;
+	const auto locate = [&](uint64_t address) { return code_.locate(sample.pid, address); };
+	const auto runtimes_step = [&](Frame &frame, std::optional<End> &end) {
+		const Step step = reader_ ? reader_->step(stack_, frame) : Step::Declined;
+
+		if (step != Step::Declined && step != Step::Done)
+			end = step == Step::Root   ? End::Root
+			      : step == Step::Lost ? End::Lost
+						   : End::OutOfDump;
+		return step != Step::Declined;
+	};
+	UnwoundStack unwound = unwinder_.unwind(innermost, dump, locate, runtimes_step);
+	const Frame last = unwound.frames.back();
 	const auto handover = find_handover(unwound, dump, pointers.returns);
 	// With a precise event, the registers are from a little before the kernel's walk.
 	const bool agrees = handover.agrees && (handover.next || pointers.ip == innermost.ip());
 
 	frames_ = KnownFrame::of(unwound.frames, dump);
+	unwound_ = std::move(unwound.frames);
 	if (unwound.end == End::Root) {
 		share_thread_start(sample.pid, true);
 		return true;
 	}
 	if (!sample.needs_unwinding) {
-		if (!agrees && pointers.ip)
+		if (!agrees && pointers.ip) {
 			frames_ = {{pointers.ip}};
+			unwound_.clear();
+		}
 		return follow(sample, pointers, agrees ? handover.next : 0);
 	}
 	// Go's rules do not say where it saves the frame pointer, so last.fp() may be stale.
@@ -178,6 +203,58 @@ void StackBuilder::share_thread_start(pid_t pid, bool unwound)
 		for (const KnownFrame &caller : callers->second)
 			frames_.push_back({caller.address});
 	}
+}
+
+// The first frame that stands for `known` takes its digest, which is how EarlierStacks finds it.
+void StackBuilder::describe(const Frame &frame, const KnownFrame &known,
+			    std::vector<KnownFrame> &shown)
+{
+	uint64_t digest = known.digest;
+
+	described_.clear();
+	if (!reader_->describe(stack_, frame, described_))
+		return shown.push_back(known);
+	for (const auto &[function, line] : described_)
+		shown.push_back({function ? shown_.address_of(*function, line) : known.address,
+				 known.sp, std::exchange(digest, 0)});
+}
+
+void StackBuilder::describe_frames()
+{
+	std::vector<KnownFrame> shown;
+
+	shown.reserve(2 * frames_.size());
+	for (size_t i = 0; i < frames_.size(); i++)
+		describe(i < unwound_.size() ? unwound_[i] : frame_at(frames_[i].address, !i),
+			 frames_[i], shown);
+	if (!shown.empty())
+		frames_ = std::move(shown);
+}
+
+void StackBuilder::name(pid_t pid, uint64_t address)
+{
+	if (ShownFrames::ADDRESSES.holds(address))
+		code_.show(pid, ShownFrames::ADDRESSES, 0, shown_.file());
+	else
+		code_.name(pid, address);
+}
+
+uint64_t StackBuilder::shown_ip(const nee_sample &sample)
+{
+	std::vector<KnownFrame> shown;
+
+	reader_ = readers_.find(sample.pid, sample.time);
+	if (reader_) {
+		stack_ = sampled_stack(sample);
+		// With a precise event, the registers are from a little later.
+		describe(stack_.innermost.ip() == sample.ip ? stack_.innermost
+							    : frame_at(sample.ip, true),
+			 {sample.ip}, shown);
+	}
+	const uint64_t ip = shown.empty() ? sample.ip : shown.front().address;
+
+	name(sample.pid, ip);
+	return ip;
 }
 
 // Returns whether no frames are missing from it.
@@ -222,6 +299,9 @@ void StackBuilder::build(const nee_sample &sample, const std::vector<EnclaveFram
 		pointer_chain(sample, chain.data() + chain.size() - size, size);
 	bool whole;
 
+	stack_ = sampled_stack(sample);
+	reader_ = readers_.find(sample.pid, sample.time);
+	unwound_.clear();
 	if (sample.user_regs && sample.stack &&
 	    (size || sample.needs_unwinding || sample.chain_is_full)) {
 		whole = unwind(sample, pointers);
@@ -231,6 +311,8 @@ void StackBuilder::build(const nee_sample &sample, const std::vector<EnclaveFram
 	} else {
 		return;
 	}
+	if (reader_)
+		describe_frames();
 	if (sample.needs_unwinding && whole) {
 		earlier_.remember(sample.tid, frames_);
 	} else if (sample.needs_unwinding) {
@@ -247,7 +329,7 @@ void StackBuilder::build(const nee_sample &sample, const std::vector<EnclaveFram
 	const bool enclave_is_whole = append_enclave_part(sample, in_enclave, chain);
 
 	for (const KnownFrame &frame : frames_) {
-		code_.name(sample.pid, frame.address);
+		name(sample.pid, frame.address);
 		chain.push_back(frame.address);
 	}
 	if (!whole)

@@ -6,6 +6,9 @@
 //     Its chain takes over at the frame where the dump ends.
 //  3. The rest may be known from an earlier sample of the thread; see EarlierStacks.
 //
+// A runtime's FrameReader has the first say in step 1, and before step 3 it puts its inlined and
+// interpreted functions in the place of the machine's frames.
+//
 // A stack that still lacks its root ends in a frame named [truncated]. An enclave's frames
 // come before those of its host, and have such a frame after them if their own dump ran out.
 #ifndef PERF_NEE_RECORD_STACK_BUILDER_HPP
@@ -19,7 +22,9 @@
 #include "nee/image/dwarf/frame_table.hpp"
 #include "nee/record/earlier_stacks.hpp"
 #include "nee/record/enclave_states.hpp"
+#include "nee/record/frame_readers.hpp"
 #include "nee/record/recorded_code.hpp"
+#include "nee/record/shown_frames.hpp"
 
 namespace nee {
 
@@ -32,8 +37,10 @@ struct StackTotals {
 
 class StackBuilder {
 public:
-	StackBuilder(RecordedCode &code, uint64_t enclave_stack_bytes)
-		: code_(code), enclave_stack_bytes_(enclave_stack_bytes)
+	StackBuilder(RecordedCode &code, const FrameReaders &readers, ShownFrames &shown,
+		     uint64_t enclave_stack_bytes)
+		: code_(code), readers_(readers), shown_(shown),
+		  enclave_stack_bytes_(enclave_stack_bytes)
 	{
 	}
 
@@ -44,6 +51,8 @@ public:
 	// instruction, which for a caller is one before the return address.
 	void build(const nee_sample &sample, const std::vector<EnclaveFrame> &in_enclave,
 		   std::vector<uint64_t> &chain);
+	// The address under which a sample in user mode is to be listed.
+	uint64_t shown_ip(const nee_sample &sample);
 	const StackTotals &totals() const { return totals_; }
 
 private:
@@ -73,10 +82,15 @@ private:
 	bool unwind(const nee_sample &sample, const PointerChain &pointers);
 	bool follow(const nee_sample &sample, const PointerChain &pointers, size_t next);
 	void share_thread_start(pid_t pid, bool unwound);
+	void describe(const Frame &frame, const KnownFrame &known, std::vector<KnownFrame> &shown);
+	void describe_frames();
+	void name(pid_t pid, uint64_t address);
 	bool append_enclave_part(const nee_sample &sample, const std::vector<EnclaveFrame> &states,
 				 std::vector<uint64_t> &chain);
 
 	RecordedCode &code_;
+	const FrameReaders &readers_;
+	ShownFrames &shown_;
 	uint64_t enclave_stack_bytes_;
 	Unwinder unwinder_;
 	EarlierStacks earlier_;
@@ -84,8 +98,14 @@ private:
 	std::unordered_map<const ElfImage *, FileRules> rules_;
 	// For each process, the callers of the frames that start its threads.
 	std::unordered_map<pid_t, std::map<uint64_t, std::vector<KnownFrame>>> thread_starts_;
-	std::vector<KnownFrame> frames_; // of the current sample, innermost first
 	StackTotals totals_;
+
+	// The current sample
+	SampledStack stack_;
+	FrameReader *reader_ = nullptr;
+	std::vector<KnownFrame> frames_; // innermost first
+	std::vector<Frame> unwound_;	 // the registers of the first of those
+	std::vector<ShownFrame> described_;
 };
 
 } // namespace nee

@@ -21,6 +21,8 @@
 
 namespace nee {
 
+class FrameReader;
+
 class Launch;
 
 // The instruction that each call of a function passes once.
@@ -120,9 +122,30 @@ public:
 
 	// Calling convention: whether arguments and results are where C has them.
 	virtual bool follows_c_abi() const { return true; }
+	// The function's parameters in order, as they are at the entry's site. $argN is the Nth.
+	virtual Operands parameters(const ProcessCode &, const CodeUnit &,
+				    uint64_t /* site */) const
+	{
+		return {};
+	}
+	// Its result at the site of an exit, as an operand called "retval"; or nothing.
+	virtual Operands result(const ProcessCode &, const CodeUnit &, uint64_t /* site */) const
+	{
+		return {};
+	}
 
 	// Frames: whether the function is known to keep a chain of frame pointers.
 	virtual bool keeps_frame_pointers(const ProcessCode &, const CodeUnit &) const
+	{
+		return false;
+	}
+	// What finds the frames of a process that has loaded this ELF file; or null.
+	virtual std::shared_ptr<FrameReader> read_frames(const CodeRef &) const { return nullptr; }
+	// How much of the stack that reader needs in each sample; zero if the usual will do.
+	virtual uint32_t stack_bytes() const { return 0; }
+	// Whether a command is likely to run it, by its file's path and first bytes. The size of
+	// samples is chosen before the command starts.
+	virtual bool may_be_started_by(std::string_view /* path */, std::string_view) const
 	{
 		return false;
 	}

@@ -202,15 +202,22 @@ std::optional<End> Unwinder::step(Frame &frame, const StackDump &stack, const Co
 	return empty_ ? file_for(empty_).step(frame, stack, std::nullopt) : End::Lost;
 }
 
-UnwoundStack Unwinder::unwind(const Frame &innermost, const StackDump &stack, const Locator &locate)
+UnwoundStack Unwinder::unwind(const Frame &innermost, const StackDump &stack, const Locator &locate,
+			      const Stepper &own_step)
 {
 	UnwoundStack unwound{{innermost}, End::Lost};
-	std::optional<CodePlace> place = locate(innermost.address());
+	std::optional<CodePlace> place; // of the last frame, if it has been looked up
 
 	while (unwound.frames.size() < MAX_FRAMES) {
 		Frame &callee = unwound.frames.back(), caller = callee;
+		std::optional<End> end;
+		const bool stepped = own_step && own_step(caller, end);
 
-		if (const auto end = step(caller, stack, place.value_or(CodePlace()))) {
+		if (!stepped && !place)
+			place = locate(callee.address());
+		if (!stepped)
+			end = step(caller, stack, place.value_or(CodePlace()));
+		if (end) {
 			unwound.end = *end;
 			break;
 		}
@@ -218,8 +225,8 @@ UnwoundStack Unwinder::unwind(const Frame &innermost, const StackDump &stack, co
 			break;
 		// A signal handler returns to the first byte of a trampoline that made no call.
 		callee.interrupted |= caller.interrupted;
-		place = locate(caller.address());
-		if (!place)
+		place = stepped ? std::nullopt : locate(caller.address());
+		if (!place && !stepped)
 			break;
 		unwound.frames.push_back(caller);
 	}

@@ -75,11 +75,15 @@ public:
 
 	// Nothing if there is no code at the address.
 	using Locator = std::function<std::optional<CodePlace>(uint64_t address)>;
+	// Is offered each frame first. If it knows the code, it returns true, and either makes
+	// the frame its caller's or says why there is none.
+	using Stepper = std::function<bool(Frame &frame, std::optional<UnwoundStack::End> &end)>;
 
 	Unwinder();
 	~Unwinder();
 
-	UnwoundStack unwind(const Frame &innermost, const StackDump &stack, const Locator &locate);
+	UnwoundStack unwind(const Frame &innermost, const StackDump &stack, const Locator &locate,
+			    const Stepper &own_step = nullptr);
 
 private:
 	class File;
