@@ -8,6 +8,7 @@
 #include "nee/image/flow/code_map.hpp"
 #include "nee/probe/boundary.hpp"
 #include "nee/probe/locator.hpp"
+#include "nee/probe/site_windows.hpp"
 
 namespace nee {
 namespace {
@@ -43,6 +44,7 @@ public:
 		SitePlan site;
 		site.address = address_ + unit.bias;
 		site.role.entry = site.address == function.address;
+		site.windows = windows_in(code, unit);
 		NEE_CHECK(check_offset(code.process(), unit, function,
 				       site.address - function.address));
 		if (with_operands)

@@ -14,6 +14,7 @@
 #include "nee/probe/boundary.hpp"
 #include "nee/probe/call_sites.hpp"
 #include "nee/probe/ifunc_choice.hpp"
+#include "nee/probe/site_windows.hpp"
 
 namespace nee {
 namespace {
@@ -102,7 +103,11 @@ public:
 		auto plan = NEE_TRY(at_offset_ ? plan_offset(code.process(), unit, match.symbol)
 				    : elf      ? plan_linked(code, unit, match)
 					       : plan_generated(code, unit));
+		const auto windows = plan.sites.empty() ? nullptr : windows_in(code, unit);
+		if (elf && windows)
+			surveyed_[elf.get()] = windows;
 		for (SitePlan &site : plan.sites) {
+			site.windows = windows;
 			if (with_operands && elf)
 				site.operands = operands_at(site, unit, match.symbol);
 			else if (with_operands && site.role.entry)
@@ -312,6 +317,8 @@ private:
 	const ImageChoice image_;
 	const bool both_ends_, with_exits_, at_offset_;
 	std::map<std::shared_ptr<const ElfImage>, NamedFunctions> files_;
+	// They keep what has been learnt of each file for the next process that loads it.
+	std::map<const ElfImage *, std::shared_ptr<const WindowFinder>> surveyed_;
 	Imports imports_;
 };
 

@@ -8,6 +8,7 @@
 #include "nee/env/runtimes/runtime.hpp"
 #include "nee/probe/boundary.hpp"
 #include "nee/probe/bpf_probes.hpp"
+#include "nee/probe/site_windows.hpp"
 
 namespace nee {
 namespace {
@@ -120,6 +121,7 @@ Result<SiteRequest> Probe::request_at_address(const ProcessCode &code)
 	SitePlan site;
 	site.address = *spec().address;
 	NEE_CHECK(check_address(code, site.address));
+	site.windows = windows_at(code, site.address);
 	return request({code, nullptr, site}, {});
 }
 

@@ -6,6 +6,7 @@
 #include "nee/image/usdt.hpp"
 #include "nee/image/usdt_pattern.hpp"
 #include "nee/probe/locator.hpp"
+#include "nee/probe/site_windows.hpp"
 
 namespace nee {
 namespace {
@@ -59,7 +60,7 @@ public:
 		return found;
 	}
 
-	Result<Plan> plan(const ProcessCode &, const CodeUnit &unit, const Match &match,
+	Result<Plan> plan(const ProcessCode &code, const CodeUnit &unit, const Match &match,
 			  bool with_operands) override
 	{
 		const UsdtProbes &probes = files_.at(unit.source->elf);
@@ -71,6 +72,7 @@ public:
 					std::string(base_name(unit.source->path)) + " is broken"};
 		SitePlan &site = plan.sites.emplace_back();
 		site.address = match.symbol.address;
+		site.windows = windows_in(code, unit);
 		site.semaphore = note.semaphore ? note.semaphore + unit.bias : 0;
 		if (with_operands)
 			site.operands = probes.operands(note, unit.bias);

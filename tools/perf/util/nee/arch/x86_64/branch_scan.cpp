@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <emmintrin.h>
 
 #include "nee/base/text.hpp"
 
@@ -10,6 +11,7 @@ namespace nee {
 namespace {
 
 constexpr uint8_t CALL = 0xe8, JMP = 0xe9, JMP_SHORT = 0xeb, ESCAPE = 0x0f, GROUP_5 = 0xff;
+constexpr uint8_t LEA = 0x8d;
 constexpr size_t FAR_BYTES = 5, SHORT_BYTES = 2; // from the last byte of the opcode
 
 const uint8_t *bytes_of(std::string_view code)
@@ -33,6 +35,34 @@ int32_t displacement_after(const uint8_t *opcode)
 	int32_t displacement;
 	memcpy(&displacement, opcode + 1, sizeof(displacement));
 	return displacement;
+}
+
+constexpr size_t BLOCK = sizeof(__m128i);
+
+// A bit for each byte of a block that has `value` under the mask.
+unsigned bytes_like(const uint8_t *block, uint8_t mask, uint8_t value)
+{
+	const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i *>(block));
+	return _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_and_si128(bytes, _mm_set1_epi8(char(mask))),
+						_mm_set1_epi8(char(value))));
+}
+
+// For the opcodes in one block. It reads FAR_REFERENCE_BYTES further.
+void scan_block(const uint8_t *block, uint64_t address, FarReferences &found)
+{
+	// Each bit stands for the byte before a displacement.
+	const auto add = [&](unsigned places, std::vector<uint64_t> &targets) {
+		for (; places; places &= places - 1) {
+			const unsigned at = __builtin_ctz(places);
+			targets.push_back(address + at + FAR_BYTES +
+					  displacement_after(block + at));
+		}
+	};
+	const unsigned conditional =
+		bytes_like(block, 0xff, ESCAPE) & bytes_like(block + 1, 0xf0, 0x80);
+	add(bytes_like(block, 0xfe, CALL) | conditional << 1, found.branches);
+	add((bytes_like(block, 0xff, LEA) & bytes_like(block + 1, 0xc7, 0x05)) << 1,
+	    found.addresses);
 }
 
 } // namespace
@@ -102,6 +132,24 @@ std::vector<FarBranch> far_branches_to(std::string_view code, uint64_t address,
 			found.push_back({end, target, bytes[at] == CALL});
 	}
 	return found;
+}
+
+std::optional<uint64_t> short_jump_target(std::string_view code, uint64_t address)
+{
+	if (code.size() < SHORT_BYTES || !is_short_jump(code[0]))
+		return std::nullopt;
+	return address + SHORT_BYTES + int8_t(code[1]);
+}
+
+void find_far_references(std::string_view code, uint64_t address, FarReferences &found)
+{
+	size_t at = 0;
+	for (; at + BLOCK + FAR_REFERENCE_BYTES <= code.size(); at += BLOCK)
+		scan_block(bytes_of(code) + at, address + at, found);
+	uint8_t rest[2 * BLOCK + FAR_REFERENCE_BYTES] = {};
+	std::copy(code.begin() + at, code.end(), rest);
+	scan_block(rest, address + at, found);
+	scan_block(rest + BLOCK, address + at + BLOCK, found);
 }
 
 } // namespace nee

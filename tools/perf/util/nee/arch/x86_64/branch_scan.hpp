@@ -7,6 +7,7 @@
 #define PERF_NEE_ARCH_X86_64_BRANCH_SCAN_HPP
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -30,6 +31,20 @@ struct FarBranch {
 // The calls and jumps with a 32-bit displacement that go to one of the sorted `targets`.
 std::vector<FarBranch> far_branches_to(std::string_view code, uint64_t address,
 				       const std::vector<uint64_t> &targets);
+
+// Where the instruction that starts `code` goes, if it is a jump with an 8-bit displacement.
+std::optional<uint64_t> short_jump_target(std::string_view code, uint64_t address);
+
+struct FarReferences {
+	std::vector<uint64_t> branches;	 // the targets of calls and jumps
+	std::vector<uint64_t> addresses; // what lea takes, relative to %rip
+};
+
+// An instruction that starts in the last so many bytes of some code may not be found in it.
+constexpr size_t FAR_REFERENCE_BYTES = 6;
+
+// Adds all that `code` refers to with a 32-bit displacement in those ways.
+void find_far_references(std::string_view code, uint64_t address, FarReferences &found);
 
 } // namespace nee
 

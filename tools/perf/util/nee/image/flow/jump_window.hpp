@@ -44,6 +44,9 @@ struct WindowLimits {
 	bool has_run = true;
 	// The process has a shadow stack, so a call cannot be imitated by a push and a jump.
 	bool shadow_stack = false;
+	// The registers that the site reads, as in `changed`. The stack pointer is never among
+	// those.
+	uint32_t needed = UINT32_MAX;
 };
 
 class WindowFinder {

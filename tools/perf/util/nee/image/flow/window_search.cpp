@@ -1,0 +1,306 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A window starts at the site, at an instruction shortly before it, or just after it, and is
+ * grown until a jump fits. Each that is safe has a cost, for the risks and the time that it
+ * adds, and the cheapest wins. If five bytes cost too much, the same is tried with two.
+ */
+#include "nee/image/flow/window_search.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace nee {
+namespace {
+
+using arch::Encoding;
+using Kind = Encoding::Kind;
+
+// No window starts further before its site.
+constexpr uint64_t MAX_LEAD_BYTES = 24;
+constexpr uint64_t MAX_WINDOW_BYTES = 48;
+
+// An instruction that is moved costs one.
+constexpr unsigned RELAY_COST = 20;
+constexpr unsigned FAULT_COST = 40;  // a crash would be reported in the stub
+constexpr unsigned FIRST_COST = 100; // a later uprobe on the function would break the jump
+constexpr unsigned CALL_COST = 200;  // its return is mispredicted
+constexpr unsigned NO_ENTRY_COST = 1000;
+
+struct Choice : Range {
+	uint64_t point = 0;
+	arch::Effect effect = {};
+	uint64_t relay = 0;
+	unsigned cost = 0;
+};
+
+class Search {
+public:
+	Search(CodeSurvey &survey, uint64_t site, const WindowRules &rules,
+	       const WindowLimits &limits, const Choice *rival)
+		: survey_(survey), site_(site), rules_(rules), limits_(limits), rival_(rival)
+	{
+	}
+
+	std::optional<Choice> run()
+	{
+		try_starts(JUMP_BYTES);
+		if (!best_ || best_->cost > RELAY_COST)
+			try_starts(SHORT_JUMP_BYTES);
+		return best_;
+	}
+
+	// What stood in the way of a five-byte jump at the site itself.
+	const char *obstacle() const { return obstacle_; }
+
+private:
+	bool has(uint64_t address, uint8_t marks) const
+	{
+		return survey_.marks_at(address) & marks;
+	}
+
+	bool refuse(const char *obstacle)
+	{
+		if (!obstacle_)
+			obstacle_ = obstacle;
+		return false;
+	}
+
+	bool is_taken(const Range &range) const
+	{
+		if (rival_ && (range.overlaps(*rival_) ||
+			       (rival_->relay &&
+				range.overlaps({rival_->relay, rival_->relay + JUMP_BYTES}))))
+			return true;
+		return limits_.is_taken &&
+		       limits_.is_taken({range.start + rules_.bias, range.end + rules_.bias});
+	}
+
+	bool crosses_page(uint64_t address, size_t size) const
+	{
+		return (address + rules_.bias) % PAGE_BYTES + size > PAGE_BYTES;
+	}
+
+	void try_starts(size_t jump_bytes)
+	{
+		try_window({{site_, site_}, site_}, jump_bytes);
+		if (const std::optional<Choice> after = after_site())
+			try_window(*after, jump_bytes);
+		if (best_ && best_->cost < RELAY_COST)
+			return;
+		for (uint64_t start = site_;
+		     site_ - start < MAX_LEAD_BYTES && !has(start, CodeSurvey::ENTERED);) {
+			if (has(--start, CodeSurvey::START))
+				try_window({{start, start}, site_}, jump_bytes);
+		}
+	}
+
+	// An empty window that leaves the site's own instruction in place, if that is harmless.
+	std::optional<Choice> after_site() const
+	{
+		const Encoding instruction = survey_.instruction_at(site_);
+		const std::optional<arch::Effect> effect = arch::effect_of(instruction);
+		const uint64_t next = site_ + instruction.size;
+		if (!effect || effect->changed & limits_.needed || has(next, CodeSurvey::ENTERED) ||
+		    !has(next, CodeSurvey::START) || has(site_, CodeSurvey::PINNED) ||
+		    (effect->pushed && site_ != rules_.entry))
+			return std::nullopt;
+		return Choice{{next, next}, next, *effect, 0, 1};
+	}
+
+	void try_window(Choice window, size_t jump_bytes)
+	{
+		if (!grow(window, jump_bytes))
+			return;
+		if (rules_.spares_first && window.holds(rules_.entry))
+			window.cost += FIRST_COST;
+		if (jump_bytes == SHORT_JUMP_BYTES) {
+			window.cost += RELAY_COST;
+			if (best_ && window.cost >= best_->cost)
+				return;
+			window.relay = find_relay(window);
+			if (!window.relay)
+				return;
+		}
+		if (!best_ || window.cost < best_->cost)
+			window.cost += cost_to_entry(window);
+		if (!best_ || window.cost < best_->cost)
+			best_ = window;
+	}
+
+	// In a tiny function, this window decides which the entry can have.
+	unsigned cost_to_entry(const Choice &window) const
+	{
+		const uint64_t entry = rules_.entry;
+		if (site_ == entry || window.holds(entry) ||
+		    window.start - entry >= MAX_LEAD_BYTES || is_taken({entry, entry + 1}))
+			return 0;
+		const std::optional<Choice> left =
+			Search(survey_, entry, rules_, limits_, &window).run();
+		return left ? left->cost : NO_ENTRY_COST;
+	}
+
+	bool grow(Choice &window, size_t jump_bytes)
+	{
+		if (crosses_page(window.start, jump_bytes))
+			return refuse("a jump there would cross a page");
+		bool goes_on = true;
+		while (window.end <= window.point || window.size() < jump_bytes) {
+			if (goes_on) {
+				if (!add_instruction(window, goes_on))
+					return false;
+			} else if (window.end > window.point && is_dead(window.end)) {
+				window.end++;
+			} else {
+				return refuse("other code follows it too closely");
+			}
+		}
+		if (is_taken(window))
+			return refuse("another probe is too close");
+		if (goes_on)
+			add_near_exit(window);
+		return true;
+	}
+
+	bool add_instruction(Choice &window, bool &goes_on)
+	{
+		const uint64_t address = window.end;
+		const Encoding instruction = survey_.instruction_at(address);
+		if (!has(address, CodeSurvey::START))
+			return refuse("its function's code ends too soon");
+		if (window.size() && rules_.parks_anywhere)
+			return refuse("a task may be parked at the next instruction");
+		for (uint64_t at = address; at < address + instruction.size; at++) {
+			if (has(at, CodeSurvey::PINNED))
+				return refuse("its code must stay where it is");
+			if (at != window.start && has(at, CodeSurvey::ENTERED))
+				return refuse("control can arrive just after it");
+		}
+		if (!is_movable(instruction, address))
+			return refuse("an instruction there cannot be moved");
+		if (instruction.may_fault() && !rules_.moves_faults)
+			return refuse(
+				"an instruction there may fault, and a handler goes by its address");
+		window.cost += 1 + (instruction.may_fault() ? FAULT_COST : 0) +
+			       (instruction.kind == Kind::Call ? CALL_COST : 0);
+		window.end += instruction.size;
+		goes_on = instruction.falls_through();
+		return true;
+	}
+
+	bool is_movable(const Encoding &instruction, uint64_t address) const
+	{
+		switch (instruction.kind) {
+		case Kind::Invalid:
+		case Kind::Breakpoint:
+		case Kind::IndirectCall:
+		case Kind::Trap:
+		case Kind::Pinned:
+			return false;
+		case Kind::Call:
+			if (!rules_.moves_calls || limits_.shadow_stack)
+				return false;
+			break;
+		case Kind::Landing: // an indirect branch must still land on one
+			if (limits_.shadow_stack)
+				return false;
+			break;
+		default:
+			break;
+		}
+		return !rules_.allows || rules_.allows(instruction, address);
+	}
+
+	// An exit that follows within a jump's length might be left with no room of its own.
+	void add_near_exit(Choice &window)
+	{
+		Choice longer = window;
+		bool goes_on = true;
+		const char *const obstacle = obstacle_;
+		while (goes_on && longer.end - window.end < JUMP_BYTES - 1 &&
+		       longer.size() < MAX_LEAD_BYTES && add_instruction(longer, goes_on))
+			;
+		obstacle_ = obstacle;
+		if (!goes_on && longer.end - window.end < JUMP_BYTES &&
+		    longer.cost - window.cost < FAULT_COST && !is_taken(longer))
+			window.end = longer.end;
+	}
+
+	// For a byte that follows an instruction which control never passes, or another such byte.
+	bool is_dead(uint64_t address) const
+	{
+		constexpr uint8_t LOOKED_AT =
+			CodeSurvey::PADDING | CodeSurvey::ENTERED | CodeSurvey::PINNED;
+		return (survey_.marks_at(address) & LOOKED_AT) == CodeSurvey::PADDING;
+	}
+
+	// Zero if there is none. The start of the padding is left to the exit before it, if it can
+	// be.
+	uint64_t find_relay(const Choice &window)
+	{
+		const uint64_t from = window.start + SHORT_JUMP_BYTES;
+		const Range reach{std::max(from, SHORT_REACH) - SHORT_REACH, from + SHORT_REACH};
+		if (!std::exchange(surveyed_for_relays_, true))
+			survey_.survey({std::max(site_, 2 * SHORT_REACH) - 2 * SHORT_REACH,
+					site_ + 2 * SHORT_REACH});
+		uint64_t crowding = 0;
+		for (uint64_t cut = std::max(reach.start, MAX_LEAD_BYTES) - MAX_LEAD_BYTES;
+		     cut < reach.end; cut++) {
+			if (!has(cut, CodeSurvey::CUT))
+				continue;
+			uint64_t end = cut;
+			while (end < reach.end + JUMP_BYTES - 1 && is_dead(end))
+				end++;
+			for (; end >= std::max(cut, reach.start) + JUMP_BYTES; end--) {
+				const Range relay{end - JUMP_BYTES, end};
+				if (relay.overlaps(window) ||
+				    crosses_page(relay.start, JUMP_BYTES) || is_taken(relay))
+					continue;
+				if (relay.start - cut >= JUMP_BYTES - 1)
+					return relay.start;
+				crowding = relay.start;
+				break;
+			}
+		}
+		return crowding;
+	}
+
+	CodeSurvey &survey_;
+	const uint64_t site_;
+	const WindowRules &rules_;
+	const WindowLimits &limits_;
+	const Choice *const rival_; // a window that is not taken yet, but would be
+	std::optional<Choice> best_;
+	const char *obstacle_ = nullptr;
+	bool surveyed_for_relays_ = false;
+};
+
+} // namespace
+
+Result<JumpWindow> search_window(CodeSurvey &survey, uint64_t site, const WindowRules &rules,
+				 const WindowLimits &limits)
+{
+	survey.survey({std::max(site, MAX_LEAD_BYTES) - MAX_LEAD_BYTES, site + MAX_WINDOW_BYTES});
+	if (!(survey.marks_at(site) & CodeSurvey::START))
+		return fail("it is not known to be an instruction of a function");
+	Search search(survey, site, rules, limits, nullptr);
+	const std::optional<Choice> choice = search.run();
+	if (!choice)
+		return fail("there is no room for a jump: %s", search.obstacle());
+
+	JumpWindow window;
+	window.start = choice->start + rules.bias;
+	window.end = choice->end + rules.bias;
+	window.code = survey.bytes(*choice);
+	if (choice->relay) {
+		window.relay = choice->relay + rules.bias;
+		window.relay_code = survey.bytes({choice->relay, choice->relay + JUMP_BYTES});
+	}
+	window.point = choice->point + rules.bias;
+	window.pushed = choice->effect.pushed;
+	window.changed = choice->effect.changed;
+	if (window.code.empty() || (window.relay && window.relay_code.empty()))
+		return fail("its code cannot be read");
+	return window;
+}
+
+} // namespace nee
