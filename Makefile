@@ -16,7 +16,7 @@ PURPOSES := perf examples build test lint deb kernel-deb full
 PREFIX ?= /usr/local
 
 .PHONY: all kernel kernel-debug perf perf-sanitized demo demo-host install deb kernel-deb series tests test \
-	check test-full test-sgx stress bench lint clean sgx-hardware $(PURPOSES:%=deps-%) $(FOLDERS)
+	check test-full test-sgx stress bench lint clean sgx-hardware viewers $(PURPOSES:%=deps-%) $(FOLDERS)
 
 all: kernel perf $(EXAMPLES)
 
@@ -28,15 +28,18 @@ kernel kernel-debug: deps-build
 
 perf: deps-perf
 	@scripts/build $@
-	@scripts/fetch-flamegraph
 
 perf-sanitized: deps-perf
 	@scripts/build $@
 
 $(EXAMPLES): deps-examples
 $(SELFTESTS) $(BENCHMARKS): deps-test perf
+selftests/nee: viewers
 $(FOLDERS):
 	@MAKEFLAGS= $(MAKE) -s -j$$(nproc) -C $@ O='$(CURDIR)/build/$@'
+
+viewers: deps-test
+	@scripts/fetch-viewers
 
 demo: all
 	@examples/demo

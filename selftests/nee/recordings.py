@@ -18,6 +18,8 @@ DWARF = ("--call-graph", "dwarf")
 CHECKSUM = ("-e", "elwfp:checksum")
 IN_IMAGE = ("checksum", "parse", "serve", "image_main")
 OUT_TO_MAIN = (*IN_IMAGE, "call_image", "run", "main")
+ODD_NAMES = ("gen</script><script>document.title='taken'</script>", "gen<!--<script>",
+             "gen <img src=x> &amp; \"é\" \\ ]]> @GRAPH@", 'gen=1+1 a,"b"')
 
 # The stack is a tuple of function names, innermost first.
 Sample = namedtuple("Sample", "event stack")
@@ -35,6 +37,11 @@ def profile(*arguments, **options):
 def loading(image, *options):
     """The arguments that launch the loader on an image."""
     return ["--image", IMAGES / image, "--", LOADER, *options, IMAGES / image]
+
+
+def generating(*names):
+    """The arguments that launch a program whose time goes to generated functions of these names."""
+    return ["--", NAMED_CODE, 300000, *names]
 
 
 def stock(*arguments):

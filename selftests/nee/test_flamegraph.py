@@ -1,82 +1,93 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The page of --flamegraph: what it holds, how it is written, and how a browser draws it."""
+"""The flame graph: what it holds, how it is written, and how a browser draws it."""
 
-import json
 import os
 import pty
 import re
 import shutil
 import signal
 import subprocess
-from collections import Counter
-from html import unescape
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, TIMEOUT
-from recordings import (CHECKSUM, CLOCK, NAMED_CODE, OUT_TO_MAIN, STACKS, loading, profile,
-                        samples, stacks_to_main)
+from harness import BUILD, TIMEOUT, perf
+from recordings import (CHECKSUM, CLOCK, ODD_NAMES, OUT_TO_MAIN, STACKS, generating, loading,
+                        profile, samples, stacks_to_main)
+from viewers import drawn_frames, drawn_in_svg, render
 
 pytestmark = pytest.mark.host
 
 
 def record_in_guest(*arguments):
     command = [BUILD.parent / "scripts/lab", "--", "perf", "nee", "record", "-N", "-o", "run.data",
-               "--flamegraph", "graph.html", *arguments]
+               "--flamegraph", "graph.svg", *arguments]
     subprocess.run([str(word) for word in command], stdin=subprocess.DEVNULL, check=True,
                    timeout=TIMEOUT)
 
 
-def render():
-    """The page as Chromium holds it once its scripts have run, with no host name resolving."""
-    chromium = shutil.which("chromium")
-    if not chromium:
-        pytest.skip("chromium is not installed")
-    command = [chromium, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
-               "--disable-background-networking", "--disable-component-update", "--disable-sync",
-               "--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={Path.cwd()}/profile",
-               "--window-size=1200,700", "--virtual-time-budget=5000", "--dump-dom"]
-    if os.geteuid() == 0:
-        command.append("--no-sandbox")
-    return subprocess.run([*command, Path("graph.html").resolve().as_uri()], capture_output=True,
-                          text=True, check=True, timeout=TIMEOUT).stdout
-
-
-def drawn_frames(page):
-    """The samples in each frame, from its tooltip."""
-    tooltips = re.findall(r"<title>([^<]*) \([\d.]+%, (\d+) samples\)</title>", page)
-    return {unescape(name): int(count) for name, count in tooltips}
-
-
-def stacks_in(page):
-    """The samples of each stack, which starts at its process."""
-    def walk(node, path):
-        for child in node["c"]:
-            yield (*path, child["n"]), child["v"]
-            yield from walk(child, (*path, child["n"]))
-
-    root = json.loads(re.search(r"const stacks = \[(.*)\];", Path(page).read_text())[1])
-    return +Counter(dict(walk(root, ())))
-
-
 def test_every_sample_is_there_with_its_inlined_functions():
-    profile("-o", "größe.data", "--flamegraph", "größe ✓.html", "--", STACKS, "inlined",
+    profile("-o", "größe.data", "--flamegraph", "größe ✓.svg", "--", STACKS, "inlined",
             env={**os.environ, "LC_ALL": "C.UTF-8"})
-    stacks = stacks_in("größe ✓.html")
+    frames = {frame.name: frame for frame in drawn_in_svg("größe ✓.svg")}
     found = samples("-i", "größe.data")
-    [(hottest, count)] = stacks.most_common(1)
-    assert hottest[-6:] == ("main", "holder", "outer", "inner", "work", "spin")
-    assert re.fullmatch(r"stacks \(\d+\)", hottest[0])
-    assert count == sum(stack[0] == "spin" for _, stack in found)
-    assert stacks.total() == len(found)
+    tower = [frames[name] for name in ("main", "holder", "outer", "inner", "work", "spin")]
+    assert [frame.y for frame in tower] == sorted({frame.y for frame in tower}, reverse=True)
+    assert frames["spin"].samples == sum(stack[0] == "spin" for _, stack in found)
+    assert frames["all"].samples == len(found)
+    assert re.fullmatch(r".*stacks\.c:\d+\nnative, inlined, in .*/stacks", frames["inner"].details)
+
+
+def test_a_function_is_one_frame_whatever_its_tier():
+    tiers = [f"JS:{mark}emit /srv/app.js:3:14" for mark in "~^*"]
+    profile("--flamegraph", "graph.svg", *generating(*tiers, "JS:*emit /srv/other.js:9:1"))
+    found = [stack[0] for _, stack in samples()]
+    merged, other = sorted((frame for frame in drawn_in_svg("graph.svg") if frame.name == "emit"),
+                           key=lambda frame: frame.details)
+    assert merged.samples == sum(map(found.count, tiers)) and merged.label == "emit"
+    assert re.fullmatch(r"/srv/app.js:3\nJIT \d+%, interpreted \d+%", merged.details)
+    assert other.details == "/srv/other.js:9\nJIT"
+
+
+def test_pools_are_merged_and_events_kept_apart():
+    for name in "worker-1", "worker-2":
+        shutil.copy(STACKS, name)
+    profile("-e", "page-faults/period=1/u", "--flamegraph", "graph.svg", "--", "sh", "-c",
+            "./worker-1 roomy; ./worker-2 roomy")
+    frames = drawn_in_svg("graph.svg")
+    events = [event for event, _ in samples()]
+    assert sorted(frame.samples for frame in frames if frame.name == "all") == \
+        sorted(map(events.count, set(events)))
+    assert [frame.name for frame in frames if frame.name.startswith("worker")] == ["worker-*"] * 2
 
 
 def test_a_very_deep_stack_is_still_drawn():
-    profile("--call-graph", "dwarf,65528", "--flamegraph", "graph.html", "--", STACKS, "descend",
+    profile("--call-graph", "dwarf,65528", "--flamegraph", "graph.svg", "--", STACKS, "descend",
             3000)
-    frames = drawn_frames(render())
+    frames = {frame.name: frame.samples for frame in drawn_in_svg("graph.svg")}
     assert frames["main"] >= frames["[frames left out]"] >= frames["spin"] > 10
+
+
+def test_the_page_draws_zooms_and_searches_and_names_stay_text():
+    profile("--flamegraph", "graph", *generating(*ODD_NAMES))
+    found = [stack[0] for _, stack in samples()]
+    page = Path("graph").read_text()
+    assert not re.search(r"<(script|link|img)[^>]* (src|href)=", page)
+    Path("used.html").write_text(page + """<script>
+        const before = document.querySelector("main").innerHTML;
+        [...document.querySelectorAll(".frame")].find(f => f.title.startsWith("gen=")).click();
+        search.value = "gen=1+1";
+        search.oninput();
+        document.body.append(Object.assign(document.createElement("aside"), {innerHTML: before}));
+        </script>""")
+    zoomed, whole = render("used.html").split("<aside>")
+    assert [drawn_frames(whole)[name] for name in ODD_NAMES] == list(map(found.count, ODD_NAMES))
+    assert set(drawn_frames(zoomed)) & set(ODD_NAMES) == {ODD_NAMES[-1]}
+    assert f"{100 * found.count(ODD_NAMES[-1]) / len(found):.1f}% matches" in zoomed
+    assert "<title>Flame graph</title>" in zoomed and re.search(r"JIT [\d.]+%", whole)
+
+    perf("nee", "export", "-o", "graph.svg")
+    assert {frame.name for frame in drawn_in_svg("graph.svg")} >= set(ODD_NAMES)
 
 
 def test_progress_shows_on_a_terminal_and_sigterm_ends_the_drawing(spawn):
@@ -86,7 +97,7 @@ def test_progress_shows_on_a_terminal_and_sigterm_ends_the_drawing(spawn):
                  "node", "-e", "0", stderr=line)
     os.close(line)
     shown = b""
-    while b"drawing the flame graph: 0%" not in shown:
+    while b"exporting: 0%" not in shown:
         shown += os.read(terminal, 4096)
     tool.terminate()
     assert tool.wait(TIMEOUT) == -signal.SIGTERM
@@ -96,22 +107,9 @@ def test_progress_shows_on_a_terminal_and_sigterm_ends_the_drawing(spawn):
 
 
 @pytest.mark.lab
-def test_the_page_shows_whole_stacks():
+def test_the_graph_shows_whole_stacks_of_probes():
     record_in_guest(*CHECKSUM, "-e", "elwfp:compress", *loading("image.so", "--calls", 100))
     assert OUT_TO_MAIN in stacks_to_main(samples("-f", "-i", "run.data"))
-    page = render()
-    frames = drawn_frames(page)
-    assert [frames[name] for name in OUT_TO_MAIN] == [100, 100, 200, 200, 200, 200, 200]
-    assert frames["compress"] == frames["render"] == 100
-    assert not re.search(r"<(script|link|img)[^>]* (src|href)=", page)
-
-
-@pytest.mark.lab
-def test_names_stay_text():
-    names = ["gen</script><script>document.title='taken'</script>", "gen<!--<script>",
-             "gen <img src=x> &amp; \"é\" \\ /** @options_json **/", 'gen=1+1 a,"b"']
-    record_in_guest("-e", "elwfp:gen*", "--", NAMED_CODE, 1, *names)
-    assert {stack[0] for _, stack in samples("-f", "-i", "run.data")} == set(names)
-    page = render()
-    assert [drawn_frames(page).get(name) for name in names] == [100, 200, 300, 400]
-    assert "<title>Flame Graph</title>" in page and "<img" not in page
+    frames = drawn_in_svg("graph.svg")
+    counts = [[frame.samples for frame in frames if frame.name == name] for name in OUT_TO_MAIN]
+    assert counts == [[100]] * 2 + [[100, 100]] * 5

@@ -39,6 +39,8 @@ constexpr Subcommand SUBCOMMANDS[] = {
 	{"usdt", "show USDT probes and their arguments", nee::cmd_usdt},
 	{"stat", "count calls, beside perf's own events", nee::cmd_stat},
 	{"record", "sample calls or CPU time into perf.data", nee::cmd_record},
+	{"export", "write a recording as a flame graph, or for another viewer", nee::cmd_export},
+	{"diff", "show what grew and shrank between two recordings", nee::cmd_diff},
 	{"trace", "print each hit as it happens, with its arguments", nee::cmd_trace},
 	{"bench", "measure the latency that a hook adds", nee::cmd_bench},
 	{"doctor", "show what this machine and this user can do", nee::cmd_doctor},

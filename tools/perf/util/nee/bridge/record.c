@@ -2,7 +2,6 @@
 #include "record.h"
 
 #include <linux/capability.h>
-#include <subcmd/exec-cmd.h>
 
 #include "builtin.h"
 #include "opened_events.h"
@@ -64,9 +63,4 @@ bool nee_may_lock_memory(void)
 	bool used_root;
 
 	return perf_cap__capable(CAP_IPC_LOCK, &used_root);
-}
-
-char *nee_exec_path(void)
-{
-	return get_argv_exec_path();
 }

@@ -31,9 +31,6 @@ int nee_record(int argc, const char **argv, const struct nee_record_extras *extr
 /* Whether rings are exempt from RLIMIT_MEMLOCK. */
 bool nee_may_lock_memory(void);
 
-/* The folder of perf's scripts and helpers; the caller frees it. */
-char *nee_exec_path(void);
-
 #ifdef __cplusplus
 }
 #endif

@@ -21,8 +21,10 @@ struct nee_stack_frame {
 
 /* All of it lasts only until the visitor returns. */
 struct nee_stack_sample {
-	const char *event;
-	const char *command;
+	const char *event;	/* the same pointer for all of its samples */
+	bool is_clock;		/* the period is in nanoseconds */
+	const char *command;	/* of the process */
+	const char *thread;
 	uint32_t pid;
 	uint32_t tid;
 	uint64_t time;
@@ -33,10 +35,26 @@ struct nee_stack_sample {
 	double progress;	/* the share of the file that has been read */
 };
 
-typedef void (*nee_stack_visitor)(void *context, const struct nee_stack_sample *sample);
+struct nee_recording {
+	const char *host;	/* NULL if unknown */
+	const char *const *arguments;
+	size_t argument_count;
+	uint64_t date_offset;	/* from a sample's time to that since 1970; zero if unknown */
+	uint64_t lost;
+};
+
+struct nee_stack_ops {
+	void (*sample)(void *context, const struct nee_stack_sample *sample);
+	/* After the last sample. */
+	void (*finish)(void *context, const struct nee_recording *recording);
+};
+
+bool nee_has_perf_magic(int fd);
+/* Why the file cannot be read whole, as a clause such as "is truncated"; or NULL. */
+const char *nee_fault_of_recording(int fd);
 
 /* Visits the samples in order of time. Returns zero or a negative errno. */
-int nee_read_stacks(const char *path, nee_stack_visitor visit, void *context);
+int nee_read_stacks(const char *path, const struct nee_stack_ops *ops, void *context);
 
 #ifdef __cplusplus
 }

@@ -15,7 +15,9 @@ constexpr int EXIT_TOOL_FAILED = NEE_EXIT_TOOL_FAILED;
 // Each takes its own name as argv[0] and returns the exit status. An Error is
 // printed by the caller, and the status is then EXIT_TOOL_FAILED.
 Result<int> cmd_bench(int argc, const char **argv);
+Result<int> cmd_diff(int argc, const char **argv);
 Result<int> cmd_doctor(int argc, const char **argv);
+Result<int> cmd_export(int argc, const char **argv);
 Result<int> cmd_list(int argc, const char **argv);
 Result<int> cmd_record(int argc, const char **argv);
 Result<int> cmd_stat(int argc, const char **argv);

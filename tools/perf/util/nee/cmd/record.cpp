@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // perf nee record, in three steps: sample into a raw file (record/sampler), rewrite that into
-// the recording (record/perf_data), and draw the flame graph. Each file replaces its
+// the recording (record/perf_data), and export that. Each file replaces its
 // destination only once it is whole.
 #include <cinttypes>
 #include <cstdio>
@@ -15,7 +15,7 @@
 #include "nee/cmd/object_maps.hpp"
 #include "nee/cmd/options.hpp"
 #include "nee/cmd/record_bpf.hpp"
-#include "nee/output/flamegraph.hpp"
+#include "nee/cmd/record_exports.hpp"
 #include "nee/record/enclave_recording.hpp"
 #include "nee/record/perf_data.hpp"
 #include "nee/record/sampler.hpp"
@@ -30,7 +30,7 @@ constexpr uint64_t TRUNCATED_PERCENT_TO_ADVISE = 5;
 struct RecordOptions {
 	RunOptions run;
 	SamplingOptions sampling;
-	std::string flamegraph;
+	RecordExports exports;
 	std::string bpf_programs;
 	bool no_cache = false;
 };
@@ -39,7 +39,6 @@ struct RecordOptions {
 struct Files {
 	PendingFile output;
 	PendingFile raw;
-	std::optional<FlameGraph> graph;
 };
 
 // All that is needed of a session once it has run.
@@ -52,46 +51,36 @@ struct Outcome {
 	std::vector<InexactEvent> inexact;
 };
 
-// Refuses a flame graph that would replace any file that belongs to the recording.
-Status check_apart(const std::string &flamegraph, const std::string &output)
-{
-	for (const char *suffix : {"", ".old", ".partial", ".raw", ".code"}) {
-		if (same_file(flamegraph, output + suffix))
-			return fail("--flamegraph %s would overwrite the recording's %s%s",
-				    flamegraph.c_str(), output.c_str(), suffix);
-	}
-	return {};
-}
-
 Result<RecordOptions> parse(int argc, const char **argv)
 {
 	RecordOptions options;
 	SamplingOptions &sampling = options.sampling;
 	bool frame_pointers = false, no_arguments = false;
+	std::vector<Option> own = {
+		flag_option('g', nullptr, "record call graphs from frame pointers", frame_pointers),
+		text_option(0, "call-graph", "fp|dwarf[,size]", "record call graphs",
+			    sampling.call_graph),
+		text_option('F', "freq", "hz", "sample perf's own events at this frequency",
+			    sampling.frequency),
+		number_option('c', "count", "n", "sample one event in n", sampling.period, 1,
+			      INT64_MAX),
+		text_option('m', "mmap-pages", "pages", "size of each CPU's ring", sampling.ring),
+		text_option('o', "output", "file", "write to this file, not perf.data",
+			    sampling.output),
+		flag_option('N', "no-buildid-cache", "do not update the build-id cache",
+			    options.no_cache),
+		flag_option(0, "no-args", "do not keep the arguments of probes", no_arguments),
+		text_option(0, "bpf-prog", "id|name|all",
+			    "profile BPF programs that are loaded already", options.bpf_programs)};
 
+	for (Option &option : options.exports.options())
+		own.push_back(std::move(option));
 	sampling.output = "perf.data";
 	options.run = NEE_TRY(parse_run_options(
 		argc, argv,
 		{"perf nee record [<options>] [-e <event>]... -- <command>",
 		 "perf nee record [<options>] [-e <event>]... {-p <pid> | -a} [-- <command>]"},
-		{flag_option('g', nullptr, "record call graphs from frame pointers",
-			     frame_pointers),
-		 text_option(0, "call-graph", "fp|dwarf[,size]", "record call graphs",
-			     sampling.call_graph),
-		 text_option('F', "freq", "hz", "sample perf's own events at this frequency",
-			     sampling.frequency),
-		 number_option('c', "count", "n", "sample one event in n", sampling.period, 1,
-			       INT64_MAX),
-		 text_option('m', "mmap-pages", "pages", "size of each CPU's ring", sampling.ring),
-		 text_option('o', "output", "file", "write to this file, not perf.data",
-			     sampling.output),
-		 flag_option('N', "no-buildid-cache", "do not update the build-id cache",
-			     options.no_cache),
-		 flag_option(0, "no-args", "do not keep the arguments of probes", no_arguments),
-		 text_option(0, "bpf-prog", "id|name|all",
-			     "profile BPF programs that are loaded already", options.bpf_programs),
-		 text_option(0, "flamegraph", "file", "also write a flame graph, as HTML",
-			     options.flamegraph)}));
+		own));
 
 	NEE_CHECK(default_to_program_probes(options.run));
 	for (EventSpec &event : options.run.events) {
@@ -104,9 +93,8 @@ Result<RecordOptions> parse(int argc, const char **argv)
 	}
 	if (sampling.period && !sampling.frequency.empty())
 		return fail("-F and -c cannot be used together");
-	if (!options.flamegraph.empty())
-		NEE_CHECK(check_apart(options.flamegraph, sampling.output));
-	if (sampling.call_graph.empty() && (frame_pointers || !options.flamegraph.empty()))
+	NEE_CHECK(options.exports.check(sampling.output));
+	if (sampling.call_graph.empty() && (frame_pointers || !options.exports.empty()))
 		sampling.call_graph = frame_pointers ? "fp" : "dwarf";
 	options.run.target.stacks = !sampling.call_graph.empty();
 	return options;
@@ -114,12 +102,8 @@ Result<RecordOptions> parse(int argc, const char **argv)
 
 Result<Files> create_files(const RecordOptions &options)
 {
-	Files files{NEE_TRY(PendingFile::create(options.sampling.output)),
-		    NEE_TRY(PendingFile::create(options.sampling.output)), std::nullopt};
-
-	if (!options.flamegraph.empty())
-		files.graph.emplace(NEE_TRY(FlameGraph::prepare(options.flamegraph)));
-	return files;
+	return Files{NEE_TRY(PendingFile::create(options.sampling.output)),
+		     NEE_TRY(PendingFile::create(options.sampling.output))};
 }
 
 // perf does not report every failure to write. So append a page to `output`, which is of no
@@ -224,23 +208,21 @@ void summarize(const RecordOptions &options, const Outcome &outcome,
 	summarize_stacks(finished.stacks, options.sampling);
 }
 
-Status draw(const FlameGraph &graph, const std::string &recording, const std::string &command_line)
+Status write_exports(const RecordExports &exports, const std::string &recording)
 {
+	if (exports.empty())
+		return {};
 	yield_to_signals();
-	Progress progress("perf nee record: drawing the flame graph");
-
-	return graph.write(recording, command_line, progress);
+	NEE_CHECK(exports.write(recording, ""));
+	for (const std::string &path : exports.paths(""))
+		print_summary_line("wrote " + path);
+	return {};
 }
 
 } // namespace
 
 Result<int> cmd_record(int argc, const char **argv)
 {
-	std::string command_line = "perf nee";
-
-	for (int i = 0; i < argc; i++)
-		command_line += format(" %s", argv[i]);
-
 	RecordOptions options = NEE_TRY(parse(argc, argv));
 	BpfRecording bpf =
 		NEE_TRY(BpfRecording::prepare(options.bpf_programs, options.run, options.sampling));
@@ -250,7 +232,7 @@ Result<int> cmd_record(int argc, const char **argv)
 		call_graph_for(options.sampling.call_graph, options.run.target, session->log());
 	// Until here Ctrl-C ends the tool at once, so there must be no file to remove.
 	outlast_signals();
-	auto [output, raw, graph] = NEE_TRY(create_files(options));
+	auto [output, raw] = NEE_TRY(create_files(options));
 	const Result<Outcome> measured = measure(std::move(session), options, raw.path());
 
 	if (!measured)
@@ -271,10 +253,7 @@ Result<int> cmd_record(int argc, const char **argv)
 	}
 	NEE_CHECK(output.commit_with_backup());
 	summarize(options, outcome, finished, output.destination());
-	if (graph) {
-		NEE_CHECK(draw(*graph, output.destination(), command_line));
-		print_summary_line("wrote " + options.flamegraph);
-	}
+	NEE_CHECK(write_exports(options.exports, output.destination()));
 	NEE_CHECK(bpf.summarize(finished.bpf));
 	return outcome.status;
 }
