@@ -44,7 +44,7 @@ public:
 		SitePlan site;
 		site.address = address_ + unit.bias;
 		site.role.entry = site.address == function.address;
-		site.windows = windows_in(code, unit);
+		site.windows = windows_in(code, unit, {site.address});
 		NEE_CHECK(check_offset(code.process(), unit, function,
 				       site.address - function.address));
 		if (with_operands)

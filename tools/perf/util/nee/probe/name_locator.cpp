@@ -103,7 +103,12 @@ public:
 		auto plan = NEE_TRY(at_offset_ ? plan_offset(code.process(), unit, match.symbol)
 				    : elf      ? plan_linked(code, unit, match)
 					       : plan_generated(code, unit));
-		const auto windows = plan.sites.empty() ? nullptr : windows_in(code, unit);
+		std::vector<uint64_t> addresses;
+		addresses.reserve(plan.sites.size());
+		for (const SitePlan &site : plan.sites)
+			addresses.push_back(site.address);
+		const auto windows =
+			addresses.empty() ? nullptr : windows_in(code, unit, addresses);
 		if (elf && windows)
 			surveyed_[elf.get()] = windows;
 		for (SitePlan &site : plan.sites) {

@@ -8,7 +8,8 @@
 
 namespace nee {
 
-std::shared_ptr<const WindowFinder> windows_in(const ProcessCode &code, const CodeUnit &unit);
+std::shared_ptr<const WindowFinder> windows_in(const ProcessCode &code, const CodeUnit &unit,
+					       const std::vector<uint64_t> &sites);
 // Null unless a known unit holds the address.
 std::shared_ptr<const WindowFinder> windows_at(const ProcessCode &code, uint64_t address);
 

@@ -72,7 +72,7 @@ public:
 					std::string(base_name(unit.source->path)) + " is broken"};
 		SitePlan &site = plan.sites.emplace_back();
 		site.address = match.symbol.address;
-		site.windows = windows_in(code, unit);
+		site.windows = windows_in(code, unit, {site.address});
 		site.semaphore = note.semaphore ? note.semaphore + unit.bias : 0;
 		if (with_operands)
 			site.operands = probes.operands(note, unit.bias);

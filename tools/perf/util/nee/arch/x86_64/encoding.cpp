@@ -304,6 +304,11 @@ Encoding encoding_of(std::string_view code)
 										: Encoding();
 }
 
+bool Encoding::is_simple_call() const
+{
+	return kind == Kind::Call || (kind == Kind::IndirectCall && rm != NONE && rm != RSP);
+}
+
 bool Encoding::may_hold_address() const
 {
 	return relative || displacement_size >= 4 || immediate_size >= 4;
@@ -337,6 +342,27 @@ bool Encoding::builds_frame() const
 				  wide && rm == RSP && (reg & 7) == 5 && immediate > 0);
 }
 
+bool Encoding::shapes_frame() const
+{
+	if (!is_legacy(*this, 0) || kind != Kind::Plain)
+		return false;
+	switch (opcode) {
+	case 0x5d: // pop
+		return reg == RBP;
+	case 0x6a: // push of a small constant
+	case 0xc9: // leave
+		return true;
+	case 0x89:
+	case 0x8b:
+		return (reg == RBP && rm == RSP) || (reg == RSP && rm == RBP) ||
+		       (opcode == 0x89 && reg == RBP && base == RSP && index == NONE);
+	case 0x8d:
+		return reg == RSP && base != RIP;
+	default:
+		return builds_frame();
+	}
+}
+
 bool Encoding::restores_register() const
 {
 	return is_legacy(*this, 0) &&
@@ -352,7 +378,7 @@ std::optional<Effect> effect_of(const Encoding &instruction)
 	if (instruction.builds_frame())
 		return is_push(instruction) ? Effect{sizeof(uint64_t), 0}
 					    : Effect{uint32_t(instruction.immediate), FLAGS};
-	if (instruction.kind != Kind::Plain || instruction.may_fault())
+	if (instruction.kind != Kind::Plain)
 		return std::nullopt;
 	if (is_legacy(instruction, 1) && (opcode & 0xf6) == 0xb6) // movzx and movsx
 		return sets(reg, 0);

@@ -59,6 +59,8 @@ struct Encoding {
 		       kind != Kind::Trap;
 	}
 	bool is_call() const { return kind == Kind::Call || kind == Kind::IndirectCall; }
+	// Whether it is a call that a push and a jump can stand for.
+	bool is_simple_call() const;
 	bool is_rip_relative() const { return base == RIP; }
 	// For one that is `relative` or relative to %rip: what it refers to, if it lies there.
 	uint64_t target(uint64_t address) const
@@ -72,6 +74,8 @@ struct Encoding {
 	bool may_fault() const;
 	// It pushes a register, or subtracts a constant from the stack pointer.
 	bool builds_frame() const;
+	// It does that, pushes a small constant, or moves or saves the frame or the stack pointer.
+	bool shapes_frame() const;
 	// It pops a register that a function must preserve, as only an epilogue does.
 	bool restores_register() const;
 };
@@ -85,7 +89,7 @@ struct Effect {
 	uint32_t changed = 0; // a bit for each register, as in asm/perf_regs.h
 };
 
-// Nothing if it may fault, branch, store or do anything else.
+// Nothing if it may branch, store or do anything else. It may still fault.
 std::optional<Effect> effect_of(const Encoding &instruction);
 
 // Whether `code` starts by returning from a signal handler. Unwinders look for these bytes.

@@ -10,6 +10,7 @@
 #include "nee/env/read_values.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/env/runtimes/launch.hpp"
+#include "nee/image/flow/generated_windows.hpp"
 
 namespace nee {
 namespace {
@@ -148,6 +149,23 @@ public:
 		label.file = name.substr(std::min(label.name.size() + 1, name.size()));
 		label.interpreted = true;
 		return label;
+	}
+
+	// A trampoline is never patched. The next starts on a boundary, unless it follows at once.
+	std::shared_ptr<const WindowFinder> windows(const ProcessCode &code,
+						    const CodeUnit &function,
+						    const std::vector<uint64_t> &) const override
+	{
+		constexpr uint64_t ALIGNMENT = 16;
+		GeneratedFunction trampoline = generated_function(code, function);
+		trampoline.rules.moves_calls = true;
+		const std::string gap = code.process().read(
+			{function.end, function.end + -function.end % ALIGNMENT});
+		if (!trampoline.code.empty() && gap.find_first_not_of('\0') == gap.npos) {
+			trampoline.code += gap;
+			trampoline.spare_bytes = gap.size();
+		}
+		return windows_in_generated(std::move(trampoline));
 	}
 };
 

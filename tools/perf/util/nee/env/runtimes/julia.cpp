@@ -5,6 +5,7 @@
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/env/runtimes/launch.hpp"
+#include "nee/image/flow/generated_windows.hpp"
 
 namespace nee {
 namespace {
@@ -62,6 +63,16 @@ public:
 	Names plain_names(std::string_view name) const override
 	{
 		return {std::string(body_name(name))};
+	}
+
+	// LLVM links a function once, and nothing patches it.
+	std::shared_ptr<const WindowFinder> windows(const ProcessCode &code,
+						    const CodeUnit &function,
+						    const std::vector<uint64_t> &) const override
+	{
+		GeneratedFunction found = generated_function(code, function);
+		found.rules.allows = [](const arch::Encoding &, uint64_t) { return true; };
+		return windows_in_generated(std::move(found));
 	}
 };
 

@@ -6,6 +6,7 @@
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/env/runtimes/launch.hpp"
+#include "nee/image/flow/generated_windows.hpp"
 #include "nee/image/plain_names.hpp"
 #include "nee/image/symbol_origin.hpp"
 
@@ -19,6 +20,17 @@ bool maps_file(const Process &process, std::string_view file)
 		return mapping.executable && is_file_named(mapping.path, file);
 	});
 }
+
+// A runtime's stubs and trampolines often have names that it does not recognise as its own.
+struct KnownRuntimeInside {
+	explicit KnownRuntimeInside(const ProcessCode &code)
+	{
+		for (const Runtime *runtime : known_runtimes())
+			found = found || runtime->is_in(code.process());
+	}
+
+	bool found = false;
+};
 
 } // namespace
 
@@ -56,6 +68,30 @@ Result<Exits> Runtime::exits(const ProcessCode &code, const CodeUnit &function) 
 	const auto read = [&](const Range &range) { return code.process().read(range); };
 	return find_exits(*map_generated_code(read),
 			  {function.start + function.entry, function.end});
+}
+
+std::shared_ptr<const WindowFinder> Runtime::windows(const ProcessCode &code,
+						     const CodeUnit &function,
+						     const std::vector<uint64_t> &) const
+{
+	if (!files().empty() || code.cached<KnownRuntimeInside>().found)
+		return no_windows("its runtime may read or patch its code");
+	GeneratedFunction found = generated_function(code, function);
+	found.unrun = false; // its other threads may have run it before it was listed
+	return windows_in_generated(std::move(found));
+}
+
+GeneratedFunction generated_function(const ProcessCode &code, const CodeUnit &function)
+{
+	GeneratedFunction found;
+	found.start = function.start;
+	if (function.size() <= MAX_FUNCTION_BYTES)
+		found.code = code.process().read(function);
+	if (found.code.size() != function.size())
+		found.code.clear();
+	found.unrun = function.held;
+	found.rules.entry = function.start + function.entry;
+	return found;
 }
 
 const Runtime &runtime_of(std::string_view name)

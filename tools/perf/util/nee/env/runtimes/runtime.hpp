@@ -18,12 +18,14 @@
 
 #include "nee/env/process_code.hpp"
 #include "nee/image/flow/exits.hpp"
+#include "nee/image/flow/jump_window.hpp"
 
 namespace nee {
 
 class FrameReader;
 
 class Launch;
+struct GeneratedFunction;
 
 // The instruction that each call of a function passes once.
 struct CallEntry {
@@ -120,6 +122,12 @@ public:
 	virtual Result<CallEntry> entry(const ProcessCode &code, const CodeUnit &function) const;
 	virtual Result<Exits> exits(const ProcessCode &code, const CodeUnit &function) const;
 
+	// Where jumps can be written for these sites. A runtime that does not say gets none, and
+	// code from no known runtime only those that move nothing which could be patched.
+	virtual std::shared_ptr<const WindowFinder>
+	windows(const ProcessCode &code, const CodeUnit &function,
+		const std::vector<uint64_t> &sites) const;
+
 	// Calling convention: whether arguments and results are where C has them.
 	virtual bool follows_c_abi() const { return true; }
 	// The function's parameters in order, as they are at the entry's site. $argN is the Nth.
@@ -154,6 +162,9 @@ public:
 // For a generated function, which is a unit whose source has no ELF file.
 const Runtime &runtime_of(std::string_view name);
 const Runtime &runtime_of(const CodeUnit &function);
+
+// A function as it is now, with the strictest rules, for a runtime's windows() to relax.
+GeneratedFunction generated_function(const ProcessCode &code, const CodeUnit &function);
 
 // The same as runtime_of(name).plain_names(name).
 Runtime::Names generated_plain_names(std::string_view name);

@@ -4,6 +4,7 @@
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/env/runtimes/launch.hpp"
+#include "nee/image/flow/generated_windows.hpp"
 
 namespace nee {
 namespace {
@@ -39,6 +40,16 @@ public:
 	std::string how_to_publish() const override
 	{
 		return "wasmtime names its code only with --profile=perfmap";
+	}
+
+	// A module is never written once it has been published.
+	std::shared_ptr<const WindowFinder> windows(const ProcessCode &code,
+						    const CodeUnit &function,
+						    const std::vector<uint64_t> &) const override
+	{
+		GeneratedFunction found = generated_function(code, function);
+		found.rules.allows = [](const arch::Encoding &, uint64_t) { return true; };
+		return windows_in_generated(std::move(found));
 	}
 };
 

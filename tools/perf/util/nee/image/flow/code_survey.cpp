@@ -16,6 +16,7 @@
 
 #include "nee/arch/x86_64/branch_scan.hpp"
 #include "nee/arch/x86_64/instructions.hpp"
+#include "nee/image/elf_sections.hpp"
 #include "nee/image/flow/exits.hpp"
 
 namespace nee {
@@ -34,6 +35,7 @@ struct CodeSurvey::Sweep {
 	std::vector<uint64_t> after_cuts;     // instructions to which none falls through
 	std::vector<uint64_t> indirect_jumps; // but for those through a fixed slot
 	std::vector<uint64_t> taken;	      // addresses in the text that it uses as values
+	bool calls = false;
 };
 
 CodeSurvey::CodeSurvey(const CodeMap &map, View view, const Range &text, References references)
@@ -110,7 +112,9 @@ void CodeSurvey::survey_part(const CodePart &part)
 	}
 	for (const uint64_t pad : map_.landing_pads(part.start))
 		mark(pad, ENTERED);
-	if (has_unknown_entries(part, sweep))
+	if (joins_)
+		enter_unless_joined(part, sweep);
+	else if (has_unknown_entries(part, sweep))
 		enter_everywhere(part);
 	for (const uint64_t address : sweep.after_cuts)
 		mark(address, ENTERED);
@@ -123,6 +127,11 @@ bool CodeSurvey::sweep_part(const Range &part, Sweep &sweep)
 	const std::string_view code = view_(part);
 	bool cut = false;
 	for (uint64_t at = part.start, end; at < part.end; at = end) {
+		if (cut && marks_at(at) & TAKEN && map_.is_generated()) {
+			end = skip_table(at, part, sweep);
+			if (end > at)
+				continue;
+		}
 		const Encoding instruction =
 			arch::encoding_of(code.substr(std::min(at - part.start, code.size())));
 		if (!instruction)
@@ -137,6 +146,7 @@ bool CodeSurvey::sweep_part(const Range &part, Sweep &sweep)
 		if (cut)
 			sweep.after_cuts.push_back(at);
 		cut = !instruction.falls_through();
+		sweep.calls |= instruction.is_call();
 		if (cut || instruction.is_call())
 			mark(end, cut ? CUT : ENTERED);
 		note_operands(instruction, at, part, sweep);
@@ -161,7 +171,7 @@ void CodeSurvey::note_operands(const Encoding &instruction, uint64_t address, co
 	if (instruction.kind == Kind::IndirectJump && !instruction.is_rip_relative())
 		sweep.indirect_jumps.push_back(address);
 	const auto take = [&](uint64_t value) {
-		mark(value, ENTERED);
+		mark(value, ENTERED | TAKEN);
 		if (text_.holds(value))
 			sweep.taken.push_back(value);
 	};
@@ -173,6 +183,42 @@ void CodeSurvey::note_operands(const Encoding &instruction, uint64_t address, co
 			if (part.holds(value))
 				take(value);
 		}
+	}
+}
+
+// Generated code has its jump tables in line, as addresses or as distances. Returns the end.
+uint64_t CodeSurvey::skip_table(uint64_t table, const Range &part, Sweep &sweep)
+{
+	const auto pointer_at = [&](uint64_t at) {
+		return value_at<uint64_t>(view_({at, at + sizeof(uint64_t)}), 0);
+	};
+	const bool pointers = part.holds(pointer_at(table));
+	const uint64_t width = pointers ? sizeof(uint64_t) : sizeof(int32_t);
+	uint64_t at = table;
+	for (; at + width <= part.end && (at == table || !(marks_at(at) & ENTERED)); at += width) {
+		const uint64_t target =
+			pointers ? pointer_at(at)
+				 : table + value_at<int32_t>(view_({at, at + width}), 0);
+		if (!part.holds(target) || target == table)
+			break;
+		mark(target, ENTERED);
+		sweep.targets.push_back(target);
+	}
+	mark({table, at}, PINNED);
+	return at;
+}
+
+void CodeSurvey::enter_unless_joined(const Range &part, const Sweep &sweep)
+{
+	const std::string_view code = view_(part);
+	Encoding before;
+	for (uint64_t at = part.start; at < part.end; at++) {
+		if (!(marks_at(at) & START))
+			continue;
+		const Encoding after = arch::encoding_of(code.substr(at - part.start));
+		if (!joins_(before, after, sweep.calls))
+			mark(at, ENTERED);
+		before = after;
 	}
 }
 

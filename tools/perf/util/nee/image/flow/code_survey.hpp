@@ -27,13 +27,21 @@ public:
 		PADDING = 4, // part of a nop or a breakpoint
 		CUT = 8,     // the instruction before does not go on to here
 		PINNED = 16, // something reads it, patches it, or goes by its address
-		SURVEYED = 32
+		TAKEN = 32,  // an instruction nearby uses its address as a value
+		SURVEYED = 64
 	};
 
 	// The map, which has the functions, must outlive it. `view` gives bytes that last as long.
 	using View = std::function<std::string_view(const Range &)>;
 	static Result<std::unique_ptr<CodeSurvey>> create(const CodeMap &map, View view,
 							  const Range &text, References references);
+
+	// Whether control can come between two instructions only from the first, or in a way that
+	// the code shows. `calls` says whether their function has any, and so may have handlers.
+	using Joins = std::function<bool(const arch::Encoding &before, const arch::Encoding &after,
+					 bool calls)>;
+	// Takes a runtime's word for that, unless it is empty, and does not judge by signs.
+	void trust(Joins joins) { joins_ = std::move(joins); }
 
 	// Makes the marks in the range final.
 	void survey(const Range &range);
@@ -67,6 +75,8 @@ private:
 	bool sweep_part(const Range &part, Sweep &sweep);
 	void note_operands(const arch::Encoding &instruction, uint64_t address, const Range &part,
 			   Sweep &sweep);
+	uint64_t skip_table(uint64_t table, const Range &part, Sweep &sweep);
+	void enter_unless_joined(const Range &part, const Sweep &sweep);
 	bool has_unknown_entries(const CodePart &part, const Sweep &sweep) const;
 	void enter_everywhere(const CodePart &part);
 	void survey_padding(uint64_t address);
@@ -76,6 +86,7 @@ private:
 	const View view_;
 	const Range text_;
 	const References references_;
+	Joins joins_;
 	// From calloc(), so that only the pages that are used take memory.
 	std::unique_ptr<uint8_t[], decltype(&free)> marks_;
 };

@@ -17,7 +17,7 @@ using Kind = Encoding::Kind;
 
 // No window starts further before its site.
 constexpr uint64_t MAX_LEAD_BYTES = 24;
-constexpr uint64_t MAX_WINDOW_BYTES = 48;
+constexpr uint64_t MAX_WINDOW_BYTES = 64;
 
 // An instruction that is moved costs one.
 constexpr unsigned RELAY_COST = 20;
@@ -83,8 +83,9 @@ private:
 	void try_starts(size_t jump_bytes)
 	{
 		try_window({{site_, site_}, site_}, jump_bytes);
-		if (const std::optional<Choice> after = after_site())
-			try_window(*after, jump_bytes);
+		Choice after{{site_, site_}, site_};
+		for (unsigned left = rules_.most_skipped; left && skip(after); left--)
+			try_window(after, jump_bytes);
 		if (best_ && best_->cost < RELAY_COST)
 			return;
 		for (uint64_t start = site_;
@@ -94,17 +95,28 @@ private:
 		}
 	}
 
-	// An empty window that leaves the site's own instruction in place, if that is harmless.
-	std::optional<Choice> after_site() const
+	bool may_fault(const Encoding &instruction) const
 	{
-		const Encoding instruction = survey_.instruction_at(site_);
+		return !rules_.never_faults && instruction.may_fault();
+	}
+
+	// Moves an empty window past an instruction, which stays in place, if that is harmless.
+	bool skip(Choice &window) const
+	{
+		const Encoding instruction = survey_.instruction_at(window.start);
 		const std::optional<arch::Effect> effect = arch::effect_of(instruction);
-		const uint64_t next = site_ + instruction.size;
-		if (!effect || effect->changed & limits_.needed || has(next, CodeSurvey::ENTERED) ||
-		    !has(next, CodeSurvey::START) || has(site_, CodeSurvey::PINNED) ||
-		    (effect->pushed && site_ != rules_.entry))
-			return std::nullopt;
-		return Choice{{next, next}, next, *effect, 0, 1};
+		const uint64_t next = window.start + instruction.size;
+		// Elsewhere than at an entry, a push may overwrite a variable in the red zone.
+		if (!effect || may_fault(instruction) || effect->changed & limits_.needed ||
+		    has(next, CodeSurvey::ENTERED) || !has(next, CodeSurvey::START) ||
+		    has(window.start, CodeSurvey::PINNED) ||
+		    (effect->pushed && site_ != rules_.entry && rules_.most_skipped == 1))
+			return false;
+		window.start = window.end = window.point = next;
+		window.effect.pushed += effect->pushed;
+		window.effect.changed |= effect->changed;
+		window.cost++;
+		return true;
 	}
 
 	void try_window(Choice window, size_t jump_bytes)
@@ -177,11 +189,11 @@ private:
 		}
 		if (!is_movable(instruction, address))
 			return refuse("an instruction there cannot be moved");
-		if (instruction.may_fault() && !rules_.moves_faults)
+		if (may_fault(instruction) && !rules_.moves_faults)
 			return refuse(
 				"an instruction there may fault, and a handler goes by its address");
-		window.cost += 1 + (instruction.may_fault() ? FAULT_COST : 0) +
-			       (instruction.kind == Kind::Call ? CALL_COST : 0);
+		window.cost += 1 + (may_fault(instruction) ? FAULT_COST : 0) +
+			       (instruction.is_call() ? CALL_COST : 0);
 		window.end += instruction.size;
 		goes_on = instruction.falls_through();
 		return true;
@@ -192,12 +204,13 @@ private:
 		switch (instruction.kind) {
 		case Kind::Invalid:
 		case Kind::Breakpoint:
-		case Kind::IndirectCall:
 		case Kind::Trap:
 		case Kind::Pinned:
 			return false;
 		case Kind::Call:
-			if (!rules_.moves_calls || limits_.shadow_stack)
+		case Kind::IndirectCall:
+			if (!instruction.is_simple_call() || !rules_.moves_calls ||
+			    limits_.shadow_stack)
 				return false;
 			break;
 		case Kind::Landing: // an indirect branch must still land on one

@@ -16,6 +16,9 @@ struct WindowRules {
 	bool moves_faults = false;   // no signal handler goes by the address of a fault
 	bool moves_calls = false;    // a return address may follow something other than a call
 	bool parks_anywhere = false; // a task that no thread shows may stand at any instruction
+	bool never_faults = false;   // whatever memory it uses
+	// How many instructions, from the site on, may stay in place before the window.
+	unsigned most_skipped = 1;
 	// If set, it must accept each instruction that is moved.
 	std::function<bool(const arch::Encoding &, uint64_t address)> allows = {};
 };

@@ -10,6 +10,7 @@
 #include "nee/env/read_values.hpp"
 #include "nee/env/runtimes/hotspot/hotspot_cache.hpp"
 #include "nee/env/runtimes/hotspot/hotspot_code.hpp"
+#include "nee/env/runtimes/hotspot/hotspot_windows.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/env/runtimes/launch_settings.hpp"
 
@@ -161,6 +162,20 @@ public:
 		const size_t type = dot ? method.rfind('.', dot - 1) + 1 : 0;
 		return {std::string(name), std::string(name.substr(type)), std::string(method),
 			std::string(method.substr(type))};
+	}
+
+	Result<CallEntry> entry(const ProcessCode &code, const CodeUnit &function) const override
+	{
+		return layout_of(function) ? hotspot_entry(code.process(), function)
+					   : Runtime::entry(code, function);
+	}
+
+	std::shared_ptr<const WindowFinder>
+	windows(const ProcessCode &code, const CodeUnit &function,
+		const std::vector<uint64_t> &sites) const override
+	{
+		return layout_of(function) ? hotspot_windows(code.process(), function, sites, false)
+					   : Runtime::windows(code, function, sites);
 	}
 };
 

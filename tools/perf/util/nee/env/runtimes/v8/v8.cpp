@@ -12,6 +12,7 @@
 #include "nee/env/runtimes/v8/v8_heap.hpp"
 #include "nee/env/runtimes/v8/v8_names.hpp"
 #include "nee/env/runtimes/v8/v8_prologue.hpp"
+#include "nee/env/runtimes/v8/v8_windows.hpp"
 
 namespace nee {
 namespace {
@@ -235,6 +236,13 @@ public:
 	{
 		return "it matches only bytecode, which is data ('" + std::string(name) +
 		       "'); V8 compiles a function once it is hot, or at once with node --always-sparkplug";
+	}
+
+	std::shared_ptr<const WindowFinder> windows(const ProcessCode &code,
+						    const CodeUnit &function,
+						    const std::vector<uint64_t> &) const override
+	{
+		return v8_windows(code, function);
 	}
 };
 
