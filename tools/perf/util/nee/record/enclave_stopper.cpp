@@ -142,7 +142,7 @@ private:
 	Status add_host(pid_t pid)
 	{
 		const pid_t thread = NEE_TRY(Process::open(pid)).live_thread();
-		Fd memory(open(format("/proc/%d/mem", thread).c_str(), O_RDONLY));
+		Fd memory = open_memory(thread, O_RDONLY);
 		std::vector<Fd> clocks;
 
 		if (!memory)

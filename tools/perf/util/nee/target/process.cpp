@@ -129,8 +129,22 @@ size_t read_memory(pid_t tid, uint64_t address, void *buffer, size_t size)
 	const iovec local{buffer, size}, remote{reinterpret_cast<void *>(address), size};
 	if (process_vm_readv(tid, &local, 1, &remote, 1, 0) == ssize_t(size))
 		return size;
-	const Fd memory(open(format("/proc/%d/mem", tid).c_str(), O_RDONLY | O_CLOEXEC));
-	return std::max<ssize_t>(pread(memory.get(), buffer, size, address), 0);
+	return std::max<ssize_t>(pread(open_memory(tid, O_RDONLY).get(), buffer, size, address), 0);
+}
+
+Status write_memory(pid_t tid, uint64_t address, std::string_view bytes)
+{
+	errno = EIO; // for a short write
+	const Fd memory = open_memory(tid, O_WRONLY);
+	if (!memory ||
+	    pwrite(memory.get(), bytes.data(), bytes.size(), address) != ssize_t(bytes.size()))
+		return fail_errno("cannot write at %#" PRIx64 " in process %d", address, tid);
+	return {};
+}
+
+Fd open_memory(pid_t tid, int access)
+{
+	return Fd(open(format("/proc/%d/mem", tid).c_str(), access | O_CLOEXEC));
 }
 
 Result<Process> Process::open(pid_t id, MemoryReader reader)

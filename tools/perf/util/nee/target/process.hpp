@@ -54,6 +54,10 @@ Result<ProcessStat> read_process_stat(pid_t pid);
 pid_t process_of(pid_t tid);
 // Returns the bytes read.
 size_t read_memory(pid_t tid, uint64_t address, void *buffer, size_t size);
+// Even to code, of which the process then has its own copy.
+Status write_memory(pid_t tid, uint64_t address, std::string_view bytes);
+// /proc/TID/mem, which stays with the program that the thread has now. Sets errno on failure.
+Fd open_memory(pid_t tid, int access);
 
 // A live process between two execs, seen through /proc.
 class Process {

@@ -65,18 +65,6 @@ std::optional<bool> share_memory(pid_t one, pid_t other)
 	return order < 0 ? std::nullopt : std::optional(!order);
 }
 
-Error refusal(pid_t pid, int code)
-{
-	const Result<std::string> status = read_file(format("/proc/%d/status", pid));
-	const char *why = code == ESRCH	      ? "it has exited"
-			  : code == ETIMEDOUT ? "one of its threads did not stop"
-			  : code != EPERM     ? "it has no tracer"
-			  : status && !contains(*status, "TracerPid:\t0\n")
-				  ? "a debugger or another tracer has it"
-				  : "ptrace is not permitted (see kernel.yama.ptrace_scope)";
-	return {format("cannot stop process %d: %s", pid, why), code};
-}
-
 class Stop final : public StoppedProcess {
 public:
 	explicit Stop(const Process &process) : process_(process), pid_(process.pid()) {}
@@ -105,12 +93,11 @@ public:
 			error = add(pid_, true);
 		}
 		if (error)
-			return refusal(pid_, error);
+			return stop_error(pid_, error);
 		NEE_CHECK(add_vfork_relatives());
 		spare_restarts();
 
-		memory_.reset(::open(format("/proc/%d/mem", threads_.front().tid).c_str(),
-				     O_RDWR | O_CLOEXEC));
+		memory_ = open_memory(threads_.front().tid, O_RDWR);
 		return memory_ ? Status()
 			       : fail_errno("cannot open the memory of process %d", pid_);
 	}
@@ -220,7 +207,7 @@ private:
 		for (const pid_t pid : relatives) {
 			const size_t first = threads_.size();
 			if (const int error = add(pid, false); error && error != ESRCH)
-				return refusal(pid, error);
+				return stop_error(pid, error);
 			// It may have exec'd before it stopped.
 			for (size_t next = first; next < threads_.size(); next++)
 				threads_[next].has_our_memory =

@@ -28,8 +28,8 @@ struct MemoryRequest {
 
 class StoppedProcess {
 public:
-	// Fails, saying why, if it has another tracer, or we lack the right. Signals that would
-	// stop the tool wait until the process has been let go, which the destructor does.
+	// Fails, saying why, if it has another tracer (EBUSY), or we lack the right. Signals that
+	// would stop the tool wait until the process has been let go, which the destructor does.
 	// `process` must outlive the result, and must not be stopped already.
 	static Result<std::unique_ptr<StoppedProcess>> stop(const Process &process);
 	virtual ~StoppedProcess() = default;

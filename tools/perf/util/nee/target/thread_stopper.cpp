@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "nee/arch/x86_64/injected_code.hpp"
@@ -40,6 +41,14 @@ void on_tick(int)
 bool is_dead(char state)
 {
 	return !state || state == 'Z' || state == 'X';
+}
+
+// ptrace gives EPERM for a thread that has a tracer or has died, but then still lets it be read.
+int why_not_seized(pid_t pid, pid_t tid, int error)
+{
+	if (is_dead(thread_state(pid, tid)))
+		return ESRCH;
+	return error == EPERM && open_memory(tid, O_RDONLY) ? EBUSY : error;
 }
 
 // Here the thread is on its way to user mode, with no system call or signal half done.
@@ -152,7 +161,7 @@ int ThreadStopper::interrupt(pid_t pid, pid_t tid, Threads &threads)
 	const int error = tracee.seize(held_ ? 0U : Tracee::NEW_THREADS) ? 0 : errno;
 	seized = nullptr;
 	if (error)
-		return is_dead(thread_state(pid, tid)) ? ESRCH : error;
+		return why_not_seized(pid, tid, error);
 	tracee.interrupt();
 	threads[tid] = {pid, true, wait};
 	return 0;

@@ -2,8 +2,11 @@
 #include "nee/target/tracer.hpp"
 
 #include <csignal>
+#include <cstring>
 #include <poll.h>
 #include <sched.h>
+
+#include "nee/base/text.hpp"
 
 namespace nee {
 namespace {
@@ -92,6 +95,16 @@ StopReply ask(const TracerSocket &tracer, const StopRequest &request)
 	}
 	tracer.receive(reply);
 	return reply;
+}
+
+Error stop_error(pid_t pid, int code)
+{
+	const char *why = code == ESRCH	      ? "it has exited"
+			  : code == ETIMEDOUT ? "one of its threads did not stop"
+			  : code == EBUSY     ? "a debugger or another tracer has it"
+			  : code == EPERM ? "ptrace is not permitted (see kernel.yama.ptrace_scope)"
+					  : strerror(code);
+	return {format("cannot stop process %d: %s", pid, why), code};
 }
 
 ThreadKeeper::ThreadKeeper()

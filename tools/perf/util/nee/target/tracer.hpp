@@ -37,6 +37,9 @@ bool start_thread(pthread_t &thread, void *(*main)(void *), void *argument);
 // Sends the request, and returns the first reply.
 StopReply ask(const TracerSocket &tracer, const StopRequest &request);
 
+// Explains the error in a reply. Its code is EBUSY if the process has another tracer.
+Error stop_error(pid_t pid, int code);
+
 // What keeps threads waiting for the tool, outside a StoppedProcess. There is at most one, and
 // StoppedProcess::stop() consults it for as long as it lives.
 class ThreadKeeper {

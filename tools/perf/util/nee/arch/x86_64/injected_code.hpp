@@ -24,8 +24,8 @@ struct InjectedCall {
 
 class InjectedCode {
 public:
-	static constexpr size_t SIZE = 208;
-	static constexpr size_t MOST_TEXT = 39;
+	static constexpr size_t SIZE = 240;
+	static constexpr size_t MOST_TEXT = 79;
 
 	// For a thread with these registers and blocked signals. `text` is for a call's argument.
 	InjectedCode(uint64_t address, const user_regs_struct &registers, uint64_t blocked,

@@ -38,7 +38,7 @@ void Semaphores::raise(const Process &process, const Range &held)
 		uint16_t value = wanted;
 		read_memory(process.live_thread(), address, &value, sizeof(value));
 		if (value < wanted)
-			raised_late_ |= !write_memory(process, address,
+			raised_late_ |= !write_memory(process.live_thread(), address,
 						      {reinterpret_cast<const char *>(&wanted),
 						       sizeof(wanted)}) ||
 					!held.holds(address);

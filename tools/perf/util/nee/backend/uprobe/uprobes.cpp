@@ -281,15 +281,7 @@ void ReplacedBytes::heal_copy(const Process &process, uint64_t address) const
 	// Other code may have been mapped there, and have an int3 of its own.
 	restore(process.pid(), address, now.data(), now.size());
 	if (now == original)
-		write_memory(process, address, original.substr(0, 1));
-}
-
-bool write_memory(const Process &process, uint64_t address, std::string_view bytes)
-{
-	const Fd memory(
-		open(format("/proc/%d/mem", process.live_thread()).c_str(), O_WRONLY | O_CLOEXEC));
-	return pwrite(memory.get(), bytes.data(), bytes.size(), off_t(address)) ==
-	       ssize_t(bytes.size());
+		(void)write_memory(process.live_thread(), address, original.substr(0, 1));
 }
 
 } // namespace nee

@@ -11,8 +11,6 @@
 
 namespace nee {
 
-bool write_memory(const Process &process, uint64_t address, std::string_view bytes);
-
 // The file behind a mapping, if that is what the mapping runs.
 class ProbedFile {
 public:
