@@ -34,7 +34,7 @@ def test_text_has_percentiles_a_histogram_and_the_cost():
                      rf" +p50 {time} +p90 {time} +p99 {time} +max {time}", text, re.MULTILINE), text
     assert sum(map(int, re.findall(rf"{time} - {time} +(\d+) \|#* *\|", text))) == 15
     assert re.search(r" 15 +abandoned", text) and re.search(r"[\d.]+ msec task-clock", text)
-    assert re.search(rf"includes about {time}, the cost of one probe hit", text)
+    assert re.search(rf"own cost, {time} a call, has been taken off", text)
 
 
 def test_csv_adds_columns_to_perfs(workload):

@@ -25,7 +25,7 @@ MODES = {"-r": ("-r", 2), "-I": ("-I", 15), "--by": ("--by",), "--latency": ("--
 COMBINATIONS = [modes for size in range(5) for modes in itertools.combinations(MODES, size)]
 # The filter cannot be evaluated for the two calls with a null pointer.
 UNDECIDED = (*SERVE, "--fetch", "r=%di:string", "--filter", 'r == "read"',
-             "--", REQUESTS, "read", 0, 5, "null", 0, 2)
+             "--", REQUESTS, "read", 1, 5, "null", 0, 2)
 
 host = pytest.mark.host
 
@@ -141,7 +141,7 @@ def test_a_trace_ends_with_the_mark():
 @host
 def test_calls_that_do_not_return_mark_only_their_key():
     good, bad = stat("--latency", "--by", "route", *SERVE, "--", REQUESTS,
-                     "read", 0, 2, "fail", 0, 3, "read", 0, 2).rows
+                     "read", 1, 2, "fail", 0, 3, "read", 1, 2).rows
     assert (good["route"], good["count"], good["exact"]) == ("read", 4, True)
     assert (bad["route"], bad["abandoned"], bad["why"]) == (
         "fail", 3, "3 calls were seen at one end only")

@@ -103,6 +103,14 @@ struct DirectHit {
 	std::string_view stack = {};
 };
 
+// What a hit that traps takes from its thread, on either side of its time stamp.
+struct HitCost {
+	uint64_t before_ns = 0;
+	uint64_t after_ns = 0;
+
+	uint64_t total_ns() const { return before_ns + after_ns; }
+};
+
 // What has become of a set's sites and hits, in all processes.
 struct SetReport {
 	uint64_t overwritten = 0;	  // sites whose code the target replaced
@@ -170,6 +178,9 @@ public:
 	virtual std::map<uint64_t, SiteTally> take_tallies(bool /* last */) { return {}; }
 	// Samples for which the rings had no room, but for those of recorded_event().
 	virtual uint64_t lost_samples() const = 0;
+	// Of a sample from the address, or with zero from a typical site. It is measured when it is
+	// first needed, and is zero if that fails. Nothing if the set has never had such a site.
+	virtual std::optional<HitCost> hit_cost(uint64_t /* address */) { return std::nullopt; }
 
 	// A recording. Without an event of its own, a set only borrows perf record's rings.
 	virtual std::optional<RecordedEvent> recorded_event() const { return std::nullopt; }
@@ -238,8 +249,6 @@ public:
 		return fail("it cannot hold threads");
 	}
 	virtual EnclaveMonitor *enclave_monitor() { return nullptr; }
-	// The nanoseconds that a streamed hit takes on this machine, if it can measure that.
-	virtual std::optional<uint64_t> hit_cost() { return std::nullopt; }
 };
 
 } // namespace nee

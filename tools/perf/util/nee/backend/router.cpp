@@ -197,6 +197,27 @@ uint64_t RoutedSet::lost_samples() const
 	return total;
 }
 
+// A general back end keeps no list of its sites, and so is asked last.
+std::optional<HitCost> RoutedSet::hit_cost(uint64_t address)
+{
+	for (auto part = parts_.rbegin(); part != parts_.rend(); ++part) {
+		if (const std::optional<HitCost> cost = part->set->hit_cost(address))
+			return cost;
+	}
+	return std::nullopt;
+}
+
+std::vector<std::pair<const char *, SiteSet *>> RoutedSet::slow_parts() const
+{
+	std::vector<std::pair<const char *, SiteSet *>> slow;
+	for (const Part &part : parts_) {
+		if (const Backend::Traits traits = part.backend->traits();
+		    part.armed && !traits.fast)
+			slow.emplace_back(traits.site_noun, part.set.get());
+	}
+	return slow;
+}
+
 std::optional<RecordedEvent> RoutedSet::recorded_event() const
 {
 	for (const Part &part : parts_) {

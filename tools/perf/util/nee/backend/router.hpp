@@ -40,6 +40,7 @@ public:
 	uint64_t drain(const std::function<void(const DirectHit &)> &take) override;
 	std::map<uint64_t, SiteTally> take_tallies(bool last) override;
 	uint64_t lost_samples() const override;
+	std::optional<HitCost> hit_cost(uint64_t address) override;
 	// There always is one.
 	std::optional<RecordedEvent> recorded_event() const override;
 	bool records_values() override;
@@ -51,6 +52,8 @@ public:
 	Status check_room() const;
 	// Such as "used 2 uprobes"; empty if only a general back end was used.
 	std::string describe() const;
+	// The sets that have been given sites whose hits trap, each with what its sites are called.
+	std::vector<std::pair<const char *, SiteSet *>> slow_parts() const;
 
 private:
 	friend class Router;
@@ -102,8 +105,6 @@ public:
 	Result<EnclaveMonitor *> enclave_monitor() const;
 	// Empty in that case.
 	EnclaveLister enclave_lister() const;
-	// Of the back end that is tried first.
-	std::optional<uint64_t> hit_cost() const { return backends_.front()->hit_cost(); }
 
 private:
 	friend class RoutedSet;

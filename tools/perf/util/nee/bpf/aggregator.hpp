@@ -22,8 +22,9 @@ struct KeySource {
 		Pid,
 		Tid,
 		Cpu,
-		Record, // a tracepoint's field
-		Hit	// two values of a probe's hit: a tag, which is odd for text, and the part
+		Function, // of a probe's site; only the tool knows it
+		Record,	  // a tracepoint's field
+		Hit	  // two values of a probe's hit: a tag, which is odd for text, and the part
 	};
 
 	Kind kind{};

@@ -14,7 +14,9 @@
 #include "nee/cmd/options.hpp"
 #include "nee/hookcost/program_runs.hpp"
 #include "nee/measure/group_key.hpp"
+#include "nee/measure/probe_tolls.hpp"
 #include "nee/measure/repeated_runs.hpp"
+#include "nee/output/columns.hpp"
 #include "nee/output/output_file.hpp"
 #include "nee/probe/enclave_events.hpp"
 
@@ -58,7 +60,8 @@ Result<StatOptions> parse_stat_options(int argc, const char **argv)
 			      options.repeat, 0, UINT32_MAX),
 		flag_option(0, "latency", "time each call or system call",
 			    options.breakdown.latency),
-		text_option(0, "by", "key", "count by comm, pid, tid, cpu or an argument", by),
+		text_option(0, "by", "key", "count by symbol, comm, pid, tid, cpu or an argument",
+			    by),
 		number_option('M', "map-nr-entries", "n", "room for the keys of --by", map_entries,
 			      1, MAX_MAP_ENTRIES),
 		text_option(0, "bpf-prog", "id|name|all",
@@ -122,14 +125,16 @@ struct Run {
 		session = NEE_TRY(Session::open(options.target, plan.events, false));
 		for (const auto &measurement : plan.measurements)
 			NEE_CHECK(measurement->start(*session, options.target));
+		watch_probe_tolls(*session, options.target, print_warning);
 		start_ns = monotonic_ns();
 		return {};
 	}
 
 	// The rows since the last call.
-	Result<Report> take_report()
+	Result<Report> take_report(bool is_interval)
 	{
 		Report report{};
+		report.is_interval = is_interval;
 		report.is_first = !reported_ns;
 		report.end_ns = monotonic_ns() - start_ns;
 		report.span_ns = report.end_ns - std::exchange(reported_ns, report.end_ns);
@@ -230,11 +235,10 @@ private:
 	// Prints them as an interval, or keeps them for the totals.
 	void take_rows(Run &run)
 	{
-		Result<Report> report = run.take_report();
+		Result<Report> report = run.take_report(options_.interval_ms);
 		if (!report)
 			return print(report.error());
 		report->subject = subject_of(options_.target);
-		report->is_interval = options_.interval_ms;
 		if (report->is_interval)
 			print_report(*report);
 		else
@@ -248,8 +252,11 @@ private:
 		print(lines);
 		for (size_t index = 0; csv_ && index < report.events.size(); index++) {
 			for (const CountRow &row : report.events[index]) {
-				if (row.is_inexact())
-					causes_[index] = {row.event, *row.inexact};
+				if (!row.is_inexact())
+					continue;
+				const std::string label =
+					row.is_by_function() ? key_label(row) : "";
+				causes_[{index, label}] = {row.event + label, *row.inexact};
 			}
 		}
 	}
@@ -273,7 +280,8 @@ private:
 	OutputFile output_{STDERR_FILENO, "the counts"};
 	Status printed_;
 	RepeatedRuns runs_;
-	std::map<size_t, InexactEvent> causes_; // by the event's place in a report
+	// By the event's place in a report, and then by function.
+	std::map<std::pair<size_t, std::string>, InexactEvent> causes_;
 };
 
 } // namespace

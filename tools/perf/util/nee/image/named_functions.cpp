@@ -167,30 +167,37 @@ void NamedFunctions::add_inlined_copies()
 	if (found.empty())
 		return;
 
-	std::set<std::string> callers;
-	for (const InlinedCopy &copy : found)
-		callers.insert(copy.caller);
-	std::string cause = "inlined into " + short_name(found.front().caller);
-	if (pattern_.is_glob())
-		cause = short_name(found.front().function.name) + " is " + cause;
-	if (callers.size() > 1)
-		cause += format(" and %zu more", callers.size() - 1);
-	if (too_many)
-		found.resize(1);
+	std::map<std::string, std::set<std::string>> callers; // by function
+	std::map<std::string, std::string> causes;
+	std::vector<InlinedCopy> kept;
+	for (InlinedCopy &copy : found) {
+		const std::string name = pattern_.is_glob() ? short_name(copy.function.name) : "";
+		const bool first = !causes.count(name);
+		if (first)
+			causes[name] = (name.empty() ? "" : name + " is ") + "inlined into " +
+				       short_name(copy.caller);
+		callers[name].insert(copy.caller);
+		if (first || !too_many)
+			kept.push_back(std::move(copy));
+	}
+	for (const auto &[name, all] : callers) {
+		if (all.size() > 1)
+			causes[name] += format(" and %zu more", all.size() - 1);
+	}
 
 	// A breakpoint inside an instruction would corrupt the program, whatever DWARF says.
 	Decoder decoder{};
 	std::optional<FunctionBody> body;
-	for (InlinedCopy &copy : found) {
+	for (InlinedCopy &copy : kept) {
 		const std::optional<CodePart> part = map().part_at(copy.address);
-		if (part && part->size() <= MAX_FUNCTION_BYTES &&
+		if (!too_many && part && part->size() <= MAX_FUNCTION_BYTES &&
 		    !(body && body->holds(copy.address)))
 			body.emplace(map(), decoder, *part);
 		NamedFunction &added =
 			copies_.emplace_back(NamedFunction{std::move(copy.function)});
 		added.symbol = {{}, {}, copy.address, 1, Symbol::Kind::Code};
 		added.inlined_die = copy.die;
-		added.inexact = {cause};
+		added.inexact = {causes[pattern_.is_glob() ? short_name(added.name) : ""]};
 		if (too_many)
 			added.problem = format("more than %zu inlined copies are too many to probe",
 					       MAX_INLINED_COPIES);

@@ -52,7 +52,8 @@ void CallPairs::enter(const CallHit &hit)
 	pass(hit.tid, hit.stack_pointer);
 	if (std::max(calls_.size(), nested_) >= limit_)
 		make_room();
-	calls_.insert({key, {hit.function, hit.time, hit.chosen, hit.group}});
+	calls_.insert(
+		{key, {hit.function, hit.time, hit.chosen, hit.group, hit.tid, hit.tolls.so_far}});
 	nests_[hit.tid].push_back(key);
 	nested_++;
 }
@@ -65,7 +66,7 @@ void CallPairs::loop(const CallHit &hit)
 		CallHit unseen = hit;
 		unseen.chosen = false;
 		enter(unseen);
-		tallies_[0].unmatched++;
+		tallies_[hit.group].unmatched++;
 		call = calls_.find({hit.pid, hit.stack_pointer});
 	}
 	call->second.looping = true;
@@ -75,7 +76,7 @@ std::optional<uint64_t> CallPairs::leave(const CallHit &hit)
 {
 	const auto found = call_of(hit);
 	if (found == calls_.end()) {
-		tallies_[0].unmatched++;
+		tallies_[hit.group].unmatched++;
 		pass(hit.tid, hit.stack_pointer);
 		return std::nullopt;
 	}
@@ -84,8 +85,10 @@ std::optional<uint64_t> CallPairs::leave(const CallHit &hit)
 	calls_.erase(found);
 	if (!call.chosen)
 		return std::nullopt;
-	const uint64_t duration = hit.time - std::min(call.time, hit.time);
+	const ProbeTime probes = hit.tolls.since(call.spent, call.tid == hit.tid);
+	const uint64_t duration = hit.time - std::min(call.time + probes.ns, hit.time);
 	CallTally &tally = tallies_[call.group];
+	tally.taken_off += probes;
 	tally.tail_calls += hit.role.tail_call;
 	tally.durations.add(duration);
 	return duration;

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "nee/base/histogram.hpp"
+#include "nee/measure/probe_time.hpp"
 #include "nee/probe/locator.hpp"
 
 namespace nee {
@@ -28,14 +29,16 @@ struct CallHit {
 	SiteRole role;
 	bool chosen = true; // an entry that passed the filter
 	size_t group = 0;   // any number; a call is tallied under the group of its entry
+	HitTolls tolls = {};
 };
 
 struct CallTally {
 	uint64_t tail_calls = 0; // of those that were timed
 	uint64_t abandoned = 0;	 // left by no exit, as by longjmp or an exception
 	uint64_t unfinished = 0; // not seen to end, for all we know still running
-	uint64_t unmatched = 0;	 // exits whose entry was not seen; always in group 0
+	uint64_t unmatched = 0;	 // exits whose entry was not seen; in the group of the exit
 	Histogram durations;	 // of the calls that were timed
+	ProbeTime taken_off;	 // those durations
 };
 
 class CallPairs {
@@ -62,6 +65,8 @@ private:
 		uint64_t time;
 		bool chosen;
 		size_t group;
+		pid_t tid;
+		ProbeTime spent;     // by its thread, at its entry
 		bool passed = false; // its thread has been further up the stack, or has ended
 		bool looping =
 			false; // it has jumped to an entry, so the next hit there is no new call

@@ -30,7 +30,7 @@ Result<Counters> Counters::open(const Session &session, const Target &target,
 	}
 	const auto probe = std::find_if(all.counters_.begin(), all.counters_.end(),
 					[](const Counter &counter) { return counter.is_probe; });
-	if (probe != all.counters_.end())
+	if (probe != all.counters_.end() && !perf_events_are_denied())
 		all.clock_ = opener.add(probe->name, dummy_event());
 	NEE_CHECK(session.open_on_threads(
 		[&](const std::vector<pid_t> &threads) { return opener.open_on(threads); }));
@@ -69,7 +69,8 @@ Result<Reading> Counters::read(const Source &source, const Reading &clock) const
 
 Result<std::vector<Reading>> Counters::read() const
 {
-	const Reading clock = clock_ ? NEE_TRY(clock_->read()) : Reading();
+	const uint64_t elapsed = elapsed_ns();
+	const Reading clock = clock_ ? NEE_TRY(clock_->read()) : Reading{0, elapsed, elapsed};
 	std::vector<Reading> totals;
 	for (const Source &source : sources_)
 		totals.push_back(NEE_TRY(read(source, clock)));

@@ -48,7 +48,7 @@ private:
 
 	std::vector<Counter> counters_;
 	std::vector<Source> sources_; // one for each counter
-	TargetEventRef clock_;	      // how long the target has run, for the totals
+	TargetEventRef clock_; // how long the target has run; if null, the elapsed time stands in
 	uint64_t start_ = 0;
 };
 

@@ -14,7 +14,7 @@ namespace {
 
 using Kind = ValueType::Kind;
 
-// This prefix selects an argument that is itself called comm, pid, tid or cpu.
+// This prefix selects an argument that is itself called comm, pid, tid, cpu or symbol.
 constexpr std::string_view ARGUMENT_PREFIX = "args.";
 
 std::optional<KeySource> built_in(const std::string &name)
@@ -125,6 +125,11 @@ Result<std::vector<std::string>> split_key(std::string_view text)
 	return names;
 }
 
+bool is_symbol_key(const std::string &name)
+{
+	return lower_case(name) == "symbol";
+}
+
 Result<GroupKey> GroupKey::for_tracepoint(const std::vector<std::string> &names,
 					  const Tracepoint &entry, const Tracepoint *exit)
 {
@@ -164,6 +169,11 @@ Result<GroupKey> GroupKey::for_probe(const std::vector<std::string> &names, Even
 			key.sources_.push_back(*source);
 			continue;
 		}
+		if (is_symbol_key(name)) {
+			key.sources_.push_back({KeySource::Kind::Function});
+			event.by_function = true;
+			continue;
+		}
 		key.sources_.push_back({KeySource::Kind::Hit, {}, false, 2 * arguments.size()});
 		arguments.push_back(argument_name(name));
 		NEE_CHECK(compile_argument(arguments.back(), nullptr));
@@ -182,20 +192,24 @@ Result<GroupKey> GroupKey::for_probe(const std::vector<std::string> &names, Even
 	return key;
 }
 
-Key GroupKey::key_of(const Hit &hit) const
+Key GroupKey::key_of(const Hit *hit, size_t function) const
 {
 	Key key{};
 	for (const KeySource &source : sources_) {
-		if (source.kind == KeySource::Kind::Comm)
-			key.push_back({1, std::string(hit.comm)});
+		if (source.kind == KeySource::Kind::Function)
+			key.push_back(number_part(function, function != NO_FUNCTION));
+		else if (!hit)
+			key.emplace_back();
+		else if (source.kind == KeySource::Kind::Comm)
+			key.push_back({1, std::string(hit->comm)});
 		else if (source.kind == KeySource::Kind::Pid)
-			key.push_back(number_part(hit.pid));
+			key.push_back(number_part(hit->pid));
 		else if (source.kind == KeySource::Kind::Tid)
-			key.push_back(number_part(hit.tid));
+			key.push_back(number_part(hit->tid));
 		else if (source.kind == KeySource::Kind::Cpu)
-			key.push_back(number_part(hit.cpu));
+			key.push_back(number_part(hit->cpu));
 		else
-			key.push_back(hit_part(hit.raw, source.tag_index));
+			key.push_back(hit_part(hit->raw, source.tag_index));
 	}
 	return key;
 }
@@ -211,7 +225,7 @@ ValueType GroupKey::type_of(const KeySource &source, uint64_t tag) const
 	return {Kind::Unsigned, sizeof(uint64_t), {}};
 }
 
-Group GroupKey::group_of(const Key &key) const
+Group GroupKey::group_of(const Key &key, const FunctionTable *functions) const
 {
 	auto group = keyless(Group::Kind::Key);
 	for (size_t index = 0; index < key.size(); index++) {
@@ -225,6 +239,8 @@ Group GroupKey::group_of(const Key &key) const
 		part.type.size = std::min(part.type.size, KEY_TEXT_BYTES);
 		memcpy(&part.number, bytes.data(), std::min(bytes.size(), sizeof(part.number)));
 		part.bytes = bytes.substr(0, bytes.find_last_not_of('\0') + 1);
+		if (part.is_function)
+			part = function_key(part.name, functions->name_of(part.number));
 	}
 	return group;
 }
@@ -232,8 +248,11 @@ Group GroupKey::group_of(const Key &key) const
 Group GroupKey::keyless(Group::Kind kind) const
 {
 	Group group{kind, {}};
-	for (const std::string &name : names_)
-		group.key.emplace_back().name = name;
+	for (size_t index = 0; index < names_.size(); index++) {
+		KeyValue &part = group.key.emplace_back();
+		part.name = names_[index];
+		part.is_function = sources_[index].kind == KeySource::Kind::Function;
+	}
 	return group;
 }
 

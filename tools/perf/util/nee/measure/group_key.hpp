@@ -17,12 +17,16 @@
 
 namespace nee {
 
+class FunctionTable;
 struct Hit;
 
 using Key = std::vector<KeyPart>;
 
 // Splits the argument of --by into names; an empty one has none.
 Result<std::vector<std::string>> split_key(std::string_view text);
+
+// Whether a name in --by stands for the function that was hit.
+bool is_symbol_key(const std::string &name);
 
 // Where one event finds the parts of its key, and what their types are.
 class GroupKey {
@@ -34,9 +38,11 @@ public:
 	static Result<GroupKey> for_probe(const std::vector<std::string> &names, EventSpec &event);
 
 	const std::vector<KeySource> &sources() const { return sources_; }
-	// The key of a probe's hit, as a BPF program would have made it from sources().
-	Key key_of(const Hit &hit) const;
-	Group group_of(const Key &key) const;
+	// The key of a probe's hit, as a BPF program would have made it from sources(). Without a
+	// hit, only the function is known.
+	Key key_of(const Hit *hit, size_t function) const;
+	// `functions` is needed only if the key has one.
+	Group group_of(const Key &key, const FunctionTable *functions = nullptr) const;
 	Group keyless(Group::Kind kind) const;
 
 private:

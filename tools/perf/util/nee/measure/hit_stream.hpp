@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "nee/measure/probe_time.hpp"
 #include "nee/measure/sample_ring.hpp"
 #include "nee/probe/session.hpp"
 #include "nee/target/thread_names.hpp"
@@ -25,7 +26,8 @@ struct HitSource {
 	TargetEventRef perf_event = nullptr; // unless it is a probe
 	std::shared_ptr<SampleOutlet> outlet = nullptr;
 	uint64_t delivered = 0;
-	uint64_t lost = 0; // for want of room in a ring; known after finish()
+	uint64_t lost = 0;	   // for want of room in a ring; known after finish()
+	bool cost_unknown = false; // some of its hits lack their tolls
 };
 
 // Its views last as long as the handler's call.
@@ -38,9 +40,11 @@ struct Hit {
 	std::string_view comm;
 	uint64_t ip;
 	std::string_view raw; // for decode_hit(), or a tracepoint's record
+	HitTolls tolls = {};  // only if the stream has the two ends of some event's calls
 };
 
-// The hits of probes and tracepoints come through one ring for each CPU, and are merged by time.
+// Hits come through one of perf's rings for each CPU, or through the rings of a back end's own,
+// and are merged by time. Probes can do without perf's, where the user may not have those.
 //
 // Every hit of a target's events, in time order, about a tenth of a second after it happens.
 // Call open(), Session::run() and finish(). The handlers run in the session's loop.
@@ -49,11 +53,13 @@ public:
 	struct Handlers {
 		std::function<void(const Hit &)> hit;
 		// The rest are optional.
-		std::function<void(pid_t tid)> thread_exit = {};
+		std::function<void(pid_t tid)> thread_exit = {}; // or its exec
 		// Hits were lost before this point. The last gap of a run may go untold.
 		std::function<void()> gap = {};
 		// While it is false, hits wait in the kernel, which counts those that do not fit.
 		std::function<bool()> ready = {};
+		// Every hit before this time has been delivered.
+		std::function<void(uint64_t time)> progress = {};
 	};
 
 	// Hits count from now on, or from exec for a launched command.
@@ -76,9 +82,14 @@ private:
 	std::shared_ptr<SampleOutlet> new_outlet(bool with_period) const;
 	Status add_perf_events(const Event &event);
 	HitSource *source_of(uint64_t id);
-	void drain(uint64_t delay);
+	void take_direct_hits();
+	void add_pending(uint64_t time, int cpu, std::string_view start,
+			 std::string_view rest = {});
+	void drain(bool last);
 	void deliver(std::string_view record, int cpu);
 	void deliver_sample(std::string_view record, int cpu);
+	void deliver_direct(std::string_view record, int cpu);
+	void deliver_hit(Hit hit, HitCost cost, bool trapped);
 
 	Handlers handlers_;
 	std::vector<SampleRing> rings_;
@@ -88,6 +99,8 @@ private:
 	ThreadNames names_;
 	std::string records_, spare_;
 	std::vector<Pending> pending_;
+	bool times_calls_ = false;
+	std::unordered_map<pid_t, ProbeTime> spent_; // by thread, if it does
 	uint64_t start_ = 0;
 	pid_t own_pid_ = 0;
 };

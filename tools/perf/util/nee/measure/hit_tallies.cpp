@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * --by and --latency, summed up in the tool. Each hit comes through a ring, so this works with
- * any back end, but can lose hits at a high rate. Each key gets a group number when it is first
- * seen; a count goes by that number, and CallPairs carries it from a call's entry to its exit.
+ * --by and --latency, summed up in the tool. Where the key is at most the function, a site may
+ * keep its own count or histogram, and then loses nothing. All other hits come through a ring,
+ * which works with any back end but can lose hits at a high rate. The two are added up here.
+ *
+ * Each key gets a group number when it is first seen. A count goes by that number, and CallPairs
+ * carries it from a call's entry to its exit.
  */
 #include "nee/measure/hit_tallies.hpp"
 
@@ -13,7 +16,7 @@
 namespace nee {
 namespace {
 
-// Group numbers. The first is also where CallPairs puts exits whose entry it did not see.
+// Group numbers.
 constexpr size_t NO_KEY = 0, NO_ROOM = 1, FIRST_KEY = 2;
 
 Status check_timeable(const EventSpec &event)
@@ -28,12 +31,17 @@ Status check_timeable(const EventSpec &event)
 	return {};
 }
 
+struct KeyGroup {
+	size_t number;
+	size_t function;
+};
+
 struct TalliedProbe {
 	std::string name;
 	GroupKey key;
 	const Event *event = nullptr;
 	const HitSource *source = nullptr;
-	std::map<Key, size_t> groups = {};
+	std::map<Key, KeyGroup> groups = {};
 	CallPairs pairs = CallPairs();
 	// These are since the last rows.
 	std::map<size_t, uint64_t> counts = {}; // by group, without --latency
@@ -41,10 +49,39 @@ struct TalliedProbe {
 	uint64_t malformed = 0;
 };
 
+void add_calls(CallTally &sum, const SiteTally &site)
+{
+	sum.durations.merge(site.durations);
+	sum.taken_off.ns += site.probe_cost_ns * site.durations.count();
+	sum.tail_calls += site.tail_calls;
+	sum.abandoned += site.abandoned;
+	sum.unfinished += site.unfinished;
+	sum.unmatched += site.unmatched;
+}
+
+// `strays` are calls that were not seen to begin, and may have had this row's key.
+void fill_in(CountRow &row, CallTally tally, uint64_t strays)
+{
+	const uint64_t timed = tally.durations.count();
+	row.value = Average(double(timed));
+	row.durations = std::move(tally.durations);
+	row.calls->tail_calls = tally.tail_calls;
+	row.calls->abandoned = tally.abandoned;
+	row.calls->unfinished = tally.unfinished;
+	row.calls->unmatched = tally.unmatched;
+	if (timed && tally.taken_off.ns)
+		row.calls->probe_cost_ns = tally.taken_off.ns / timed;
+	row.mark_inexact(tally.abandoned + tally.unfinished + tally.unmatched + strays, "call",
+			 "seen at one end only");
+	if (tally.taken_off.blurs(row.total_ns()))
+		row.mark_inexact(ROUGH_TIMES);
+}
+
 class HitTallies final : public Measurement {
 public:
-	HitTallies(Breakdown breakdown, std::optional<uint64_t> hit_cost_ns)
-		: breakdown_(std::move(breakdown)), hit_cost_ns_(hit_cost_ns)
+	explicit HitTallies(Breakdown breakdown)
+		: breakdown_(std::move(breakdown)),
+		  by_site_(breakdown_.key.empty() || breakdown_.is_symbol_only())
 	{
 	}
 
@@ -53,9 +90,11 @@ public:
 		if (breakdown_.latency)
 			NEE_CHECK(check_timeable(event));
 		event.detail = breakdown_.latency ? Detail::Calls : Detail::Values;
-		event.yield = Yield::Stream;
+		event.yield = !by_site_		   ? Yield::Stream
+			      : breakdown_.latency ? Yield::Durations
+						   : Yield::Totals;
 		// Without any --fetch, each hit would carry all of the function's parameters.
-		if (!breakdown_.latency && event.fetch.empty())
+		if (!by_site_ && !breakdown_.latency && event.fetch.empty())
 			event.fetch = "nee_nothing=\\0";
 		probes_.push_back(
 			{event.text, NEE_TRY(GroupKey::for_probe(breakdown_.key, event))});
@@ -79,6 +118,8 @@ public:
 		for (size_t index = 0; index < probes.size(); index++) {
 			probes_[index].event = probes[index];
 			probes_[index].source = &stream_->sources()[index];
+			// Sites have been counting since they were armed.
+			probes[index]->sites()->take_tallies(false);
 		}
 		return {};
 	}
@@ -94,28 +135,40 @@ public:
 	Status take_rows(Report &report) override
 	{
 		for (TalliedProbe &probe : probes_)
-			report.events.push_back(take_rows_of(probe, report.span_ns));
+			report.events.push_back(take_rows_of(probe, report));
 		gap_ = false;
 		return {};
 	}
 
 private:
+	using RowsByGroup = std::map<size_t, CountRow>;
+
 	void give_up_open_calls()
 	{
 		for (TalliedProbe &probe : probes_)
 			probe.pairs.give_up();
 	}
 
-	size_t group_of(TalliedProbe &probe, const Hit &hit)
+	// Without a hit, the key is known only as far as it is the function.
+	size_t group_of(TalliedProbe &probe, const Hit *hit, size_t function)
 	{
 		if (breakdown_.key.empty())
 			return NO_KEY;
-		auto key = probe.key.key_of(hit);
+		auto key = probe.key.key_of(hit, function);
 		if (const auto known = probe.groups.find(key); known != probe.groups.end())
-			return known->second;
-		if (keys_ == breakdown_.capacity)
+			return known->second.number;
+		// Functions are bounded by the target's code, and its data are not.
+		if (hit && !by_site_ && keys_ >= breakdown_.capacity)
 			return NO_ROOM;
-		return probe.groups[std::move(key)] = FIRST_KEY + keys_++;
+		probe.groups[std::move(key)] = {FIRST_KEY + keys_, function};
+		return FIRST_KEY + keys_++;
+	}
+
+	void count(TalliedProbe &probe, const Hit *hit, const HitLayout &site, uint64_t hits)
+	{
+		probe.counts[group_of(probe, hit, site.function)] += hits;
+		for (const size_t function : site.sharers)
+			probe.counts[group_of(probe, hit, function)] += hits;
 	}
 
 	void take(const Hit &hit)
@@ -126,7 +179,7 @@ private:
 		else if (breakdown_.latency)
 			pair(probe, hit);
 		else
-			probe.counts[group_of(probe, hit)]++;
+			count(probe, &hit, *decoded_.layout, 1);
 	}
 
 	// Such a hit has the stack pointer and, at an entry, the result of the filter if there is
@@ -145,15 +198,19 @@ private:
 		end.stack_pointer = values[0].number;
 		end.role = decoded_.layout->role;
 		end.chosen = !filtered || values[1].number;
-		end.group = end.role.entry && end.chosen ? group_of(probe, hit) : NO_KEY;
+		end.tolls = hit.tolls;
+		if (by_site_ || (end.role.entry && end.chosen))
+			end.group = group_of(probe, &hit, decoded_.layout->function);
 		probe.pairs.add(end);
 	}
 
 	// A row with what all the rows of the probe have in common.
-	CountRow take_common_row(TalliedProbe &probe, uint64_t span_ns) const
+	CountRow take_common_row(TalliedProbe &probe, const Marks &marks, uint64_t span_ns) const
 	{
 		CountRow row(probe.name, 0, span_ns);
-		add_probe_state(row, *probe.event);
+		if (!probe.event->check())
+			row.state = CountRow::State::NotCounted;
+		row.mark_inexact(breakdown_.has_symbol() ? marks.shared : marks.whole);
 		// How many hits were lost, and whose, is known only at the end.
 		if (stopped_)
 			row.mark_inexact(probe.source->lost, "hit", "lost");
@@ -165,55 +222,92 @@ private:
 		if (!breakdown_.latency)
 			return row;
 
+		if (probe.source->cost_unknown)
+			row.mark_inexact(UNKNOWN_COST);
 		row.durations.emplace();
 		row.calls = CallFigures();
 		if (stopped_)
 			row.calls->lost_hits = probe.source->lost;
-		row.calls->probe_cost_ns = hit_cost_ns_;
 		return row;
 	}
 
-	// The rows of the groups that had hits.
-	static std::map<size_t, CountRow> take_groups(TalliedProbe &probe, const CountRow &common)
+	// Adds to `calls`, or to the probe's counts.
+	void add_site_tallies(TalliedProbe &probe, std::map<size_t, CallTally> &calls)
 	{
-		std::map<size_t, CountRow> rows;
-		for (const auto &[group, count] : std::exchange(probe.counts, {}))
-			rows.emplace(group, common).first->second.value = Average(double(count));
-
-		std::map<size_t, CallTally> tallies = probe.pairs.take_tallies();
-		// A call that was not seen to begin can have had any key.
-		const uint64_t unmatched = tallies.count(NO_KEY) ? tallies[NO_KEY].unmatched : 0;
-		for (auto &[group, tally] : tallies) {
-			CountRow &row = rows.emplace(group, common).first->second;
-			row.value = Average(double(tally.durations.count()));
-			row.durations = std::move(tally.durations);
-			row.calls->tail_calls = tally.tail_calls;
-			row.calls->abandoned = tally.abandoned;
-			row.calls->unfinished = tally.unfinished;
-			row.calls->unmatched = tally.unmatched;
-			row.mark_inexact(tally.abandoned + tally.unfinished + unmatched, "call",
-					 "seen at one end only");
+		const HitLayouts &layouts = probe.event->layouts();
+		for (const auto &[cookie, tally] : probe.event->sites()->take_tallies(stopped_)) {
+			if (cookie - 1 >= layouts.size())
+				continue;
+			const HitLayout &site = layouts[cookie - 1];
+			const bool has_calls = tally.durations.count() || tally.abandoned ||
+					       tally.unfinished || tally.unmatched;
+			if (breakdown_.latency && has_calls)
+				add_calls(calls[group_of(probe, nullptr, site.function)], tally);
+			else if (!breakdown_.latency && tally.hits)
+				count(probe, nullptr, site, tally.hits);
 		}
+	}
+
+	// The rows of the groups that had hits.
+	static RowsByGroup rows_with_hits(TalliedProbe &probe, std::map<size_t, CallTally> calls,
+					  const CountRow &common)
+	{
+		RowsByGroup rows;
+		for (const auto &[group, hits] : std::exchange(probe.counts, {}))
+			rows.emplace(group, common).first->second.value = Average(double(hits));
+		const uint64_t strays = calls.count(NO_KEY) ? calls[NO_KEY].unmatched : 0;
+		for (auto &[group, tally] : calls)
+			fill_in(rows.emplace(group, common).first->second, std::move(tally),
+				group == NO_KEY ? 0 : strays);
 		return rows;
 	}
 
-	EventRows take_rows_of(TalliedProbe &probe, uint64_t span_ns) const
+	// Marks each function's rows. One that had no hit gets a row if it is marked, or else if
+	// it is armed and `with_uncalled`.
+	void add_functions(TalliedProbe &probe, const Marks &marks, const CountRow &common,
+			   bool with_uncalled, RowsByGroup &rows)
 	{
-		const CountRow common = take_common_row(probe, span_ns);
-		std::map<size_t, CountRow> by_group = take_groups(probe, common);
+		std::multimap<size_t, CountRow *> rows_of;
+		for (const auto &[key, group] : probe.groups) {
+			if (const auto row = rows.find(group.number); row != rows.end())
+				rows_of.emplace(group.function, &row->second);
+		}
+		for (const auto &[function, armed, cause] : marks.functions) {
+			const auto [first, end] = rows_of.equal_range(function);
+			for (auto row = first; row != end; ++row)
+				row->second->mark_inexact(cause);
+			if (first != end || (cause.empty() && !with_uncalled))
+				continue;
+			CountRow &row = rows[group_of(probe, nullptr, function)] = common;
+			row.mark_inexact(cause);
+			if (!armed)
+				row.state = CountRow::State::NotCounted;
+		}
+	}
+
+	EventRows take_rows_of(TalliedProbe &probe, const Report &report)
+	{
+		std::map<size_t, CallTally> calls = probe.pairs.take_tallies();
+		add_site_tallies(probe, calls);
+		const Marks marks = probe.event->take_marks();
+		const CountRow common = take_common_row(probe, marks, report.span_ns);
+		RowsByGroup by_group = rows_with_hits(probe, std::move(calls), common);
+		add_functions(probe, marks, common, by_site_ && !report.is_interval, by_group);
 		if (by_group.empty())
 			by_group.emplace(NO_KEY, common);
 		if (breakdown_.key.empty())
 			return {std::move(by_group[NO_KEY])};
 
 		EventRows rows;
+		rows.reserve(by_group.size());
 		const auto add_row = [&](size_t number, Group group) {
 			rows.push_back(std::move(by_group[number]));
 			rows.back().group = std::move(group);
 		};
-		for (const auto &[key, number] : probe.groups) {
-			if (by_group.count(number))
-				add_row(number, probe.key.group_of(key));
+		for (const auto &[key, group] : probe.groups) {
+			if (by_group.count(group.number))
+				add_row(group.number,
+					probe.key.group_of(key, &probe.event->functions()));
 		}
 		if (by_group.count(NO_KEY))
 			add_row(NO_KEY, probe.key.keyless(Group::Kind::NoKey));
@@ -226,7 +320,7 @@ private:
 	}
 
 	Breakdown breakdown_;
-	std::optional<uint64_t> hit_cost_ns_;
+	bool by_site_;			   // a hit's site decides its key
 	std::vector<TalliedProbe> probes_; // in the order of the stream's sources
 	size_t keys_ = 0;		   // of all probes
 	std::unique_ptr<HitStream> stream_;
@@ -238,10 +332,9 @@ private:
 } // namespace
 
 Result<std::unique_ptr<Measurement>> tally_hits(std::vector<EventSpec> &probes,
-						const Breakdown &breakdown,
-						std::optional<uint64_t> hit_cost_ns)
+						const Breakdown &breakdown)
 {
-	auto tallies = std::make_unique<HitTallies>(breakdown, hit_cost_ns);
+	auto tallies = std::make_unique<HitTallies>(breakdown);
 	for (EventSpec &probe : probes)
 		NEE_CHECK(tallies->add(probe));
 	return std::unique_ptr<Measurement>(std::move(tallies));

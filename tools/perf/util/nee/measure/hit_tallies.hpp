@@ -6,11 +6,10 @@
 
 namespace nee {
 
-// Counts or times the probes, by key if there is one, from the stream of their hits. They must
+// Counts or times the probes, by key if there is one, from what their sites yield. They must
 // be all the probes of the session; this changes them to report what it needs.
 Result<std::unique_ptr<Measurement>> tally_hits(std::vector<EventSpec> &probes,
-						const Breakdown &breakdown,
-						std::optional<uint64_t> hit_cost_ns);
+						const Breakdown &breakdown);
 
 } // namespace nee
 

@@ -10,8 +10,13 @@
 
 namespace nee {
 
+bool Breakdown::has_symbol() const
+{
+	return std::any_of(key.begin(), key.end(), is_symbol_key);
+}
+
 // Keys are best tallied in the kernel, which loses no hit at any rate. The tool does it where
-// a probe's calls must be paired, or where its sites cannot run a BPF program.
+// a probe's calls must be paired or its sites told apart, or where they cannot run a BPF program.
 Result<StatPlan> StatPlan::make(const Target &target, std::vector<EventSpec> events,
 				const Breakdown &breakdown)
 {
@@ -25,7 +30,8 @@ Result<StatPlan> StatPlan::make(const Target &target, std::vector<EventSpec> eve
 	const bool probes = std::any_of(events.begin(), events.end(),
 					[](const EventSpec &event) { return event.probe; });
 	const auto router = probes ? NEE_TRY(Router::open(target.backend)) : nullptr;
-	const bool in_tool = probes && (breakdown.latency || !router->runs_programs());
+	const bool in_tool =
+		probes && (breakdown.latency || breakdown.has_symbol() || !router->runs_programs());
 	auto kernel = std::make_unique<KernelTallies>(breakdown);
 	std::vector<EventSpec>
 		tallied; // the probes; all else that the session gets is only counted
@@ -46,9 +52,7 @@ Result<StatPlan> StatPlan::make(const Target &target, std::vector<EventSpec> eve
 		return fail("--by needs a probe or a tracepoint; give one with -e");
 
 	if (in_tool)
-		plan.measurements.push_back(
-			NEE_TRY(tally_hits(tallied, breakdown,
-					   breakdown.latency ? router->hit_cost() : std::nullopt)));
+		plan.measurements.push_back(NEE_TRY(tally_hits(tallied, breakdown)));
 	if (!kernel->empty()) {
 		NEE_CHECK(kernel->load(tallied));
 		plan.measurements.push_back(std::move(kernel));
@@ -73,7 +77,7 @@ void add_probe_state(CountRow &row, const Event &probe)
 	// A probe that is armed and was never hit has a count: zero.
 	if (!probe.check())
 		row.state = CountRow::State::NotCounted;
-	row.mark_inexact(probe.inexact());
+	row.mark_inexact(probe.take_marks().whole);
 }
 
 } // namespace nee

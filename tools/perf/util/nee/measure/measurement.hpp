@@ -32,6 +32,9 @@ struct Breakdown {
 	std::vector<std::string> key; // the names in --by
 	bool latency = false;
 	uint32_t capacity = 0; // the most keys, of all events together
+
+	bool has_symbol() const;
+	bool is_symbol_only() const { return key.size() == 1 && has_symbol(); }
 };
 
 // The measurements of one run, in the order of their rows.
@@ -46,7 +49,8 @@ struct StatPlan {
 
 // The session's events that are probes, in order.
 std::vector<const Event *> probes_of(const Session &session);
-// Makes a row say whether its probe was armed, and whether it is exact.
+// Makes a row say whether its probe was armed, and whether it is exact. It takes the probe's
+// marks, so call it once a report.
 void add_probe_state(CountRow &row, const Event &probe);
 
 } // namespace nee

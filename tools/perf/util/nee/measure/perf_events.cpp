@@ -40,4 +40,10 @@ Result<std::vector<TargetEventRef>> parse_perf_events(const std::string &text,
 	return events;
 }
 
+bool perf_events_are_denied()
+{
+	return !open_perf_event(dummy_event(), 0) &&
+	       (errno == EACCES || errno == EPERM || errno == ENOSYS);
+}
+
 } // namespace nee

@@ -10,6 +10,9 @@ namespace nee {
 Result<std::vector<TargetEventRef>> parse_perf_events(const std::string &text,
 						      const std::string &filter);
 
+// Whether perf_event_open() is closed to this user altogether, by a sysctl or by seccomp.
+bool perf_events_are_denied();
+
 } // namespace nee
 
 #endif

@@ -27,6 +27,8 @@ void add_calls(CallFigures &total, const CallFigures &run)
 	total.unfinished += run.unfinished;
 	total.unmatched += run.unmatched;
 	total.lost_hits = total.lost_hits.value_or(0) + run.lost_hits.value_or(0);
+	if (!total.probe_cost_ns)
+		total.probe_cost_ns = run.probe_cost_ns;
 }
 
 void add_row(CountRow &total, const CountRow &run)

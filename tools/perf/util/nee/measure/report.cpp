@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cinttypes>
 #include <cmath>
+#include <tuple>
 
 #include "nee/base/text.hpp"
 
@@ -45,13 +46,36 @@ void CountRow::mark_inexact(uint64_t count, const char *noun, const char *fate)
 				    count == 1 ? " was" : "s were", fate));
 }
 
+bool CountRow::is_by_function() const
+{
+	return group && std::any_of(group->key.begin(), group->key.end(),
+				    [](const KeyValue &part) { return part.is_function; });
+}
+
+KeyValue function_key(std::string typed, std::string function)
+{
+	return {std::move(typed),
+		{ValueType::Kind::String, UINT32_MAX, {}},
+		true,
+		0,
+		std::move(function),
+		true};
+}
+
+// Rows are large, so their ranks are sorted and each is moved once.
 void sort_rows(EventRows &rows)
 {
-	const auto rank = [](const CountRow &row) {
-		return std::pair(row.group ? row.group->kind : Group::Kind::Key, -row.value.mean());
-	};
-	std::stable_sort(rows.begin(), rows.end(),
-			 [&](const CountRow &a, const CountRow &b) { return rank(a) < rank(b); });
+	std::vector<std::tuple<Group::Kind, double, double, size_t>> ranks;
+	for (const CountRow &row : rows)
+		ranks.emplace_back(row.group ? row.group->kind : Group::Kind::Key,
+				   row.is_by_function() ? -row.total_ns() : 0, -row.value.mean(),
+				   ranks.size());
+	std::sort(ranks.begin(), ranks.end());
+	EventRows sorted;
+	sorted.reserve(rows.size());
+	for (const auto &rank : ranks)
+		sorted.push_back(std::move(rows[std::get<size_t>(rank)]));
+	rows = std::move(sorted);
 }
 
 } // namespace nee

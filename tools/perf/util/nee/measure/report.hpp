@@ -38,7 +38,11 @@ struct KeyValue {
 	bool known = false;
 	uint64_t number = 0;
 	std::string bytes; // the string, or the number, without the zeros at its end
+	bool is_function = false;
 };
+
+// The part for `--by symbol`.
+KeyValue function_key(std::string typed, std::string function);
 
 // Which of an event's hits a row is about.
 struct Group {
@@ -59,8 +63,8 @@ struct CallFigures {
 	uint64_t abandoned = 0;
 	uint64_t unfinished = 0;
 	uint64_t unmatched = 0;
-	std::optional<uint64_t> lost_hits; // of the whole event; known once the run has ended
-	std::optional<uint64_t> probe_cost_ns;
+	std::optional<uint64_t> lost_hits;     // of the whole event; known once the run has ended
+	std::optional<uint64_t> probe_cost_ns; // what was taken off each call, on average
 };
 
 // The runs of a loaded BPF program.
@@ -98,6 +102,9 @@ struct CountRow {
 	// The same for "3 hits were lost" or "1 hit was lost", unless the count is zero.
 	void mark_inexact(uint64_t count, const char *noun, const char *fate);
 	bool is_inexact() const { return inexact && !inexact->empty(); }
+	bool is_by_function() const;
+	// Of all its calls; with -r, in one run.
+	double total_ns() const { return durations ? durations->mean() * value.mean() : 0; }
 
 	std::string event;
 	std::string unit;
@@ -119,7 +126,8 @@ struct CountRow {
 // The rows of one event; there is at least one.
 using EventRows = std::vector<CountRow>;
 
-// Puts the greatest count first, and rows without a key last.
+// Puts the greatest count first, or for timed functions the greatest total. Rows without a key
+// come last.
 void sort_rows(EventRows &rows);
 
 // All the rows of one interval, of one run, or of several runs together.

@@ -57,7 +57,8 @@ bool is_truncated(const ValueType &type, const Value &value)
 std::string value_text(const Field &field, const Value &value)
 {
 	if (!value.known)
-		return "(" + (field.problem.empty() ? "fault" : printable(field.problem)) + ")";
+		return "(" +
+		       (field.problem.empty() ? value.why_unknown : printable(field.problem)) + ")";
 	switch (field.type.kind) {
 	case Kind::Unsigned:
 		return digits_of(value.number);

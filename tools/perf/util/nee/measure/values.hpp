@@ -14,7 +14,7 @@ namespace nee {
 bool is_truncated(const ValueType &type, const Value &value);
 
 // As in C, and safe for a terminal. A truncated string is followed by "...", and an unknown
-// value is "(fault)", or its field's problem in parentheses.
+// value is the reason for that, in parentheses.
 std::string value_text(const Field &field, const Value &value);
 
 // A JSON number, unless it is Hex, a string, a Bool, a Float that is not finite, or unknown (null).

@@ -7,6 +7,8 @@
 #include "nee/base/text.hpp"
 #include "nee/bpf/typed_value.hpp"
 #include "nee/image/elf.hpp"
+#include "nee/image/plain_names.hpp"
+#include "nee/measure/call_graph.hpp"
 #include "nee/measure/values.hpp"
 
 namespace nee {
@@ -17,7 +19,13 @@ void add_durations(ExtraColumns &columns, const Histogram &durations)
 	for (const auto &[name, ns] : figures_of(durations))
 		columns.number(format("%s_ns", name).c_str(),
 			       durations.count() ? std::optional(ns) : std::nullopt);
-	columns.histogram("histogram", durations.log2_counts());
+	const Log2Counts counts = durations.log2_counts();
+	std::vector<DurationBucket> buckets;
+	for (size_t log2 = 0; log2 < counts.size(); log2++) {
+		if (counts[log2])
+			buckets.push_back({least_in(log2), most_in(log2), counts[log2]});
+	}
+	columns.histogram("histogram", buckets);
 }
 
 void add_calls(ExtraColumns &columns, const CallFigures &calls)
@@ -75,6 +83,16 @@ std::string interval_text(const Report &report)
 		      report.end_ns % NS_PER_SECOND);
 }
 
+std::vector<const CountRow *> rows_of(const Report &report)
+{
+	std::vector<const CountRow *> all;
+	for (const EventRows &rows : report.events) {
+		for (const CountRow &row : rows)
+			all.push_back(&row);
+	}
+	return all;
+}
+
 void add_extra_columns(ExtraColumns &columns, const Report &report, const CountRow &row)
 {
 	if (row.group) {
@@ -85,6 +103,8 @@ void add_extra_columns(ExtraColumns &columns, const Report &report, const CountR
 		add_durations(columns, *row.durations);
 	if (row.calls)
 		add_calls(columns, *row.calls);
+	if (row.durations && row.is_by_function())
+		columns.number("total_ns", uint64_t(row.total_ns()));
 	if (row.program)
 		add_program(columns, *row.program, *report.program_floor);
 }
@@ -130,6 +150,17 @@ bool is_truncated(const KeyValue &part)
 	return is_truncated(part.type, {part.known, part.number, part.bytes});
 }
 
+std::string key_label(const CountRow &row)
+{
+	std::string label;
+	if (!row.group || row.group->kind != Group::Kind::Key)
+		return label;
+	for (const KeyValue &part : row.group->key)
+		label += "  " + (part.is_function && part.known ? part.bytes
+								: part.name + "=" + key_text(part));
+	return label;
+}
+
 std::string typed_text(const TypedValue &value)
 {
 	if (value.shape == TypedValue::Shape::Scalar)
@@ -141,6 +172,28 @@ std::string typed_text(const TypedValue &value)
 		parts += (parts.empty() ? "" : ", ") + (record ? printable(part.name) + "=" : "") +
 			 typed_text(part);
 	return record ? "{" + parts + "}" : "[" + parts + "]";
+}
+
+void append_padded(std::string &out, const std::string &text, size_t width, char pad)
+{
+	out.append(width - std::min(width, text.size()), pad).append(text);
+}
+
+// A cold part of a function can lie before its start.
+std::string place_of(const HitLayout &layout)
+{
+	const uint64_t offset = layout.address - layout.symbol_address;
+	const std::string name = printable(demangle(layout.symbol));
+	if (!offset)
+		return name;
+	return int64_t(offset) > 0 ? name + "+" + hex_text(offset) : name + "-" + hex_text(-offset);
+}
+
+const char *ending_name(const CallRow &row)
+{
+	constexpr const char *NAMES[] = {"",	      "return", "tail_call",
+					 "abandoned", "lost",	"unfinished"};
+	return NAMES[size_t(row.ending)];
 }
 
 std::string versioned_name(const Symbol &symbol)

@@ -65,14 +65,12 @@ public:
 
 	void text(const char *, const std::string &text) override { add(text); }
 
-	void histogram(const char *, const Log2Counts &counts) override
+	void histogram(const char *, const std::vector<DurationBucket> &buckets) override
 	{
 		std::string pairs;
-		for (size_t log2 = 0; log2 < counts.size(); log2++) {
-			if (counts[log2])
-				pairs += format("%s%" PRIu64 ":%" PRIu64, pairs.empty() ? "" : " ",
-						least_in(log2), counts[log2]);
-		}
+		for (const DurationBucket &bucket : buckets)
+			pairs += format("%s%" PRIu64 ":%" PRIu64, pairs.empty() ? "" : " ",
+					bucket.least_ns, bucket.count);
 		add(pairs);
 	}
 
@@ -88,10 +86,8 @@ public:
 
 	void write(std::string &out, const Report &report) const override
 	{
-		for (const EventRows &rows : report.events) {
-			for (const CountRow &row : rows)
-				write_count(out, report, row);
-		}
+		for (const CountRow *row : rows_of(report))
+			write_count(out, report, *row);
 	}
 
 	void write(std::string &out, const ObjectMaps &object) const override

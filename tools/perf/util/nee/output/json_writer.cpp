@@ -9,7 +9,7 @@
 #include "nee/hookcost/loaded_programs.hpp"
 #include "nee/image/plain_names.hpp"
 #include "nee/image/symbol_origin.hpp"
-#include "nee/measure/hit_stream.hpp"
+#include "nee/measure/call_graph.hpp"
 #include "nee/measure/values.hpp"
 #include "nee/output/columns.hpp"
 #include "nee/output/tracepoints.hpp"
@@ -54,14 +54,25 @@ void write_truncated(Json &json, const std::vector<std::string> &names)
 		json.key("truncated").array(names);
 }
 
+// As members of the object that is open.
+void write_values(Json &json, const ShownValues &shown, std::vector<std::string> &truncated)
+{
+	for (size_t index = 0; index < shown.count; index++) {
+		const Field &field = shown.fields[index];
+		write_value(json.key(field.name), field.type, shown.values[index]);
+		if (is_truncated(field.type, shown.values[index]))
+			truncated.push_back(field.name);
+	}
+}
+
 // An argument must not hide a member that the row has anyway.
 std::string member_name(const KeyValue &part)
 {
 	constexpr std::string_view TAKEN[] = {
-		"interval",  "unit",	  "event",     "variance",   "exact",
-		"why",	     "truncated", "map_full",  "histogram",  "p50_ns",
-		"p90_ns",    "p99_ns",	  "max_ns",    "mean_ns",    "tail_calls",
-		"abandoned", "unmatched", "lost_hits", "unfinished", "probe_cost_ns"};
+		"interval",   "unit",	       "event",	     "variance",  "exact",     "why",
+		"truncated",  "map_full",      "histogram",  "p50_ns",	  "p90_ns",    "p99_ns",
+		"max_ns",     "mean_ns",       "tail_calls", "abandoned", "unmatched", "lost_hits",
+		"unfinished", "probe_cost_ns", "total_ns"};
 	return (std::count(std::begin(TAKEN), std::end(TAKEN), part.name) ? "args." : "") +
 	       part.name;
 }
@@ -99,15 +110,12 @@ public:
 		json_.member(name, Json::OrNull{text});
 	}
 
-	void histogram(const char *name, const Log2Counts &counts) override
+	void histogram(const char *name, const std::vector<DurationBucket> &buckets) override
 	{
 		json_.key(name).begin_array();
-		for (size_t log2 = 0; log2 < counts.size(); log2++) {
-			if (!counts[log2])
-				continue;
-			json_.begin_object().member("min_ns", least_in(log2));
-			json_.member("max_ns", most_in(log2)).member("count", counts[log2]);
-			json_.end_object();
+		for (const auto &[least_ns, most_ns, count] : buckets) {
+			json_.begin_object().member("min_ns", least_ns).member("max_ns", most_ns);
+			json_.member("count", count).end_object();
 		}
 		json_.end_array();
 	}
@@ -166,10 +174,8 @@ class JsonWriter final : public Writer {
 public:
 	void write(std::string &out, const Report &report) const override
 	{
-		for (const EventRows &rows : report.events) {
-			for (const CountRow &row : rows)
-				write_count(out, report, row);
-		}
+		for (const CountRow *row : rows_of(report))
+			write_count(out, report, *row);
 	}
 
 	void write(std::string &out, const ObjectMaps &object) const override
@@ -189,25 +195,47 @@ public:
 
 	void write(std::string &out, const HitRow &row) const override
 	{
-		const auto &[source, hit, decoded] = row;
+		const auto &[source, hit, decoded, depth] = row;
 		const HitLayout *layout = decoded.layout;
 		Line line(out);
 		line.member("time", hit.time).member("comm", hit.comm);
 		line.member("pid", hit.pid).member("tid", hit.tid);
 		line.member("event", source.name).member("ip", Json::Hex{hit.ip});
 		line.member("symbol", Json::OrNull{layout ? layout->symbol : std::string_view()});
+		if (depth)
+			line.member("depth", *depth);
 
 		std::vector<std::string> truncated;
 		line.key("args").begin_object();
 		if (source.format)
 			write_tracepoint_fields(line, source.format, hit.raw);
-		for (size_t index = 0; layout && index < layout->fields.size(); index++) {
-			const Field &field = layout->fields[index];
-			write_value(line.key(field.name), field.type, decoded.values[index]);
-			if (is_truncated(field.type, decoded.values[index]))
-				truncated.push_back(field.name);
-		}
+		write_values(line, ShownValues(decoded), truncated);
 		write_truncated(line.end_object(), truncated);
+	}
+
+	// A call is one object, once it has ended.
+	void write(std::string &out, const CallRow &row) const override
+	{
+		if (row.ending == CallRow::Ending::None)
+			return;
+		const Strand &strand = row.strand;
+		Line line(out);
+		line.member("time", row.start_time).member("end_time", row.end_time);
+		line.member("comm", strand.comm)
+			.member("pid", strand.pid)
+			.member("tid", strand.tid);
+		if (strand.goroutine)
+			line.member("goroutine", Json::Hex{strand.goroutine});
+		line.member("event", row.source.name).member("symbol", row.symbol);
+		line.member("function", row.name).member("depth", row.depth);
+		line.member("ended_by", ending_name(row)).member("duration_ns", row.duration_ns);
+
+		std::vector<std::string> truncated;
+		write_values(line.key("args").begin_object(), row.arguments, truncated);
+		write_values(line.end_object().key("result").begin_object(), row.result, truncated);
+		write_truncated(line.end_object(), truncated);
+		if (row.rough)
+			write_mark(line, ROUGH_TIMES);
 	}
 
 	void write(std::string &out, const InexactEvent &mark) const override

@@ -12,6 +12,8 @@ namespace nee {
 namespace {
 
 constexpr double BAR_WIDTH = 40;
+// More than these would push the functions that were called off the screen.
+constexpr size_t MOST_UNCALLED_SHOWN = 20;
 
 void end_paragraph(std::string &out)
 {
@@ -59,24 +61,47 @@ void write_calls(std::string &out, const CallFigures &calls)
 		out += '\n';
 }
 
-// The event, its key and its mark.
+// The row's key and its mark.
+std::string details_of(const CountRow &row)
+{
+	std::string details = key_label(row);
+	if (row.group && row.group->kind == Group::Kind::NoRoom)
+		details = "  (no room in the map)";
+	if (row.is_inexact())
+		details += " (inexact: " + *row.inexact + ")";
+	return printable(details);
+}
+
 std::string label_of(const CountRow &row)
 {
-	std::string label = row.event;
-	if (row.group && row.group->kind == Group::Kind::NoRoom)
-		label += "  (no room in the map)";
-	if (row.group && row.group->kind == Group::Kind::Key) {
-		for (const KeyValue &part : row.group->key)
-			label += "  " + part.name + "=" + key_text(part);
-	}
-	if (row.is_inexact())
-		label += " (inexact: " + *row.inexact + ")";
-	return printable(label);
+	return printable(row.event) + details_of(row);
+}
+
+std::string line_start(const Report &report)
+{
+	return report.is_interval ? interval_text(report) + " " : "";
+}
+
+// A thousand histograms could not be read, so a timed function has one line.
+void write_timed_function(std::string &out, const Report &report, const CountRow &row)
+{
+	const Histogram &durations = *row.durations;
+	const auto time = [&](uint64_t ns) {
+		return format(" %9s", durations.count() ? duration_text(ns).c_str() : "-");
+	};
+	out += line_start(report) + format("%18s", count_text(row).c_str());
+	out += time(uint64_t(row.total_ns()));
+	for (const DurationFigure &figure : figures_of(durations))
+		out += time(figure.ns);
+	out += details_of(row);
+	if (row.calls && row.calls->tail_calls)
+		out += format("  (%" PRIu64 " timed up to a tail call)", row.calls->tail_calls);
+	out += '\n';
 }
 
 void write_count(std::string &out, const Report &report, const CountRow &row)
 {
-	std::string line = report.is_interval ? interval_text(report) + " " : "";
+	std::string line = line_start(report);
 	line += format("%18s %-4s %-32s", count_text(row).c_str(), row.unit.c_str(),
 		       label_of(row).c_str());
 	if (report.repeated() && row.state == CountRow::State::Counted)
@@ -91,22 +116,52 @@ void write_count(std::string &out, const Report &report, const CountRow &row)
 		write_calls(out, *row.calls);
 }
 
+void write_functions(std::string &out, const Report &report, const EventRows &rows)
+{
+	const CountRow &first = rows.front();
+	if (first.durations) {
+		out += line_start(report) + format("%18s %9s", "calls", "total");
+		for (const DurationFigure &figure : figures_of(*first.durations))
+			out += format(" %9s", figure.name);
+		out += "  " + printable(first.event) + "\n";
+	}
+	const auto is_uncalled = [](const CountRow &row) {
+		return !row.value.mean() && !row.is_inexact();
+	};
+	const size_t uncalled = std::count_if(rows.begin(), rows.end(), is_uncalled);
+	for (const CountRow &row : rows) {
+		if (uncalled <= MOST_UNCALLED_SHOWN || !is_uncalled(row))
+			(row.durations ? write_timed_function : write_count)(out, report, row);
+	}
+	if (uncalled > MOST_UNCALLED_SHOWN)
+		out += format("%18d      each of %zu other functions, which -x and --json list\n",
+			      0, uncalled);
+}
+
 void write_counts(std::string &out, const Report &report)
 {
-	std::optional<uint64_t> probe_cost;
-	for (const EventRows &rows : report.events) {
-		for (const CountRow &row : rows) {
-			write_count(out, report, row);
-			// It is said once, at the end of a run, when lost_hits is known too.
-			if (row.calls && row.calls->lost_hits)
-				probe_cost = row.calls->probe_cost_ns;
+	uint64_t least_cost = UINT64_MAX, most_cost = 0;
+	for (const CountRow *row : rows_of(report)) {
+		// It is said once, at the end of a run, when lost_hits is known too.
+		if (row->calls && row->calls->lost_hits && row->calls->probe_cost_ns) {
+			least_cost = std::min(least_cost, *row->calls->probe_cost_ns);
+			most_cost = std::max(most_cost, *row->calls->probe_cost_ns);
 		}
 	}
-	if (!probe_cost)
+	for (const EventRows &rows : report.events) {
+		if (rows.front().is_by_function()) {
+			write_functions(out, report, rows);
+			continue;
+		}
+		for (const CountRow &row : rows)
+			write_count(out, report, row);
+	}
+	if (!most_cost)
 		return;
+	const std::string least = duration_text(least_cost), most = duration_text(most_cost);
 	end_paragraph(out);
-	out += "       Each time includes about " + duration_text(*probe_cost) +
-	       ", the cost of one probe hit; more in an enclave.\n";
+	out += "       The probes' own cost, " + (least == most ? "" : least + " to ") + most +
+	       " a call, has been taken off.\n";
 }
 
 std::string cell(std::optional<uint64_t> figure)

@@ -10,6 +10,7 @@
 #include "nee/measure/hit_stream.hpp"
 #include "nee/measure/values.hpp"
 #include "nee/output/columns.hpp"
+#include "nee/output/text_graph.hpp"
 #include "nee/output/text_report.hpp"
 #include "nee/output/tracepoints.hpp"
 #include "nee/output/writer.hpp"
@@ -22,20 +23,15 @@ namespace {
 constexpr size_t COMM_WIDTH = 15, ID_WIDTH = 7, SECONDS_WIDTH = 6, MICROSECONDS_WIDTH = 6;
 constexpr uint64_t NS_PER_MICROSECOND = 1000;
 
-// printf would take most of the time of a trace's line.
-void append_padded(std::string &out, const std::string &text, size_t width, char pad = ' ')
+void start_hit_line(std::string &out, const Hit &hit)
 {
-	out.append(width - std::min(width, text.size()), pad).append(text);
-}
-
-// SYMBOL+OFFSET. A cold part of a function can lie before its start.
-std::string place_of(const HitLayout &layout)
-{
-	const uint64_t offset = layout.address - layout.symbol_address;
-	const std::string name = printable(demangle(layout.symbol));
-	if (!offset)
-		return name;
-	return int64_t(offset) > 0 ? name + "+" + hex_text(offset) : name + "-" + hex_text(-offset);
+	append_padded(out, printable(hit.comm), COMM_WIDTH);
+	append_padded(out += ' ', std::to_string(hit.pid) + '/' + std::to_string(hit.tid),
+		      2 * ID_WIDTH - 1);
+	append_padded(out += ' ', std::to_string(hit.time / NS_PER_SECOND), SECONDS_WIDTH);
+	append_padded(out += '.', std::to_string(hit.time % NS_PER_SECOND / NS_PER_MICROSECOND),
+		      MICROSECONDS_WIDTH, '0');
+	out += ": ";
 }
 
 void write_site(std::string &out, const UsdtSite &site)
@@ -81,16 +77,13 @@ public:
 
 	void write(std::string &out, const HitRow &row) const override
 	{
-		const auto &[source, hit, decoded] = row;
+		const auto &[source, hit, decoded, depth] = row;
 		const HitLayout *layout = decoded.layout;
-		append_padded(out, printable(hit.comm), COMM_WIDTH);
-		append_padded(out += ' ', std::to_string(hit.pid) + '/' + std::to_string(hit.tid),
-			      2 * ID_WIDTH - 1);
-		append_padded(out += ' ', std::to_string(hit.time / NS_PER_SECOND), SECONDS_WIDTH);
-		append_padded(out += '.',
-			      std::to_string(hit.time % NS_PER_SECOND / NS_PER_MICROSECOND),
-			      MICROSECONDS_WIDTH, '0');
-		out.append(": ").append(printable(source.name)).append(": ");
+		if (depth)
+			start_graph_line(out, hit, *depth);
+		else
+			start_hit_line(out, hit);
+		out.append(printable(source.name)).append(": ");
 
 		if (source.format)
 			out += tracepoint_text(source.format, hit.raw);
@@ -104,6 +97,11 @@ public:
 			out += value_text(field, decoded.values[index]);
 		}
 		out += '\n';
+	}
+
+	void write(std::string &out, const CallRow &row) const override
+	{
+		write_call_line(out, row);
 	}
 
 	void write(std::string &out, const InexactEvent &mark) const override

@@ -7,6 +7,7 @@
 #define PERF_NEE_OUTPUT_WRITER_HPP
 
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -14,6 +15,7 @@
 namespace nee {
 
 struct Ability;
+struct CallRow;
 struct DecodedHit;
 struct EnclaveListing;
 struct Hit;
@@ -28,7 +30,8 @@ struct UsdtListing;
 struct HitRow {
 	const HitSource &source;
 	const Hit &hit;
-	const DecodedHit &decoded; // has no layout unless the source is a probe
+	const DecodedHit &decoded;	  // has no layout unless the source is a probe
+	std::optional<size_t> depth = {}; // if it stands among nested calls
 };
 
 // The inexact mark of an event, where no row of its own can carry the cause.
@@ -58,11 +61,20 @@ public:
 	virtual void write(std::string &out, const ObjectMaps &object) const = 0;
 };
 
+// The rows of perf nee trace.
+class TraceWriter {
+public:
+	virtual ~TraceWriter() = default;
+
+	virtual void write(std::string &out, const HitRow &row) const = 0;
+	virtual void write(std::string &out, const CallRow &row) const = 0;
+};
+
 // The rows of every subcommand.
-class Writer : public StatWriter {
+class Writer : public StatWriter, public TraceWriter {
 public:
 	using StatWriter::write;
-	virtual void write(std::string &out, const HitRow &row) const = 0;
+	using TraceWriter::write;
 	virtual void write(std::string &out, const InexactEvent &mark) const = 0;
 	virtual void write(std::string &out, const ImageListing &image) const = 0;
 	virtual void write(std::string &out, const EnclaveListing &listing) const = 0;
@@ -74,6 +86,8 @@ public:
 const Writer &text_writer();
 const Writer &json_writer(); // one object a line
 std::unique_ptr<StatWriter> csv_writer(std::string separator);
+// For one file, of packets and not of lines.
+std::unique_ptr<TraceWriter> perfetto_writer();
 
 } // namespace nee
 

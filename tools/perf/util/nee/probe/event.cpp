@@ -8,12 +8,22 @@ namespace nee {
 
 SiteSet *Event::sites() const
 {
+	return routed_sites();
+}
+
+RoutedSet *Event::routed_sites() const
+{
 	return probe_ ? &probe_->set() : nullptr;
 }
 
 const HitLayouts &Event::layouts() const
 {
 	return probe_->layouts();
+}
+
+const FunctionTable &Event::functions() const
+{
+	return probe_->functions();
 }
 
 Status Event::check() const
@@ -26,6 +36,11 @@ Status Event::check() const
 std::string Event::inexact() const
 {
 	return probe_ ? probe_->inexact() : std::string();
+}
+
+Marks Event::take_marks() const
+{
+	return probe_ ? probe_->take_marks() : Marks();
 }
 
 } // namespace nee

@@ -12,6 +12,21 @@ namespace nee {
 
 class EnclaveEvents;
 class Probe;
+class RoutedSet;
+
+// Why a probe's figures may be wrong. Each cause is empty if they are exact.
+struct Marks {
+	struct Function {
+		size_t number; // in Event::functions()
+		bool armed;
+		std::string cause;
+	};
+
+	std::string whole; // of all its hits together
+	// For EventSpec::by_function.
+	std::string shared; // what may concern any function
+	std::vector<Function> functions;
+};
 
 // One of a session's events, as those who measure it see it. It lasts as long as the session.
 class Event {
@@ -24,8 +39,11 @@ public:
 	const EventSpec &spec() const { return spec_; }
 	// Null unless it is a probe.
 	SiteSet *sites() const;
+	RoutedSet *routed_sites() const;
 	// For decode_hit(), if it is a probe. It grows as sites are armed.
 	const HitLayouts &layouts() const;
+	// If it is a probe. It grows in the same way.
+	const FunctionTable &functions() const;
 	// Null unless it is an enclave: event.
 	EnclaveEvents *enclave() const { return enclave_; }
 
@@ -33,6 +51,9 @@ public:
 	Status check() const;
 	// Why its figures so far may be wrong; empty if they are exact.
 	std::string inexact() const;
+	// The same for the figures since the last call, if it is a probe. A gap that has closed is
+	// then forgotten, and a site that is still missing is not.
+	Marks take_marks() const;
 
 private:
 	EventSpec spec_;

@@ -34,7 +34,7 @@ struct ProbeSpec {
 enum class Detail {
 	Count,
 	Values, // a struct lwfp_hit with the site's operands, or with what was fetched
-	Calls	// the same at a function's entry and at its exits, with no operands
+	Calls	// the same at a function's entry and at its exits, with what pairs the two
 };
 
 // The enclave:NAME events.
@@ -58,6 +58,8 @@ struct EventSpec {
 	std::string fetch = {};
 	Detail detail{Detail::Count};
 	Yield yield{Yield::Total};
+	bool by_function = false; // its sites and its marks are told apart by function
+	bool with_values = false; // for Detail::Calls: arguments and results follow the rest
 	std::vector<HitProgram> programs = {};
 	// The values that a site's hits start with, for those programs. It may refuse the site.
 	std::function<Result<Operands>(const Scope &, const Operands &fetched)> program_values = {};

@@ -27,6 +27,8 @@ bool decode_hit(const HitLayouts &layouts, std::string_view raw, DecodedHit &hit
 		memcpy(&value.number, &raw[sizeof(header) + next * sizeof(uint64_t)],
 		       sizeof(uint64_t));
 		value.known = !(header.faults >> next++ & 1);
+		if (!hit.layout->why_unknown.empty())
+			value.why_unknown = hit.layout->why_unknown[hit.values.size() - 1];
 		if (value.known && has_bytes(field.type))
 			value.bytes =
 				raw.substr(std::min<size_t>(uint32_t(value.number), raw.size()),

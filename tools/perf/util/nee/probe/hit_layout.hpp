@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "nee/expr/statements.hpp"
+#include "nee/probe/function_table.hpp"
 #include "nee/probe/locator.hpp"
 
 namespace nee {
@@ -21,6 +22,11 @@ struct HitLayout {
 	SiteRole role;
 	std::vector<Field> fields;
 	uint32_t first = 0; // the first field's index in a hit; those before are for BPF programs
+	// For each field, why a hit may lack it. Empty if that can only be a fault.
+	std::vector<const char *> why_unknown = {};
+	// These two are for EventSpec::by_function.
+	size_t function = NO_FUNCTION;
+	std::vector<size_t> sharers = {}; // other functions, of which each hit is a call as well
 };
 
 // A site's cookie is its index plus one. Elements never move.
@@ -30,6 +36,7 @@ struct Value {
 	bool known = false; // its field has no problem, and its memory could be read
 	uint64_t number = 0;
 	std::string_view bytes; // String and Bytes
+	const char *why_unknown = "fault";
 };
 
 struct DecodedHit {

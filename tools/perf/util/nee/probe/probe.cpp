@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "nee/arch/x86_64/registers.hpp"
+#include "nee/backend/site_runner.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/runtime.hpp"
 #include "nee/probe/boundary.hpp"
@@ -17,6 +18,12 @@ void require(const Expression &condition, Expression &statements)
 {
 	statements.insert(statements.end(), condition.begin(), condition.end());
 	statements.push_back({LWFP_OP_REQUIRE, 0, 0});
+}
+
+bool shows_values(const EventSpec &event)
+{
+	return event.with_values ||
+	       (event.detail == Detail::Values && event.yield != Yield::Totals);
 }
 
 // The stack pointer tells which call a hit belongs to.
@@ -35,6 +42,22 @@ CallEnd call_end(const SiteRole &role, uint64_t function)
 	const int drift =
 		(role.level == StackLevel::Shallower) - (role.level == StackLevel::Deeper);
 	return {function, role.entry, role.exit, role.tail_call, role.loop, drift};
+}
+
+// Uprobes and debug registers see only the registers that the kernel saves at a trap.
+std::vector<const char *> why_unknown(const Operands &operands)
+{
+	const auto is_unsaved = [](const Operand &one) {
+		return reads_unsaved_registers(one.code);
+	};
+	std::vector<const char *> causes;
+	if (std::none_of(operands.begin(), operands.end(), is_unsaved))
+		return causes;
+	for (const Operand &operand : operands)
+		causes.push_back(!is_unsaved(operand)	      ? "fault"
+				 : reads_memory(operand.code) ? "fault, or register not saved"
+							      : "register not saved");
+	return causes;
 }
 
 } // namespace
@@ -74,13 +97,13 @@ std::vector<Match> Probe::matches(const CodeUnit &unit)
 Result<std::vector<SiteRequest>> Probe::requests(const ProcessCode &code, const CodeUnit &unit,
 						 const Match &match)
 {
-	const bool with_operands =
-		filter_by_site_ || event_.detail == Detail::Values || event_.program_values;
+	const bool with_operands = filter_by_site_ || shows_values(event_) || event_.program_values;
 	auto plan = NEE_TRY(locator_->plan(code, unit, match, with_operands));
 	std::vector<SiteRequest> sites;
 	std::optional<Error> left_out;
+	const size_t function = function_of(unit, match.symbol);
 	for (const SitePlan &site : plan.sites) {
-		Result<SiteRequest> made = request({code, &unit, site}, match.symbol);
+		Result<SiteRequest> made = request({code, &unit, site}, match.symbol, function);
 		// A tail call has no result yet, and an inlined copy may have lost an argument.
 		// The other sites can still be probed.
 		const bool tail_call = site.role.tail_call && !site.role.entry;
@@ -89,15 +112,16 @@ Result<std::vector<SiteRequest>> Probe::requests(const ProcessCode &code, const 
 			continue;
 		}
 		left_out = made.error();
-		mark_inexact(std::string(match.symbol.name) +
-			     (tail_call ? "'s tail calls are left out: "
-					: " is left out where it is inlined: ") +
-			     left_out->message);
+		status_.mark_inexact(std::string(match.symbol.name) +
+					     (tail_call ? "'s tail calls are left out: "
+							: " is left out where it is inlined: ") +
+					     left_out->message,
+				     function);
 	}
 	if (left_out && sites.empty())
 		return *left_out;
 	for (const std::string &cause : plan.inexact)
-		mark_inexact(cause);
+		status_.mark_inexact(cause, function);
 	for (const std::string &warning : plan.warnings)
 		status_.warn(warning);
 	for (const std::string &problem : with_operands &&unit.source->elf
@@ -105,6 +129,32 @@ Result<std::vector<SiteRequest>> Probe::requests(const ProcessCode &code, const 
 						  : std::vector<std::string>())
 		status_.warn(problem);
 	return sites;
+}
+
+size_t Probe::function_of(const CodeUnit &unit, const Symbol &symbol)
+{
+	if (!event_.by_function || symbol.name.empty())
+		return NO_FUNCTION;
+	return spec().usdt ? functions_.number_of(symbol.name) : functions_.number_of(unit, symbol);
+}
+
+// A function can start with the inlined copy of another.
+void Probe::share_site(const SiteRequest &armed, const SiteRequest &other)
+{
+	if (!event_.by_function)
+		return;
+	HitLayout &layout = layouts_[armed.cookie - 1];
+	const size_t function = layouts_[other.cookie - 1].function;
+	if (function == layout.function ||
+	    std::count(layout.sharers.begin(), layout.sharers.end(), function))
+		return;
+	if (event_.detail != Detail::Calls &&
+	    bytes_of(armed.statements) == bytes_of(other.statements))
+		layout.sharers.push_back(function);
+	else
+		status_.mark_function("it shares a site with " + layout.symbol +
+					      ", which has its hits",
+				      function);
 }
 
 bool Probe::means_same_code(const Mapping &mapping)
@@ -122,17 +172,20 @@ Result<SiteRequest> Probe::request_at_address(const ProcessCode &code)
 	site.address = *spec().address;
 	NEE_CHECK(check_address(code, site.address));
 	site.windows = windows_at(code, site.address);
-	return request({code, nullptr, site}, {});
+	return request({code, nullptr, site}, {}, NO_FUNCTION);
 }
 
-Result<SiteRequest> Probe::request(const Scope &scope, const Symbol &symbol)
+Result<SiteRequest> Probe::request(const Scope &scope, const Symbol &symbol, size_t function)
 {
 	const SitePlan &site = scope.site;
 	SiteRequest request{site.address, 0, site.semaphore};
 	request.windows = site.windows;
 	request.call = call_end(site.role, symbol.address);
 	Operands fetched;
-	if (!event_.fetch.empty())
+	// What is fetched of a call is fetched at its entry.
+	const bool fetches =
+		!event_.fetch.empty() && (event_.detail != Detail::Calls || site.role.entry);
+	if (fetches)
 		fetched = NEE_TRY(compile_fetch(event_.fetch, &scope));
 
 	if (!site.condition.empty())
@@ -146,14 +199,16 @@ Result<SiteRequest> Probe::request(const Scope &scope, const Symbol &symbol)
 	if (!filter.empty() && event_.detail != Detail::Calls)
 		require(filter, request.statements);
 
-	Operands shown = event_.fetch.empty() ? site.operands : fetched;
-	if (event_.detail != Detail::Values)
-		shown = event_.detail == Detail::Calls ? call_operands(site, filter) : Operands();
+	Operands shown = event_.detail == Detail::Calls ? call_operands(site, filter) : Operands();
+	const size_t needed = shown.size();
+	if (const Operands &values = fetches ? fetched : site.operands;
+	    shows_values(event_) && (site.role.entry || !site.role.loop))
+		shown.insert(shown.end(), values.begin(), values.end());
 	const uint32_t first =
 		NEE_TRY(emit_values(event_, scope, fetched, shown, request.statements));
 	if (event_.detail == Detail::Count)
 		return request;
-	if (event_.detail == Detail::Calls && !shown.back().problem.empty())
+	if (needed && !shown[needed - 1].problem.empty())
 		return fail("its filter is too long");
 	// Only a site that has statements reports its cookie.
 	if (request.statements.empty())
@@ -163,7 +218,9 @@ Result<SiteRequest> Probe::request(const Scope &scope, const Symbol &symbol)
 			    site.address,
 			    site.role,
 			    {shown.begin(), shown.end()},
-			    first});
+			    first,
+			    why_unknown(shown),
+			    function});
 	request.cookie = layouts_.size();
 	return request;
 }
@@ -204,6 +261,11 @@ SetReport Probe::set_report() const
 std::string Probe::inexact() const
 {
 	return armed() ? status_.inexact(set_report()) : std::string();
+}
+
+Marks Probe::take_marks()
+{
+	return armed() ? status_.take_marks(set_report()) : Marks();
 }
 
 std::vector<std::string> Probe::labelled(std::vector<std::string> lines) const

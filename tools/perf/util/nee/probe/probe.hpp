@@ -43,6 +43,11 @@ public:
 	Result<SiteRequest> request_at_address(const ProcessCode &code);
 	// Empty if hits are only counted.
 	const HitLayouts &layouts() const { return layouts_; }
+	// NO_FUNCTION, unless the event is by function.
+	size_t function_of(const CodeUnit &unit, const Symbol &symbol);
+	const FunctionTable &functions() const { return functions_; }
+	// Both are for one address, and only the first is armed.
+	void share_site(const SiteRequest &armed, const SiteRequest &other);
 
 	bool armed() const { return status_.armed(); }
 	// Whether waiting cannot help: its code is there and cannot be probed.
@@ -53,13 +58,14 @@ public:
 	void mark_inexact(const std::string &cause) { status_.mark_inexact(cause); }
 	// Why its count may not be the number of calls; empty if it is exact.
 	std::string inexact() const;
+	Marks take_marks();
 	std::vector<std::string> warnings() const;
 	// Which back ends it used and, if `verbose`, what it matched.
 	std::vector<std::string> notes(bool verbose) const;
 
 private:
 	explicit Probe(const EventSpec &event);
-	Result<SiteRequest> request(const Scope &scope, const Symbol &symbol);
+	Result<SiteRequest> request(const Scope &scope, const Symbol &symbol, size_t function);
 	std::string why_unarmed(const std::vector<const ProcessCode *> &searched) const;
 	SetReport set_report() const;
 	std::vector<std::string> labelled(std::vector<std::string> lines) const;
@@ -72,6 +78,7 @@ private:
 	std::unique_ptr<Locator> locator_;
 	std::unique_ptr<RoutedSet> set_;
 	HitLayouts layouts_;
+	FunctionTable functions_;
 	ProbeStatus status_;
 };
 

@@ -85,11 +85,14 @@ Sites::Candidates Sites::apply(const ProcessCode &code, const std::vector<CodeCh
 			}
 		} else if (auto dead = candidates_.extract(unit.get())) {
 			// It came and went between two scans, and may have been called.
-			if (added.erase(unit.get()) && !reason.held.holds(unit->start) &&
-			    is_executable(code.process(), unit->start))
-				note_unit(code, *unit, true, reason.since);
-			for (Candidate &candidate : dead.mapped())
+			const bool missed = added.erase(unit.get()) &&
+					    !reason.held.holds(unit->start) &&
+					    is_executable(code.process(), unit->start);
+			for (Candidate &candidate : dead.mapped()) {
+				if (missed)
+					note_unit(code, candidate, true, reason.since);
 				release_dead(code, candidate);
+			}
 		}
 	}
 
@@ -139,7 +142,7 @@ bool Sites::is_live_code(const ProcessCode &code, Candidate &candidate, const Sc
 	if (!std::exchange(candidate.checked, true) && state &&
 	    *state == FunctionGuard::State::Dead && !unit.held &&
 	    !reason.held.holds(symbol.address))
-		note_unit(code, unit, true, reason.since);
+		note_unit(code, candidate, true, reason.since);
 	if (!state)
 		note_refusal(candidate, symbol.address, state.error());
 	if (!state || *state == FunctionGuard::State::Dead)
@@ -161,9 +164,10 @@ void Sites::prefer_literal_matches(Candidates &live)
 				if (is_literal(&candidate))
 					continue;
 				if (candidate.state == State::Armed)
-					probe_->mark_inexact(
+					probe_->status().mark_gap(
 						std::string(candidate.symbol.name) +
-						" was counted until a closer match for the name appeared");
+							" was counted until a closer match for the name appeared",
+						function_of(candidate));
 				release(candidate);
 			}
 		}
@@ -242,8 +246,12 @@ void Sites::arm(const ProcessCode &code, const Candidates &wanted, const ScanRea
 	std::vector<const Candidate *> firsts;
 	for (const Candidate *candidate : wanted) {
 		for (const SiteRequest &request : candidate->requests) {
-			if (!index_of.try_emplace(request.address, requests.size()).second)
+			const auto [at, is_new] =
+				index_of.try_emplace(request.address, requests.size());
+			if (!is_new) {
+				probe_->share_site(requests[at->second], request);
 				continue;
+			}
 			requests.push_back(request);
 			firsts.push_back(candidate);
 		}
@@ -263,7 +271,7 @@ void Sites::arm(const ProcessCode &code, const Candidates &wanted, const ScanRea
 				     first.unit->held ||
 				     (reason.files_held && first.unit->source->comes_with_notice);
 		if (armed)
-			note_unit(code, *first.unit, !in_time, reason.since);
+			note_unit(code, first, !in_time, reason.since);
 		else if (!try_later(requests[index]) && first.state == State::Waiting)
 			note_refusal(first, address, armed.error());
 	}
@@ -278,7 +286,7 @@ void Sites::arm(const ProcessCode &code, const Candidates &wanted, const ScanRea
 		candidate->state = own.empty() ? State::Dropped : State::Armed;
 		if (!own.empty())
 			probe_->status().note_armed(candidate->unit.get(), candidate->symbol.name,
-						    own.size());
+						    own.size(), function_of(*candidate));
 		for (const SiteRequest &request : own)
 			users_[request.address]++;
 	}
@@ -319,30 +327,37 @@ void Sites::note_refusal(const Candidate &candidate, uint64_t address, const Err
 	probe_->status().note_refusal(format("%#" PRIx64 " in %s (%s)", address,
 					     std::string(candidate.symbol.name).c_str(),
 					     candidate.unit->source->path.c_str()),
-				      error);
+				      error, function_of(candidate));
 }
 
-void Sites::note_unit(const ProcessCode &code, const CodeUnit &unit, bool late, uint64_t since)
+size_t Sites::function_of(const Candidate &candidate) const
 {
+	return probe_->function_of(*candidate.unit, candidate.symbol);
+}
+
+void Sites::note_unit(const ProcessCode &code, const Candidate &candidate, bool late,
+		      uint64_t since)
+{
+	const CodeUnit &unit = *candidate.unit;
 	if (late)
-		probe_->status().note_late(unit.born ? unit.born : since);
+		probe_->status().note_late(unit.born ? unit.born : since, function_of(candidate));
 	if (!unit.source->elf && probe_->counts_calls())
-		note_caveats(runtime_of(unit).caveats(code, unit, late));
+		note_caveats(runtime_of(unit).caveats(code, unit, late), function_of(candidate));
 }
 
 void Sites::release_dead(const ProcessCode &code, Candidate &candidate)
 {
 	const CodeUnit &unit = *candidate.unit;
 	if (candidate.state == State::Armed && !unit.source->elf && probe_->counts_calls())
-		note_caveats(runtime_of(unit).caveats_at_death(code, unit));
+		note_caveats(runtime_of(unit).caveats_at_death(code, unit), function_of(candidate));
 	release(candidate);
 }
 
-void Sites::note_caveats(const std::vector<Caveat> &caveats)
+void Sites::note_caveats(const std::vector<Caveat> &caveats, size_t function)
 {
 	ProbeStatus &status = probe_->status();
 	for (const Caveat &caveat : caveats) {
-		status.mark_inexact(caveat.cause);
+		status.mark_inexact(caveat.cause, function);
 		if (!caveat.advice.empty())
 			status.warn(caveat.advice);
 	}

@@ -69,8 +69,10 @@ private:
 	std::vector<Status> add(const Process &process, const std::vector<SiteRequest> &requests);
 	void note_refusal(const Candidate &candidate, uint64_t address, const Error &error);
 	void release_dead(const ProcessCode &code, Candidate &candidate);
-	void note_caveats(const std::vector<Caveat> &caveats);
-	void note_unit(const ProcessCode &code, const CodeUnit &unit, bool late, uint64_t since);
+	void note_caveats(const std::vector<Caveat> &caveats, size_t function);
+	void note_unit(const ProcessCode &code, const Candidate &candidate, bool late,
+		       uint64_t since);
+	size_t function_of(const Candidate &candidate) const;
 
 	Probe *probe_;
 	std::unordered_map<const CodeUnit *, std::vector<Candidate>> candidates_;

@@ -20,6 +20,14 @@ void ThreadNames::read(pid_t pid)
 	}
 }
 
+void ThreadNames::refresh(pid_t tid, pid_t pid)
+{
+	if (const Result<std::string> line = read_file(format("/proc/%d/comm", tid)))
+		rename(tid, line->substr(0, line->size() - 1));
+	else if (!threads_.count(tid))
+		forked(pid, tid);
+}
+
 void ThreadNames::exited(pid_t tid)
 {
 	if (const auto thread = threads_.find(tid); thread != threads_.end())

@@ -17,6 +17,8 @@ public:
 	void read(pid_t pid);
 	void rename(pid_t tid, std::string_view name) { threads_[tid] = {std::string(name)}; }
 	void forked(pid_t parent, pid_t child) { rename(child, of(parent)); }
+	// Where no records come. A new thread that has gone already is named after its process.
+	void refresh(pid_t tid, pid_t pid);
 	void exited(pid_t tid);
 	// Lasts until the next change.
 	std::string_view of(pid_t tid);

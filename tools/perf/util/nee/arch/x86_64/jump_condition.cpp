@@ -110,9 +110,12 @@ Expression does_not_return_to(uint64_t site, uint64_t target)
 	return code;
 }
 
+// A goroutine's address is shifted by so much, to leave room for the depth.
+constexpr uint64_t SPREAD_BITS = 22;
+
 Expression position_in_goroutine()
 {
-	constexpr uint64_t GOROUTINE = PERF_REG_X86_R14, STACK_TOP_OFFSET = 8, SPREAD_BITS = 22;
+	constexpr uint64_t GOROUTINE = PERF_REG_X86_R14, STACK_TOP_OFFSET = 8;
 	Expression code;
 	push(code, LWFP_OP_REG, GOROUTINE);
 	apply(code, LWFP_OP_SHL, SPREAD_BITS);
@@ -123,6 +126,14 @@ Expression position_in_goroutine()
 	code.push_back({LWFP_OP_LOAD, ALWAYS_READABLE, sizeof(uint64_t)});
 	push(code, LWFP_OP_SUB);
 	return code;
+}
+
+uint64_t goroutine_at(uint64_t position)
+{
+	constexpr uint64_t ADDRESS_BITS = 47, ALIGNMENT = 32;
+	if (!(position >> ADDRESS_BITS))
+		return 0;
+	return ((position - 1) >> SPREAD_BITS | (ALIGNMENT - 1)) + 1;
 }
 
 } // namespace nee

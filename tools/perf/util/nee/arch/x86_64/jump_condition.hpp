@@ -30,6 +30,8 @@ Expression does_not_return_to(uint64_t site, uint64_t target);
 // What stands for the stack pointer in Go, which moves a stack to grow it: the goroutine, and
 // the depth in its stack.
 Expression position_in_goroutine();
+// The goroutine of such a position; zero for a real stack pointer.
+uint64_t goroutine_at(uint64_t position);
 
 } // namespace nee
 

@@ -13,9 +13,12 @@
 #include <cerrno>
 #include <functional>
 #include <linux/hw_breakpoint.h>
+#include <set>
 #include <sys/ioctl.h>
 
+#include "nee/arch/x86_64/idle_functions.hpp"
 #include "nee/arch/x86_64/sampled_thread.hpp"
+#include "nee/backend/hit_cost.hpp"
 #include "nee/backend/managed_set.hpp"
 #include "nee/base/text.hpp"
 #include "nee/expr/statements.hpp"
@@ -94,6 +97,17 @@ public:
 		return runner_.lost_samples() + own_totals().lost;
 	}
 
+	std::optional<HitCost> hit_cost(uint64_t address) override
+	{
+		if (address && !ever_armed_.count(address))
+			return std::nullopt;
+		static const HitCost cost = [] {
+			BreakpointSet own(SetOptions{});
+			return measure_hit_cost(own, arch::idle_emulated);
+		}();
+		return cost;
+	}
+
 	Status sample_hits(const std::shared_ptr<SampleOutlet> &outlet,
 			   EventOpener *opener) override
 	{
@@ -164,6 +178,8 @@ private:
 				request.semaphore
 					? fail("a debug register cannot raise its semaphore")
 					: open_events(process.pid(), *site);
+			if (opened)
+				ever_armed_.insert(request.address);
 			armed.push_back(opened ? Armed(std::move(site)) : opened.error());
 		}
 		return armed;
@@ -229,6 +245,7 @@ private:
 
 	std::shared_ptr<SampleOutlet> outlet_;
 	Reading closed_;
+	std::set<uint64_t> ever_armed_;
 	bool evaluates_hits_ = false; // the samples come to hit_in(), and not to a file
 	std::string why_no_bpf_;
 	// These outlast their sites, whose samples may still be in a ring.

@@ -66,12 +66,6 @@ public:
 		return watch_by_lwfp(pmu_, options);
 	}
 
-	std::optional<uint64_t> hit_cost() override
-	{
-		const Result<uint64_t> cost = measure_hit_cost(pmu_);
-		return cost ? std::optional(*cost) : std::nullopt;
-	}
-
 	EnclaveMonitor *enclave_monitor() override { return this; }
 
 	Result<EnclaveTable> enclaves(pid_t tid) override

@@ -6,7 +6,9 @@
 #include <cstring>
 #include <sys/ioctl.h>
 
+#include "nee/arch/x86_64/idle_functions.hpp"
 #include "nee/backend/diagnosis.hpp"
+#include "nee/backend/hit_cost.hpp"
 #include "nee/backend/site_runner.hpp"
 #include "nee/base/text.hpp"
 
@@ -134,7 +136,8 @@ void LwfpSet::verify(const Process &process)
 
 Result<uint64_t> LwfpSet::hits() const
 {
-	return counting_ ? NEE_TRY(counting_->read()).value : 0;
+	const TargetEventRef &counter = counting_ ? counting_ : sampling_;
+	return counter ? NEE_TRY(counter->read()).value : 0;
 }
 
 Status LwfpSet::sample_hits(const std::shared_ptr<SampleOutlet> &outlet, EventOpener *opener)
@@ -150,6 +153,15 @@ uint64_t LwfpSet::lost_samples() const
 	if (sampling_)
 		total.add(sampling_->fds);
 	return total.lost;
+}
+
+std::optional<HitCost> LwfpSet::hit_cost(uint64_t)
+{
+	static const HitCost cost = [this] {
+		const Result<std::unique_ptr<LwfpSet>> own = create(pmu_, {});
+		return own ? measure_hit_cost(**own, arch::idle_emulated) : HitCost();
+	}();
+	return cost;
 }
 
 std::optional<RecordedEvent> LwfpSet::recorded_event() const

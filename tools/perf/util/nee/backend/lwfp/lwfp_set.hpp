@@ -42,6 +42,7 @@ public:
 	Status sample_hits(const std::shared_ptr<SampleOutlet> &outlet,
 			   EventOpener *opener) override;
 	uint64_t lost_samples() const override;
+	std::optional<HitCost> hit_cost(uint64_t address) override;
 	std::optional<RecordedEvent> recorded_event() const override;
 	bool records_values() override { return true; }
 	void add_to(SetReport &report) const override;
@@ -69,9 +70,6 @@ private:
 	std::map<std::string, uint32_t, std::less<>> numbers_; // of the statements sent so far
 	uint64_t ended_unwanted_ = 0; // sites found dead only as they were removed
 };
-
-// The nanoseconds that a sampled hit adds to a function of the tool's own.
-Result<uint64_t> measure_hit_cost(uint32_t pmu);
 
 } // namespace nee
 

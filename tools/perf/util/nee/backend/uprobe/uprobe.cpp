@@ -9,6 +9,8 @@
 #include <cerrno>
 #include <set>
 
+#include "nee/arch/x86_64/idle_functions.hpp"
+#include "nee/backend/hit_cost.hpp"
 #include "nee/backend/managed_set.hpp"
 #include "nee/backend/shared_code.hpp"
 #include "nee/backend/uprobe/semaphores.hpp"
@@ -51,6 +53,15 @@ public:
 		return runner_.sample_into(outlet);
 	}
 
+	std::optional<HitCost> hit_cost(uint64_t address) override
+	{
+		if (address ? emulated_.count(address) : emulated_.size() > stepped_.size())
+			return cost_on<arch::idle_emulated>();
+		if (!address || stepped_.count(address))
+			return cost_on<arch::idle_stepped>();
+		return std::nullopt;
+	}
+
 	std::vector<uint64_t> sites_with_callers() const override
 	{
 		return {entries_.begin(), entries_.end()};
@@ -65,6 +76,17 @@ public:
 	}
 
 private:
+	template <void (*FUNCTION)()>
+	static HitCost cost_on()
+	{
+		static const HitCost cost = [] {
+			ReplacedBytes replaced;
+			UprobeSet own({}, replaced);
+			return measure_hit_cost(own, FUNCTION);
+		}();
+		return cost;
+	}
+
 	struct Uprobe final : Site {
 		using Site::Site;
 		bool is_on(const Mapping &mapping) const override
@@ -171,6 +193,9 @@ private:
 			site.place = place_of(file.mapping(), site.request.address);
 			if (file.looks_like_entry(site.request.address))
 				entries_.insert(site.request.address);
+			(arch::uprobes_emulate(file.bytes_at(site.request.address)) ? emulated_
+										    : stepped_)
+				.insert(site.request.address);
 			if (site.request.semaphore)
 				semaphores_.expect(process.pid(), site.request,
 						   {site.place.first, points[at].semaphore}, batch);
@@ -181,6 +206,7 @@ private:
 	ReplacedBytes &replaced_;
 	Semaphores semaphores_;
 	std::set<uint64_t> entries_;
+	std::set<uint64_t> emulated_, stepped_; // every site so far, by how its instruction is run
 };
 
 class UprobeBackend final : public Backend {

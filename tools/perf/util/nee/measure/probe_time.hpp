@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A call's duration is the time between two hits, less what the probes took of that: the end of
+ * the first hit, the start of the second, and all of each hit that the thread had in between.
+ */
+#ifndef PERF_NEE_MEASURE_PROBE_TIME_HPP
+#define PERF_NEE_MEASURE_PROBE_TIME_HPP
+
+#include <cstdint>
+
+namespace nee {
+
+// Causes for marks.
+constexpr const char *ROUGH_TIMES =
+	"its times are rough, as its probes trap and its calls are short";
+constexpr const char *UNKNOWN_COST =
+	"its times include the probes' cost, which could not be measured";
+
+// Time that went to probes, and not to the program.
+struct ProbeTime {
+	uint64_t ns = 0;
+	uint64_t in_traps_ns = 0; // the part of that in hits that entered the kernel
+
+	ProbeTime &operator+=(const ProbeTime &more)
+	{
+		return *this = {ns + more.ns, in_traps_ns + more.in_traps_ns};
+	}
+
+	// A trap's cost varies by about a tenth from one moment to the next. So what is left is
+	// good to a twentieth only if it is twice as long as the traps were.
+	bool blurs(double remaining_ns) const { return remaining_ns < 2 * double(in_traps_ns); }
+};
+
+// What the probes have cost a hit's thread.
+struct HitTolls {
+	ProbeTime own;	  // of this hit
+	ProbeTime so_far; // up to its time stamp
+
+	// Since another hit's so_far. Of a call that changed threads, only the ends are known.
+	ProbeTime since(const ProbeTime &earlier, bool same_thread) const
+	{
+		if (!same_thread || so_far.ns < earlier.ns ||
+		    so_far.in_traps_ns < earlier.in_traps_ns)
+			return own;
+		return {so_far.ns - earlier.ns, so_far.in_traps_ns - earlier.in_traps_ns};
+	}
+};
+
+} // namespace nee
+
+#endif
