@@ -19,6 +19,8 @@
 
 namespace nee {
 
+struct FunctionCopy;
+
 // Where names come from.
 struct CodeSource {
 	// "file", "image", "enclave", "perf-map", "jitdump", "gdb-jit" or "hotspot"
@@ -44,6 +46,8 @@ struct CodeUnit : Range {
 	bool callable = true;		// or else it only names samples
 	bool held = false;		// its runtime waits for us before it runs it
 	bool interpreted_first = false; // calls may have been interpreted before it was made
+	// Only for a recording, which adds it unless the source has. It may be missing.
+	mutable std::shared_ptr<const FunctionCopy> copy = nullptr;
 
 	// Moves one of the ELF's symbols to its address in the process. False if
 	// it is code that this copy does not hold.

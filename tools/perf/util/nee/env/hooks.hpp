@@ -48,6 +48,7 @@ public:
 // How generated code is followed, in all processes.
 struct RuntimeSetup {
 	bool wanted = true;
+	bool recorded = false; // functions are to be copied
 	// Only a probe by name is worth the hooks that make counts exact.
 	bool names_probed = false;
 	Hooks *hooks = nullptr; // null if there is only polling

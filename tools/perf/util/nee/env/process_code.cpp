@@ -34,7 +34,7 @@ ProcessCode::ProcessCode(Process process, const EnvironmentSetup &setup, bool ne
 	// First, since they reload the mappings when they find new code.
 	if (setup.runtimes->wanted) {
 		environments_.push_back(follow_perf_map(process_, newborn, setup.runtimes));
-		environments_.push_back(follow_jitdump(newborn));
+		environments_.push_back(follow_jitdump(newborn, *setup.runtimes));
 		environments_.push_back(follow_gdb_jit(setup.runtimes));
 		for (const Runtime *runtime : known_runtimes()) {
 			if (auto own = runtime->follow(setup.runtimes))

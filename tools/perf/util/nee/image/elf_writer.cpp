@@ -37,7 +37,7 @@ struct GrowingFile {
 	std::vector<Elf64_Shdr> sections = {Elf64_Shdr{}};
 	std::string names{'\0'};
 
-	Elf64_Shdr &add(const char *name, uint32_t type, const std::string &content)
+	Elf64_Shdr &add(const char *name, uint32_t type, std::string_view content)
 	{
 		Elf64_Shdr &section = sections.emplace_back();
 
@@ -123,18 +123,10 @@ struct GrowingFile {
 	}
 };
 
-} // namespace
-
-std::string make_symbol_file(const std::vector<NamedCode> &symbols, std::string_view build_id,
-			     const std::vector<SourceLine> &lines)
+// Writes the headers and the .text of a file with one segment, which ends at `end`.
+Elf64_Ehdr start_file(GrowingFile &file, uint64_t end, std::string_view code)
 {
-	uint64_t code_size = 0;
-
-	for (const NamedCode &symbol : symbols)
-		code_size = std::max(code_size, symbol.address + symbol.size);
-
 	Elf64_Ehdr header = {};
-	GrowingFile file;
 
 	memcpy(header.e_ident, ELFMAG, SELFMAG);
 	header.e_ident[EI_CLASS] = ELFCLASS64;
@@ -146,17 +138,48 @@ std::string make_symbol_file(const std::vector<NamedCode> &symbols, std::string_
 	header.e_phentsize = sizeof(Elf64_Phdr);
 	header.e_phnum = 1;
 	append_struct(file.bytes, header);
-	append_struct(file.bytes, Elf64_Phdr{PT_LOAD, PF_R | PF_X, 0, 0, 0, 0, code_size, 1});
+	append_struct(file.bytes,
+		      Elf64_Phdr{PT_LOAD, PF_R | PF_X, 0, 0, 0, code.empty() ? 0 : end, end, 1});
+	if (!code.empty())
+		file.bytes.resize(CODE_ADDRESS);
 
-	Elf64_Shdr &text = file.add(".text", SHT_NOBITS, "");
+	Elf64_Shdr &text = file.add(".text", code.empty() ? SHT_NOBITS : SHT_PROGBITS, code);
 
 	text.sh_flags = SHF_ALLOC | SHF_EXECINSTR;
-	text.sh_offset = 0;
-	text.sh_size = code_size;
+	text.sh_addr = text.sh_offset = code.empty() ? 0 : CODE_ADDRESS;
+	text.sh_size = end - text.sh_addr;
+	return header;
+}
+
+} // namespace
+
+std::string make_symbol_file(const std::vector<NamedCode> &symbols, std::string_view build_id,
+			     const std::vector<SourceLine> &lines, std::string_view code)
+{
+	uint64_t end = 0;
+
+	for (const NamedCode &symbol : symbols)
+		end = std::max(end, symbol.address + symbol.size);
+
+	GrowingFile file;
+	const Elf64_Ehdr header = start_file(file, end, code);
+
 	file.add_symbols(symbols);
 	if (!lines.empty())
-		file.add_lines(write_line_table(lines, code_size));
+		file.add_lines(write_line_table(lines, end));
 	file.add_build_id(build_id);
+	return file.finish(header);
+}
+
+std::string make_unwind_file(uint64_t code_size, const std::string &eh_frame)
+{
+	const uint64_t end = CODE_ADDRESS + code_size;
+	GrowingFile file;
+	const Elf64_Ehdr header = start_file(file, end, {});
+	Elf64_Shdr &rules = file.add(".eh_frame", SHT_PROGBITS, eh_frame);
+
+	rules.sh_flags = SHF_ALLOC;
+	rules.sh_addr = (end + ALIGNMENT - 1) & -ALIGNMENT;
 	return file.finish(header);
 }
 

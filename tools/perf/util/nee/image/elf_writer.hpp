@@ -17,9 +17,14 @@ struct NamedCode {
 	uint64_t size;
 };
 
-// An ELF file that has symbols and no code. Addresses equal file offsets.
+// Where code starts in the files that are made here.
+constexpr uint64_t CODE_ADDRESS = PAGE_BYTES;
+
+// An ELF file that has symbols and, if it is given, their code. Addresses equal file offsets.
 std::string make_symbol_file(const std::vector<NamedCode> &symbols, std::string_view build_id,
-			     const std::vector<SourceLine> &lines = {});
+			     const std::vector<SourceLine> &lines = {}, std::string_view code = {});
+// One that has only unwind rules. They lie at the first multiple of 8 after the code.
+std::string make_unwind_file(uint64_t code_size, const std::string &eh_frame);
 
 // What to give a copy of an ELF file in place of what it has. An empty member changes nothing.
 struct ElfEdits {

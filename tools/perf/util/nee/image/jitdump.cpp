@@ -5,11 +5,13 @@
 #include <cinttypes>
 #include <cstring>
 #include <elf.h>
+#include <map>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "nee/arch/x86_64/elf_machine.hpp"
 #include "nee/base/text.hpp"
+#include "nee/image/elf_sections.hpp"
 
 namespace nee {
 namespace {
@@ -21,7 +23,9 @@ constexpr uint64_t ARCH_TIMESTAMP = 1;
 
 enum RecordKind {
 	CODE_LOAD = 0,
-	CODE_MOVE = 1
+	CODE_MOVE = 1,
+	DEBUG_INFO = 2,
+	UNWINDING_INFO = 4
 };
 
 struct FileHeader {
@@ -43,6 +47,67 @@ struct CodeMove {
 	uint32_t pid, tid;
 	uint64_t vma, old_address, address, size, index;
 };
+
+struct DebugInfoHeader {
+	uint64_t address, entries;
+};
+
+// Followed by its file's name.
+struct DebugEntry {
+	uint64_t address;
+	uint32_t line, discriminator;
+};
+
+// Followed by an .eh_frame, and then its .eh_frame_hdr.
+struct UnwindingHeader {
+	uint64_t size, index_size, mapped_size;
+};
+
+// Empty unless all of it can be read and kept.
+std::string read_range(int fd, const Range &range)
+{
+	std::string bytes(FunctionCopy::has_room(range.size()) ? range.size() : 0, '\0');
+	if (!bytes.empty() &&
+	    pread(fd, bytes.data(), bytes.size(), range.start) != ssize_t(bytes.size()))
+		bytes.clear();
+	return bytes;
+}
+
+std::string parse_unwinding(std::string_view body)
+{
+	const auto header = value_at<UnwindingHeader>(body, 0);
+	if (header.index_size >= header.size || header.size > body.size() - sizeof(header))
+		return {};
+	return std::string(body.substr(sizeof(header), header.size - header.index_size));
+}
+
+void parse_lines(std::string_view body, const JitRecord &function, uint64_t bias,
+		 FunctionCopy &copy)
+{
+	constexpr std::string_view SAME_FILE = "\xff";
+	const auto header = value_at<DebugInfoHeader>(body, 0);
+	std::map<std::string_view, uint32_t> files;
+	std::string_view file;
+	size_t at = sizeof(header);
+
+	for (uint64_t left = header.address == function.address ? header.entries : 0;
+	     left && at + sizeof(DebugEntry) < body.size(); left--) {
+		const auto entry = value_at<DebugEntry>(body, at);
+		const std::string_view name = string_at(body, at + sizeof(entry));
+		const uint64_t offset = entry.address - bias - function.address;
+
+		at += sizeof(entry) + name.size() + 1;
+		file = name == SAME_FILE ? file : name;
+		if (offset >= function.size || file.empty())
+			continue;
+		const auto [known, added] = files.try_emplace(file, copy.files.size());
+		if (added)
+			copy.files.emplace_back(file);
+		copy.lines.push_back({uint32_t(offset), entry.line, known->second});
+	}
+	std::stable_sort(copy.lines.begin(), copy.lines.end(),
+			 [](const auto &a, const auto &b) { return a.offset < b.offset; });
+}
 
 template <typename T>
 bool read_at(int fd, uint64_t offset, T &value)
@@ -114,19 +179,33 @@ Status JitdumpReader::read_header(int fd)
 }
 
 Status JitdumpReader::read_record(int fd, uint32_t kind, uint32_t size, uint64_t time,
-				  const Visitor &visit) const
+				  const Visitor &visit)
 {
+	const uint64_t start = offset_ + sizeof(RecordHeader);
+	if (kind == DEBUG_INFO || kind == UNWINDING_INFO)
+		(kind == DEBUG_INFO ? lines_ : unwinding_) = {start, start + size};
 	if (kind != CODE_LOAD && kind != CODE_MOVE)
 		return {};
 	char bytes[sizeof(CodeLoad) + MAX_NAME_BYTES + 1 + FIRST_BYTES];
-	const ssize_t length = pread(fd, bytes, std::min<size_t>(size, sizeof(bytes)),
-				     offset_ + sizeof(RecordHeader));
+	const ssize_t length = pread(fd, bytes, std::min<size_t>(size, sizeof(bytes)), start);
 	if (length < 0)
 		return fail_errno("cannot read it");
 	const std::string_view body(bytes, length);
 	JitRecord record = NEE_TRY(kind == CODE_LOAD ? parse_load(body, size) : parse_move(body));
 	record.time = nanoseconds_ ? time : 0;
-	return visit(record);
+	record.code_offset = start + sizeof(CodeLoad) + record.name.size() + 1;
+	Status status = visit(record);
+	if (kind == CODE_LOAD)
+		lines_ = unwinding_ = {};
+	return status;
+}
+
+FunctionCopy JitdumpReader::copy_of(int fd, const JitRecord &record, uint64_t line_bias) const
+{
+	FunctionCopy copy{read_range(fd, {record.code_offset, record.code_offset + record.size}),
+			  parse_unwinding(read_range(fd, unwinding_))};
+	parse_lines(read_range(fd, lines_), record, line_bias, copy);
+	return copy;
 }
 
 Status JitdumpReader::read(int fd, const Visitor &visit)

@@ -2,7 +2,10 @@
 #include "nee/probe/code_scanner.hpp"
 
 #include <algorithm>
+#include <ctime>
 #include <fcntl.h>
+
+#include "nee/env/runtimes/generated_code.hpp"
 
 namespace nee {
 namespace {
@@ -25,7 +28,7 @@ Status CodeScanner::set_up(const std::vector<ImageSpec> &images)
 	setup_ = NEE_TRY(EnvironmentSetup::load(images));
 	setup_.enclaves->list = router_.enclave_lister();
 	setup_.enclaves->names_wanted = keep_log_ || !images.empty();
-	setup_.runtimes->wanted = keep_log_;
+	setup_.runtimes->wanted = setup_.runtimes->recorded = keep_log_;
 	probes_.choose_sources(setup_);
 	return {};
 }
@@ -64,6 +67,8 @@ void CodeScanner::apply(TrackedProcess &tracked, const Findings &findings, ScanR
 	for (const auto *changes : {&findings.changes, &findings.copies}) {
 		for (const auto &[added, unit] : *changes) {
 			const auto type = added ? CodeRecord::Type::Load : CodeRecord::Type::Unload;
+			if (added && keep_log_)
+				copy_function(tracked.process(), *unit);
 			if (added && unit->born)
 				log({type, pid, unit->born, unit->born, unit});
 			else if (!tracked.before_exec || !unit->source->mapped_file)
@@ -86,6 +91,21 @@ void CodeScanner::apply(TrackedProcess &tracked, const Findings &findings, ScanR
 				sites.update(tracked.code, {}, {*copy, reason.since});
 		}
 	}
+}
+
+void CodeScanner::check_names(const TrackedProcess &tracked, bool is_root)
+{
+	// A helper that ran only briefly has too few samples to matter.
+	constexpr long LEAST_NS = 200 * NS_PER_MS;
+	clockid_t clock;
+	timespec used;
+	if (!keep_log_ || tracked.before_exec ||
+	    (!is_root &&
+	     (clock_getcpuclockid(tracked.pid(), &clock) || clock_gettime(clock, &used) ||
+	      (!used.tv_sec && used.tv_nsec < LEAST_NS))))
+		return;
+	if (const std::string advice = how_to_name_samples(tracked.code); !advice.empty())
+		warn("the recording lacks a runtime's own functions: " + advice);
 }
 
 void CodeScanner::log(CodeRecord record)

@@ -28,6 +28,8 @@ public:
 	// The same for the code that a runtime is publishing at a hook.
 	void follow_hook(TrackedProcess &tracked, const HookHit &hit, bool files_held);
 
+	// For a process that is no longer followed: warns if its samples lack a runtime's names.
+	void check_names(const TrackedProcess &tracked, bool is_root);
 	void log(CodeRecord record);
 	const CodeLog &log() const { return log_; }
 	// Each is kept once, and only the first few are.

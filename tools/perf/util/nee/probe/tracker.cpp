@@ -354,6 +354,7 @@ void Tracker::retire(pid_t pid, bool runs_on)
 	scan(*tracked, {});
 	for (Sites &sites : tracked->sites)
 		sites.verify(tracked->code);
+	scanner_.check_names(*tracked, pid == root_);
 	if (launch_flags_)
 		launch_flags_->clean_up(tracked->process(), !runs_on);
 	router_.exit(pid);

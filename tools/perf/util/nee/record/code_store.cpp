@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/record/code_store.hpp"
 
+#include <algorithm>
 #include <cinttypes>
 #include <filesystem>
 #include <random>
@@ -100,14 +101,15 @@ uint64_t digest_of(const std::vector<NamedCode> &symbols)
 
 CodeStore::CodeStore(const std::string &folder) : folder_(absolute(folder))
 {
-	function_file_ = reserve("jit");
+	with_code_.first = reserve("jit");
+	names_only_.first = reserve("jit");
 }
 
 StoredFile CodeStore::reserve(std::string_view name) const
 {
 	std::random_device device;
 
-	return place_for(std::uniform_int_distribution<uint64_t>()(device), name);
+	return place_for(std::uniform_int_distribution<uint64_t>()(device), "jit", name);
 }
 
 void CodeStore::fill(const StoredFile &reserved, std::string_view bytes)
@@ -116,34 +118,37 @@ void CodeStore::fill(const StoredFile &reserved, std::string_view bytes)
 		warnings_.push_back(stored.error().message + "; generated code will have no names");
 }
 
-StoredFile CodeStore::place_for(uint64_t digest, std::string_view name) const
+StoredFile CodeStore::place_for(uint64_t digest, std::string_view kind, std::string_view name) const
 {
-	return {format("%s/%016" PRIx64 "/", folder_.c_str(), digest).append(name),
+	return {format("%s/%016" PRIx64 ".", folder_.c_str(), digest)
+			.append(kind)
+			.append("/")
+			.append(name),
 		make_build_id(digest)};
 }
 
-Result<StoredFile> CodeStore::store_symbols(std::string_view name,
+Result<StoredFile> CodeStore::store_symbols(std::string_view kind, std::string_view name,
 					    const std::vector<NamedCode> &symbols) const
 {
-	StoredFile stored = place_for(digest_of(symbols), name);
+	StoredFile stored = place_for(digest_of(symbols), kind, name);
 
 	NEE_CHECK(store(stored.path, make_symbol_file(symbols, stored.build_id)));
 	return stored;
 }
 
-Result<StoredFile> CodeStore::copy_image(const ElfImage &image) const
+Result<StoredFile> CodeStore::copy_image(const ElfImage &image, std::string_view kind) const
 {
 	const std::string name(base_name(image.path()));
 	Result<std::string> bytes = contents_of(image);
 
 	if (!bytes)
-		return store_symbols(name, functions_by_offset(image));
+		return store_symbols(kind, name, functions_by_offset(image));
 	ElfEdits edits;
 
 	if (image.has_names_unknown_to_perf())
 		edits.symbols = functions_of(image);
 	// By content, since a stripped file has the build id of the whole one.
-	StoredFile stored = place_for(digest_of(*bytes) ^ digest_of(edits.symbols), name);
+	StoredFile stored = place_for(digest_of(*bytes) ^ digest_of(edits.symbols), kind, name);
 
 	// Under the old id, perf would take the old symbols from its cache or a debug package.
 	if (image.build_id().empty() || !edits.symbols.empty())
@@ -171,13 +176,13 @@ Result<StoredFile> CodeStore::copy_image(const ElfImage &image) const
 	return stored;
 }
 
-const StoredFile &CodeStore::add_image(const ElfImage &image)
+const StoredFile &CodeStore::add_image(const ElfImage &image, std::string_view kind)
 {
 	auto [entry, added] = images_.try_emplace(&image);
 
 	if (!added)
 		return entry->second;
-	auto copy = copy_image(image);
+	auto copy = copy_image(image, kind);
 
 	if (!copy)
 		warnings_.push_back(format("%s; keep %s, which the recording refers to",
@@ -186,22 +191,35 @@ const StoredFile &CodeStore::add_image(const ElfImage &image)
 	return entry->second;
 }
 
-uint64_t CodeStore::add_function(const CodeUnit &function)
+void CodeStore::add_function(const std::vector<const CodeUnit *> &pieces)
 {
-	auto [entry, added] = offsets_.try_emplace(&function, next_offset_);
+	for (const bool code : {true, false}) {
+		auto &[stored, file] = code ? with_code_ : names_only_;
+		std::vector<const CodeUnit *> own;
 
-	if (added) {
-		functions_.push_back({printable(function.name), next_offset_, function.size()});
-		next_offset_ += function.size();
+		std::copy_if(pieces.begin(), pieces.end(), std::back_inserter(own),
+			     [&](const CodeUnit *piece) {
+				     return FunctionFile::has_code(*piece) == code;
+			     });
+		uint64_t offset = own.empty() ? 0 : file.add(own);
+
+		for (const CodeUnit *piece : own)
+			places_[piece] = {&stored, std::exchange(offset, offset + piece->size())};
 	}
-	return entry->second;
+}
+
+const CodeStore::Place *CodeStore::find_function(const CodeUnit &piece) const
+{
+	const auto found = places_.find(&piece);
+
+	return found == places_.end() ? nullptr : &found->second;
 }
 
 const StoredFile &CodeStore::truncation_file()
 {
 	if (truncation_file_)
 		return *truncation_file_;
-	const auto stored = store_symbols("stack", {{"[truncated]", MARKER_OFFSET, 1}});
+	const auto stored = store_symbols("file", "stack", {{"[truncated]", MARKER_OFFSET, 1}});
 
 	if (!stored)
 		warnings_.push_back(stored.error().message + "; cut stacks will end in [unknown]");
@@ -210,8 +228,10 @@ const StoredFile &CodeStore::truncation_file()
 
 std::vector<std::string> CodeStore::finish()
 {
-	if (!functions_.empty())
-		fill(function_file_, make_symbol_file(functions_, function_file_.build_id));
+	for (const auto *functions : {&with_code_, &names_only_}) {
+		if (const auto &[stored, file] = *functions; !file.empty())
+			fill(stored, file.bytes(stored.build_id));
+	}
 	return warnings_;
 }
 

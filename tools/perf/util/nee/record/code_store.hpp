@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "nee/env/environment.hpp"
-#include "nee/image/elf_writer.hpp"
+#include "nee/record/function_file.hpp"
 
 namespace nee {
 
@@ -19,40 +19,45 @@ struct StoredFile {
 
 // A folder of the ELF files through which perf report names nested code. No
 // file in it is ever replaced by a different one, so recordings can share it.
+// Each is DIGEST.KIND/NAME, where KIND is file, image, enclave or, for generated code, jit.
 class CodeStore {
 public:
 	static constexpr uint64_t MARKER_OFFSET = PAGE_BYTES;
+
+	struct Place {
+		const StoredFile *file;
+		uint64_t offset;
+	};
 
 	explicit CodeStore(const std::string &folder);
 
 	// A copy of the image that has a build id, and all its names in a form that perf reads.
 	// It has only the names if the file was overwritten before it could be copied. If nothing
-	// can be stored, this is the image itself.
-	const StoredFile &add_image(const ElfImage &image);
-	// Returns the function's offset in function_file().
-	uint64_t add_function(const CodeUnit &function);
-	const StoredFile &function_file() const { return function_file_; }
+	// can be stored, this is the image itself. `kind` is as for CodeSource.
+	const StoredFile &add_image(const ElfImage &image, std::string_view kind);
+	// The pieces are one function; see FunctionFile. Their places can then be looked up.
+	void add_function(const std::vector<const CodeUnit *> &pieces);
+	// Null if it has not been added.
+	const Place *find_function(const CodeUnit &piece) const;
 	// A file whose one symbol, at MARKER_OFFSET, is "[truncated]".
 	const StoredFile &truncation_file();
 	// A new file, whose contents are known only after the samples that refer to it.
 	StoredFile reserve(std::string_view name) const;
 	void fill(const StoredFile &reserved, std::string_view bytes);
-	// Writes function_file(). Returns what could not be stored, and why.
+	// Writes the generated functions. Returns what could not be stored, and why.
 	std::vector<std::string> finish();
 
 private:
-	StoredFile place_for(uint64_t digest, std::string_view name) const;
-	Result<StoredFile> copy_image(const ElfImage &image) const;
-	Result<StoredFile> store_symbols(std::string_view name,
+	StoredFile place_for(uint64_t digest, std::string_view kind, std::string_view name) const;
+	Result<StoredFile> copy_image(const ElfImage &image, std::string_view kind) const;
+	Result<StoredFile> store_symbols(std::string_view kind, std::string_view name,
 					 const std::vector<NamedCode> &symbols) const;
 
 	std::string folder_;
 	std::unordered_map<const ElfImage *, StoredFile> images_;
-	StoredFile function_file_;
+	std::pair<StoredFile, FunctionFile> with_code_, names_only_;
 	std::optional<StoredFile> truncation_file_;
-	std::vector<NamedCode> functions_;
-	std::unordered_map<const CodeUnit *, uint64_t> offsets_;
-	uint64_t next_offset_ = PAGE_BYTES;
+	std::unordered_map<const CodeUnit *, Place> places_;
 	std::vector<std::string> warnings_;
 };
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "nee/env/runtimes/runtime.hpp"
 #include "nee/env/sgx/enclave.hpp"
 
 namespace nee {
@@ -17,6 +18,13 @@ RecordedCode::RecordedCode(const CodeLog &log, nee_rewrite *rewrite, CodeStore &
 			   RecordedFiles &files)
 	: rewrite_(rewrite), store_(store), files_(files), timeline_(log)
 {
+	for (const CodeRecord &record : log) {
+		const CodeUnit *unit = record.unit.get();
+
+		if (record.type == CodeRecord::Type::Load && !unit->source->elf &&
+		    runtime_of(*unit).compiles_in_pieces())
+			pieces_[{unit->source.get(), unit->name}].push_back(unit);
+	}
 }
 
 void RecordedCode::on_mapping(const nee_mapping &mapping)
@@ -63,13 +71,26 @@ void RecordedCode::add_mapping(pid_t pid, const Range &range, uint64_t offset,
 	nee_rewrite_add_mapping(rewrite_, &mapping, file.build_id.data(), file.build_id.size());
 }
 
+// perf gives each symbol a row, so a function's pieces must share one.
+const CodeStore::Place &RecordedCode::store_function(const CodeUnit &unit)
+{
+	if (!store_.find_function(unit)) {
+		const auto pieces = pieces_.extract({unit.source.get(), unit.name});
+
+		store_.add_function(pieces ? pieces.mapped() : std::vector{&unit});
+	}
+	return *store_.find_function(unit);
+}
+
 // Fails if the address is in no executable part of the unit.
 bool RecordedCode::announce(pid_t pid, const CodeUnit &unit, uint64_t address)
 {
 	auto &announced = processes_[pid].announced;
 
 	if (!unit.source->elf) {
-		add_mapping(pid, unit, store_.add_function(unit), store_.function_file());
+		const CodeStore::Place &place = store_function(unit);
+
+		add_mapping(pid, unit, place.offset, *place.file);
 		announced.assign(unit, &unit);
 		return true;
 	}
@@ -82,7 +103,7 @@ bool RecordedCode::announce(pid_t pid, const CodeUnit &unit, uint64_t address)
 		if (!segment.executable() || !range.holds(address))
 			continue;
 		add_mapping(pid, range, segment.offset + range.start - start,
-			    store_.add_image(*unit.source->elf));
+			    store_.add_image(*unit.source->elf, unit.source->kind));
 		announced.assign(range, &unit);
 		return true;
 	}
@@ -96,7 +117,7 @@ void RecordedCode::name_file(pid_t pid, const AddressMap<Mapped>::Piece &mapped)
 	StoredFile named{file.path, ""};
 
 	if (files_.naming_of(file) == RecordedFiles::Naming::ByCopy)
-		named = store_.add_image(*RecordedFiles::elf_of(file));
+		named = store_.add_image(*RecordedFiles::elf_of(file), "file");
 	else if (files_.naming_of(file) == RecordedFiles::Naming::Lost)
 		named.path += " (deleted)";
 	add_mapping(pid, mapped, mapped.start - mapped.value.origin, named);
@@ -112,8 +133,11 @@ const CodeUnit *RecordedCode::nested_code_at(pid_t pid, uint64_t address)
 	const auto *announced = process.announced.find(address);
 	File *file = mapped ? mapped->value.file : nullptr;
 
-	// A file names its own code, unless an image was found within that mapping of it.
-	if (placed && file && (!placed->unit->source->elf || mapped->value.time > placed->found))
+	// An ELF file names its own code, unless an image was found within that mapping of it.
+	// Other files, such as .NET's precompiled assemblies, leave that to their runtime.
+	if (placed && file &&
+	    (placed->unit->source->elf ? mapped->value.time > placed->found
+				       : bool(RecordedFiles::elf_of(*file))))
 		placed = nullptr;
 	if (placed && ((announced && announced->value == placed->unit) ||
 		       announce(pid, *placed->unit, address)))
@@ -168,8 +192,8 @@ bool RecordedCode::in_enclave(pid_t pid, uint64_t address)
 std::optional<CodePlace> RecordedCode::locate(pid_t pid, uint64_t address)
 {
 	if (const CodeUnit *unit = nested_code_at(pid, address))
-		return CodePlace{unit->source->elf, unit->bias,
-				 !unit->source->elf && address == unit->start + unit->entry};
+		return unit->source->elf ? CodePlace{unit->source->elf, unit->bias}
+					 : rules_.place_of(*unit, address);
 	const auto *mapped = processes_[pid].mapped.find(address);
 
 	if (!mapped || !mapped->value.executable)

@@ -2,6 +2,7 @@
 #ifndef PERF_NEE_RECORD_RECORDED_CODE_HPP
 #define PERF_NEE_RECORD_RECORDED_CODE_HPP
 
+#include <map>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -13,6 +14,7 @@
 #include "nee/image/dwarf/unwind.hpp"
 #include "nee/record/code_store.hpp"
 #include "nee/record/code_timeline.hpp"
+#include "nee/record/generated_rules.hpp"
 #include "nee/record/recorded_files.hpp"
 
 namespace nee {
@@ -62,6 +64,7 @@ private:
 
 	static CodePlace place_in_file(const Mapped &mapped, uint64_t address);
 	const CodeUnit *nested_code_at(pid_t pid, uint64_t address);
+	const CodeStore::Place &store_function(const CodeUnit &unit);
 	bool announce(pid_t pid, const CodeUnit &unit, uint64_t address);
 	void name_file(pid_t pid, const AddressMap<Mapped>::Piece &mapped);
 	void add_mapping(pid_t pid, const Range &range, uint64_t offset, const StoredFile &file);
@@ -70,6 +73,10 @@ private:
 	CodeStore &store_;
 	RecordedFiles &files_;
 	CodeTimeline timeline_;
+	GeneratedRules rules_;
+	// For runtimes that compile a function in pieces: those of each source and name.
+	std::map<std::pair<const CodeSource *, std::string_view>, std::vector<const CodeUnit *>>
+		pieces_;
 	std::unordered_map<pid_t, Process> processes_;
 };
 

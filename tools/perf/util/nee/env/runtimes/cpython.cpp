@@ -5,6 +5,9 @@
  * a coroutine's frame is evaluated again at each resumption, so the probe looks at
  * who owns the frame: the thread at a call, and the generator after that.
  */
+#include <cinttypes>
+
+#include "nee/arch/x86_64/frame_rules.hpp"
 #include "nee/arch/x86_64/registers.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/read_values.hpp"
@@ -16,6 +19,7 @@ namespace nee {
 namespace {
 
 constexpr uint64_t OWNED_BY_THREAD = 0;
+constexpr uint64_t FIRST_WITH_TRAMPOLINES = 12; // a minor version
 
 struct FrameLayout {
 	explicit FrameLayout(const ProcessCode &code)
@@ -84,7 +88,6 @@ public:
 
 	void prepare(Launch &launch) const override
 	{
-		constexpr uint64_t FIRST_WITH_TRAMPOLINES = 12;
 		const uint64_t own = minor_version(base_name(launch.path()));
 		if (std::max(own, minor_version(launch.links("libpython3"))) <
 			    FIRST_WITH_TRAMPOLINES ||
@@ -100,9 +103,16 @@ public:
 		launch.leaves(PERF_MAP_PATH);
 	}
 
-	std::string how_to_publish() const override
+	std::string how_to_publish(const ProcessCode &code) const override
 	{
-		return "Python 3.12 and later name their functions only with -X perf";
+		uint64_t minor = 0;
+		for (const Mapping &mapping : code.process().mappings())
+			minor = std::max(minor, minor_version(base_name(mapping.path)));
+		if (minor && minor < FIRST_WITH_TRAMPOLINES)
+			return format("Python 3.%" PRIu64
+				      " cannot name its functions; 3.12 and later can",
+				      minor);
+		return "Python names its functions only if started with -X perf, or after sys.activate_stack_trampoline(\"perf\")";
 	}
 
 	Caveats caveats(const ProcessCode &code, const CodeUnit &function, bool) const override
@@ -132,6 +142,11 @@ public:
 					   {LWFP_OP_CONST, 0, OWNED_BY_THREAD},
 					   {LWFP_OP_EQ, 0, 0}};
 		return entry;
+	}
+
+	std::string eh_frame_for(std::string_view code) const override
+	{
+		return arch::trampoline_eh_frame(code);
 	}
 
 	// From "py::Cart.total:/srv/shop.py".

@@ -63,8 +63,14 @@ public:
 	{
 		if (!is_host(launch))
 			return;
-		if (set_default(launch, "PerfMapEnabled", "3")) {
+		// 3 is the map, whose writer can be held for a probe; 2 is the jitdump, which alone
+		// lists precompiled code; and 1 is both.
+		if (set_default(launch, "PerfMapEnabled",
+				!launch.probes()	  ? "2"
+				: launch.wishes().samples ? "1"
+							  : "3")) {
 			launch.leaves(PERF_MAP_PATH);
+			launch.leaves(JITDUMP_PATH);
 			launch.leaves("/tmp/perfinfo-PID.map");
 		}
 		if (!launch.probes())
@@ -77,9 +83,9 @@ public:
 			launch.note_effect("nothing is optimised, which is several times slower");
 	}
 
-	std::string how_to_publish() const override
+	std::string how_to_publish(const ProcessCode &) const override
 	{
-		return ".NET names its code only with DOTNET_PerfMapEnabled=3";
+		return ".NET names its code only if started with DOTNET_PerfMapEnabled=1";
 	}
 
 	// Such a version takes over a call that is running in a loop.
@@ -111,8 +117,12 @@ public:
 		Names names{std::string(name.substr(start, name.rfind(')') + 1 - start))};
 		for (const std::string &owner : {type, type.substr(type.rfind('.') + 1)})
 			names.insert(names.end(), {owner + "::" + method, owner + "." + method});
+		names.push_back(method);
 		return names;
 	}
+
+	// With its namespace, and without its signature.
+	FunctionLabel label(std::string_view name) const override { return {plain_names(name)[2]}; }
 };
 
 } // namespace

@@ -21,6 +21,7 @@ public:
 
 	std::vector<std::string_view> files() const override { return {"beam"}; }
 	bool follows_c_abi() const override { return false; }
+	bool has_own_gdb_format() const override { return true; }
 	bool lists_code_before_use() const override { return true; }
 
 	void prepare(Launch &launch) const override
@@ -30,11 +31,13 @@ public:
 		if (base_name(launch.path()) != "beam.smp" || launch.has_option("-JPperf") ||
 		    !launch.mentions({}, "/perf-%i.map"))
 			return;
-		launch.add_option("-JPperf", "map");
-		launch.leaves(PERF_MAP_PATH);
+		// Its jitdump has source lines, but its writer cannot be held for a probe.
+		const bool dump = launch.wishes().samples && !launch.probes();
+		launch.add_option("-JPperf", dump ? "dump" : "map");
+		launch.leaves(dump ? JITDUMP_PATH : PERF_MAP_PATH);
 	}
 
-	std::string how_to_publish() const override
+	std::string how_to_publish(const ProcessCode &) const override
 	{
 		return "Erlang names its code only with +JPperf map";
 	}

@@ -14,6 +14,8 @@
 
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/generated_code.hpp"
+#include "nee/env/runtimes/known_runtimes.hpp"
+#include "nee/env/runtimes/launch.hpp"
 #include "nee/image/jit_object.hpp"
 
 namespace nee {
@@ -199,6 +201,18 @@ private:
 	bool warned_ = false;
 };
 
+bool has_own_format(const CodeUnit &image)
+{
+	for (const Runtime *runtime : known_runtimes()) {
+		for (const std::string_view file : runtime->files()) {
+			if (runtime->has_own_gdb_format() &&
+			    is_file_named(image.source->path, file))
+				return true;
+		}
+	}
+	return false;
+}
+
 class GdbJitCode final : public Environment {
 public:
 	explicit GdbJitCode(std::shared_ptr<const RuntimeSetup> setup) : setup_(std::move(setup)) {}
@@ -222,7 +236,7 @@ public:
 		const auto descriptor = image.added
 						? address_of(*image.unit, "__jit_debug_descriptor")
 						: std::nullopt;
-		if (!descriptor)
+		if (!descriptor || has_own_format(*image.unit))
 			return;
 		const auto hook = address_of(*image.unit, "__jit_debug_register_code");
 		lists_.emplace_back(image.unit, *descriptor, hook.value_or(0))

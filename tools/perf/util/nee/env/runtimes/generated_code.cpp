@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "nee/base/text.hpp"
+#include "nee/image/function_copy.hpp"
 
 namespace nee {
 namespace {
@@ -148,6 +149,17 @@ void GeneratedCode::for_each(const Environment::Visitor &visit) const
 {
 	for (const auto &[address, bucket] : buckets_)
 		std::for_each(bucket.begin(), bucket.end(), std::cref(visit));
+}
+
+void copy_function(const Process &process, const CodeUnit &unit)
+{
+	constexpr uint64_t MAX_FUNCTION_BYTES = 4 << 20;
+	const Mapping *mapping = process.mapping_at(unit.start);
+	if (unit.source->elf || unit.copy || !mapping || !mapping->executable ||
+	    unit.size() > MAX_FUNCTION_BYTES || !FunctionCopy::has_room(unit.size()))
+		return;
+	if (std::string code = process.read(unit); code.size() == unit.size())
+		unit.copy = FunctionCopy::keep({std::move(code)});
 }
 
 bool is_same_code(std::string_view before, std::string_view now)

@@ -46,6 +46,8 @@ private:
 	bool overflowed_ = false;
 };
 
+// Gives a generated function its `copy`, from memory, unless it has one or is no code.
+void copy_function(const Process &process, const CodeUnit &unit);
 // Whether two readings of a function's first bytes differ by no more than relocation.
 bool is_same_code(std::string_view before, std::string_view now);
 // Whether a function's first bytes are what an allocator leaves: zeros or a pointer.

@@ -22,7 +22,10 @@ constexpr uint64_t MAX_DELAY = 24 * 3600 * NS_PER_SECOND;
 
 class JitdumpCode final : public Environment {
 public:
-	explicit JitdumpCode(bool newborn) : newborn_(newborn), must_be_whole_(!newborn) {}
+	JitdumpCode(bool newborn, bool recorded)
+		: recorded_(recorded), newborn_(newborn), must_be_whole_(!newborn)
+	{
+	}
 
 	void refresh(Process &process, const Range &, Findings &findings) override
 	{
@@ -48,7 +51,7 @@ public:
 
 	std::unique_ptr<Environment> fork(const Process &) const override
 	{
-		auto copy = std::make_unique<JitdumpCode>(true);
+		auto copy = std::make_unique<JitdumpCode>(true, recorded_);
 		copy->functions_ = functions_;
 		return copy;
 	}
@@ -107,6 +110,9 @@ private:
 	Status load(const Process &process, const JitRecord &record, Findings &findings)
 	{
 		const CodeRef function = add(process, record, record.name, findings);
+		if (recorded_)
+			function->copy = FunctionCopy::keep(reader_.copy_of(
+				file_.get(), record, runtime_of(*function).jitdump_line_bias()));
 		const std::string bytes =
 			process.read({record.address, record.address + record.first_bytes.size()});
 		if (!bytes.empty() && !is_same_code(record.first_bytes, bytes)) {
@@ -127,7 +133,8 @@ private:
 				    *record.moved_from);
 		if (old)
 			functions_.remove(old, findings);
-		add(process, record, (old ? old : gone.mapped())->name, findings);
+		const CodeUnit &moved = *(old ? old : gone.mapped());
+		add(process, record, moved.name, findings)->copy = moved.copy;
 		if (!std::exchange(moves_, true))
 			warn(fail("the runtime moves code, and a breakpoint that it copies raises SIGTRAP; turn its compaction off before probing"),
 			     findings);
@@ -148,6 +155,7 @@ private:
 	std::unordered_map<uint64_t, CodeRef> departed_;
 	uint64_t version_ = 0;
 	uint64_t followed_since_ = monotonic_ns();
+	bool recorded_;
 	bool newborn_;
 	bool must_be_whole_;
 	bool moves_ = false;
@@ -155,9 +163,9 @@ private:
 
 } // namespace
 
-std::unique_ptr<Environment> follow_jitdump(bool newborn)
+std::unique_ptr<Environment> follow_jitdump(bool newborn, const RuntimeSetup &setup)
 {
-	return std::make_unique<JitdumpCode>(newborn);
+	return std::make_unique<JitdumpCode>(newborn, setup.recorded);
 }
 
 } // namespace nee

@@ -10,7 +10,7 @@ namespace nee {
 
 // The functions in the jit-PID.dump that a runtime has mapped, as it must for
 // perf to find the file. A `newborn` program has made no code yet.
-std::unique_ptr<Environment> follow_jitdump(bool newborn);
+std::unique_ptr<Environment> follow_jitdump(bool newborn, const RuntimeSetup &setup);
 
 } // namespace nee
 

@@ -44,20 +44,22 @@ public:
 			launch.set_variable("ENABLE_GDBLISTENER", "1");
 		if (launch.probes() && !launch.has_option("--inline")) {
 			launch.add_option("--inline=no");
-			launch.note_effect("nothing is inlined, which is many times slower");
+			launch.note_effect(
+				"nothing is inlined, which is many times slower, and packages are compiled anew");
 		}
 	}
 
-	std::string how_to_publish() const override
+	std::string how_to_publish(const ProcessCode &) const override
 	{
 		return "Julia names its code only with ENABLE_GDBLISTENER=1";
 	}
 
 	Caveats caveats(const ProcessCode &code, const CodeUnit &, bool) const override
 	{
+		// Inference removes a call whose result it knows, or that has no effect.
 		if (code.cached<LaunchSettings>().has_option("--inline=no"))
-			return {};
-		return {{"Julia may inline it", "for an exact count pass julia --inline=no"}};
+			return {{"Julia may fold away calls of a pure function", {}}};
+		return {{"Julia may inline it", "to stop that pass julia --inline=no"}};
 	}
 
 	Names plain_names(std::string_view name) const override

@@ -33,6 +33,17 @@ Fd open_folder_in(const Fd &root, std::string_view path)
 	return folder;
 }
 
+bool holds_text(const ElfImage &elf, std::string_view text)
+{
+	return std::any_of(elf.segments().begin(), elf.segments().end(),
+			   [&](const Segment &segment) {
+				   const std::string_view bytes = elf.bytes_at(
+					   {segment.address, segment.address + segment.file_size});
+				   return !bytes.empty() && memmem(bytes.data(), bytes.size(),
+								   text.data(), text.size());
+			   });
+}
+
 bool is_file_named(std::string_view path, std::string_view stem)
 {
 	std::string_view name = base_name(path);
@@ -96,15 +107,7 @@ std::shared_ptr<const ElfImage> Launch::image(std::string_view library) const
 bool Launch::mentions(std::string_view library, std::string_view text) const
 {
 	const auto elf = image(library);
-	if (!elf)
-		return false;
-	const std::vector<Segment> &segments = elf->segments();
-	return std::any_of(segments.begin(), segments.end(), [&](const Segment &segment) {
-		const std::string_view bytes =
-			elf->bytes_at({segment.address, segment.address + segment.file_size});
-		return !bytes.empty() &&
-		       memmem(bytes.data(), bytes.size(), text.data(), text.size());
-	});
+	return elf && holds_text(*elf, text);
 }
 
 void Launch::insert_argument(const std::string &word)

@@ -94,6 +94,7 @@ private:
 
 // Follows no link, since one could lead out of `root`. The path is absolute and ends in a slash.
 Fd open_folder_in(const Fd &root, std::string_view path);
+bool holds_text(const ElfImage &elf, std::string_view text);
 // Whether a file's name is `stem`, alone or followed by a version or an extension.
 bool is_file_named(std::string_view path, std::string_view stem);
 

@@ -20,7 +20,7 @@ public:
 	std::vector<std::string_view> files() const override { return {"luajit", "libluajit"}; }
 	bool follows_c_abi() const override { return false; }
 
-	std::string how_to_publish() const override
+	std::string how_to_publish(const ProcessCode &) const override
 	{
 		return "LuaJIT names its traces only if built with -DLUAJIT_USE_PERFTOOLS, or run with the -jperfmap module from the examples";
 	}
@@ -53,6 +53,16 @@ public:
 	Names plain_names(std::string_view name) const override
 	{
 		return {std::string(name.substr(0, name.find(':')))};
+	}
+
+	// A trace has no function, only the line where it starts.
+	FunctionLabel label(std::string_view name) const override
+	{
+		const size_t start = name.find("::"), colon = name.rfind(':');
+		if (start == name.npos || colon <= start + 1)
+			return {std::string(name)};
+		return {"trace", std::string(name.substr(start + 2, colon - start - 2)),
+			unsigned(parse_number(name.substr(colon + 1)).value_or(0))};
 	}
 };
 

@@ -4,18 +4,46 @@
  */
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
-#include "nee/env/runtimes/launch.hpp"
+#include "nee/env/runtimes/php_settings.hpp"
 
 namespace nee {
 namespace {
 
-// Sets a directive, unless the command line does. Returns whether it did.
-bool define(Launch &launch, const std::string &name, const std::string &value)
+// PHP refuses to start its JIT beside these, and says so on the program's output.
+bool excludes_jit(const PhpSettings &settings)
 {
-	if (launch.has_option(name) || launch.has_option("-d" + name))
-		return false;
-	launch.add_option("-d" + name + "=" + value);
-	return true;
+	for (const char *extension : {"xdebug", "pcov", "uopz", "blackfire", "ioncube", "xhprof"}) {
+		if (settings.loads(extension))
+			return true;
+	}
+	return false;
+}
+
+void add_directives(Launch &launch, const PhpSettings &settings)
+{
+	// Distributions turn the JIT off in their files, so only the command line can insist on
+	// that.
+	const auto set = [&](const std::string &name, const char *value) {
+		if (!settings.on_command_line(name))
+			launch.add_option("-d" + name + "=" + value);
+		return !settings.on_command_line(name);
+	};
+	const auto turn_on = [&](const std::string &name, const char *value) {
+		return !settings.is_on(name) && set(name, value);
+	};
+	// With the cache, a program must still see the files that it changes, and no others.
+	if (launch.is({"php"}) && turn_on("opcache.enable_cli", "1")) {
+		set("opcache.revalidate_freq", "0");
+		if (settings.is_on("opcache.preload"))
+			set("opcache.preload", "");
+	}
+	turn_on("opcache.jit_buffer_size", "64M");
+	// The tracing JIT has no entries of functions to probe.
+	if (launch.probes() ? set("opcache.jit", "function") : turn_on("opcache.jit", "function"))
+		launch.note_effect(
+			"the JIT compiles whole functions, which is usually faster than none");
+	if (turn_on("opcache.jit_debug", "16"))
+		launch.leaves(PERF_MAP_PATH);
 }
 
 class Php final : public Runtime {
@@ -38,17 +66,15 @@ public:
 	{
 		if (!launch.is({"php", "php-cgi", "php-fpm"}))
 			return;
-		define(launch, "opcache.enable_cli", "1");
-		define(launch, "opcache.jit_buffer_size", "64M");
-		if (define(launch, "opcache.jit", "function"))
-			launch.note_effect("the JIT is on, which is usually faster");
-		if (define(launch, "opcache.jit_debug", "16"))
-			launch.leaves(PERF_MAP_PATH);
+		if (const PhpSettings settings(launch); !excludes_jit(settings))
+			add_directives(launch, settings);
 	}
 
-	std::string how_to_publish() const override
+	std::string how_to_publish(const ProcessCode &code) const override
 	{
-		return "PHP names its functions only with opcache.jit=function and opcache.jit_debug=16";
+		if (code.cached<LaunchSettings>().has_option("-dopcache.jit_debug"))
+			return "PHP names only what its JIT has compiled, which takes PHP 8, the opcache extension, and a file that is over two seconds old";
+		return "PHP names its functions only if started with opcache.enable_cli=1, opcache.jit=function, an opcache.jit_buffer_size and opcache.jit_debug=16, and without Xdebug";
 	}
 
 	Caveats caveats(const ProcessCode &, const CodeUnit &function, bool) const override
@@ -67,6 +93,15 @@ public:
 		if (!consume(name, "JIT$"))
 			name = name.substr(0, name.find('$'));
 		return {std::string(name), std::string(name.substr(name.rfind('\\') + 1))};
+	}
+
+	// A trace is shown as the function in which it starts.
+	FunctionLabel label(std::string_view name) const override
+	{
+		if (consume(name, "JIT$"))
+			return {std::string(name)};
+		name.remove_prefix(name.find('$') + 1);
+		return {std::string(name.substr(0, name.rfind('$')))};
 	}
 
 	Result<Exits> exits(const ProcessCode &, const CodeUnit &) const override

@@ -64,6 +64,7 @@ public:
 	}
 	std::vector<std::string_view> files() const override { return {"ruby", "libruby"}; }
 	bool follows_c_abi() const override { return false; }
+	bool compiles_in_pieces() const override { return true; }
 	bool overwrites_last_jump() const override { return true; }
 
 	void prepare(Launch &launch) const override
@@ -85,9 +86,16 @@ public:
 		}
 	}
 
-	std::string how_to_publish() const override
+	std::string how_to_publish(const ProcessCode &code) const override
 	{
-		return "Ruby 3.3 and later name their code only with --yjit-perf";
+		if (code.cached<LaunchSettings>().has_option("--yjit-perf", {"RUBYOPT"}))
+			return "Ruby names only what YJIT has compiled, and that is nothing so far";
+		for (const CodeRef &image : code.images()) {
+			if (contains(base_name(image->source->path), "ruby") &&
+			    holds_text(*image->source->elf, "--yjit-perf"))
+				return "Ruby names its methods only if started with --yjit-perf";
+		}
+		return "this Ruby cannot name its methods; 3.3 and later can, if built with YJIT";
 	}
 
 	// A first block that is only a jump is replaced whole by the second.
@@ -107,7 +115,23 @@ public:
 	Names plain_names(std::string_view name) const override
 	{
 		consume(name, "[JIT] ");
-		return {std::string(name), std::string(name.substr(0, name.find('@')))};
+		const size_t at = name.find('@');
+		if (at == name.npos)
+			return {std::string(name)};
+		const std::string method(name.substr(0, at));
+		return {std::string(name),
+			method + "@" + std::string(base_name(name.substr(at + 1))), method};
+	}
+
+	FunctionLabel label(std::string_view name) const override
+	{
+		FunctionLabel label{plain_names(name).back()};
+		const size_t at = name.find('@'), colon = name.rfind(':');
+		if (at < colon && colon != name.npos) {
+			label.file = name.substr(at + 1, colon - at - 1);
+			label.first_line = parse_number(name.substr(colon + 1)).value_or(0);
+		}
+		return label;
 	}
 
 	// YJIT frees code only if it is told to, and then reuses it for code that it does not list.

@@ -126,9 +126,21 @@ std::string how_to_publish(const ProcessCode &code)
 	code.for_each([&](const CodeRef &unit) { published |= !unit->source->elf; });
 	for (const Runtime *runtime : known_runtimes()) {
 		if (!published && runtime->is_in(code.process()))
-			return runtime->how_to_publish();
+			return runtime->how_to_publish(code);
 	}
 	return {};
+}
+
+std::string how_to_name_samples(const ProcessCode &code)
+{
+	std::string advice = how_to_publish(code);
+	for (const Runtime *runtime : known_runtimes()) {
+		for (const CodeRef &image : code.images()) {
+			if (advice.empty() || runtime->read_frames(image))
+				return {};
+		}
+	}
+	return advice;
 }
 
 } // namespace nee

@@ -90,12 +90,19 @@ public:
 	// Whether it flushes its buffer before any code that is listed there can run.
 	virtual bool lists_code_before_use() const { return false; }
 
+	// How much too high the addresses of the lines in its jitdump are.
+	virtual uint64_t jitdump_line_bias() const { return 0; }
+	// Whether what it puts in GDB's list is for a reader of its own, and not ELF.
+	virtual bool has_own_gdb_format() const { return false; }
+	// Whether it lists one function as many pieces, which all have its name.
+	virtual bool compiles_in_pieces() const { return false; }
+
 	// Flags.
 
 	// Sees every program that a launched command execs, and adds settings if it is its own.
 	virtual void prepare(Launch &) const {}
-	// What makes it name its code, as a clause for an error message.
-	virtual std::string how_to_publish() const { return {}; }
+	// For a process of it that has named no code: why, or what would make it, as a clause.
+	virtual std::string how_to_publish(const ProcessCode &) const { return {}; }
 	// For a function that has been armed; `late` if it could run before that.
 	virtual Caveats caveats(const ProcessCode &, const CodeUnit &, bool /* late */) const
 	{
@@ -157,6 +164,8 @@ public:
 	{
 		return false;
 	}
+	// Unwind rules for a function whose source gave none, as in FunctionCopy; or empty.
+	virtual std::string eh_frame_for(std::string_view /* code */) const { return {}; }
 };
 
 // For a generated function, which is a unit whose source has no ELF file.
@@ -175,6 +184,8 @@ bool may_choose_generated_code(std::string_view image);
 // What makes the process's runtime name its code. Empty if it has named some
 // already, or if it is no runtime that we know.
 std::string how_to_publish(const ProcessCode &code);
+// The same for a recording, whose frames a FrameReader may name without help.
+std::string how_to_name_samples(const ProcessCode &code);
 
 } // namespace nee
 

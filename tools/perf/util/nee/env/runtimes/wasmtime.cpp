@@ -37,7 +37,7 @@ public:
 		launch.leaves(PERF_MAP_PATH);
 	}
 
-	std::string how_to_publish() const override
+	std::string how_to_publish(const ProcessCode &) const override
 	{
 		return "wasmtime names its code only with --profile=perfmap";
 	}

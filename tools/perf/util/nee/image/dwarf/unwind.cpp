@@ -21,6 +21,8 @@ constexpr pid_t ANY_THREAD = 1;
 
 using End = UnwoundStack::End;
 
+} // namespace
+
 std::shared_ptr<const ElfImage> open_in_memory(std::string_view bytes, const char *name)
 {
 	Fd file(memfd_create(name, MFD_CLOEXEC));
@@ -31,10 +33,12 @@ std::shared_ptr<const ElfImage> open_in_memory(std::string_view bytes, const cha
 		return fail("%s is not needed", path.c_str());
 	});
 
-	return elf ? *elf : nullptr;
+	if (!elf)
+		return nullptr;
+	// That closes the descriptor.
+	(*elf)->keep_bytes();
+	return *elf;
 }
-
-} // namespace
 
 Frame Frame::from_perf_registers(const uint64_t *registers)
 {

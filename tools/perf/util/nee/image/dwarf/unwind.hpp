@@ -97,6 +97,8 @@ private:
 	std::unordered_map<const ElfImage *, std::unique_ptr<File>> files_;
 };
 
+// Null if it is not an ELF file.
+std::shared_ptr<const ElfImage> open_in_memory(std::string_view bytes, const char *name);
 // The vDSO that this kernel gives 64-bit processes; null if there is none.
 std::shared_ptr<const ElfImage> open_vdso();
 

@@ -90,7 +90,7 @@ public:
 		return follow_hotspot(setup);
 	}
 
-	std::string how_to_publish() const override
+	std::string how_to_publish(const ProcessCode &) const override
 	{
 		return "this JVM names its code only when you run jcmd PID Compiler.perfmap";
 	}

@@ -101,13 +101,15 @@ public:
 		return {"node", "nodejs", "libnode"};
 	}
 
+	// It allows for the header of the ELF file that perf inject would make.
+	uint64_t jitdump_line_bias() const override { return 0x40; }
 	bool follows_c_abi() const override { return false; }
 	bool keeps_frame_pointers(const ProcessCode &, const CodeUnit &) const override
 	{
 		return true;
 	}
 
-	std::string how_to_publish() const override
+	std::string how_to_publish(const ProcessCode &) const override
 	{
 		return "node names its code only if started with --perf-basic-prof";
 	}
