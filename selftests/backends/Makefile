@@ -1,6 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-# The program that selftests/nee/test_backends*.py probe.
+# The programs that selftests/nee/test_backends*.py and test_jump*.py probe.
 O ?= $(abspath ../../build/selftests/backends)
+
+all: $(O)/hazards $(O)/jumped
+
+$(O)/jumped: jumped.c | $(O)
+	$(CC) -O2 -g -Wall -Werror -pthread -o $@ $<
 
 $(O)/hazards: hazards.c | $(O)
 	$(CC) -O0 -g -Wall -Werror -pthread -o $@ $<

@@ -10,7 +10,9 @@ from harness import BUILD
 
 HAZARDS = BUILD / "selftests/backends/hazards"
 PMUS = Path("/sys/bus/event_source/devices")
-NEEDS = {"lwfp": ["lwfp"], "uprobe": ["uprobes", "bpf"], "breakpoint": ["breakpoints", "bpf"]}
+JUMPED = BUILD / "selftests/backends/jumped"
+NEEDS = {"jump": [], "lwfp": ["lwfp"], "uprobe": ["uprobes", "bpf"],
+         "breakpoint": ["breakpoints", "bpf"]}
 PMU_OF = {"lwfp": "lwfp", "uprobes": "uprobe", "breakpoints": "breakpoint"}
 
 

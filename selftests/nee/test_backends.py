@@ -16,9 +16,9 @@ from runtimes import JIT
 from traces import CALLER, CALLER_DWARF, column, trace
 from usdt import FIXTURES, GUARDED, LIBRARY, SERVER
 
-ALL = ("lwfp", "uprobe", "breakpoint")
-IN_FILES = ("lwfp", "uprobe")
-ANYWHERE = ("lwfp", "breakpoint")
+ALL = ("jump", "lwfp", "uprobe", "breakpoint")
+IN_FILES = ("jump", "lwfp", "uprobe")
+ANYWHERE = ("jump", "lwfp", "breakpoint")
 HOT = ("-e", "elwfp:hot")
 STEP = ("-e", "elwfp:step@caller", "--fetch", "i=%di:s64")
 PAIRS = list(itertools.product([0, 1, -1, 7, 64, 255, -128, 1 << 31, -1 << 63], repeat=2))
@@ -40,7 +40,7 @@ def test_a_command_is_counted_from_its_first_call_through_threads_fork_and_exec(
     assert run.counts == [own_count(run.stdout)] == [55] and is_clean(run)
 
 
-@on(*ALL)
+@on("lwfp", "uprobe", "breakpoint")
 def test_no_inherit_leaves_children_out(backend):
     assert count(*backend, *HOT, "-i", "--", PUPPET, "threads 2", "fork hot 5").counts == [8]
 

@@ -69,12 +69,20 @@ enum class Yield {
 	Durations
 };
 
+// What a recording wants of each hit, for a back end that takes its own samples.
+struct SampleShape {
+	uint64_t period = 1;
+	uint32_t stack_bytes = 0; // unless it is zero, the registers come too
+	uint32_t frames = 0;	  // the most to find by frame pointers
+};
+
 struct SetOptions {
 	std::string name;	// of the event, for messages
 	Expression filter = {}; // for all sites; it reads registers only
 	bool inherit = false;	// a forked child keeps its parent's sites
 	std::vector<HitProgram> programs = {};
 	Yield yield{Yield::Total};
+	SampleShape sample = {};
 };
 
 // What a site has summed up by itself. Durations belong to the entry of their function.
@@ -101,12 +109,14 @@ struct DirectHit {
 	// For Yield::Recording, as in a sample of perf's.
 	const uint64_t *registers = nullptr; // an arch::RegisterValues
 	std::string_view stack = {};
+	std::basic_string_view<uint64_t> frames = {}; // return addresses, innermost first
 };
 
 // What a hit that traps takes from its thread, on either side of its time stamp.
 struct HitCost {
 	uint64_t before_ns = 0;
 	uint64_t after_ns = 0;
+	bool slows_loop = false; // the site also slows a loop beside it
 
 	uint64_t total_ns() const { return before_ns + after_ns; }
 };

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "nee/backend/breakpoint/breakpoint.hpp"
+#include "nee/backend/jump/jump.hpp"
 #include "nee/backend/lwfp/lwfp.hpp"
 #include "nee/backend/uprobe/uprobe.hpp"
 #include "nee/base/text.hpp"
@@ -19,7 +20,9 @@ constexpr struct {
 	const char *name;
 	Result<std::unique_ptr<Backend>> (*open)();
 	Ability (*diagnose)();
+	bool guards = false; // the others must make way for its patches, even when it is not used
 } BACKENDS[] = {
+	{"jump", open_jump, diagnose_jump, true},
 	{"lwfp", open_lwfp, diagnose_lwfp},
 	{"uprobe", open_uprobe, diagnose_uprobe},
 	{"breakpoint", open_breakpoint, diagnose_breakpoint},
@@ -261,7 +264,7 @@ Status RoutedSet::check_room() const
 		return {};
 	return fail("it has more sites than this kernel can give: %s; %s",
 		    shortage_->message.c_str(),
-		    parts_.front().backend->traits().general
+		    router_.first_with(&Backend::Traits::general)
 			    ? "even with LWFP, shared code needs one for each site"
 			    : "LWFP would probe any number of sites, in any private memory");
 }
@@ -284,18 +287,23 @@ Result<std::unique_ptr<Router>> Router::open(const std::string &choice)
 {
 	std::vector<std::unique_ptr<Backend>> backends;
 	std::optional<Error> unavailable;
+	size_t unused = 0;
 	for (const auto &kind : BACKENDS) {
-		if (!choice.empty() && choice != kind.name)
+		const bool used = choice.empty() || choice == kind.name;
+		if (!used && !kind.guards)
 			continue;
-		if (Result<std::unique_ptr<Backend>> backend = kind.open())
+		if (Result<std::unique_ptr<Backend>> backend = kind.open()) {
 			backends.push_back(std::move(*backend));
-		else if (!unavailable)
+			unused += !used;
+		} else if (!unavailable) {
 			unavailable = backend.error();
+		}
 	}
-	if (backends.empty())
+	if (backends.size() == unused)
 		return unavailable.value_or(fail("no back end is called %s", choice.c_str()));
 	auto router = std::make_unique<Router>(std::move(backends));
 	router->unavailable_ = std::move(unavailable);
+	router->unused_ = unused;
 	return router;
 }
 
@@ -311,9 +319,9 @@ Router::Router(std::vector<std::unique_ptr<Backend>> backends)
 
 Backend *Router::first_with(bool Backend::Traits::*trait) const
 {
-	for (const auto &backend : backends_) {
-		if (backend->traits().*trait)
-			return backend.get();
+	for (size_t index = unused_; index < backends_.size(); index++) {
+		if (backends_[index]->traits().*trait)
+			return backends_[index].get();
 	}
 	return nullptr;
 }
@@ -324,10 +332,10 @@ Result<std::unique_ptr<RoutedSet>> Router::create_set(const SetOptions &options)
 		return fail("%s: --bpf and --by on a probe need LWFP", options.name.c_str());
 	std::unique_ptr<RoutedSet> routed(new RoutedSet(*this));
 	sets_.push_back(routed.get());
-	for (const auto &backend : backends_) {
+	for (size_t index = unused_; index < backends_.size(); index++) {
+		Backend *backend = backends_[index].get();
 		if (options.programs.empty() || backend->traits().runs_programs)
-			routed->parts_.push_back(
-				{backend.get(), NEE_TRY(backend->create_set(options))});
+			routed->parts_.push_back({backend, NEE_TRY(backend->create_set(options))});
 	}
 	return routed;
 }

@@ -114,6 +114,7 @@ private:
 	void for_each_set(const Visit &visit);
 
 	std::vector<std::unique_ptr<Backend>> backends_;
+	size_t unused_ = 0; // so many of the first get no sites, and only guard their patches
 	std::optional<Error> unavailable_; // why the first that was wanted is not among them
 	Process::MemoryReader reader_;
 	std::vector<RoutedSet *> sets_;

@@ -58,6 +58,7 @@ struct EventSpec {
 	std::string fetch = {};
 	Detail detail{Detail::Count};
 	Yield yield{Yield::Total};
+	SampleShape sample = {};  // for Yield::Recording
 	bool by_function = false; // its sites and its marks are told apart by function
 	bool with_values = false; // for Detail::Calls: arguments and results follow the rest
 	std::vector<HitProgram> programs = {};

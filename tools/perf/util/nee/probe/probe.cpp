@@ -78,8 +78,8 @@ Result<std::unique_ptr<Probe>> Probe::create(const EventSpec &event, Router &rou
 			NEE_TRY(filter_needs_names(event.filter)) || event.detail == Detail::Calls;
 	if (!event.filter.empty() && !probe->filter_by_site_)
 		filter = NEE_TRY(compile_filter(event.filter, {}));
-	probe->set_ = NEE_TRY(
-		router.create_set({event.text, filter, inherit, event.programs, event.yield}));
+	probe->set_ = NEE_TRY(router.create_set(
+		{event.text, filter, inherit, event.programs, event.yield, event.sample}));
 	return probe;
 }
 

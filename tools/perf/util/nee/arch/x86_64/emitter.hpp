@@ -44,6 +44,12 @@ struct Memory {
 	int32_t offset = 0;
 };
 
+// The distance is from its end.
+inline std::string short_jump(int8_t distance)
+{
+	return {char(0xeb), char(distance)};
+}
+
 class Emitter {
 public:
 	// Forward jumps that have the same target.
@@ -78,6 +84,7 @@ public:
 
 	void call(uint64_t target) { relative(0xe8, target); }
 	void jump(uint64_t target) { relative(0xe9, target); }
+	void leave_function() { bytes({0xc3}); }
 	void jump(Label &label, Condition condition = Condition::Always);
 	void bind(Label &label);
 

@@ -174,6 +174,12 @@ bool stubs_can_read_segments()
 	return getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE;
 }
 
+uint64_t read_tsc()
+{
+	__builtin_ia32_lfence();
+	return __builtin_ia32_rdtsc();
+}
+
 void emit_counting(Emitter &code, const Sharded &counter)
 {
 	constexpr uint8_t USED[] = {RAX, RCX, RDX};

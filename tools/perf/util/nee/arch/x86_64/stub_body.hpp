@@ -29,6 +29,8 @@ uint32_t registers_read(const Expression &statements);
 // Whether this CPU and kernel have the instructions to stream and time, and to read %fs's base.
 bool stubs_can_time();
 bool stubs_can_read_segments();
+// The clock that stubs read.
+uint64_t read_tsc();
 
 // All addresses below are the target's. Shard N of a thing is at address + N * stride.
 struct Sharded {

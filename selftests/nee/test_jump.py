@@ -1,0 +1,224 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Jump probes keep their guarantees, or leave the site to the next back end."""
+
+import os
+import platform
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from backends import JUMPED, need, warnings
+from harness import TIMEOUT, count, own_count, refusal
+from latencies import latency, tally
+from traces import column, trace
+
+pytestmark = pytest.mark.host
+JUMP = ("--backend", "jump")
+METERED = ("-e", "elwfp:metered")
+TEXT = ("--fetch", "s=%si:string")
+CLEAN = "pristine, 0 mappings\n"
+MMAP, GETTID, PROCESS_VM_READV = 9, 186, 310
+
+
+@pytest.fixture
+def target(workload):
+    return workload(JUMPED)
+
+
+def until(condition):
+    deadline = time.monotonic() + TIMEOUT
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+def children(pid):
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def janitor_of(pid):
+    return next(child for child in children(pid)
+                if Path(f"/proc/{child}/comm").read_text() == "perf-nee-unjump\n")
+
+
+@pytest.fixture
+def attached(spawn):
+    """Starts a run of perf nee stat that lasts until it is sent a line."""
+    def start(target, *arguments):
+        tool = spawn("perf", "nee", "stat", "-x,", *arguments, "-p", target.pid, "--", "sh", "-c",
+                     "echo armed; read a", stderr=subprocess.PIPE)
+        assert tool.stdout.readline() == "armed\n", tool.stderr.read()
+        return tool
+    return start
+
+
+def result_of(tool):
+    return tool.communicate("\n", timeout=TIMEOUT)[1]
+
+
+def test_a_jump_is_the_default_and_leaves_nothing(target, attached):
+    tool = attached(target, *METERED)
+    assert target.ask("state").startswith("patched")
+    assert own_count(target.ask("call 5; pair 100000; fork 7; vfork 9")) == 200021
+    assert re.fullmatch(r"200021,,elwfp:metered,\d+,100.00,,\n", result_of(tool))
+    assert target.ask("state") == CLEAN
+    assert len(os.listdir(f"/proc/{target.pid}/fd")) == 4
+
+
+def test_probes_share_a_window(target):
+    run = count(*JUMP, *METERED, *METERED, "--filter", "di >= 3", "-e", "elwfp:metered%return",
+                "-e", "usdt:jumped:step", *target.drive("call 10"))
+    assert (run.counts, run.inexact) == ([10, 7, 10, 10], [False] * 4)
+    assert target.ask("state") == CLEAN
+
+
+def test_timing_and_tracing_among_threads_and_signals(target):
+    target.ask("hammer 2")
+    run = latency(*JUMP, "-e", "elwfp:metered,elwfp:hammered_*", *target.drive("pair 50000"))
+    assert tally(run.rows["metered"]) == {"timed": 100000}
+    assert tally(run.rows["hammered_*"]).keys() <= {"timed", "unmatched", "unfinished"}
+    run = trace(*JUMP, *METERED, "--fetch", "i=%di:s64", *target.drive("call 100000"))
+    assert column(run, "i") == list(range(100000)) and not warnings(run)
+    assert target.ask("state") == CLEAN
+
+
+def test_hits_of_children_have_their_ids(target):
+    run = trace(*JUMP, *METERED, *target.drive("call 1; vfork 1; fork 1; call 1"))
+    ids = [(hit["pid"], hit["tid"]) for hit in run.hits]
+    assert ids[0] == ids[3] == (target.pid, target.pid) and len(set(ids)) == 3
+    assert all(pid == tid for pid, tid in ids)
+
+
+def test_ids_are_the_tools_when_the_target_has_a_pid_namespace(spawn):
+    outer = spawn("unshare", "--user", "--pid", "--fork", "--kill-child", JUMPED)
+    assert outer.stdout.readline() == "READY 1\n"
+    pid = children(outer.pid)[0]
+    script = 'exec </proc/$0/fd/1; echo "call 2" >/proc/$0/fd/0; read a'
+    run = trace(*JUMP, *METERED, "-p", pid, "--", "sh", "-c", script, pid)
+    assert [(hit["pid"], hit["tid"]) for hit in run.hits] == [(pid, pid)] * 2
+
+
+def test_an_orphan_loses_its_jumps_too(target, attached):
+    tool = attached(target, *METERED)
+    tool.send_signal(signal.SIGSTOP)
+    target.ask("orphan")
+    target.process.wait()
+    tool.send_signal(signal.SIGCONT)
+    result_of(tool)
+    assert target.ask("state") == CLEAN
+
+
+def test_no_jump_goes_under_a_signal_frame(target):
+    assert target.ask("park") == "parked\n"
+    line = refusal("stat", *JUMP, "-e", "elwfp:stepped", "-p", target.pid, "--", "true")
+    assert "a thread stays where its jump would go" in line
+    target.ask("call 0")
+    target.process.stdout.readline()
+    assert count(*JUMP, "-e", "elwfp:stepped", *target.drive("step 4")).counts == [4]
+
+
+def test_the_janitor_removes_the_jumps_of_a_killed_tool(target, attached):
+    target.ask("hammer 2")
+    tool = attached(target, "--latency", "-e", "elwfp:hammered_*")
+    tool.kill()
+    until(lambda: target.ask("state") == CLEAN)
+
+
+@pytest.mark.parametrize("backend", ["jump", "uprobe"])
+def test_the_next_run_removes_the_jumps_of_a_killed_janitor(target, attached, backend):
+    need(*["uprobes", "bpf"] * (backend == "uprobe"))
+    tool = attached(target, "--latency", *METERED)
+    os.kill(janitor_of(tool.pid), signal.SIGKILL)
+    tool.kill()
+    tool.wait()
+    assert own_count(target.ask("pair 1000")) == 2000 and target.ask("state") != CLEAN
+    assert count("--backend", backend, *METERED, *target.drive("call 3")).counts == [3]
+    assert target.ask("state") == CLEAN
+
+
+def test_two_tools_on_one_site(target, attached):
+    need("uprobes", "bpf")
+    first = attached(target, *METERED, "-e", "usdt:jumped:step")
+    run = count(*METERED, *target.drive("call 3"))
+    assert (run.counts, run.inexact) == ([3], [False])
+    line = refusal("stat", "--backend", "uprobe", "-e", "usdt:jumped:step", "-p", target.pid)
+    assert "another perf nee has a jump there" in line
+    assert [row.split(",")[0] for row in result_of(first).splitlines()] == ["3", "3"]
+    assert target.ask("state") == CLEAN
+
+
+def test_a_uprobe_before_or_after_ours(target, attached):
+    need("uprobes", "bpf")
+    for order in ("jump", "uprobe"), ("uprobe", "jump"):
+        tools = [attached(target, "--backend", backend, *METERED) for backend in order]
+        target.ask("call 4")
+        assert result_of(tools[0]).startswith("4,")
+        target.ask("call 2")
+        assert result_of(tools[1]).startswith("6,")
+        assert target.ask("state") == CLEAN
+
+
+def test_a_debugger_before_or_after_ours(target, attached, spawn):
+    need("uprobes", "bpf")
+    tool = attached(target, *METERED)
+    tracer = spawn("strace", "-qq", "-o", "/dev/null", "-p", target.pid)
+    status = Path(f"/proc/{target.pid}/status")
+    until(lambda: f"TracerPid:\t{tracer.pid}\n" in status.read_text())
+    target.ask("call 2")
+    assert result_of(tool).startswith("2,")
+    assert "another tracer" in refusal("stat", *JUMP, "-e", "elwfp:stepped", "-p", target.pid)
+    run = count(*METERED, *target.drive("call 3"))
+    assert run.counts == [3] and "used 1 uprobe" in run.stderr
+    tracer.terminate()
+    tracer.wait()
+    assert count(*METERED, *target.drive("call 3")).counts == [3]
+    assert target.ask("state") == CLEAN
+
+
+@pytest.mark.parametrize("order, reason", [
+    (f"forbid {MMAP}", "seccomp"), ("limit", "Cannot allocate memory"), ("fill", "within reach")])
+def test_a_process_that_takes_no_stub_gets_the_next_back_end(target, order, reason):
+    need("uprobes", "bpf")
+    target.ask(order)
+    assert reason in refusal("stat", *JUMP, *METERED, "-p", target.pid)
+    run = count(*METERED, *target.drive("call 3"))
+    assert (run.counts, run.inexact) == ([3], [False]) and "used 1 uprobe" in run.stderr
+
+
+def test_mdwe(target):
+    if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (6, 3):
+        pytest.skip("this kernel has no MDWE")
+    target.ask("mdwe")
+    assert count(*JUMP, *METERED, *target.drive("call 3")).counts == [3]
+
+
+def test_a_filter_that_forbids_what_a_stub_would_call(target):
+    need("uprobes", "bpf")
+    target.ask(f"forbid {PROCESS_VM_READV}")
+    assert count(*JUMP, *METERED, *target.drive("call 3")).counts == [3]
+    run = trace(*METERED, *TEXT, *target.drive("call 2"))
+    assert column(run, "s") == ["four"] * 2 and "used 1 uprobe" in run.stderr
+
+
+@pytest.mark.parametrize("call", [PROCESS_VM_READV, GETTID])
+def test_a_process_that_confines_itself_later_survives(call):
+    run = trace(*JUMP, *METERED, *TEXT, "--", JUMPED, f"call 1; forbid {call}; call 1; fork 1")
+    assert column(run, "s") == ["four", None, None] and "seccomp" in warnings(run)[0]
+    assert own_count(run.stdout) == 3
+
+
+def test_a_process_that_gives_up_the_tsc_survives():
+    run = latency(*JUMP, *METERED, "--", JUMPED, "call 2; no-tsc; call 3")
+    row = run.rows["metered"]
+    assert tally(row) == {"timed": 2} and "TSC" in row["why"] and own_count(run.stdout) == 5
+
+
+@pytest.mark.parametrize("options", [[], ["--latency"], ["--by", "symbol"], ["--by", "tid"]])
+def test_a_target_that_scribbles_on_shared_memory(target, options):
+    run = count(*JUMP, *options, *METERED, *target.drive("call 100; scribble; pair 1000; call 5"))
+    assert all(run.inexact) and own_count(run.stdout) == 2105
+    assert target.ask("state") == CLEAN

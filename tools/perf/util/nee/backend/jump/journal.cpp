@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/backend/jump/journal.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "nee/arch/x86_64/emitter.hpp"
+
+namespace nee {
+namespace {
+
+// A target can give any file the name of a region.
+constexpr JournalLength MOST_ENTRIES = 1 << 23;
+
+std::string jump_between(uint64_t from, uint64_t to)
+{
+	arch::Emitter code(from);
+	code.jump(to);
+	return code.code();
+}
+
+} // namespace
+
+void Overwrite::undo_in(uint64_t start, char *copy, size_t size) const
+{
+	const uint64_t first = std::max(start, address);
+	const uint64_t end = std::min(start + size, address + bytes.size());
+	if (first < end && !memcmp(copy + (first - start), &bytes[first - address], end - first))
+		memcpy(copy + (first - start), &original[first - address], end - first);
+}
+
+Jump::Jump(const JournalEntry &entry, uint64_t region)
+	: window{entry.address, entry.address + entry.size}, stub(region + entry.stub)
+{
+	if (entry.relay == JournalEntry::NO_RELAY) {
+		start = {window.start,
+			 jump_between(window.start, stub),
+			 {entry.original, JUMP_BYTES}};
+		return;
+	}
+	const uint64_t place = window.start + SHORT_JUMP_BYTES + entry.relay;
+	start = {window.start, arch::short_jump(entry.relay), {entry.original, SHORT_JUMP_BYTES}};
+	relay = {place, jump_between(place, stub), {entry.relay_original, JUMP_BYTES}};
+}
+
+bool Jump::overlaps(const Range &range) const
+{
+	return window.overlaps(range) ||
+	       range.overlaps({relay.address, relay.address + relay.bytes.size()});
+}
+
+void Jump::undo_in(uint64_t address, char *copy, size_t size) const
+{
+	start.undo_in(address, copy, size);
+	relay.undo_in(address, copy, size);
+}
+
+bool holds(const CodeReader &read, uint64_t address, std::string_view bytes)
+{
+	std::string found(bytes.size(), '\0');
+	return bytes.empty() ||
+	       (read(address, found.data(), found.size()) == found.size() && found == bytes);
+}
+
+bool is_in_place(const CodeReader &read, const Jump &jump)
+{
+	return holds(read, jump.start.address, jump.start.bytes) &&
+	       holds(read, jump.relay.address, jump.relay.bytes);
+}
+
+JournalEntry journal_entry(const JumpWindow &window, uint32_t stub, uint64_t semaphore)
+{
+	JournalEntry entry = {window.start,	      semaphore, stub, uint8_t(window.size()),
+			      JournalEntry::NO_RELAY, {},	 {}};
+	window.code.copy(entry.original, JUMP_BYTES);
+	window.relay_code.copy(entry.relay_original, JUMP_BYTES);
+	if (window.relay)
+		entry.relay = int8_t(window.relay - window.start - SHORT_JUMP_BYTES);
+	return entry;
+}
+
+std::vector<JournalEntry> read_journal(const CodeReader &read, const Range &region,
+				       JournalLength known)
+{
+	JournalLength length = 0;
+	const uint64_t end = region.end - sizeof(length);
+	read(end, &length, sizeof(length));
+	if (length <= known ||
+	    length > std::min(MOST_ENTRIES, region.size() / sizeof(JournalEntry)))
+		return {};
+	std::vector<JournalEntry> entries(length - known);
+	const size_t bytes = entries.size() * sizeof(JournalEntry);
+	if (read(end - length * sizeof(JournalEntry), entries.data(), bytes) != bytes)
+		return {};
+	std::reverse(entries.begin(), entries.end());
+	return entries;
+}
+
+} // namespace nee

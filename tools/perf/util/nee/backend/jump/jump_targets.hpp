@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef PERF_NEE_BACKEND_JUMP_JUMP_TARGETS_HPP
+#define PERF_NEE_BACKEND_JUMP_JUMP_TARGETS_HPP
+
+#include "nee/backend/jump/c_library.hpp"
+#include "nee/backend/jump/hit_store.hpp"
+#include "nee/backend/jump/removal.hpp"
+
+namespace nee {
+
+// What a stub does that a process may not allow.
+struct StubNeeds {
+	bool scratch = false;
+	bool clock = false;
+	bool ids = false;   // of its thread, by system calls
+	bool reads = false; // by system calls
+};
+
+// What all the jumps in one process have in common.
+struct JumpTarget {
+	PatchedProcess patched;
+	std::optional<Scratch> scratch = {};
+	std::optional<CLibrary> library = {}; // once it has been looked for
+	// Whether seccomp allowed these when that was done.
+	bool may_ask_ids = false;
+	bool may_read = false;
+};
+
+// Those of one run, for all its probes. Their jumps are removed with it.
+class JumpTargets {
+public:
+	JumpTargets() : janitor_(owner_) {}
+
+	const Owner &owner() const { return owner_; }
+	JumpTarget &of(const Process &process);
+	// By any thread that has been its live_thread(); or null.
+	const JumpTarget *find(pid_t tid) const;
+
+	void scan(const Process &process);
+	// Any number of probes may report the same fork.
+	void fork(pid_t parent, const Process &child);
+	void exit(pid_t pid);
+
+	// Fails, saying why, if the process cannot have such a stub. Call it before mapping
+	// anything.
+	Status provide(Pause &pause, const StubNeeds &needs);
+	// Valid until the next call.
+	const Timing &timing();
+
+private:
+	void look_for_library(Pause &pause, JumpTarget &target);
+
+	const Owner owner_ = Owner::this_process();
+	Janitor janitor_;
+	std::map<pid_t, JumpTarget> targets_;
+	std::map<pid_t, pid_t> process_of_; // by thread
+	std::set<pid_t> watched_;
+	LibraryFiles libraries_;
+	TscClock clock_;
+	std::optional<Timing> timing_;
+};
+
+} // namespace nee
+
+#endif

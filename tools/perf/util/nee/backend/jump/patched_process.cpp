@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0
+// Where sites are placed. patching.cpp writes their stubs and jumps.
+#include "nee/backend/jump/patched_process.hpp"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "nee/arch/x86_64/displace.hpp"
+
+namespace nee {
+namespace {
+
+// Whether the window's stub runs an instruction that is at the address.
+bool runs_instruction_at(const JumpWindow &window, uint64_t address)
+{
+	uint64_t at = window.start;
+	while (at < address) {
+		const auto one = arch::displace(window.code.substr(at - window.start), at, at);
+		if (!one || !one->falls_through)
+			return false;
+		at += one->size;
+	}
+	return at == address;
+}
+
+} // namespace
+
+PatchedProcess PatchedProcess::fork(const Process &child) const
+{
+	PatchedProcess copy = *this;
+	auto &regions = copy.regions_;
+	const auto is_absent = [&](const auto &region) { return !region->block().is_in(child); };
+	regions.erase(std::remove_if(regions.begin(), regions.end(), is_absent), regions.end());
+	copy.mappings_version_ = 0;
+	copy.foreign_ = {};
+	return copy;
+}
+
+void PatchedProcess::scan(const Process &process)
+{
+	foreign_.scan(process, owner_);
+	if (process.gone() || mappings_version_ == process.mappings_version())
+		return;
+	mappings_version_ = process.mappings_version();
+	for (auto at = patches_.begin(); at != patches_.end();) {
+		Patch &patch = (at++)->second;
+		if (!process.mapping_at(patch.window.start))
+			forget(patch);
+	}
+}
+
+void PatchedProcess::forget(Patch &patch)
+{
+	for (const uint64_t site : patch.sites)
+		placements_.erase(site);
+	const uint64_t start = patch.window.start;
+	relays_.erase(patch.window.relay);
+	changed_.erase(start);
+	patches_.erase(start);
+}
+
+// A runtime may have put new code where a patch was, before each probe has heard of that.
+PatchedProcess::Patch *PatchedProcess::patch_over(Pause &pause, const Range &range)
+{
+	for (;;) {
+		Patch *found = nullptr;
+		const auto patch = patches_.lower_bound(range.end);
+		const auto relay = relays_.lower_bound(range.end);
+		if (patch != patches_.begin() && std::prev(patch)->second.window.end > range.start)
+			found = &std::prev(patch)->second;
+		else if (relay != relays_.begin() &&
+			 std::prev(relay)->first + JUMP_BYTES > range.start)
+			found = &patches_.at(std::prev(relay)->second);
+		if (!found || !found->jump || is_in_place(pause.reader(), *found->jump))
+			return found;
+		forget(*found);
+	}
+}
+
+bool PatchedProcess::is_taken(Pause &pause, const Range &range, bool by_own_patch)
+{
+	const auto left = left_.lower_bound(range.start);
+	return (left != left_.end() && *left < range.end) ||
+	       (by_own_patch && patch_over(pause, range)) || foreign_.find(pause.reader(), range);
+}
+
+Result<PatchedProcess::Placement> PatchedProcess::place(Pause &pause, uint64_t site,
+							const WindowFinder &finder, uint32_t needed)
+{
+	if (const auto known = placements_.find(site); known != placements_.end()) {
+		const Placement placement = known->second;
+		if (patch_over(pause, {placement.point, placement.point + 1}))
+			return placement;
+	}
+	JumpWindow at_site;
+	at_site.point = site;
+	if (Patch *patch = patch_over(pause, {site, site + 1}))
+		return place_in(*patch, site, at_site);
+	if (foreign_.find(pause.reader(), {site, site + 1}))
+		return Error{"another perf nee has a jump there", EADDRINUSE};
+
+	WindowLimits limits = pause.window_limits();
+	limits.needed = needed;
+	const auto find = [&](bool avoid_own) {
+		limits.is_taken = [&](const Range &range) {
+			return is_taken(pause, range, avoid_own);
+		};
+		return finder.find(site, limits);
+	};
+	const Result<JumpWindow> window = find(true);
+	if (window) {
+		changed_.insert(window->start);
+		if (window->relay)
+			relays_[window->relay] = window->start;
+		return place_in(patches_[window->start] = {*window}, site, *window);
+	}
+	// The window of an exit can start just after the entry, where the entry's hit is taken.
+	if (const Result<JumpWindow> wanted = find(false)) {
+		if (Patch *patch = patch_over(pause, {wanted->point, wanted->point + 1}))
+			return place_in(*patch, site, *wanted);
+	}
+	return window.error();
+}
+
+Result<PatchedProcess::Placement> PatchedProcess::place_in(Patch &patch, uint64_t site,
+							   const JumpWindow &wanted)
+{
+	const JumpWindow &window = patch.window;
+	if (!window.holds(wanted.point) || !runs_instruction_at(window, wanted.point))
+		return Error{"it is under the jump of another site", EADDRINUSE};
+	patch.sites.push_back(site);
+	return placements_[site] = {window.start, wanted.point, wanted.pushed, wanted.changed,
+				    window.stack_room};
+}
+
+void PatchedProcess::attach(uint64_t site, User user, StubAction action)
+{
+	const uint64_t window = placements_.at(site).window;
+	patches_.at(window).actions[{site, user}] = std::move(action);
+	changed_.insert(window);
+}
+
+void PatchedProcess::detach(uint64_t site, User user)
+{
+	const auto placement = placements_.find(site);
+	if (placement != placements_.end() &&
+	    patches_.at(placement->second.window).actions.erase({site, user}))
+		changed_.insert(placement->second.window);
+}
+
+bool PatchedProcess::is_armed(Pause &pause, uint64_t site, User user)
+{
+	const auto placement = placements_.find(site);
+	if (placement == placements_.end())
+		return false;
+	const uint64_t point = placement->second.point;
+	const Patch *patch = patch_over(pause, {point, point + 1});
+	return patch && patch->jump && patch->actions.count({site, user});
+}
+
+// The jump itself is still run, so a debug register can count it.
+Status PatchedProcess::make_way(const Process &process, uint64_t address, bool patches)
+{
+	Pause pause(process);
+	const Patch *own = patch_over(pause, {address, address + 1});
+	const Jump *jump = own && own->jump ? &*own->jump
+					    : foreign_.find(pause.reader(), {address, address + 1});
+	if (jump && (patches || address != jump->window.start))
+		return Error{own ? "it is under the jump of another site"
+				 : "another perf nee has a jump there",
+			     EADDRINUSE};
+	leave(address);
+	return {};
+}
+
+void PatchedProcess::undo_in(uint64_t start, char *copy, size_t size) const
+{
+	for (auto at = patches_.lower_bound(start - std::min(start, JUMP_SPAN));
+	     at != patches_.end() && at->first < start + size + JUMP_SPAN; ++at) {
+		if (at->second.jump)
+			at->second.jump->undo_in(start, copy, size);
+	}
+	foreign_.undo_in(start, copy, size);
+}
+
+void PatchedProcess::set_tid_offset(uint32_t offset)
+{
+	tid_offset_ = offset;
+	for (const auto &region : regions_)
+		region->set_tid_offset(offset);
+}
+
+} // namespace nee

@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Writes the stubs and jumps of a PatchedProcess. Stubs are made while the process runs, and
+ * jumps written while it is stopped, each by one write within one page. The order is such that
+ * the process is sound after any of them: the journal, semaphores, a relay, and last the jump
+ * that makes them reachable.
+ */
+#include "nee/backend/jump/patched_process.hpp"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "nee/arch/x86_64/displace.hpp"
+#include "nee/arch/x86_64/system_calls.hpp"
+
+namespace nee {
+namespace {
+
+// Making this many stubs takes less time than a second stop would.
+constexpr size_t FEW_STUBS = 64;
+constexpr uint64_t NEIGHBOURHOOD = 256 << 20;
+
+Status check_code(const CodeReader &read, uint64_t address, const std::string &expected)
+{
+	std::string found(expected.size(), '\0');
+	found.resize(found.empty() ? 0 : read(address, found.data(), found.size()));
+	if (found == expected)
+		return {};
+	const auto differs = std::mismatch(found.begin(), found.end(), expected.begin()).first;
+	if (differs != found.end() && *differs == arch::BREAKPOINT)
+		return Error{"a debugger or a uprobe has a breakpoint where its jump would go",
+			     EBUSY};
+	return fail("its code has changed since it was examined");
+}
+
+} // namespace
+
+PatchedProcess::Refusals PatchedProcess::commit(Pause &pause)
+{
+	Refusals refusals;
+	// A jump that was there before goes on serving the sites that it had.
+	const auto refuse = [&](Patch &patch, const Error &cause) {
+		for (const auto &[key, action] : patch.actions)
+			refusals.emplace(key.first, cause);
+		if (!patch.jump)
+			forget(patch);
+	};
+
+	no_room_.reset();
+	std::vector<Change> changes;
+	size_t more = changed_.size();
+	for (const uint64_t window : std::exchange(changed_, {})) {
+		Patch &patch = patches_.at(window);
+		if (--more > FEW_STUBS)
+			pause.release();
+		if (patch.actions.empty() &&
+		    !(patch.jump && is_in_place(pause.reader(), *patch.jump)))
+			forget(patch);
+		else if (Result<Change> change = prepare(pause, patch, more))
+			changes.push_back(std::move(*change));
+		else
+			refuse(patch, change.error());
+	}
+
+	do {
+		for (Change &change : std::exchange(changes, {})) {
+			pause.release_if_long();
+			const Result<bool> in_the_way = is_in_the_way(pause, change);
+			if (in_the_way && *in_the_way)
+				changes.push_back(std::move(change));
+			else if (const Status done =
+					 in_the_way ? apply(pause, change) : in_the_way.error();
+				 !done)
+				refuse(*change.patch, done.error());
+		}
+	} while (!changes.empty() && pause.wait_for_threads());
+	for (const Change &change : changes)
+		refuse(*change.patch, fail("a thread stays where its jump would go"));
+	return refusals;
+}
+
+Result<std::string> PatchedProcess::stub_for(const Patch &patch, uint64_t address,
+					     uint64_t routines) const
+{
+	const JumpWindow &window = patch.window;
+	arch::Emitter code(address);
+	for (uint64_t at = window.start; at < window.end;) {
+		for (const auto &[key, action] : patch.actions) {
+			if (const Placement &place = placements_.at(key.first); place.point == at)
+				action.emit(code, {key.first, place.pushed, routines});
+		}
+		const std::string_view rest =
+			std::string_view(window.code).substr(at - window.start);
+		const arch::Displaced one = NEE_TRY(arch::displace(rest, at, code.here()));
+		code.bytes(one.code);
+		if (!one.falls_through)
+			return code.code();
+		at += one.size;
+	}
+	code.jump(window.end);
+	return code.code();
+}
+
+// `more` is how many stubs are still to come, for the size of a new region.
+Result<PatchedProcess::Change> PatchedProcess::prepare(Pause &pause, Patch &patch, size_t more)
+{
+	Change change{&patch, {}, {}};
+	if (patch.actions.empty())
+		return change;
+	for (const auto &[key, action] : patch.actions) {
+		if (action.semaphore)
+			change.semaphores.push_back(action.semaphore);
+	}
+	const uint64_t start = patch.window.start;
+	const auto add_to = [&](StubRegion &region) -> Status {
+		const std::string code = NEE_TRY(stub_for(patch, region.next(), region.routines()));
+		if (!region.has_room(code.size(), change.semaphores.size()))
+			return fail("there is no room for its stub");
+		change.jump.emplace(region.add(code, patch.window, change.semaphores),
+				    region.block().address(0));
+		return {};
+	};
+
+	// Regions double, so that code which comes a function at a time needs few.
+	uint64_t least = 0;
+	for (auto region = regions_.rbegin(); region != regions_.rend() && !least; ++region) {
+		if (!(*region)->reaches(start))
+			continue;
+		if (const Status added = add_to(**region); added || added.error().code == ERANGE)
+			return added ? Result<Change>(change) : added.error();
+		least = more ? PAGE_BYTES : 2 * (*region)->block().range().size();
+	}
+	const size_t size = NEE_TRY(stub_for(patch, start, start)).size();
+	const uint64_t wanted = StubRegion::size_for(more + 1 + least / size, size + size / 8);
+	NEE_CHECK(add_to(*NEE_TRY(map_region(pause, start, wanted))));
+	return change;
+}
+
+Result<StubRegion *> PatchedProcess::map_region(Pause &pause, uint64_t near, uint64_t size)
+{
+	// Each of thousands of sites would otherwise try for itself.
+	if (no_room_ && no_room_->first.holds(near))
+		return no_room_->second;
+	NEE_CHECK(pause.hold());
+	Process now = pause.process();
+	now.reload_mappings();
+	const uint64_t place = free_place_near(now.mappings(), near, size);
+	auto region = place ? StubRegion::map(pause.mapper(), owner_, {place, place + size})
+			    : fail("no address within reach of its jump is free");
+	if (!region) {
+		no_room_ = {{near, near + NEIGHBOURHOOD}, region.error()};
+		return region.error();
+	}
+	(*region)->set_tid_offset(tid_offset_);
+	return regions_.emplace_back(std::move(*region)).get();
+}
+
+// It leaves the process stopped, unless no thread can run the window yet.
+Result<bool> PatchedProcess::is_in_the_way(Pause &pause, const Change &change)
+{
+	const JumpWindow &window = change.patch->window;
+	if (change.patch->jump) {
+		NEE_CHECK(pause.hold());
+		return !change.jump && window.relay &&
+		       NEE_TRY(pause.may_resume_in({window.relay, window.relay + 1}));
+	}
+	if (window.unrun && change.semaphores.empty())
+		return false;
+
+	const auto old_end = old_ends_.upper_bound(window.start);
+	for (const auto &region : regions_) {
+		if (old_end != old_ends_.end() && *old_end < window.end &&
+		    NEE_TRY(pause.may_resume_in(region->block().range())))
+			return true;
+	}
+	return pause.may_resume_in({window.start + 1, window.end});
+}
+
+Status PatchedProcess::apply(Pause &pause, const Change &change)
+{
+	Patch &patch = *change.patch;
+	if (patch.jump && !is_in_place(pause.reader(), *patch.jump)) {
+		patch.jump.reset();
+		return fail("its code has changed since it was examined");
+	}
+	return change.jump ? write_jump(pause, change) : take_out(pause, patch);
+}
+
+Status PatchedProcess::write_jump(Pause &pause, const Change &change)
+{
+	Patch &patch = *change.patch;
+	const Jump &jump = *change.jump;
+	if (!patch.jump) {
+		NEE_CHECK(check_code(pause.reader(), patch.window.start, patch.window.code));
+		NEE_CHECK(check_code(pause.reader(), patch.window.relay, patch.window.relay_code));
+	}
+	for (const uint64_t semaphore : change.semaphores)
+		NEE_CHECK(pause.add_to_semaphore(semaphore, 1));
+	NEE_CHECK(pause.write(jump.to_stub().address, jump.to_stub().bytes));
+	if (jump.relay.address && !patch.jump)
+		NEE_CHECK(pause.write(jump.start.address, jump.start.bytes));
+	patch.jump = jump;
+	for (const uint64_t semaphore : std::exchange(patch.raised, change.semaphores))
+		NEE_CHECK(pause.add_to_semaphore(semaphore, -1));
+	return {};
+}
+
+Status PatchedProcess::take_out(Pause &pause, Patch &patch)
+{
+	const Jump jump = *patch.jump;
+	const std::vector<uint64_t> raised = patch.raised;
+	NEE_CHECK(pause.write(jump.start.address, jump.start.original));
+	old_ends_.insert(patch.window.end);
+	forget(patch);
+	// The site has gone, so there is nobody to tell if these fail.
+	(void)pause.write(jump.relay.address, jump.relay.original);
+	for (const uint64_t semaphore : raised)
+		(void)pause.add_to_semaphore(semaphore, -1);
+	return {};
+}
+
+} // namespace nee

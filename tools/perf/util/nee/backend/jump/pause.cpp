@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/backend/jump/pause.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <unistd.h>
+
+#include "nee/base/text.hpp"
+
+namespace nee {
+namespace {
+
+constexpr uint64_t LONGEST_STOP = 10 * NS_PER_MS;
+constexpr unsigned LEAST_STEPS = 256;
+constexpr useconds_t BETWEEN_STOPS_US = 1000;
+// Each wait is half as long again as the last, and together they take about a third of a second.
+constexpr unsigned MOST_WAITS = 20;
+constexpr useconds_t FIRST_WAIT_US = 50;
+
+} // namespace
+
+Result<StoppedProcess *> Pause::hold()
+{
+	if (!stopped_ && !refusal_) {
+		since_ = monotonic_ns();
+		if (auto stopped = StoppedProcess::stop(process_))
+			stopped_ = std::move(*stopped);
+		else
+			refusal_ = stopped.error();
+	}
+	if (refusal_)
+		return *refusal_;
+	return stopped_.get();
+}
+
+void Pause::release()
+{
+	stopped_.reset();
+	resume_points_.reset();
+}
+
+void Pause::release_if_long()
+{
+	if (!stopped_ || monotonic_ns() - since_ < LONGEST_STOP)
+		return;
+	// With thousands of threads, a stop takes that long by itself, and must get some work done.
+	if (++steps_ < LEAST_STEPS)
+		return;
+	steps_ = 0;
+	release();
+	usleep(BETWEEN_STOPS_US);
+}
+
+bool Pause::wait_for_threads()
+{
+	release();
+	if (waits_ == MOST_WAITS)
+		return false;
+	useconds_t time = FIRST_WAIT_US;
+	for (unsigned wait = waits_++; wait; wait--)
+		time += time / 2;
+	usleep(time);
+	return true;
+}
+
+Result<bool> Pause::may_resume_in(const Range &range)
+{
+	StoppedProcess *stopped = NEE_TRY(hold());
+	if (!resume_points_)
+		resume_points_ = stopped->resume_points();
+	const Result<std::vector<uint64_t>> &points = *resume_points_;
+	if (!points)
+		return points.error().code == EAGAIN ? Result<bool>(true) : points.error();
+	const auto first = std::lower_bound(points->begin(), points->end(), range.start);
+	return first != points->end() && *first < range.end;
+}
+
+Mapper Pause::mapper()
+{
+	return [this](const MemoryRequest &request) -> Result<Range> {
+		return NEE_TRY(hold())->map(request);
+	};
+}
+
+// Only a signal's handler can park a task in the middle of a function.
+const WindowLimits &Pause::window_limits()
+{
+	if (!limits_) {
+		const auto status = read_file(format("/proc/%d/status", process_.live_thread()));
+		limits_.emplace();
+		limits_->has_run = !status || !contains(*status, "SigCgt:\t0000000000000000");
+		limits_->shadow_stack = status && contains(*status, "x86_Thread_features:\tshstk");
+	}
+	return *limits_;
+}
+
+CodeReader Pause::reader()
+{
+	return [this](uint64_t address, void *buffer, size_t size) {
+		return stopped_ ? stopped_->read(address, buffer, size)
+				: read_memory(process_.live_thread(), address, buffer, size);
+	};
+}
+
+Status Pause::write(uint64_t address, std::string_view bytes)
+{
+	if (bytes.empty())
+		return {};
+	return stopped_ ? stopped_->write(address, bytes)
+			: write_memory(process_.live_thread(), address, bytes);
+}
+
+Status Pause::add_to_semaphore(uint64_t address, int step)
+{
+	uint16_t count = 0;
+	if (reader()(address, &count, sizeof(count)) != sizeof(count))
+		return fail("its semaphore cannot be read");
+	if (!count && step < 0)
+		return {};
+	count += step;
+	return write(address, {reinterpret_cast<const char *>(&count), sizeof(count)});
+}
+
+} // namespace nee
