@@ -4,13 +4,15 @@
  * structures to debuggers, so its code cache and its flags are read from its memory.
  */
 #include <algorithm>
-#include <fnmatch.h>
 
 #include "nee/base/text.hpp"
 #include "nee/env/read_values.hpp"
 #include "nee/env/runtimes/hotspot/hotspot_cache.hpp"
 #include "nee/env/runtimes/hotspot/hotspot_code.hpp"
+#include "nee/env/runtimes/hotspot/hotspot_flags.hpp"
+#include "nee/env/runtimes/hotspot/hotspot_frames.hpp"
 #include "nee/env/runtimes/hotspot/hotspot_windows.hpp"
+#include "nee/env/runtimes/hotspot/java_methods.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/env/runtimes/launch_settings.hpp"
 
@@ -20,6 +22,7 @@ namespace {
 constexpr size_t NOWHERE = std::string_view::npos;
 constexpr size_t FULL_NAME = 2; // among the plain names: "org.demo.Hot.hot"
 constexpr uint64_t MAX_ACCESSOR_BYTES = 6;
+constexpr uint32_t STACK_BYTES = 32 << 10;
 constexpr const char *ADVICE =
 	"for an exact count pass java -Xcomp -XX:CompileCommand=dontinline,CLASS::METHOD";
 
@@ -48,28 +51,6 @@ bool may_be_on(const Process &process, uint64_t flag)
 	return value_at<uint8_t>(process, flag) != 0;
 }
 
-// Whether a CompileCommand, such as dontinline,org/demo/*.hot or dontinline,*Hot::h*,
-// covers the method. One that gives a signature may not, so it is passed over.
-bool forbids_inlining(const LaunchSettings &settings, const std::string &method)
-{
-	const size_t dot = method.rfind('.');
-	for (std::string_view word :
-	     settings.options({"JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"})) {
-		if (!consume(word, "-XX:CompileCommand=dontinline,"))
-			continue;
-		const size_t separator = contains(word, "::") ? word.find("::") : word.rfind('.');
-		if (separator == NOWHERE)
-			continue;
-		std::string holder(word.substr(0, separator));
-		std::replace(holder.begin(), holder.end(), '/', '.');
-		const std::string name(word.substr(separator + (word[separator] == ':' ? 2 : 1)));
-		if (!fnmatch(holder.c_str(), method.substr(0, dot).c_str(), 0) &&
-		    !fnmatch(name.c_str(), method.substr(dot + 1).c_str(), 0))
-			return true;
-	}
-	return false;
-}
-
 class Hotspot final : public Runtime {
 public:
 	// "int org.demo.Hot.hot(int, int)"
@@ -89,6 +70,8 @@ public:
 	{
 		return follow_hotspot(setup);
 	}
+
+	void prepare(Launch &launch) const override { prepare_hotspot(launch); }
 
 	std::string how_to_publish(const ProcessCode &) const override
 	{
@@ -117,16 +100,17 @@ public:
 		const auto blob = find_method(process, cache, function);
 		const std::string method = plain_names(function.name)[FULL_NAME];
 
+		const auto java = JavaMethods(process, *layout).method_at(blob ? blob->method : 0);
 		Caveats caveats{};
 		if (may_be_on(process, layout->use_interpreter))
 			caveats.push_back({"HotSpot may interpret calls", ADVICE});
 		// Even with -XX:-Inline, the server compiler inlines getters and setters.
-		const bool inlines =
-			may_be_on(process, layout->inline_methods) ||
-			(blob && cache.bytecode_size(process, *blob) <= MAX_ACCESSOR_BYTES);
-		if (inlines && !forbids_inlining(code.cached<LaunchSettings>(), method))
+		const bool inlines = may_be_on(process, layout->inline_methods) ||
+				     (java && java->bytecode.size() <= MAX_ACCESSOR_BYTES);
+		if (inlines &&
+		    !has_compile_command(code.cached<LaunchSettings>(), "dontinline", method))
 			caveats.push_back({"HotSpot may inline it", ADVICE});
-		if (blob && cache.is_intrinsic(process, *blob))
+		if (java && java->intrinsic)
 			caveats.push_back(
 				{"HotSpot replaces calls of " + method + " with an intrinsic", {}});
 		return caveats;
@@ -152,6 +136,27 @@ public:
 		const HotspotLayout *layout = layout_of(function);
 		return layout &&
 		       value_at<uint8_t>(code.process(), layout->preserve_frame_pointer) == 1;
+	}
+
+	std::shared_ptr<FrameReader> read_frames(const CodeRef &image) const override
+	{
+		return read_hotspot_frames(*image);
+	}
+
+	uint32_t stack_bytes() const override { return STACK_BYTES; }
+
+	// The JDK's own tools all link libjli. Others, such as mvn and gradlew, are scripts.
+	bool may_be_started_by(std::string_view, std::string_view head) const override
+	{
+		if (!starts_with(head, "#!"))
+			return contains(head, "libjli.so");
+		return contains(head, "JAVA_HOME") || contains(head, "java ") ||
+		       contains(head, "/java");
+	}
+
+	FunctionLabel label(std::string_view name) const override
+	{
+		return {plain_names(name)[FULL_NAME]};
 	}
 
 	Names plain_names(std::string_view name) const override

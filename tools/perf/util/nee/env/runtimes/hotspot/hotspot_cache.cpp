@@ -10,7 +10,7 @@
 #include <algorithm>
 
 #include "nee/env/read_values.hpp"
-#include "nee/env/runtimes/hotspot/java_names.hpp"
+#include "nee/env/runtimes/hotspot/java_methods.hpp"
 
 namespace nee {
 namespace {
@@ -150,42 +150,12 @@ std::optional<HotspotBlob> HotspotCache::blob_holding(const Process &process, ui
 	return std::nullopt;
 }
 
-std::string HotspotCache::symbol_at(const Process &process, uint64_t pointer) const
-{
-	const uint64_t symbol = word_at(process, pointer);
-	const uint64_t length =
-		value_at<uint16_t>(process, symbol + layout_.symbol_length).value_or(0);
-	const uint64_t text = symbol + layout_.symbol_text;
-	return process.read({text, text + length});
-}
-
-bool HotspotCache::is_intrinsic(const Process &process, const HotspotBlob &blob) const
-{
-	return value_at<uint16_t>(process, blob.method + layout_.method_intrinsic) != 0;
-}
-
-uint64_t HotspotCache::bytecode_size(const Process &process, const HotspotBlob &blob) const
-{
-	const uint64_t method = word_at(process, blob.method + layout_.method_constant_part);
-	return value_at<uint16_t>(process, method + layout_.method_bytecode_size).value_or(0);
-}
-
 std::string HotspotCache::name_of(const Process &process, const HotspotBlob &blob)
 {
 	if (!blob.method)
 		return label_at(process, blob.id);
-	const uint64_t method = word_at(process, blob.method + layout_.method_constant_part);
-	const uint64_t pool = word_at(process, method + layout_.method_pool);
-	const auto constant = [&](uint64_t index_offset) {
-		const uint64_t index =
-			value_at<uint16_t>(process, method + index_offset).value_or(0);
-		return symbol_at(process,
-				 pool + layout_.pool_header_bytes + index * sizeof(uint64_t));
-	};
-	const uint64_t holder = word_at(process, pool + layout_.pool_holder);
-	return java_method_name(symbol_at(process, holder + layout_.class_name),
-				constant(layout_.method_name_index),
-				constant(layout_.method_descriptor_index));
+	const auto method = JavaMethods(process, layout_).method_at(blob.method);
+	return method ? method->full_name() : UNKNOWN_CODE;
 }
 
 } // namespace nee

@@ -9,6 +9,8 @@
 
 namespace nee {
 
+constexpr const char *UNKNOWN_CODE = "[unknown Java code]";
+
 // A compiled method, or a stub such as the interpreter. The range is its code.
 struct HotspotBlob : Range {
 	uint64_t block;	 // what holds it
@@ -32,9 +34,6 @@ public:
 	std::optional<HotspotBlob> blob_in(const Process &process, uint64_t block);
 	std::optional<HotspotBlob> blob_holding(const Process &process, uint64_t address);
 	std::string name_of(const Process &process, const HotspotBlob &blob);
-	// For a method. The compilers replace calls of an intrinsic with code of their own.
-	bool is_intrinsic(const Process &process, const HotspotBlob &blob) const;
-	uint64_t bytecode_size(const Process &process, const HotspotBlob &blob) const;
 
 private:
 	struct Heap : Range {
@@ -50,7 +49,6 @@ private:
 	std::optional<HotspotBlob> parse(const Process &process, uint64_t block,
 					 std::string_view header);
 	const std::string &label_at(const Process &process, uint64_t address);
-	std::string symbol_at(const Process &process, uint64_t pointer) const;
 
 	HotspotLayout layout_;
 	std::vector<Heap> heaps_;

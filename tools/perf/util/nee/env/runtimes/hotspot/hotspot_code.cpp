@@ -58,7 +58,8 @@ public:
 	{
 		if (!open_cache(process, findings))
 			return;
-		const bool due = missed_ || ((active_ || !hooked_) && monotonic_ns() >= next_walk_);
+		const bool due = missed_ || (is_watched() && (active_ || !hooked_) &&
+					     monotonic_ns() >= next_walk_);
 		if (due && !process.gone())
 			walk(process, findings);
 	}
@@ -113,9 +114,17 @@ private:
 		uint64_t walk; // the last that saw it
 	};
 
+	// A recording's FrameReader finds the code of each sample for itself.
+	bool is_watched() const
+	{
+		return setup_->names_probed || !source_->layout.why_no_details.empty();
+	}
+
 	void hook(const Process &process)
 	{
-		std::vector<Hook> hooks = setup_->hooks ? load_hooks(*image_) : std::vector<Hook>();
+		std::vector<Hook> hooks = setup_->hooks && setup_->names_probed
+						  ? load_hooks(*image_)
+						  : std::vector<Hook>();
 		hooked_ = !hooks.empty();
 		for (const Hook &hook : hooks) {
 			hooks_.push_back(hook.address);
@@ -157,7 +166,7 @@ private:
 			source_ = std::make_shared<HotspotSource>(HotspotSource{source, *layout});
 		} else if (layout.error().code != EAGAIN) {
 			findings.warnings.push_back(format(
-				"cannot read the code cache of %s, as %s; jcmd PID Compiler.perfmap names its samples",
+				"cannot read the code cache of %s: %s; jcmd PID Compiler.perfmap names its samples",
 				image_->source->path.c_str(), layout.error().message.c_str()));
 			const CodeRef image = image_;
 			close(process, findings);
@@ -233,7 +242,7 @@ private:
 
 	std::shared_ptr<const RuntimeSetup> setup_;
 	CodeRef image_;
-	std::shared_ptr<const CodeSource> source_;
+	std::shared_ptr<const HotspotSource> source_;
 	std::optional<HotspotTables> tables_;
 	std::optional<HotspotCache> cache_;
 	GeneratedCode functions_;

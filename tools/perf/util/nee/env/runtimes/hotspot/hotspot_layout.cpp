@@ -25,7 +25,7 @@ using Layout = HotspotLayout;
 struct Wanted {
 	const char *name;
 	uint64_t Layout::*member;
-	const char *newer_name = nullptr; // where the layout has offsets
+	const char *newer_name = nullptr; // tried if the JVM lacks the first
 };
 
 constexpr Wanted FIELDS[] = {
@@ -57,6 +57,8 @@ constexpr Wanted FIELDS[] = {
 	{"ConstMethod::_signature_index", &Layout::method_descriptor_index},
 	{"Method::_intrinsic_id", &Layout::method_intrinsic},
 	{"ConstMethod::_code_size", &Layout::method_bytecode_size},
+	{"Method::_access_flags", &Layout::method_access},
+	{"ConstMethod", &Layout::method_header_bytes},
 	{"JVMFlag::flags", &Layout::flags},
 	{"JVMFlag::numFlags", &Layout::flag_count},
 	{"JVMFlag::_name", &Layout::flag_name},
@@ -69,7 +71,81 @@ constexpr Wanted FIELDS[] = {
 	{"Symbol::_body", &Layout::symbol_text},
 };
 
+constexpr Wanted DETAILS[] = {
+	{"CodeBlob::_frame_size", &Layout::blob_frame_words},
+	{"CodeBlob::_frame_complete_offset", &Layout::blob_frame_complete},
+	{"nmethod::_orig_pc_offset", &Layout::nmethod_original_pc},
+	{"nmethod::_scopes_pcs_offset", &Layout::nmethod_pcs},
+	{"PcDesc", &Layout::pc_bytes},
+	{"PcDesc::_pc_offset", &Layout::pc_offset},
+	{"PcDesc::_scope_decode_offset", &Layout::pc_scope},
+	{"AbstractInterpreter::_code", &Layout::interpreter},
+	{"StubRoutines::_call_stub_return_address", &Layout::call_stub_return},
+	{"StubQueue::_stub_buffer", &Layout::queue_buffer},
+	{"StubQueue::_buffer_limit", &Layout::queue_limit},
+	{"StubQueue::_queue_end", &Layout::queue_end},
+	{"InterpreterCodelet::_size", &Layout::codelet_bytes},
+	{"InterpreterCodelet::_description", &Layout::codelet_description},
+	{"ConstMethod::_constMethod_size", &Layout::method_words},
+	{"ConstMethod::_flags", &Layout::method_tables, "ConstMethod::_flags._flags"},
+	{"ConstantPool::_source_file_name_index", &Layout::pool_source_file},
+	{"ClassLoaderDataGraph::_head", &Layout::loaders},
+	{"ClassLoaderData::_next", &Layout::loader_next},
+	{"ClassLoaderData::_klasses", &Layout::loader_classes},
+	{"Klass::_next_link", &Layout::class_next},
+	{"Klass::_layout_helper", &Layout::class_layout},
+	{"InstanceKlass::_init_state", &Layout::class_state},
+	{"InstanceKlass::_methods", &Layout::class_methods},
+	{"InstanceKlass::_constants", &Layout::class_pool},
+	{"InstanceKlass::_fields", &Layout::class_fields, "InstanceKlass::_fieldinfo_stream"},
+	{"vmClasses::_klasses[static_cast<int>(vmClassID::String_klass_knum)]",
+	 &Layout::string_class},
+	{"CompressedOops::_narrow_oop._base", &Layout::oop_base, "CompressedOops::_base"},
+	{"CompressedOops::_narrow_oop._shift", &Layout::oop_shift, "CompressedOops::_shift"},
+};
+
+// An nmethod's tables follow its code...
+constexpr Wanted DETAILS_WITH_ADDRESSES[] = {
+	{"CompiledMethod::_deopt_handler_begin", &Layout::nmethod_deopt_handler},
+	{"CompiledMethod::_deopt_mh_handler_begin", &Layout::nmethod_deopt_handle_handler},
+	{"CompiledMethod::_scopes_data_begin", &Layout::nmethod_scopes},
+	{"nmethod::_dependencies_offset", &Layout::nmethod_pcs_end},
+	{"nmethod::_metadata_offset", &Layout::nmethod_metadata},
+};
+
+// ...or they are in two blocks of their own.
+constexpr Wanted DETAILS_WITH_OFFSETS[] = {
+	{"nmethod::_deopt_handler_offset", &Layout::nmethod_deopt_handler},
+	{"nmethod::_deopt_mh_handler_offset", &Layout::nmethod_deopt_handle_handler},
+	{"nmethod::_scopes_data_offset", &Layout::nmethod_scopes},
+	{"nmethod::_scopes_data_offset", &Layout::nmethod_pcs_end},
+	{"nmethod::_immutable_data", &Layout::nmethod_constant_data},
+	{"nmethod::_immutable_data_size", &Layout::nmethod_constant_bytes},
+	{"CodeBlob::_mutable_data", &Layout::blob_mutable_data},
+	{"CodeBlob::_mutable_data_size", &Layout::blob_mutable_bytes},
+	{"CodeBlob::_relocation_size", &Layout::nmethod_metadata},
+};
+
+constexpr uint32_t KNOWN_VERSIONS[] = {17, 21, 25};
+
+constexpr uint64_t Layout::*ADDRESSES[] = {&Layout::heaps,
+					   &Layout::flags,
+					   &Layout::flag_count,
+					   &Layout::interpreter,
+					   &Layout::call_stub_return,
+					   &Layout::loaders,
+					   &Layout::string_class,
+					   &Layout::oop_base,
+					   &Layout::oop_shift};
+
 constexpr Wanted FLAGS[] = {
+	{"UseCompiler", &Layout::use_compiler},
+	{"UseCompressedOops", &Layout::compressed_oops},
+	{"UseCompressedClassPointers", &Layout::compressed_classes},
+	{"UseCompactObjectHeaders", &Layout::compact_headers},
+	{"DebugNonSafepoints", &Layout::places_all_code},
+	{"FreqInlineSize", &Layout::largest_inlined},
+	{"UseZGC", &Layout::z_collector},
 	{"UseInterpreter", &Layout::use_interpreter},
 	{"Inline", &Layout::inline_methods},
 	{"PreserveFramePointer", &Layout::preserve_frame_pointer},
@@ -91,6 +167,30 @@ void find_flags(const Process &process, Layout &layout)
 				layout.*flag.member = field(layout.flag_value);
 		}
 	}
+}
+
+template <size_t COUNT>
+Status take(const Wanted (&fields)[COUNT], const std::map<std::string, uint64_t> &facts,
+	    Layout &layout)
+{
+	for (const auto &[name, member, newer_name] : fields) {
+		const auto fact = facts.find(newer_name && !facts.count(name) ? newer_name : name);
+		const bool is_address =
+			std::count(std::begin(ADDRESSES), std::end(ADDRESSES), member);
+		if (fact == facts.end() || (!is_address && fact->second > MAX_TYPE_BYTES))
+			return fail("it has no %s", name);
+		layout.*member = fact->second;
+	}
+	return {};
+}
+
+Status take_details(const std::map<std::string, uint64_t> &facts, Layout &layout)
+{
+	if (!std::count(std::begin(KNOWN_VERSIONS), std::end(KNOWN_VERSIONS), layout.version))
+		return fail("only those of JDK 17, 21 and 25 are");
+	NEE_CHECK(take(DETAILS, facts, layout));
+	return layout.has_offsets ? take(DETAILS_WITH_OFFSETS, facts, layout)
+				  : take(DETAILS_WITH_ADDRESSES, facts, layout);
 }
 
 } // namespace
@@ -154,15 +254,19 @@ Result<HotspotLayout> HotspotTables::read(const Process &process) const
 
 	HotspotLayout layout{};
 	layout.has_offsets = facts.count("nmethod::_verified_entry_offset");
-	for (const auto &[older_name, member, newer_name] : FIELDS) {
-		const char *name = layout.has_offsets && newer_name ? newer_name : older_name;
-		const auto fact = facts.find(name);
-		const bool is_address = member == &Layout::heaps || member == &Layout::flags ||
-					member == &Layout::flag_count;
-		if (fact == facts.end() || (!is_address && fact->second > MAX_TYPE_BYTES))
-			return fail("it has no %s", name);
-		layout.*member = fact->second;
-	}
+	layout.version = word_at(process, facts["Abstract_VM_Version::_vm_major_version"]);
+	const std::string release =
+		string_at(process, word_at(process, facts["Abstract_VM_Version::_s_vm_release"]));
+	const auto refusal = [&](const Status &status) {
+		return format("the layout of HotSpot %s is not known (%s)",
+			      release.empty() ? "of this version" : printable(release).c_str(),
+			      status.error().message.c_str());
+	};
+
+	if (const Status taken = take(FIELDS, facts, layout); !taken)
+		return Error{refusal(taken)};
+	if (const Status taken = take_details(facts, layout); !taken)
+		layout.why_no_details = refusal(taken);
 	find_flags(process, layout);
 	return layout;
 }
