@@ -88,11 +88,12 @@ protected:
 		});
 	}
 
-	uint64_t streaming(const Expression &statements)
+	uint64_t streaming(const Expression &statements, const arch::StackWanted &stack = {},
+			   uint64_t period = 1)
 	{
-		const uint32_t number = ring_->add_site(SITE, 7, statements);
+		const uint32_t number = ring_->add_site(SITE, 7, arch::HitShape(statements, stack));
 		return stub(*ring_, statements,
-			    [&](arch::StubBody &body) { ring_->emit(body, number); });
+			    [&](arch::StubBody &body) { ring_->emit(body, number, period); });
 	}
 
 	// Its first argument stands for the stack pointer, and its second for the filter.
@@ -116,15 +117,13 @@ protected:
 
 	uint64_t drain(const std::function<void(const DirectHit &)> &take)
 	{
-		clock_.observe();
-		return ring_->drain(take, timing_);
+		return ring_->drain(take, source_);
 	}
 
 	SiteTallies tallies()
 	{
 		SiteTallies all;
-		clock_.observe();
-		timers_->take_tallies(all, &timing_, true);
+		timers_->take_tallies(all, source_, true);
 		return all;
 	}
 
@@ -136,7 +135,11 @@ protected:
 	std::shared_ptr<HitRing> ring_ = *HitRing::map(mapper_, owner_, 1);
 	std::shared_ptr<CallTimers> timers_ = *CallTimers::map(mapper_, owner_, 4, 0);
 	TscClock clock_;
-	Timing timing_{clock_, 0, 0};
+	const Timing timing_{clock_, 0, 0};
+	const HitStore::TimingSource source_ = [this]() -> const Timing & {
+		clock_.observe();
+		return timing_;
+	};
 };
 
 // Registers, and one page of memory between two holes.
@@ -309,6 +312,42 @@ TEST_F(StubTest, TheStackPointerAFloatAndAThreadLocal)
 	EXPECT_EQ(values[0], local);
 	EXPECT_EQ(values[1], 0x4004000000000000U);
 	EXPECT_EQ(values[2], return_address);
+}
+
+TEST_F(StubTest, OneHitInThreeIsASampleWithRegistersFramesAndADump)
+{
+	// Frames that are close, far apart and out of order; the last leads nowhere.
+	std::vector<uint64_t> stack(4096);
+	const size_t frames[] = {0, 2, 510, 512, 3000, 100};
+	for (size_t at = 0; at < std::size(frames); at++) {
+		stack[frames[at]] =
+			at + 1 < std::size(frames) ? uintptr_t(&stack[frames[at + 1]]) : 16;
+		stack[frames[at] + 1] = 0x1000 + at;
+	}
+	std::mt19937_64 random(4);
+	Machine machine(random);
+	machine.shuffle();
+	machine.state[arch::RBP] = uintptr_t(stack.data());
+	for (const uint32_t most : {4, 127}) {
+		const uint64_t function = streaming({}, {256, most}, 3);
+		for (int hit = 0; hit < 6; hit++) {
+			State after = machine.state;
+			call_with_state(function, after.data());
+			ASSERT_EQ(after, machine.state);
+		}
+		size_t samples = 0;
+		drain([&](const DirectHit &hit) {
+			samples++;
+			EXPECT_EQ(hit.frames.size(), std::min<size_t>(most, std::size(frames)));
+			EXPECT_EQ(hit.frames.back(), 0x1000 + hit.frames.size() - 1);
+			EXPECT_EQ(hit.registers[PERF_REG_X86_R8], machine.state[arch::R8]);
+			EXPECT_EQ(hit.registers[PERF_REG_X86_IP], SITE);
+			// Above the return address, call_with_state() keeps the function's own.
+			ASSERT_EQ(hit.stack.size(), 256U);
+			EXPECT_EQ(memcmp(&hit.stack[8], &function, sizeof(function)), 0);
+		});
+		EXPECT_EQ(samples, 2U);
+	}
 }
 
 TEST_F(StubTest, AMarkHidesOneHit)

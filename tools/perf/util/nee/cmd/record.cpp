@@ -85,6 +85,7 @@ Result<RecordOptions> parse(int argc, const char **argv)
 	NEE_CHECK(default_to_program_probes(options.run));
 	for (EventSpec &event : options.run.events) {
 		event.yield = Yield::Recording;
+		event.sample.period = 0;
 		if (!no_arguments)
 			event.detail = Detail::Values;
 		if (event.enclave)

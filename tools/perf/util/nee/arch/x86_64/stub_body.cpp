@@ -18,8 +18,8 @@
 #include "nee/expr/statements.hpp"
 
 extern "C" const char nee_stub_start[], nee_stub_identify[], nee_stub_copy[], nee_stub_load[],
-	nee_stub_begin_hit[], nee_stub_mark[], nee_stub_unmark[], nee_stub_enter[], nee_stub_loop[],
-	nee_stub_leave[], nee_stub_end[];
+	nee_stub_walk[], nee_stub_begin_hit[], nee_stub_mark[], nee_stub_unmark[], nee_stub_enter[],
+	nee_stub_loop[], nee_stub_leave[], nee_stub_end[];
 
 namespace nee::arch {
 namespace {
@@ -31,7 +31,7 @@ constexpr int32_t WORD = 8, RED_ZONE = 128;
 constexpr uint8_t SAVED[] = {RCX, RDX, RSI, RDI, R8, RBX};
 constexpr int32_t FLAGS_AT = std::size(SAVED) * WORD, RAX_AT = FLAGS_AT + WORD,
 		  FRAME_BYTES = RAX_AT + WORD;
-constexpr uint32_t ROUTINE_STACK_BYTES = 128;
+constexpr uint32_t ROUTINE_STACK_BYTES = 176, MOST_FRAMES = 1024, MOST_DUMP_BYTES = 64 << 10;
 
 // Opcodes that take a register and a register or memory.
 constexpr uint16_t ADD = 0x03, OR = 0x0b, AND = 0x23, SUB = 0x2b, XOR = 0x33, CMP = 0x3b,
@@ -193,12 +193,18 @@ void emit_counting(Emitter &code, const Sharded &counter)
 	code.address_of(RSP, {RSP, RED_ZONE});
 }
 
-HitShape::HitShape(const Expression &statements)
+HitShape::HitShape(const Expression &statements, const StackWanted &wanted)
+	: stack{std::min(wanted.bytes, MOST_DUMP_BYTES), std::min(wanted.frames, MOST_FRAMES)}
 {
 	uint32_t size = HIT_VALUES + values_emitted(statements) * WORD;
 	for (const lwfp_filter_insn &insn : statements) {
 		if (insn.op == LWFP_OP_EMIT || emits_bytes(insn))
 			values.push_back({insn, std::exchange(size, size + insn.imm)});
+	}
+	if (stack.any()) {
+		sample_at = (size + WORD - 1) & -WORD;
+		dump_at = sample_at + SAMPLE_FRAMES + stack.frames * WORD;
+		size = dump_at + std::max<uint32_t>(stack.bytes, stack.frames ? WALK_BYTES : 0);
 	}
 	cells = (size + (1 << CELL_SHIFT) - 1) >> CELL_SHIFT;
 }
@@ -467,9 +473,8 @@ void StubBody::copy_bytes(size_t last, uint32_t to, Label &unknown)
 	}
 }
 
-void StubBody::stream(const Sharded &ring, uint32_t cells, uint32_t number)
+void StubBody::stream(const Sharded &ring, uint32_t cells, uint32_t number, const HitShape &shape)
 {
-	const HitShape shape(statements_);
 	require_clock();
 	cpu_to_ecx(code_);
 	code_.push(RCX);
@@ -502,7 +507,51 @@ void StubBody::stream(const Sharded &ring, uint32_t cells, uint32_t number)
 		code_.word(1U << index);
 		code_.bind(next);
 	}
+	if (shape.stack.any())
+		copy_stack(shape);
 	code_.with_memory(0xf7, 2, {R8, HIT_TAG}); // not
+}
+
+void StubBody::copy_stack(const HitShape &shape)
+{
+	const auto field = [&](uint32_t offset) {
+		return Memory{R8, int32_t(shape.sample_at + offset)};
+	};
+	const Memory dump{R8, int32_t(shape.dump_at)};
+	static_assert(SAMPLE_DUMP_SIZE == sizeof(RegisterValues));
+	for (const Register &one : REGISTERS) {
+		read_register(one.number);
+		code_.store(field(SAMPLE_REGISTERS + one.number * WORD), RAX);
+	}
+	if (shape.stack.frames) {
+		read_register(FRAME_POINTER);
+		code_.address_of(RCX, field(SAMPLE_FRAMES));
+		code_.set(RDX, shape.stack.frames);
+		code_.push(R8);
+		code_.address_of(R8, dump);
+		call_with_scratch(nee_stub_walk);
+		code_.pop(R8);
+		code_.store(field(SAMPLE_FRAME_COUNT), RAX);
+	}
+	read_register(STACK_POINTER);
+	code_.address_of(RCX, dump);
+	code_.set(RDX, shape.stack.bytes);
+	call_with_scratch(nee_stub_copy);
+	code_.store(field(SAMPLE_DUMP_SIZE), RAX);
+}
+
+void StubBody::skip_all_but_one_in(uint64_t period, uint64_t counter)
+{
+	code_.set(RCX, counter);
+	code_.set(RAX, 1);
+	code_.bytes({0xf0});
+	code_.with_memory(0x0fc1, RAX, {RCX}); // lock xadd
+	code_.address_of(RAX, {RAX, 1});
+	code_.set(RDX, 0);
+	code_.set(RCX, period);
+	code_.between(0xf7, 6, RCX); // div
+	code_.between(TEST, RDX, RDX);
+	code_.jump(end_, Condition::NotEqual);
 }
 
 // Into %rsi, with the scratch memory in %rdi.

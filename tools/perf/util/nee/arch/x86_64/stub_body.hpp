@@ -54,17 +54,31 @@ struct StubSite {
 // Adds one to the counter. This needs none of StubSite.
 void emit_counting(Emitter &code, const Sharded &counter);
 
-// The bytes of a hit in a ring, and for each value that has bytes, where in it they are.
+// What a sample takes of its thread's stack. With either, it has the registers too.
+struct StackWanted {
+	uint32_t bytes = 0;  // from the stack pointer up
+	uint32_t frames = 0; // return addresses, by frame pointers
+
+	bool any() const { return bytes || frames; }
+};
+
+constexpr uint32_t MOST_HIT_BYTES = 96 << 10;
+
+// Where the parts of a hit are, in a ring.
 struct HitShape {
-	explicit HitShape(const Expression &statements);
+	// It takes less of the stack than is wanted, if that is needed to fit MOST_HIT_BYTES.
+	explicit HitShape(const Expression &statements, const StackWanted &wanted = {});
 
 	struct Value {
 		lwfp_filter_insn emitter;
-		uint32_t bytes_at; // the value itself is then their number
+		uint32_t bytes_at; // if it has any; the value itself is then their number
 	};
 
 	std::vector<Value> values;
-	uint32_t cells;
+	StackWanted stack;
+	uint32_t sample_at = 0;
+	uint32_t dump_at = 0;
+	uint32_t cells = 0;
 };
 
 // Construct it, add what is to happen if the statements' conditions hold, and call finish().
@@ -78,7 +92,8 @@ public:
 	void store_byte(uint64_t address, uint8_t value);
 	void forget_pid();
 	// The ring has `cells` in each shard. `number` is for the tool to know the site by.
-	void stream(const Sharded &ring, uint32_t cells, uint32_t number);
+	void stream(const Sharded &ring, uint32_t cells, uint32_t number, const HitShape &shape);
+	void skip_all_but_one_in(uint64_t period, uint64_t counter);
 	// For these, the first value is the call's key. The flags are CALL_* of stub_layout.h.
 	void enter(uint64_t timer);
 	void loop(uint64_t timer, uint32_t flags);
@@ -101,6 +116,7 @@ private:
 	void load(size_t last, Emitter::Label &unknown);
 	void use_mark(bool set);
 	void copy_bytes(size_t last, uint32_t to, Emitter::Label &unknown);
+	void copy_stack(const HitShape &shape);
 	void require_clock();
 	void compute_key(Emitter::Label &unknown);
 	void call(const char *routine);

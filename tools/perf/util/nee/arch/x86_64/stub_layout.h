@@ -56,6 +56,7 @@
 /* One shard of a ring of hits. Positions count cells, and never wrap. */
 #define RING_HEAD		0
 #define RING_LOST		8
+#define RING_SEEN		16	/* hits, where only some are taken */
 #define RING_TAIL		128
 #define RING_CELLS		256
 #define CELL_SHIFT		6
@@ -69,5 +70,12 @@
 #define HIT_SITE		28
 #define HIT_FAULTS		32
 #define HIT_VALUES		40
+
+/* What follows the values and their bytes in a sample with a stack. The dump comes last. */
+#define SAMPLE_REGISTERS	0
+#define SAMPLE_DUMP_SIZE	192
+#define SAMPLE_FRAME_COUNT	200
+#define SAMPLE_FRAMES		208
+#define WALK_BYTES		4096	/* of stack are read at a time, to follow frame pointers */
 
 #endif

@@ -124,6 +124,60 @@ ROUTINE(load):
 	ret
 
 /*
+ * Follows frame pointers in copies of the stack, so that a bad one cannot fault.
+ *
+ * In: %rdi scratch, %rsi shared bytes, %rax a frame, %rcx where to put return addresses and
+ * %edx how many at most, %r8 WALK_BYTES to work in. Out: %rax how many there are.
+ */
+ROUTINE(walk):
+	push	%r9			/* the frame */
+	push	%r10			/* where the copy is from */
+	push	%r11			/* how many have been found */
+	push	%rdi
+	push	%rsi
+	push	%rcx
+	push	%rdx
+	push	$0			/* the copy's size */
+	mov	%rax, %r9
+	mov	%rax, %r10
+	xor	%r11d, %r11d
+1:	mov	%r9, %rax
+	sub	%r10, %rax
+	jb	2f
+	lea	16(%rax), %rcx
+	cmp	$WALK_BYTES, %rax
+	jae	2f
+	cmp	(%rsp), %rcx
+	jbe	3f
+	/* As the kernel does, it ends at a frame that cannot be read. */
+2:	mov	32(%rsp), %rdi
+	mov	24(%rsp), %rsi
+	mov	%r9, %r10
+	mov	%r9, %rax
+	mov	%r8, %rcx
+	mov	$WALK_BYTES, %edx
+	test	%rax, %rax
+	jz	4f
+	call	.Lcopy
+	mov	%rax, (%rsp)
+	cmp	$16, %rax
+	jb	4f
+	xor	%eax, %eax
+3:	mov	(%r8,%rax), %r9
+	mov	8(%r8,%rax), %rax
+	mov	16(%rsp), %rcx
+	mov	%rax, (%rcx,%r11,8)
+	inc	%r11d
+	cmp	8(%rsp), %r11d
+	jb	1b
+4:	mov	%r11d, %eax
+	add	$40, %rsp
+	pop	%r11
+	pop	%r10
+	pop	%r9
+	ret
+
+/*
  * Reserves cells in a ring and fills in who and when. The caller adds the rest, and then
  * complements the tag.
  *

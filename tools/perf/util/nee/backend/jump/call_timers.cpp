@@ -111,22 +111,23 @@ bool CallTimers::is_running() const
 	return process && !process->gone() && block_.is_in(*process);
 }
 
-void CallTimers::take_tallies(SiteTallies &tallies, const Timing *timing, bool last)
+void CallTimers::take_tallies(SiteTallies &tallies, const TimingSource &source, bool last)
 {
+	const Timing &timing = source();
 	const bool running = last && is_running();
 	for (size_t index = 0; index < functions_.size(); index++) {
 		Function &function = functions_[index];
 		const auto tally = [&]() -> SiteTally & {
 			SiteTally &own = tallies[function.cookie];
 			own.probe_cost_ns =
-				uint64_t(double(timing->timed_ticks) * timing->clock.ns_per_tick());
+				uint64_t(double(timing.timed_ticks) * timing.clock.ns_per_tick());
 			return own;
 		};
 		for (uint64_t shard = 0; shard < shard_count(); shard++) {
 			const uint64_t timer = timer_at(index, shard);
 			if (block_.load(timer + TIMER_MOST) || block_.load(timer + TIMER_LEAST))
 				function.open -=
-					take_durations(index, shard, *timing, tally().durations);
+					take_durations(index, shard, timing, tally().durations);
 			if (const uint64_t count = block_.take(timer + TIMER_TAIL_CALLS))
 				tally().tail_calls += count;
 			if (const uint64_t count = block_.take(timer + TIMER_UNMATCHED))

@@ -27,7 +27,7 @@ public:
 	size_t room() const { return capacity_ - functions_.size(); }
 	Timer add(uint64_t cookie);
 
-	void take_tallies(SiteTallies &tallies, const Timing *timing, bool last) override;
+	void take_tallies(SiteTallies &tallies, const TimingSource &source, bool last) override;
 
 private:
 	struct Function {

@@ -13,7 +13,7 @@ namespace {
 constexpr uint64_t BURST_HITS = 1 << 17;
 constexpr uint64_t MOST_SHARD_BYTES = 32 << 20, MOST_BYTES = 128 << 20;
 // Room for the longest hit to run on past the last cell.
-constexpr uint64_t SLACK_BYTES = LWFP_MAX_HIT_SIZE + PAGE_BYTES - RING_CELLS;
+constexpr uint64_t SLACK_BYTES = arch::MOST_HIT_BYTES - RING_CELLS + PAGE_BYTES;
 // A thread that has not finished its hit by then was killed, or left it from a signal's handler.
 constexpr uint64_t LONGEST_STALL = NS_PER_SECOND;
 constexpr uint64_t CELLS_BETWEEN_RELEASES = 1024;
@@ -24,11 +24,16 @@ uint32_t stride_for(uint32_t cells)
 	return RING_CELLS + (cells << CELL_SHIFT) + SLACK_BYTES;
 }
 
+const char *bytes_at(const std::vector<uint64_t> &hit, size_t offset)
+{
+	return reinterpret_cast<const char *>(hit.data()) + offset;
+}
+
 template <typename T>
-T field(const std::string &hit, size_t offset)
+T field(const std::vector<uint64_t> &hit, size_t offset)
 {
 	T value;
-	memcpy(&value, &hit[offset], sizeof(value));
+	memcpy(&value, bytes_at(hit, offset), sizeof(value));
 	return value;
 }
 
@@ -61,20 +66,24 @@ uint64_t HitRing::cell_at(uint64_t index, uint64_t position) const
 	return shard_at(index) + RING_CELLS + ((position & (cells_ - 1)) << CELL_SHIFT);
 }
 
-uint32_t HitRing::add_site(uint64_t address, uint64_t cookie, const Expression &statements)
+uint32_t HitRing::add_site(uint64_t address, uint64_t cookie, arch::HitShape shape)
 {
-	sites_.push_back({address, cookie, arch::HitShape(statements)});
+	sites_.push_back({address, cookie, std::move(shape)});
 	return sites_.size() - 1;
 }
 
-void HitRing::emit(arch::StubBody &body, uint32_t number) const
+void HitRing::emit(arch::StubBody &body, uint32_t number, uint64_t period) const
 {
+	if (period > 1)
+		body.skip_all_but_one_in(period, block_.address(shard_at(0) + RING_SEEN));
 	body.stream({block_.address(shard_at(0)), stride_for(cells_), shard_count()}, cells_,
-		    number);
+		    number, sites_[number].shape);
 }
 
-uint64_t HitRing::drain(const std::function<void(const DirectHit &)> &take, const Timing &timing)
+uint64_t HitRing::drain(const std::function<void(const DirectHit &)> &take,
+			const TimingSource &source)
 {
+	const Timing &timing = source();
 	uint64_t lost = 0;
 	for (uint64_t index = 0; index < shards_.size(); index++)
 		lost += drain_shard(index, take, timing);
@@ -118,7 +127,8 @@ uint64_t HitRing::drain_shard(uint64_t index, const std::function<void(const Dir
 			continue;
 		}
 		const Site &site = sites_[number];
-		copy_.assign(block_.bytes(cell), site.shape.cells << CELL_SHIFT);
+		copy_.resize((site.shape.cells << CELL_SHIFT) / sizeof(uint64_t));
+		memcpy(copy_.data(), block_.bytes(cell), copy_.size() * sizeof(uint64_t));
 		shard.stalled_since = 0;
 		shard.tail += site.shape.cells;
 
@@ -153,8 +163,8 @@ bool HitRing::skip_broken_hit(uint64_t index, uint64_t head)
 	return true;
 }
 
-// From copy_. It makes a struct lwfp_hit in raw_.
-DirectHit HitRing::read_hit(const Site &site, const Timing &timing)
+// From copy_, into a struct lwfp_hit in raw_.
+void HitRing::read_values(const Site &site)
 {
 	const auto &values = site.shape.values;
 	lwfp_hit header = {site.cookie, uint32_t(values.size()),
@@ -166,7 +176,7 @@ DirectHit HitRing::read_hit(const Site &site, const Timing &timing)
 		if (header.faults >> index & 1)
 			continue;
 		if (emitter.op != LWFP_OP_EMIT) {
-			std::string_view bytes(&copy_[values[index].bytes_at],
+			std::string_view bytes(bytes_at(copy_, values[index].bytes_at),
 					       std::min<uint64_t>(value, emitter.imm));
 			if (emitter.op == LWFP_OP_EMIT_STRING) {
 				const size_t end = bytes.find('\0');
@@ -182,16 +192,31 @@ DirectHit HitRing::read_hit(const Site &site, const Timing &timing)
 		memcpy(&raw_[sizeof(header) + index * sizeof(value)], &value, sizeof(value));
 	}
 	memcpy(raw_.data(), &header, sizeof(header));
+}
 
+DirectHit HitRing::read_hit(const Site &site, const Timing &timing)
+{
+	read_values(site);
 	const auto [pid, tid] =
 		ids_.of({field<pid_t>(copy_, HIT_PID), field<pid_t>(copy_, HIT_TID)});
-	return {timing.clock.time_of(field<uint64_t>(copy_, HIT_TIME)),
-		pid,
-		tid,
-		int(field<uint32_t>(copy_, HIT_CPU) & CPU_MASK),
-		site.address,
-		raw_,
-		timing.streamed_ns};
+	DirectHit hit{timing.clock.time_of(field<uint64_t>(copy_, HIT_TIME)),
+		      pid,
+		      tid,
+		      int(field<uint32_t>(copy_, HIT_CPU) & CPU_MASK),
+		      site.address,
+		      raw_,
+		      timing.streamed_ns};
+	const arch::HitShape &shape = site.shape;
+	if (!shape.stack.any())
+		return hit;
+	const uint64_t *sample = &copy_[shape.sample_at / sizeof(uint64_t)];
+	const auto word = [&](size_t offset) { return sample + offset / sizeof(uint64_t); };
+	hit.registers = word(SAMPLE_REGISTERS);
+	hit.frames = {word(SAMPLE_FRAMES),
+		      std::min<uint64_t>(*word(SAMPLE_FRAME_COUNT), shape.stack.frames)};
+	hit.stack = {bytes_at(copy_, shape.dump_at),
+		     std::min<uint64_t>(*word(SAMPLE_DUMP_SIZE), shape.stack.bytes)};
+	return hit;
 }
 
 } // namespace nee

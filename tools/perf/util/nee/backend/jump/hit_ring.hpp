@@ -22,11 +22,12 @@ public:
 	// For each process that writes to it.
 	void add_writer(const Process &process) { ids_.add(process); }
 	// Returns the site's number.
-	uint32_t add_site(uint64_t address, uint64_t cookie, const Expression &statements);
-	void emit(arch::StubBody &body, uint32_t number) const;
+	uint32_t add_site(uint64_t address, uint64_t cookie, arch::HitShape shape);
+	// One hit in `period` is taken.
+	void emit(arch::StubBody &body, uint32_t number, uint64_t period = 1) const;
 
 	uint64_t drain(const std::function<void(const DirectHit &)> &take,
-		       const Timing &timing) override;
+		       const TimingSource &source) override;
 
 private:
 	struct Site {
@@ -46,13 +47,15 @@ private:
 	uint64_t drain_shard(uint64_t index, const std::function<void(const DirectHit &)> &take,
 			     const Timing &timing);
 	bool skip_broken_hit(uint64_t index, uint64_t head);
+	void read_values(const Site &site);
 	DirectHit read_hit(const Site &site, const Timing &timing);
 
 	uint32_t cells_;
 	std::vector<Site> sites_;
 	std::vector<Shard> shards_;
 	OuterIds ids_;
-	std::string copy_, raw_;
+	std::vector<uint64_t> copy_;
+	std::string raw_;
 };
 
 } // namespace nee

@@ -85,7 +85,7 @@ uint64_t HitCounters::hits() const
 	return total;
 }
 
-void HitCounters::take_tallies(SiteTallies &tallies, const Timing *, bool)
+void HitCounters::take_tallies(SiteTallies &tallies, const TimingSource &, bool)
 {
 	const uint64_t stride = stride_for(capacity_), shards = shards_for(capacity_);
 	for (uint64_t shard = 0; shard < shards; shard++) {

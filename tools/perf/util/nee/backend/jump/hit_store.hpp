@@ -26,6 +26,9 @@ struct Timing {
 
 class HitStore {
 public:
+	// Its result is for the ticks that were taken before the call.
+	using TimingSource = std::function<const Timing &()>;
+
 	// What went wrong at hits.
 	struct Mishaps {
 		uint64_t unreadable = 0;
@@ -45,8 +48,8 @@ public:
 
 	// Each kind of store has one of these, which are as in SiteSet.
 	virtual uint64_t hits() const { return 0; }
-	virtual void take_tallies(SiteTallies &, const Timing *, bool /* last */) {}
-	virtual uint64_t drain(const std::function<void(const DirectHit &)> &, const Timing &)
+	virtual void take_tallies(SiteTallies &, const TimingSource &, bool /* last */) {}
+	virtual uint64_t drain(const std::function<void(const DirectHit &)> &, const TimingSource &)
 	{
 		return 0;
 	}
@@ -70,7 +73,7 @@ public:
 	arch::Sharded at(size_t index) const;
 
 	uint64_t hits() const override;
-	void take_tallies(SiteTallies &tallies, const Timing *, bool) override;
+	void take_tallies(SiteTallies &tallies, const TimingSource &, bool) override;
 
 private:
 	size_t capacity_;

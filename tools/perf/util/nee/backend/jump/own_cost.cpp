@@ -35,6 +35,7 @@ void call_often(uint64_t function)
 
 Status measure(TscClock &clock, Timing &timing)
 {
+	const HitStore::TimingSource so_far = [&]() -> const Timing & { return timing; };
 	OwnMemory memory;
 	const Mapper mapper = memory.mapper();
 	const auto owner = Owner::this_process();
@@ -72,18 +73,18 @@ Status measure(TscClock &clock, Timing &timing)
 	const double timed_ns = typical([&] {
 		SiteTallies tallies;
 		call_often(timed);
-		timers->take_tallies(tallies, &timing, false);
+		timers->take_tallies(tallies, so_far, false);
 		return tallies[0].durations.mean();
 	});
 
-	const uint32_t number = ring->add_site(0, 0, key);
+	const uint32_t number = ring->add_site(0, 0, arch::HitShape(key));
 	const uint64_t streamed =
 		function_of([&](arch::StubBody &body, bool) { ring->emit(body, number); });
 	const double streamed_ns = typical([&] {
 		std::vector<uint64_t> times;
 		call_often(streamed);
 		clock.observe();
-		ring->drain([&](const DirectHit &hit) { times.push_back(hit.time); }, timing);
+		ring->drain([&](const DirectHit &hit) { times.push_back(hit.time); }, so_far);
 		std::sort(times.begin(), times.end());
 		// The first touch of a page is not typical either.
 		std::vector<uint64_t> durations;

@@ -60,6 +60,7 @@ public:
 	Status make_way(const Process &process, uint64_t address, bool patches);
 	// No window is put on an address that is left to another back end.
 	void leave(uint64_t address) { left_.insert(address); }
+	bool is_left(uint64_t address) const { return left_.count(address); }
 	void take_back(uint64_t address) { left_.erase(address); }
 	// Makes a copy of the process's memory what it would be without any run's jumps.
 	void undo_in(uint64_t start, char *copy, size_t size) const;

@@ -1,0 +1,329 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "nee/backend/jump/site_batch.hpp"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "nee/arch/x86_64/registers.hpp"
+#include "nee/backend/site_runner.hpp"
+#include "nee/expr/statements.hpp"
+
+namespace nee {
+namespace {
+
+using Job = JumpSite::Job;
+
+// So few take less time to place than a second stop would.
+constexpr size_t FEW_SITES = 64;
+constexpr size_t LEAST_CAPACITY = 64;
+
+bool only_counts(const JumpSite &site)
+{
+	return site.job == Job::Count && !has_conditions(site.statements);
+}
+
+bool reads_segment(const Expression &statements)
+{
+	return std::any_of(statements.begin(), statements.end(),
+			   [](const lwfp_filter_insn &insn) { return insn.op == LWFP_OP_SEGMENT; });
+}
+
+arch::StackWanted stack_wanted(const SetOptions &options)
+{
+	return {options.sample.stack_bytes, options.sample.frames};
+}
+
+StubNeeds needs_of(const JumpSite &site, const SetOptions &options)
+{
+	StubNeeds needs;
+	needs.clock = site.job != Job::Count;
+	needs.ids = site.job == Job::Stream;
+	needs.reads = arch::loads_by_system_call(site.statements) || stack_wanted(options).any();
+	needs.scratch = needs.clock || needs.reads || uses_marks(site.statements);
+	return needs;
+}
+
+// Stores double, so that code which comes a function at a time needs few. Zero if the last has
+// room.
+template <typename Store>
+size_t next_capacity(const std::shared_ptr<Store> &last, size_t wanted)
+{
+	if (wanted <= (last ? last->room() : 0))
+		return 0;
+	return std::max(
+		{wanted, LEAST_CAPACITY, last && wanted < FEW_SITES ? 2 * last->capacity() : 0});
+}
+
+} // namespace
+
+SiteBatch::SiteBatch(JumpProbe &probe, const Process &process, ProcessSites &sites)
+	: probe_(probe), pause_(process), patched_(probe.targets.of(process).patched), sites_(sites)
+{
+}
+
+bool SiteBatch::is_armed(uint64_t address)
+{
+	return patched_.is_armed(pause_, address, &probe_);
+}
+
+bool SiteBatch::is_readable(uint64_t address)
+{
+	char byte;
+	return pause_.reader()(address, &byte, sizeof(byte));
+}
+
+void SiteBatch::add(const SiteRequest &request, Status &outcome)
+{
+	if (const auto old = sites_.armed.find(request.address);
+	    old != sites_.armed.end() && old->second->request.cookie == request.cookie &&
+	    bytes_of(old->second->request.statements) == bytes_of(request.statements) &&
+	    is_armed(request.address))
+		return;
+
+	const Yield yield = probe_.options.yield;
+	JumpSite site{request, probe_.options.filter};
+	if (!site.statements.empty())
+		site.statements.push_back({LWFP_OP_REQUIRE, 0, 0});
+	site.statements.insert(site.statements.end(), request.statements.begin(),
+			       request.statements.end());
+	if (yield == Yield::Total || yield == Yield::Totals)
+		site.statements = conditions_of(site.statements);
+	else
+		site.job = yield == Yield::Durations ? Job::Time : Job::Stream;
+	add(std::make_shared<JumpSite>(std::move(site)), outcome);
+}
+
+void SiteBatch::add(std::shared_ptr<const JumpSite> site, Status &outcome)
+{
+	wanted_.push_back({std::move(site), &outcome});
+}
+
+// Runs `step` on each site that nothing has refused yet.
+template <typename Step>
+void SiteBatch::for_each_left(const Step &step)
+{
+	for (const auto &[site, outcome] : wanted_) {
+		if (!*outcome || (*outcome = step(*site)))
+			continue;
+		const uint64_t address = site->request.address;
+		sites_.armed.erase(address);
+		patched_.detach(address, &probe_);
+		// It is offered again, unless another back end takes it.
+		if (outcome->error().code == ENOEXEC)
+			continue;
+		sites_.refused.emplace(address, outcome->error());
+		patched_.leave(address);
+	}
+}
+
+void SiteBatch::arm()
+{
+	for_each_left([&](const JumpSite &site) { return check(site); });
+	for_each_left([&](const JumpSite &site) { return provide(site); });
+	if (wanted_.size() > FEW_SITES)
+		pause_.release();
+	for_each_left([&](const JumpSite &site) { return place(site); });
+	stream_where_untimeable();
+	write();
+
+	// A thread was in the way of one of a function's sites, or its code had changed.
+	wanted_ = stream_where_untimeable();
+	if (!wanted_.empty())
+		write();
+}
+
+Status SiteBatch::check(const JumpSite &site) const
+{
+	const SiteRequest &request = site.request;
+	if (!probe_.options.inherit)
+		return fail("a child inherits a jump, which --no-inherit forbids");
+	if (probe_.options.yield == Yield::Recording && !probe_.options.sample.period)
+		return fail("a jump takes no samples");
+	if (!request.windows)
+		return fail("no jump can be proven safe in code of unknown shape");
+	if (const auto before = sites_.refused.find(request.address);
+	    before != sites_.refused.end())
+		return before->second;
+	NEE_CHECK(check_statements(site.statements));
+	if (reads_segment(site.statements) && !arch::stubs_can_read_segments())
+		return fail("a jump cannot read a thread-local without FSGSBASE");
+	if (!request.semaphore)
+		return {};
+	if (patched_.is_left(request.address))
+		return fail("another back end has it");
+	// A library's data is mapped after its code.
+	if (const Mapping *data = pause_.process().mapping_at(request.semaphore);
+	    !data || !data->writable || data->shared)
+		return Error{"its semaphore is not in private, writable memory", ENOEXEC};
+	return {};
+}
+
+Status SiteBatch::place(const JumpSite &site)
+{
+	const SiteRequest &request = site.request;
+	const uint32_t read = probe_.options.sample.stack_bytes || probe_.options.sample.frames
+				      ? arch::REGISTER_MASK
+				      : arch::registers_read(site.statements);
+	const uint32_t needed =
+		read & ~(1U << arch::STACK_POINTER | 1U << arch::INSTRUCTION_POINTER);
+	const auto placement =
+		NEE_TRY(patched_.place(pause_, request.address, *request.windows, needed));
+	if (placement.changed & needed)
+		return fail("a register that it needs has changed before the jump that is there");
+	if (placement.stack_room < (only_counts(site) ? arch::COUNTING_STACK_BYTES
+						      : arch::stub_stack_bytes(site.statements)))
+		return fail("its stack may have no room for a stub");
+	return {};
+}
+
+// Returns those that it has changed.
+std::vector<SiteBatch::Wanted> SiteBatch::stream_where_untimeable()
+{
+	std::vector<Wanted> changed;
+	if (probe_.options.yield != Yield::Durations)
+		return changed;
+	std::set<uint64_t> entered, partial;
+	for (const auto &[site, outcome] : wanted_) {
+		if (site->request.call.entry)
+			entered.insert(site->request.call.function);
+		if (!*outcome || site->job != Job::Time)
+			partial.insert(site->request.call.function);
+	}
+	for (auto &[site, outcome] : wanted_) {
+		const uint64_t function = site->request.call.function;
+		if (!*outcome || site->job != Job::Time ||
+		    (entered.count(function) && !partial.count(function)))
+			continue;
+		site = std::make_shared<JumpSite>(
+			JumpSite{site->request, site->statements, Job::Stream});
+		changed.push_back({site, outcome});
+	}
+	return changed;
+}
+
+// The first call may commit guards, and so must come before any site is placed.
+Status SiteBatch::provide(const JumpSite &site)
+{
+	const StubNeeds needs = needs_of(site, probe_.options);
+	const auto [known, is_new] = provided_.try_emplace(
+		std::tuple(needs.scratch, needs.clock, needs.ids, needs.reads));
+	if (is_new)
+		known->second = probe_.targets.provide(pause_, needs);
+	probe_.reads_by_system_call |= known->second && needs.reads;
+	return known->second;
+}
+
+void SiteBatch::write()
+{
+	for_each_left([&](const JumpSite &site) { return provide(site); });
+	const Status stored = provide_stores();
+	for_each_left([&](const JumpSite &) { return stored; });
+	if (wanted_.size() > FEW_SITES)
+		pause_.release();
+
+	Timers timers;
+	for (const auto &[site, outcome] : wanted_) {
+		const SiteRequest &request = site->request;
+		if (*outcome && site->job == Job::Time && request.call.entry &&
+		    !timers.count(request.call.function))
+			timers[request.call.function] = sites_.timers->add(request.cookie);
+	}
+	for (const auto &[site, outcome] : wanted_) {
+		if (*outcome)
+			patched_.attach(site->request.address, &probe_, action_for(site, timers));
+	}
+
+	const PatchedProcess::Refusals refusals = patched_.commit(pause_);
+	for_each_left([&](const JumpSite &site) -> Status {
+		const auto refusal = refusals.find(site.request.address);
+		return refusal == refusals.end() ? Status() : refusal->second;
+	});
+	for (const auto &[site, outcome] : wanted_) {
+		if (*outcome)
+			sites_.armed[site->request.address] = site;
+	}
+}
+
+Status SiteBatch::provide_stores()
+{
+	const SetOptions &options = probe_.options;
+	size_t counted = 0, timed = 0;
+	uint32_t widest = 0;
+	for (const auto &[site, outcome] : wanted_) {
+		if (!*outcome)
+			continue;
+		counted += site->job == Job::Count;
+		timed += site->job == Job::Time && site->request.call.entry;
+		if (site->job == Job::Stream)
+			widest = std::max(
+				widest,
+				arch::HitShape(site->statements, stack_wanted(options)).cells);
+	}
+
+	const Mapper mapper = pause_.mapper();
+	const Owner &owner = probe_.targets.owner();
+	const size_t counters = options.yield == Yield::Total
+					? counted && !sites_.counters
+					: next_capacity(sites_.counters, counted);
+	if (counters)
+		probe_.stores.add(sites_.counters =
+					  NEE_TRY(HitCounters::map(mapper, owner, counters)));
+	if (const size_t timers = next_capacity(sites_.timers, timed))
+		probe_.stores.add(sites_.timers = NEE_TRY(CallTimers::map(mapper, owner, timers,
+									  pause_.process().pid())));
+	if (widest && !sites_.ring) {
+		probe_.stores.add(sites_.ring = NEE_TRY(HitRing::map(mapper, owner, widest)));
+		sites_.ring->add_writer(pause_.process());
+	}
+	return {};
+}
+
+// An action holds its store, which is so known to be in use.
+StubAction SiteBatch::action_for(const std::shared_ptr<const JumpSite> &site, const Timers &timers)
+{
+	const SiteRequest &request = site->request;
+	std::shared_ptr<const HitStore> store;
+	std::function<void(arch::StubBody &)> emit;
+	if (site->job == Job::Count) {
+		const arch::Sharded counter = probe_.options.yield == Yield::Total
+						      ? sites_.counters->at(0)
+						      : sites_.counters->add(request.cookie);
+		store = sites_.counters;
+		const auto count = [store, counter](arch::Emitter &code, arch::StubSite) {
+			arch::emit_counting(code, counter);
+		};
+		if (only_counts(*site))
+			return {count, request.semaphore};
+		emit = [counter](arch::StubBody &body) { body.count(counter); };
+	} else if (site->job == Job::Time) {
+		store = sites_.timers;
+		emit = [call = request.call, timer = timers.at(request.call.function)](
+			       arch::StubBody &body) { emit_timing(body, call, timer); };
+	} else {
+		const uint32_t number = sites_.ring->add_site(
+			request.address, request.cookie,
+			arch::HitShape(site->statements, stack_wanted(probe_.options)));
+		store = sites_.ring;
+		emit = [ring = sites_.ring.get(), number, period = probe_.options.sample.period](
+			       arch::StubBody &body) { ring->emit(body, number, period); };
+	}
+
+	arch::StubSite memory;
+	memory.salt = probe_.salt;
+	store->describe(memory);
+	if (const auto &scratch = probe_.targets.of(pause_.process()).scratch)
+		scratch->describe(memory);
+	const auto emit_body = [store, site, emit, memory](arch::Emitter &code,
+							   arch::StubSite where) {
+		arch::StubSite whole = memory;
+		whole.address = where.address;
+		whole.pushed = where.pushed;
+		whole.routines = where.routines;
+		arch::StubBody body(code, whole, site->statements);
+		emit(body);
+		body.finish();
+	};
+	return {emit_body, request.semaphore};
+}
+
+} // namespace nee

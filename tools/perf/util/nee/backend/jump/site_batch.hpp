@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Arms some of a probe's sites in one process. Each gets a stub that counts, times or streams, as
+ * the probe's Yield asks. A function is timed by its stubs only if all its sites are jumps;
+ * otherwise those that are stream their hits, for the tool to pair with the others'.
+ */
+#ifndef PERF_NEE_BACKEND_JUMP_SITE_BATCH_HPP
+#define PERF_NEE_BACKEND_JUMP_SITE_BATCH_HPP
+
+#include "nee/backend/jump/call_timers.hpp"
+#include "nee/backend/jump/hit_ring.hpp"
+#include "nee/backend/jump/jump_targets.hpp"
+#include "nee/backend/jump/probe_stores.hpp"
+
+namespace nee {
+
+struct JumpProbe {
+	JumpTargets &targets;
+	const SetOptions options;
+	const uint64_t salt; // as in StubSite
+	ProbeStores stores;
+	bool reads_by_system_call = false; // at some site
+};
+
+struct JumpSite {
+	enum class Job {
+		Count,
+		Time,
+		Stream
+	};
+
+	SiteRequest request;
+	Expression statements; // the probe's filter, and then its own
+	Job job{};
+};
+
+// A probe's sites in one process, and the stores in which its next ones go.
+struct ProcessSites {
+	std::map<uint64_t, std::shared_ptr<const JumpSite>> armed;
+	std::map<uint64_t, Error> refused; // they stay with the back end that took them
+	uint64_t mappings_version = 0;
+	std::shared_ptr<HitCounters> counters;
+	std::shared_ptr<CallTimers> timers;
+	std::shared_ptr<HitRing> ring;
+};
+
+class SiteBatch {
+public:
+	SiteBatch(JumpProbe &probe, const Process &process, ProcessSites &sites);
+
+	bool is_armed(uint64_t address);
+	bool is_readable(uint64_t address);
+	// `outcome` is set by arm(), and must start as a success. A site that is armed just so
+	// already is left alone.
+	void add(const SiteRequest &request, Status &outcome);
+	void add(std::shared_ptr<const JumpSite> site, Status &outcome);
+	void arm();
+
+private:
+	struct Wanted {
+		std::shared_ptr<const JumpSite> site;
+		Status *outcome;
+	};
+	using Timers = std::map<uint64_t, CallTimers::Timer>; // by function
+
+	template <typename Step>
+	void for_each_left(const Step &step);
+	Status check(const JumpSite &site) const;
+	Status provide(const JumpSite &site);
+	Status place(const JumpSite &site);
+	std::vector<Wanted> stream_where_untimeable();
+	void write();
+	Status provide_stores();
+	StubAction action_for(const std::shared_ptr<const JumpSite> &site, const Timers &timers);
+
+	JumpProbe &probe_;
+	Pause pause_;
+	PatchedProcess &patched_;
+	ProcessSites &sites_;
+	std::vector<Wanted> wanted_;
+	std::map<std::tuple<bool, bool, bool, bool>, Status> provided_; // by StubNeeds
+};
+
+} // namespace nee
+
+#endif
