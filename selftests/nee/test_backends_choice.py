@@ -36,7 +36,8 @@ def without_privilege(*arguments, status=0):
 def test_each_site_gets_the_back_end_that_fits(puppet):
     need_stock_kernel("uprobes", "breakpoints", "bpf")
     puppet.ask("publish 1 hot_copy")
-    run = count("-e", "elwfp:hot*@puppet,elwfp:hot_[ac]*", *puppet.drive("call hot 2; call 1 5"))
+    events = ("-e", "elwfp:hot*@puppet,elwfp:hot_[ac]*")
+    run = count("--no-inherit", *events, *puppet.drive("call hot 2; call 1 5"))
     assert run.counts == [2, 7]
     assert run.stderr.splitlines() == [
         "perf nee: elwfp:hot*@puppet: used 1 uprobe",
@@ -46,7 +47,7 @@ def test_each_site_gets_the_back_end_that_fits(puppet):
 @host
 def test_an_instruction_that_uprobes_refuse_gets_a_debug_register():
     need_stock_kernel("uprobes", "breakpoints", "bpf")
-    run = count("-e", "elwfp:odd_*", "--", HAZARDS, "odd")
+    run = count("--no-inherit", "-e", "elwfp:odd_*", "--", HAZARDS, "odd")
     assert run.counts == [2] and "used 1 uprobe and 1 debug register" in run.stderr
 
 
@@ -74,9 +75,11 @@ def test_what_a_forced_back_end_cannot_do(puppet, workload):
 
 
 @host
-def test_a_vector_register_is_unknown():
+def test_a_vector_register_is_known_to_a_jump_and_not_to_a_uprobe():
     need_stock_kernel("uprobes", "bpf")
-    run = trace("-e", "elwfp:wide", "--fetch", "a=%di:s32,b=%xmm0", "--", CALLER, "wide")
+    wide = ("-e", "elwfp:wide", "--fetch", "a=%di:s32,b=%xmm0", "--", CALLER, "wide")
+    assert trace(*wide).values == [{"a": -5, "b": 0.1}]
+    run = trace("--backend", "uprobe", *wide)
     assert run.values == [{"a": -5, "b": None}] and "without LWFP" in warnings(run)[0]
 
 

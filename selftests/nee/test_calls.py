@@ -207,7 +207,8 @@ def test_ifuncs_in_a_launched_command(program):
 @host
 def test_ifuncs_in_a_running_process(workload):
     running = workload(IFUNCS, "wait")
-    assert "elwfp:own: used 1 uprobe\n" in check_ifuncs("-v", *running.drive()).stderr
+    matched = f"elwfp:own: matched own in {IFUNCS}, at 1 site\n"
+    assert matched in check_ifuncs("-v", *running.drive()).stderr
     assert stat(["gettimeofday"], *running.drive()).calls == {"gettimeofday": 20}
 
 

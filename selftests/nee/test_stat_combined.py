@@ -160,7 +160,7 @@ def test_keys_that_do_not_fit_are_summed_and_marked(options):
 
 @host
 def test_lost_hits_are_counted_in_the_mark():
-    calls = 80_000
+    calls = 400_000
     [row] = stat("--by", "route", *SERVE, "--", REQUESTS, "stall", 0, 0, "x" * 127, 0, calls).rows
     assert row["count"] + int(re.fullmatch(r"(\d+) hits were lost", row["why"])[1]) == calls
 

@@ -106,8 +106,11 @@ public:
 
 	void exit(pid_t pid) override { processes_.erase(pid); }
 
-	// Its jumps stay valid in a copy of the code that is put at the same address.
-	bool patches_code(pid_t) const override { return false; }
+	bool patches_code(pid_t pid) const override
+	{
+		const auto found = processes_.find(pid);
+		return found != processes_.end() && !found->second.armed.empty();
+	}
 
 	Result<uint64_t> hits() const override { return probe_.stores.hits(); }
 	SiteTallies take_tallies(bool last) override { return probe_.stores.take_tallies(last); }
