@@ -67,7 +67,7 @@ std::string value_text(const Field &field, const Value &value)
 	case Kind::Bool:
 		return value.number ? "true" : "false";
 	case Kind::Char:
-		return quoted(std::string(1, char(value.number)), '\'');
+		return nee::quoted(std::string(1, char(value.number)), '\'');
 	case Kind::Float:
 		return field.type.size == sizeof(float) ? float_text<float>(value.number)
 							: float_text<double>(value.number);

@@ -18,7 +18,7 @@ struct JavaMethod {
 	uint32_t tables = 0;	 // a bit for each that it has
 	uint16_t access = 0;
 	bool intrinsic = false; // the compilers replace its calls with code of their own
-	std::string holder, name, descriptor; // as in a class file
+	std::string holder = {}, name = {}, descriptor = {}; // as in a class file
 
 	bool is_static() const { return access & 0x8; }
 	bool is_synchronized() const { return access & 0x20; }
