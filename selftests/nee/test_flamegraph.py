@@ -61,6 +61,7 @@ def test_pools_are_merged_and_events_kept_apart():
     assert [frame.name for frame in frames if frame.name.startswith("worker")] == ["worker-*"] * 2
 
 
+@pytest.mark.slow
 def test_a_very_deep_stack_is_still_drawn():
     profile("--call-graph", "dwarf,65528", "--flamegraph", "graph.svg", "--", STACKS, "descend",
             3000)

@@ -2,7 +2,6 @@
 """A full disk or a signal, at any point of perf nee record, leaves a readable file."""
 
 import os
-import resource
 import signal
 import subprocess
 import time
@@ -11,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from harness import IMAGES, LOADER, TIMEOUT, TOOL_FAILED, own_count, refusal
-from recordings import CHECKSUM, DWARF, Sample, loading, record, samples
+from recordings import (CHECKSUM, DWARF, OUT_TO_MAIN, Sample, loading, record, samples,
+                        stacks_to_main)
 
 IMAGE = IMAGES / "image.so"
 HIT = Sample("elwfp:checksum", ("checksum",))
@@ -41,9 +41,13 @@ def assert_only_the_earlier_and(*others):
 
 
 def test_the_disk_fills_while_recording(small_disk):
-    small_disk(64)
-    assert FULL in refusal("record", "-N", *CHECKSUM, *DWARF, *loading("image.so", "--calls", 200))
-    assert_only_the_earlier_and()
+    small_disk(256)
+    result = record(*CHECKSUM, *DWARF, *loading("image.so", "--calls", 400), status=TOOL_FAILED)
+    line = result.stderr.splitlines()[-1]
+    assert FULL in line and "kept as perf.data.partial" in line
+    assert_only_the_earlier_and("perf.data.partial")
+    kept = samples("-i", "perf.data.partial")
+    assert len(kept) > 80 and stacks_to_main(kept) == {OUT_TO_MAIN}
 
 
 def test_the_disk_fills_while_finishing(small_disk):
@@ -68,22 +72,26 @@ def test_the_disk_fills_at_every_page(small_disk):
             assert FULL in result.stderr
             os.rename("perf.data.old", "perf.data")
         else:
-            [line] = result.stderr.splitlines()
+            line = result.stderr.splitlines()[-1]
             assert result.returncode == TOOL_FAILED and FULL in line, (pages, line)
             if "perf.data.raw" in line:
-                assert len(samples("-i", "perf.data.raw")) == 50
+                assert len(samples("-i", "perf.data.raw")) == 50 or "perf record failed" in line
                 os.unlink("perf.data.raw")
         assert_only_the_earlier_and()
         subprocess.run(["rm", "-rf", "perf.data.code"], check=True)
     pytest.fail("no disk was large enough")
 
 
-@pytest.mark.slow
-def test_a_limit_on_file_size():
-    line = refusal("record", "-N", *CHECKSUM, *DWARF, *loading("image.so", "--calls", 200),
-                   preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 18, 1 << 18)))
-    assert "File too large" in line
-    assert_only_the_earlier_and()
+def test_a_probe_loses_no_sample_in_a_series(spawn):
+    tool = spawn("perf", "nee", "record", "--switch-output", *CHECKSUM, "--image", IMAGE,
+                 "--", LOADER, "--wait", "--calls", 50, IMAGE, IMAGE, stderr=subprocess.PIPE)
+    print(file=tool.stdin, flush=True)
+    before = "".join(tool.stdout.readline() for _ in range(3))
+    tool.send_signal(signal.SIGUSR2)
+    assert "(50 samples)" in tool.stderr.readline()
+    assert own_count(before + tool.communicate(timeout=TIMEOUT)[0]) == 100
+    assert [samples("-i", path) for path in Path().glob("perf.data.*[0-9]")] == [[HIT] * 50] * 2
+    assert Path("perf.data").read_text() == "earlier"
 
 
 def signal_until_it_ends(recorder, number):

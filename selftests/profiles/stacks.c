@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Spends its time in spin(), under a stack of the shape that the arguments ask for. */
 #define _GNU_SOURCE
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -95,6 +96,31 @@ static void *in_thread(void *unused)
 	return unused;
 }
 
+KEPT void touch(volatile char *page)
+{
+	*page = 1;
+}
+
+/* Takes page faults at a steady rate until its input ends, and says how many. */
+static void *take_faults(void *unused)
+{
+	char *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct pollfd input = { STDIN_FILENO, POLLIN };
+	long faults = 0;
+
+	pthread_setname_np(pthread_self(), "toucher");
+	puts("READY");
+	fflush(stdout);
+	do {
+		for (int i = 0; i < 5; i++, faults++) {
+			touch(page);
+			madvise(page, PAGE, MADV_DONTNEED);
+		}
+	} while (!poll(&input, 1, 1));
+	printf("touch: %ld calls\n", faults);
+	return unused;
+}
+
 /* As a program does that moves its text to huge pages. */
 static void copy_text(void)
 {
@@ -161,6 +187,9 @@ int main(int argc, char **argv)
 		roomy();
 	} else if (!strcmp(shape, "thread")) {
 		pthread_create(&thread, NULL, in_thread, NULL);
+		pthread_join(thread, NULL);
+	} else if (!strcmp(shape, "faults")) {
+		pthread_create(&thread, NULL, take_faults, NULL);
 		pthread_join(thread, NULL);
 	} else if (!strcmp(shape, "stairs")) {
 		stair(count);

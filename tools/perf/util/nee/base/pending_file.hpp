@@ -16,6 +16,8 @@ namespace nee {
 class PendingFile {
 public:
 	static Result<PendingFile> create(const std::string &destination);
+	// Takes over a file that someone else has created, and may go on writing. It keeps a name.
+	static Result<PendingFile> adopt(const std::string &path, const std::string &destination);
 	PendingFile(PendingFile &&other) = default;
 	~PendingFile();
 
@@ -23,6 +25,7 @@ public:
 	// Opens it again, in this process or a fork of it.
 	std::string path() const;
 	const std::string &destination() const { return destination_; }
+	void extend_destination(const std::string &suffix) { destination_ += suffix; }
 
 	Status write(std::string_view bytes);
 	Status commit() { return commit_as(destination_); }

@@ -27,12 +27,12 @@ struct nee_growing_file {
 	u64 buffer[BUFFER_BYTES / sizeof(u64)];
 };
 
-struct nee_growing_file *nee_growing_file_open(int fd)
+struct nee_growing_file *nee_growing_file_open(int start, int fd)
 {
 	struct nee_growing_file *file;
 	struct perf_file_header header;
 
-	if (pread(fd, &header, sizeof(header), 0) != sizeof(header) ||
+	if (pread(start, &header, sizeof(header), 0) != sizeof(header) ||
 	    !is_perf_magic(header.magic) || !header.attr_size)
 		return NULL;
 	file = zalloc(sizeof(*file));
@@ -46,7 +46,7 @@ struct nee_growing_file *nee_growing_file_open(int fd)
 		struct evsel *evsel = NULL;
 
 		if (file->evlist &&
-		    pread(fd, &attr, sizeof(attr), header.attrs.offset + at) == sizeof(attr))
+		    pread(start, &attr, sizeof(attr), header.attrs.offset + at) == sizeof(attr))
 			evsel = evsel__new(&attr);
 		if (!evsel) {
 			nee_growing_file_close(file);

@@ -13,8 +13,8 @@ struct nee_growing_file;
 
 typedef void (*nee_sample_visitor)(void *context, const struct nee_sample *sample);
 
-/* Returns NULL if the file has no header yet. The descriptor stays the caller's. */
-struct nee_growing_file *nee_growing_file_open(int fd);
+/* @start is from nee_copy_header(). Returns NULL on failure. The descriptors stay the caller's. */
+struct nee_growing_file *nee_growing_file_open(int start, int fd);
 void nee_growing_file_close(struct nee_growing_file *file);
 
 /*

@@ -15,7 +15,7 @@ static struct evsel *first_evsel;
 
 static void write_event(struct evsel *evsel)
 {
-	struct nee_opened_event event = { .attr = evsel->core.attr };
+	struct nee_opened_event event = { .index = evsel->core.idx, .attr = evsel->core.attr };
 	struct perf_cpu cpu;
 	int index;
 

@@ -14,7 +14,8 @@ struct evsel;
 
 /* One event on one CPU. */
 struct nee_opened_event {
-	char name[32];
+	char name[256];
+	int index; /* among perf record's events */
 	struct perf_event_attr attr;
 	uint64_t id;
 	int cpu;

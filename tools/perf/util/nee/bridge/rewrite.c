@@ -46,6 +46,8 @@ struct nee_rewrite {
 	struct feat_copier copier;
 	struct nee_states states;
 	struct nee_aliases aliases;
+	const char *earlier_records;
+	size_t earlier_size;
 	FILE *output;
 	u64 written;
 	int error;
@@ -152,6 +154,7 @@ static int copy_mapping(const struct perf_tool *tool, union perf_event *event,
 		.inode = event->mmap2.ino,
 		.executable = event->mmap2.prot & PROT_EXEC,
 		.path = event->mmap2.filename,
+		.record = event,
 	};
 
 	if (sample->cpumode == PERF_RECORD_MISC_USER)
@@ -168,12 +171,14 @@ static int copy_task(const struct perf_tool *tool, union perf_event *event,
 	if (event->header.type == PERF_RECORD_COMM) {
 		task.pid = event->comm.pid;
 		task.tid = event->comm.tid;
+		task.comm_record = event;
 		if (event->header.misc & PERF_RECORD_MISC_COMM_EXEC)
 			task.change = NEE_TASK_EXEC;
 	} else {
 		task.pid = event->fork.pid;
 		task.tid = event->fork.tid;
 		task.parent = event->fork.ppid;
+		task.parent_tid = event->fork.ptid;
 		if (event->header.type == PERF_RECORD_EXIT)
 			task.change = NEE_TASK_EXIT;
 		else if (task.pid != task.parent &&
@@ -182,6 +187,38 @@ static int copy_task(const struct perf_tool *tool, union perf_event *event,
 	}
 	rewrite->ops->task(rewrite->context, &task);
 	return track_and_copy(tool, event, sample, machine);
+}
+
+static int copy_earlier_record(struct nee_rewrite *rewrite, union perf_event *event)
+{
+	struct machine *machine = &rewrite->session->machines.host;
+	struct perf_sample sample;
+	int err;
+
+	perf_sample__init(&sample, /*all=*/true);
+	err = evlist__parse_sample(rewrite->session->evlist, event, &sample);
+	if (!err && event->header.type == PERF_RECORD_COMM)
+		err = copy_task(&rewrite->tool, event, &sample, machine);
+	else if (!err)
+		err = copy_mapping(&rewrite->tool, event, &sample, machine);
+	perf_sample__exit(&sample);
+	return err;
+}
+
+/* They keep their times, so any reader puts them after what perf record found in /proc. */
+static int copy_end_of_start(struct perf_session *session, union perf_event *event)
+{
+	struct nee_rewrite *rewrite = rewrite_of(session->tool);
+	int err = 0;
+
+	while (!err && rewrite->earlier_size) {
+		union perf_event *earlier = (void *)rewrite->earlier_records;
+
+		rewrite->earlier_records += earlier->header.size;
+		rewrite->earlier_size -= earlier->header.size;
+		err = copy_earlier_record(rewrite, earlier);
+	}
+	return err ?: put(rewrite, event);
 }
 
 static int copy_ksymbol(const struct perf_tool *tool, union perf_event *event,
@@ -430,7 +467,7 @@ static void init_tool(struct perf_tool *tool)
 	tool->text_poke = copy_record;
 	tool->event_update = copy_event_update;
 	tool->finished_round = copy_round;
-	tool->finished_init = copy_user_record;
+	tool->finished_init = copy_end_of_start;
 	tool->id_index = copy_user_record;
 	tool->time_conv = copy_user_record;
 	tool->thread_map = copy_user_record;
@@ -545,6 +582,12 @@ int nee_rewrite_rename_event(struct nee_rewrite *rewrite, const char *from, cons
 int nee_rewrite_scan_states(struct nee_rewrite *rewrite, nee_ring_visitor visit, void *context)
 {
 	return nee_states_scan(&rewrite->states, rewrite->session, visit, context);
+}
+
+void nee_rewrite_continue(struct nee_rewrite *rewrite, const void *records, size_t size)
+{
+	rewrite->earlier_records = records;
+	rewrite->earlier_size = size;
 }
 
 int nee_rewrite_records(struct nee_rewrite *rewrite, const struct nee_rewrite_ops *ops,

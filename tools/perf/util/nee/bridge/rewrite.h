@@ -32,6 +32,7 @@ struct nee_mapping {
 	uint64_t inode;
 	bool executable;
 	const char *path;
+	const void *record;	/* the input's MMAP2 */
 };
 
 enum nee_task_change {
@@ -46,6 +47,8 @@ struct nee_task {
 	uint32_t pid;
 	uint32_t tid;
 	uint32_t parent;
+	uint32_t parent_tid;
+	const void *comm_record;	/* NULL unless the task has been given a name */
 };
 
 struct nee_sample {
@@ -115,6 +118,12 @@ int nee_rewrite_rename_event(struct nee_rewrite *rewrite, const char *from, cons
 
 /* A first pass, to index the enclave-state event. The copy then leaves that event out. */
 int nee_rewrite_scan_states(struct nee_rewrite *rewrite, nee_ring_visitor visit, void *context);
+
+/*
+ * For the next file of a series: COMM and MMAP2 records from the earlier ones, which are taken
+ * as if they followed what perf record wrote first. They must last until the copy is made.
+ */
+void nee_rewrite_continue(struct nee_rewrite *rewrite, const void *records, size_t size);
 
 /* Stack dumps and user registers are left out of the copy. */
 int nee_rewrite_records(struct nee_rewrite *rewrite, const struct nee_rewrite_ops *ops,

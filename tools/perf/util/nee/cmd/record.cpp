@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 // perf nee record, in three steps: sample into a raw file (record/sampler), rewrite that into
 // the recording (record/perf_data), and export that. Each file replaces its
-// destination only once it is whole.
+// destination only once it is whole. With --switch-output, the last two steps also run for each
+// earlier file while the sampling goes on.
 #include <cinttypes>
 #include <cstdio>
 #include <linux/perf_event.h>
@@ -16,6 +17,8 @@
 #include "nee/cmd/options.hpp"
 #include "nee/cmd/record_bpf.hpp"
 #include "nee/cmd/record_exports.hpp"
+#include "nee/cmd/record_series.hpp"
+#include "nee/measure/probe_tolls.hpp"
 #include "nee/record/enclave_recording.hpp"
 #include "nee/record/perf_data.hpp"
 #include "nee/record/sampler.hpp"
@@ -32,30 +35,38 @@ struct RecordOptions {
 	SamplingOptions sampling;
 	RecordExports exports;
 	std::string bpf_programs;
+	uint64_t most_files = 0;
 	bool no_cache = false;
-};
-
-// What a run writes. A file that is not committed leaves no trace.
-struct Files {
-	PendingFile output;
-	PendingFile raw;
 };
 
 // All that is needed of a session once it has run.
 struct Outcome {
-	Sampled sampled{};
+	Sampled sampled;
 	CodeLog log;
-	int status;
-	bool started;
-	bool complete; // every probe was armed and every image found
+	int status = 0;
+	bool started = false;
+	bool complete = false; // every probe was armed and every image found
 	std::vector<InexactEvent> inexact;
 };
+
+// As for perf record, --switch-output with no value means "signal".
+void default_switch_value(int argc, const char **argv)
+{
+	for (int i = 1; i + 1 < argc && std::string_view(argv[i]) != "--"; i++) {
+		if (std::string_view(argv[i]) == "--switch-output" && *argv[i + 1] == '-')
+			argv[i] = "--switch-output=signal";
+	}
+}
 
 Result<RecordOptions> parse(int argc, const char **argv)
 {
 	RecordOptions options;
 	SamplingOptions &sampling = options.sampling;
 	bool frame_pointers = false, no_arguments = false;
+	const auto set_switch = [&sampling](const char *text) -> Status {
+		sampling.switching = NEE_TRY(SwitchRule::parse(text));
+		return {};
+	};
 	std::vector<Option> own = {
 		flag_option('g', nullptr, "record call graphs from frame pointers", frame_pointers),
 		text_option(0, "call-graph", "fp|dwarf[,size]", "record call graphs",
@@ -67,6 +78,10 @@ Result<RecordOptions> parse(int argc, const char **argv)
 		text_option('m', "mmap-pages", "pages", "size of each CPU's ring", sampling.ring),
 		text_option('o', "output", "file", "write to this file, not perf.data",
 			    sampling.output),
+		{0, "switch-output", "signal|time|size",
+		 "start another recording on SIGUSR2, and after so long or so much", set_switch},
+		number_option(0, "switch-max-files", "n", "keep only the last n of those",
+			      options.most_files, 1, INT32_MAX),
 		flag_option('N', "no-buildid-cache", "do not update the build-id cache",
 			    options.no_cache),
 		flag_option(0, "no-args", "do not keep the arguments of probes", no_arguments),
@@ -76,6 +91,7 @@ Result<RecordOptions> parse(int argc, const char **argv)
 	for (Option &option : options.exports.options())
 		own.push_back(std::move(option));
 	sampling.output = "perf.data";
+	default_switch_value(argc, argv);
 	options.run = NEE_TRY(parse_run_options(
 		argc, argv,
 		{"perf nee record [<options>] [-e <event>]... -- <command>",
@@ -94,17 +110,15 @@ Result<RecordOptions> parse(int argc, const char **argv)
 	}
 	if (sampling.period && !sampling.frequency.empty())
 		return fail("-F and -c cannot be used together");
+	if (options.most_files && !sampling.switching)
+		return fail("--switch-max-files needs --switch-output");
+	// Nothing would bound what a series put in the cache.
+	options.no_cache |= sampling.switching.has_value();
 	NEE_CHECK(options.exports.check(sampling.output));
 	if (sampling.call_graph.empty() && (frame_pointers || !options.exports.empty()))
 		sampling.call_graph = frame_pointers ? "fp" : "dwarf";
 	options.run.target.stacks = !sampling.call_graph.empty();
 	return options;
-}
-
-Result<Files> create_files(const RecordOptions &options)
-{
-	return Files{NEE_TRY(PendingFile::create(options.sampling.output)),
-		     NEE_TRY(PendingFile::create(options.sampling.output))};
 }
 
 // perf does not report every failure to write. So append a page to `output`, which is of no
@@ -117,12 +131,24 @@ Error blame_disk_or(const Error &error, PendingFile &output)
 	return room ? error : room.error();
 }
 
+std::vector<InexactEvent> inexact_events(const Session &session)
+{
+	std::vector<InexactEvent> marks;
+
+	for (const Event &event : session.events()) {
+		if (const std::string cause = event.inexact(); !cause.empty())
+			marks.push_back({event.spec().text, cause});
+	}
+	return marks;
+}
+
 // The session ends here, so that a live target is free of probes while the file is finished.
 Result<Outcome> measure(std::unique_ptr<Session> session, const RecordOptions &options,
-			const std::string &path)
+			const FinishPlan &plan_finish)
 {
+	watch_probe_tolls(*session, options.run.target, print_warning);
 	auto sampled = NEE_TRY(sample_session(*session, {options.run.target, options.run.events},
-					      options.sampling, path));
+					      options.sampling, plan_finish));
 
 	for (const std::string &note : sampled.notes)
 		print_error({note});
@@ -131,36 +157,30 @@ Result<Outcome> measure(std::unique_ptr<Session> session, const RecordOptions &o
 	// A failure to print the maps must not cost the recording.
 	if (const Status printed = print_object_maps(options.run.target); !printed)
 		print_warning(printed.error().message);
-	Outcome outcome{std::move(sampled),	   session->log(),
-			report_outcome(*session),  bool(session->launch_status()),
-			session->errors().empty(), {}};
-
-	for (const Event &event : session->events()) {
-		if (const std::string cause = event.inexact(); !cause.empty())
-			outcome.inexact.push_back({event.spec().text, cause});
-	}
-	return outcome;
+	return Outcome{std::move(sampled),	  session->log(),
+		       report_outcome(*session),  bool(session->launch_status()),
+		       session->errors().empty(), inexact_events(*session)};
 }
 
-Result<FinishedRecording> finish(const RecordOptions &options, const Outcome &outcome,
-				 PendingFile &raw, PendingFile &output)
+Result<FinishedRecording> finish(const RecordOptions &options, Sampled &sampled, const CodeLog &log,
+				 PendingFile &output)
 {
-	const std::optional<PendingFile> &stops = outcome.sampled.enclave_stops;
 	const std::string &destination = output.destination();
 	const auto rewrite = [&] {
 		Progress progress("perf nee record: finishing the file");
 
-		return finish_recording({raw.path(), output.path(), destination + ".code",
-					 outcome.sampled.probes, outcome.sampled.readers,
-					 outcome.sampled.started, !options.no_cache,
-					 outcome.sampled.enclave_states, stops ? stops->fd() : -1,
-					 enclave_stack_bytes(options.sampling.call_graph)},
-					outcome.log, progress);
+		return finish_recording(
+			{sampled.raw.path(), output.path(), destination + ".code", sampled.probes,
+			 *sampled.readers, sampled.started, !options.no_cache,
+			 sampled.enclave_states, sampled.enclave_stops.get(),
+			 enclave_stack_bytes(options.sampling.call_graph), sampled.first_stop,
+			 sampled.tasks ? &*sampled.tasks : nullptr},
+			log, progress);
 	};
 	Result<FinishedRecording> finished = rewrite();
 	const std::string kept = destination + ".raw";
 
-	if (!finished && raw.commit_as(kept) && make_readable(kept, outcome.sampled.probes))
+	if (!finished && sampled.raw.commit_as(kept) && make_readable(kept, sampled.probes))
 		return fail("%s; perf record's own file is kept as %s",
 			    blame_disk_or(finished.error(), output).message.c_str(), kept.c_str());
 	return finished;
@@ -193,7 +213,7 @@ void summarize_stacks(const StackTotals &totals, const SamplingOptions &sampling
 					  totals.deepest + PERF_MAX_STACK_DEPTH));
 }
 
-void summarize(const RecordOptions &options, const Outcome &outcome,
+void summarize(const RecordOptions &options, const std::vector<InexactEvent> &inexact,
 	       const FinishedRecording &finished, const std::string &path)
 {
 	for (const std::string &warning : finished.warnings)
@@ -204,20 +224,62 @@ void summarize(const RecordOptions &options, const Outcome &outcome,
 				     finished.lost));
 	print_summary_line(
 		format("wrote %s (%" PRIu64 " samples)", path.c_str(), finished.samples));
-	for (const InexactEvent &probe : outcome.inexact)
+	for (const InexactEvent &probe : inexact)
 		print_inexact(probe, text_writer());
 	summarize_stacks(finished.stacks, options.sampling);
 }
 
-Status write_exports(const RecordExports &exports, const std::string &recording)
+Status write_exports(const RecordOptions &options, const std::string &stamp)
 {
-	if (exports.empty())
+	if (options.exports.empty())
 		return {};
-	yield_to_signals();
-	NEE_CHECK(exports.write(recording, ""));
-	for (const std::string &path : exports.paths(""))
+	NEE_CHECK(options.exports.write(options.sampling.output + stamp, stamp));
+	for (const std::string &path : options.exports.paths(stamp))
 		print_summary_line("wrote " + path);
 	return {};
+}
+
+FinishPlan plan_series(const RecordOptions &options, const Session &session,
+		       RecordingSeries &series, BpfRecording &bpf)
+{
+	return [&] {
+		return [&, stamps = series.next(),
+			inexact = inexact_events(session)](Sampled &sampled) -> Status {
+			PendingFile output = NEE_TRY(
+				PendingFile::create(options.sampling.output + stamps.added));
+			const FinishedRecording finished =
+				NEE_TRY(finish(options, sampled, session.log(), output));
+
+			NEE_CHECK(output.commit());
+			series.remove_expired(stamps);
+			for (const std::string &warning : sampled.warnings)
+				print_warning(warning);
+			summarize(options, inexact, finished, output.destination());
+			// A program that was named may yet be loaded.
+			static_cast<void>(bpf.summarize(finished.bpf));
+			return write_exports(options, stamps.added);
+		};
+	};
+}
+
+// For a run that has failed. The earlier recording stays where it is.
+Result<int> keep_partial(const RecordOptions &options, const Outcome &outcome,
+			 const Result<FinishedRecording> &finished, PendingFile &output)
+{
+	const std::string partial = output.destination() + ".partial";
+	const Status &recorded = outcome.sampled.recorded;
+
+	if (!finished)
+		return recorded ? finished.error()
+				: Error{recorded.error().message + "; " + finished.error().message};
+	const bool kept = finished->samples && output.commit_as(partial);
+
+	if (kept)
+		summarize(options, outcome.inexact, *finished, partial);
+	if (!recorded)
+		return Error{recorded.error().message +
+			     (kept ? "; the samples until then are kept as " + partial : "")};
+	return outcome.status;
 }
 
 } // namespace
@@ -227,36 +289,44 @@ Result<int> cmd_record(int argc, const char **argv)
 	RecordOptions options = NEE_TRY(parse(argc, argv));
 	BpfRecording bpf =
 		NEE_TRY(BpfRecording::prepare(options.bpf_programs, options.run, options.sampling));
+
+	if (options.sampling.switching)
+		accept_switch_signal();
 	auto session = NEE_TRY(Session::open(options.run.target, options.run.events, true));
 
 	options.sampling.call_graph =
 		call_graph_for(options.sampling.call_graph, options.run.target, session->log());
 	// Until here Ctrl-C ends the tool at once, so there must be no file to remove.
 	outlast_signals();
-	auto [output, raw] = NEE_TRY(create_files(options));
-	const Result<Outcome> measured = measure(std::move(session), options, raw.path());
+	RecordingSeries series(options.sampling.output, options.exports, options.most_files);
+	PendingFile output = NEE_TRY(PendingFile::create(options.sampling.output));
+	const FinishPlan plan_finish = plan_series(options, *session, series, bpf);
+	Result<Outcome> measured = measure(std::move(session), options, plan_finish);
 
 	if (!measured)
 		return blame_disk_or(measured.error(), output);
-	const Outcome &outcome = *measured;
+	Outcome &outcome = *measured;
 
 	if (!outcome.started)
 		return outcome.status;
 	announce_finishing();
-	FinishedRecording finished = NEE_TRY(finish(options, outcome, raw, output));
+	const auto stamps = options.sampling.switching ? series.next() : RecordingSeries::Stamps();
 
-	if (!outcome.complete) {
-		std::string partial = output.destination() + ".partial";
+	output.extend_destination(stamps.added);
+	if (!outcome.sampled.series)
+		print_error(outcome.sampled.series.error());
+	const auto finished = finish(options, outcome.sampled, outcome.log, output);
 
-		if (finished.samples && output.commit_as(partial))
-			summarize(options, outcome, finished, partial);
-		return outcome.status;
-	}
+	if (!finished || !outcome.complete || !outcome.sampled.recorded)
+		return keep_partial(options, outcome, finished, output);
 	NEE_CHECK(output.commit_with_backup());
-	summarize(options, outcome, finished, output.destination());
-	NEE_CHECK(write_exports(options.exports, output.destination()));
-	NEE_CHECK(bpf.summarize(finished.bpf));
-	return outcome.status;
+	series.remove_expired(stamps);
+	summarize(options, outcome.inexact, *finished, output.destination());
+	if (!options.exports.empty())
+		yield_to_signals();
+	NEE_CHECK(write_exports(options, stamps.added));
+	NEE_CHECK(bpf.summarize(finished->bpf));
+	return outcome.sampled.series ? outcome.status : EXIT_TOOL_FAILED;
 }
 
 } // namespace nee

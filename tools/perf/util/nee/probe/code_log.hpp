@@ -33,6 +33,9 @@ struct CodeRecord {
 // In the order in which the changes were found.
 using CodeLog = std::vector<CodeRecord>;
 
+// Replaces what happened before `time` with a Load of each unit that a process held then.
+void forget_before(CodeLog &log, uint64_t time);
+
 } // namespace nee
 
 #endif

@@ -32,6 +32,7 @@ public:
 	void check_names(const TrackedProcess &tracked, bool is_root);
 	void log(CodeRecord record);
 	const CodeLog &log() const { return log_; }
+	void shorten_log(uint64_t time) { forget_before(log_, time); }
 	// Each is kept once, and only the first few are.
 	void warn(const std::string &warning);
 	std::vector<std::string> warnings() const;

@@ -244,6 +244,12 @@ std::vector<std::string> Session::notes() const
 	return lines;
 }
 
+void Session::shorten_log(uint64_t time)
+{
+	if (tracker_)
+		tracker_->shorten_log(time);
+}
+
 const CodeLog &Session::log() const
 {
 	static const CodeLog NOTHING;

@@ -102,6 +102,8 @@ public:
 	// Why the command could not be started, if it could not.
 	const Status &launch_status() const { return launch_status_; }
 	const CodeLog &log() const;
+	// At any time; see forget_before().
+	void shorten_log(uint64_t time);
 
 private:
 	Session();

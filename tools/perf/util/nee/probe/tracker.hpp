@@ -52,6 +52,7 @@ public:
 	// The settings that launched runtimes were given; empty if none.
 	std::string runtime_flags() const { return launch_flags_ ? launch_flags_->summary() : ""; }
 	const CodeLog &log() const { return scanner_.log(); }
+	void shorten_log(uint64_t time) { scanner_.shorten_log(time); }
 
 private:
 	Tracker(pid_t root, bool inherit, Router &router, const ProbeList &probes, bool keep_log);

@@ -130,7 +130,7 @@ void EnclaveRecording::follow_hosts()
 	tell(hosts_, before, 1);
 }
 
-std::optional<PendingFile> EnclaveRecording::finish()
+void EnclaveRecording::finish()
 {
 	StopperTotals totals = {};
 
@@ -148,7 +148,6 @@ std::optional<PendingFile> EnclaveRecording::finish()
 		notes_.push_back(format("enclaves: used ptrace, for %" PRIu64 " stops of %" PRIu64
 					" us each",
 					totals.stops, totals.held_ns / totals.stops / 1000));
-	return std::move(file_);
 }
 
 } // namespace nee

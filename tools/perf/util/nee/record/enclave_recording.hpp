@@ -29,8 +29,10 @@ public:
 	EnclaveRecording(const EnclaveRecording &) = delete;
 	EnclaveRecording &operator=(const EnclaveRecording &) = delete;
 
-	// Once the session has run. Returns the stops, if there was an enclave.
-	std::optional<PendingFile> finish();
+	// The stopper's file, or -1 until there is an enclave.
+	int stops() const { return file_ ? file_->fd() : -1; }
+	// Once the session has run.
+	void finish();
 	// Both are for the user, after finish().
 	const std::vector<std::string> &warnings() const { return warnings_; }
 	const std::vector<std::string> &notes() const { return notes_; }

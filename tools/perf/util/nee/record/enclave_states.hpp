@@ -31,7 +31,7 @@ public:
 	void note(const nee_ring_record &record);
 	void finish_index();
 	// In place of note() and finish_index(), if the enclave was sampled by stopping it.
-	Status load_stops(int file) { return stops_.load(file); }
+	Status load_stops(int file, uint64_t first) { return stops_.load(file, first); }
 
 	// The frames of the sample's thread, innermost first; none if it was in no
 	// enclave, or they are unknown. With a stop, the host's side is replaced too.

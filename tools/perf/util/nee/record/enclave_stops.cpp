@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -24,7 +25,16 @@ EnclaveStops::~EnclaveStops()
 		munmap(const_cast<char *>(bytes_.data()), bytes_.size());
 }
 
-Status EnclaveStops::load(int file)
+uint64_t EnclaveStops::drop_before(int file, uint64_t first, uint64_t time)
+{
+	for (EnclaveStop stop{};
+	     pread(file, &stop, sizeof(stop), off_t(first)) == sizeof(stop) && stop.time < time;)
+		first += sizeof(stop) + stop.stack_size + stop.frames_size;
+	fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, off_t(first));
+	return first;
+}
+
+Status EnclaveStops::load(int file, uint64_t first)
 {
 	const off_t size = lseek(file, 0, SEEK_END);
 	void *memory = size ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0) : nullptr;
@@ -35,7 +45,7 @@ Status EnclaveStops::load(int file)
 	loaded_ = true;
 
 	EnclaveStop stop;
-	for (size_t at = 0, next; at + sizeof(stop) <= bytes_.size(); at = next) {
+	for (size_t at = first, next; at + sizeof(stop) <= bytes_.size(); at = next) {
 		memcpy(&stop, &bytes_[at], sizeof(stop));
 		next = at + sizeof(stop) + stop.stack_size + stop.frames_size;
 		// A full disk cuts the last one short.

@@ -24,7 +24,10 @@ public:
 	EnclaveStops &operator=(const EnclaveStops &) = delete;
 	~EnclaveStops();
 
-	Status load(int file);
+	// From the stop at offset `first`. The file may still be growing.
+	Status load(int file, uint64_t first);
+	// Frees the room of the stops from there until `time`, and returns the offset of the next.
+	static uint64_t drop_before(int file, uint64_t first, uint64_t time);
 	bool loaded() const { return loaded_; }
 
 	// Gives a sample at an asynchronous exit the host's side of its stop, until the next

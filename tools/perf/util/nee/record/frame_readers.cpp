@@ -87,7 +87,7 @@ void FrameReaders::preview(const nee_sample &sample)
 	live->second.reader->frames->preview(live->second.process, stack);
 }
 
-void FrameReaders::preview(int file, bool all)
+void FrameReaders::preview(int header, int file, bool all)
 {
 	const auto visit = [](void *readers, const nee_sample *sample) {
 		static_cast<FrameReaders *>(readers)->preview(*sample);
@@ -95,7 +95,7 @@ void FrameReaders::preview(int file, bool all)
 
 	if (!active())
 		return;
-	if (nee_growing_file *opened = file_ ? nullptr : nee_growing_file_open(file))
+	if (nee_growing_file *opened = file_ ? nullptr : nee_growing_file_open(header, file))
 		file_.reset(opened, nee_growing_file_close);
 	for (bool more = bool(file_); more;)
 		more = nee_growing_file_read(file_.get(), visit, this) && all;

@@ -21,7 +21,7 @@ public:
 	// Whether any process is being read.
 	bool active() const { return !live_.empty(); }
 	// Takes the samples that the file has gained; with `all`, however many they are.
-	void preview(int file, bool all = false);
+	void preview(int header, int file, bool all = false);
 	// The next file that preview() is given is a new one.
 	void start_new_file() { file_.reset(); }
 	void forget_before(uint64_t time);

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <fcntl.h>
 #include <sstream>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -22,6 +23,8 @@ Result<PerfChild> PerfChild::start(const std::vector<std::string> &arguments, co
 
 	child.name_ = arguments.front();
 	child.output_.reset(memfd_create("messages", MFD_CLOEXEC));
+	// So that the file can be emptied under the child.
+	fcntl(child.output_.get(), F_SETFL, O_APPEND);
 	fflush(nullptr);
 	pid_t pid = child.output_ ? fork() : -1;
 
@@ -64,6 +67,12 @@ void PerfChild::terminate() const
 		kill(pid_, SIGTERM);
 }
 
+void PerfChild::switch_output() const
+{
+	if (pid_)
+		kill(pid_, SIGUSR2);
+}
+
 Status PerfChild::wait()
 {
 	if (pid_)
@@ -95,9 +104,20 @@ std::vector<std::string> PerfChild::messages() const
 		// A thread or a process that has exited leaves nothing to record.
 		if (starts_with(words, "WARNING: Ignored "))
 			continue;
+		// At a switch, perf record finds that its file has been taken already.
+		if (starts_with(words, "Failed to rename "))
+			continue;
 		if (!words.empty() && words != "Error:" && !starts_with(words, "[ perf "))
 			lines.emplace_back(words);
 	}
+	return lines;
+}
+
+std::vector<std::string> PerfChild::take_messages()
+{
+	std::vector<std::string> lines = messages();
+	[[maybe_unused]] const int emptied = ftruncate(output_.get(), 0);
+
 	return lines;
 }
 

@@ -26,10 +26,14 @@ public:
 	pid_t pid() const { return pid_; }
 	// Sends SIGTERM, at which perf record completes its file.
 	void terminate() const;
+	// Sends SIGUSR2, at which perf record --switch-output starts another.
+	void switch_output() const;
 	// Waits for it to end, unless it has. If it failed, the error has its messages on one line.
 	Status wait();
 	// The lines that it wrote, less perf's reports of progress.
 	std::vector<std::string> messages() const;
+	// The same, which are then forgotten.
+	std::vector<std::string> take_messages();
 
 private:
 	PerfChild() = default;

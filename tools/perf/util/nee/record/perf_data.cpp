@@ -12,6 +12,7 @@
 #include "nee/record/enclave_states.hpp"
 #include "nee/record/recorded_arguments.hpp"
 #include "nee/record/recorded_code.hpp"
+#include "nee/record/series/live_tasks.hpp"
 
 namespace nee {
 namespace {
@@ -28,12 +29,15 @@ public:
 		  stacks_(code_, options.readers, shown_, options.enclave_stack_bytes),
 		  progress_(progress)
 	{
+		if (options.tasks)
+			tasks_.emplace();
 	}
 
 	static SampleEditor &of(void *context) { return *static_cast<SampleEditor *>(context); }
 	RecordedCode &code() { return code_; }
 	ShownFrames &shown() { return shown_; }
 	StackBuilder &stacks() { return stacks_; }
+	std::optional<LiveTasks> &tasks() { return tasks_; }
 	BpfCode &bpf_code() { return bpf_code_; }
 	BpfProfile &bpf_profile() { return bpf_profile_; }
 	EnclaveStates &states() { return states_; }
@@ -87,6 +91,7 @@ private:
 	RecordedArguments arguments_;
 	ShownFrames shown_;
 	StackBuilder stacks_;
+	std::optional<LiveTasks> tasks_;
 	Progress &progress_;
 	std::vector<uint64_t> chain_;
 };
@@ -94,10 +99,14 @@ private:
 constexpr nee_rewrite_ops EDITOR_OPS = {
 	[](void *editor, const nee_mapping *mapping) {
 		SampleEditor::of(editor).code().on_mapping(*mapping);
+		if (auto &tasks = SampleEditor::of(editor).tasks())
+			tasks->on_mapping(*mapping);
 	},
 	[](void *editor, const nee_task *task) {
 		SampleEditor::of(editor).code().on_task(*task);
 		SampleEditor::of(editor).stacks().on_task(*task);
+		if (auto &tasks = SampleEditor::of(editor).tasks())
+			tasks->on_task(*task);
 	},
 	[](void *editor, nee_sample *sample) { SampleEditor::of(editor).edit(*sample); },
 	[](void *editor, const nee_bpf_symbol *symbol) {
@@ -169,8 +178,12 @@ Result<FinishedRecording> finish_recording(const FinishOptions &options, const C
 		editor.states().finish_index();
 	}
 	if (options.enclave_stops >= 0)
-		NEE_CHECK(editor.states().load_stops(options.enclave_stops));
+		NEE_CHECK(editor.states().load_stops(options.enclave_stops, options.first_stop));
+	if (options.tasks)
+		nee_rewrite_continue(rewrite.get(), options.tasks->data(), options.tasks->size());
 	NEE_CHECK(check(nee_rewrite_records(rewrite.get(), &EDITOR_OPS, &editor, &totals)));
+	if (options.tasks)
+		*options.tasks = editor.tasks()->records();
 	editor.bpf_profile().set_programs(editor.bpf_code().programs());
 	editor.shown().finish();
 	FinishedRecording finished = {totals.samples, std::max(totals.lost, lost_elsewhere),

@@ -34,6 +34,9 @@ struct FinishOptions {
 	bool enclave_states = false;	  // the input has that event
 	int enclave_stops = -1;		  // or else the stopper's file, if any
 	uint64_t enclave_stack_bytes = 0; // the most that either dumps
+	uint64_t first_stop = 0;	  // its offset in that file
+	// In a series: the LiveTasks of the file before, which are replaced by this one's.
+	std::string *tasks = nullptr;
 };
 
 struct FinishedRecording {

@@ -22,8 +22,6 @@ void ProbeEvents::add(const std::string &event_name, SiteSet &sites)
 
 Status ProbeEvents::prepare()
 {
-	if (empty())
-		return {};
 	opened_.reset(memfd_create("events", MFD_CLOEXEC));
 	if (!opened_)
 		return fail_errno("cannot start perf record");
@@ -32,8 +30,7 @@ Status ProbeEvents::prepare()
 
 void ProbeEvents::enter_recorder() const
 {
-	if (opened_)
-		nee_list_opened_events(opened_.get());
+	nee_list_opened_events(opened_.get());
 }
 
 Status ProbeEvents::connect(pid_t recorder)
@@ -67,6 +64,19 @@ Status ProbeEvents::connect(pid_t recorder)
 		NEE_CHECK(probe.sites->sample_hits(probe.outlet, nullptr));
 	}
 	return {};
+}
+
+std::vector<std::string> ProbeEvents::event_names() const
+{
+	std::vector<std::string> names;
+	nee_opened_event event;
+
+	lseek(opened_.get(), 0, SEEK_SET);
+	for (int last = -1; read(opened_.get(), &event, sizeof(event)) == sizeof(event);) {
+		if (std::exchange(last, event.index) != event.index)
+			names.emplace_back(event.name);
+	}
+	return names;
 }
 
 std::vector<uint64_t> ProbeEvents::ids_of(const std::string &event_name) const

@@ -22,6 +22,8 @@ public:
 	void enter_recorder() const;
 	// Once its events are enabled.
 	Status connect(pid_t recorder);
+	// Of all of perf record's events, in its order.
+	std::vector<std::string> event_names() const;
 	// The ids under which the set has written samples for that event.
 	std::vector<uint64_t> ids_of(const std::string &event_name) const;
 

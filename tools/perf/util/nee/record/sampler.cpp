@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cinttypes>
 #include <cstring>
+#include <deque>
+#include <fcntl.h>
 #include <optional>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -15,6 +17,7 @@
 #include "nee/arch/x86_64/enclave_abi.hpp"
 #include "nee/base/text.hpp"
 #include "nee/bridge/enclave_states.h"
+#include "nee/bridge/mend.h"
 #include "nee/bridge/record.h"
 #include "nee/bridge/rewrite.h"
 #include "nee/probe/enclave_events.hpp"
@@ -22,6 +25,7 @@
 #include "nee/record/file_keeper.hpp"
 #include "nee/record/perf_child.hpp"
 #include "nee/record/probe_events.hpp"
+#include "nee/record/series/series_finisher.hpp"
 #include "nee/target/threads.hpp"
 
 namespace nee {
@@ -33,6 +37,11 @@ constexpr uint64_t RING_FOR_PROBES_WITH_DUMPS = 64 * MEGABYTE;
 constexpr uint64_t RING_FOR_PROBES_OR_DUMPS = 8 * MEGABYTE;
 constexpr uint64_t RAM_PER_RING_BYTE = 8;
 constexpr uint64_t KEEP_FILES_MS = 10;
+constexpr uint64_t SWITCH_POLL_MS = 20;
+// By so long after a sample, the log has the code that it fell in.
+constexpr uint64_t NAMES_KNOWN_NS = 250 * NS_PER_MS;
+// A file's first samples may be so much older than the notice of its start.
+constexpr uint64_t OVERLAP_NS = 5 * NS_PER_SECOND;
 constexpr uint64_t PREVIEW_MS = 10;
 
 // The size of each CPU's ring in bytes; zero to leave it to perf.
@@ -160,11 +169,14 @@ Result<Invocation> plan(const Session &session, const SampledRun &run,
 
 	bool probes = record.probes > 0;
 	bool dumps = record.extras.stack_bytes > NEE_STACK_TOP_BYTES;
-	uint64_t ring = default_ring(probes, dumps);
+	// perf record does not empty its rings while it switches files.
+	uint64_t ring = default_ring(probes || (sampling.switching && !dumps), dumps);
 
 	// No probe's sample is in BPF code, and perf's thread that follows that is slow to stop.
 	if (probes && record.probes == run.events.size())
 		record.arguments.emplace_back("--no-bpf-event");
+	if (sampling.switching)
+		record.arguments.emplace_back("--switch-output=signal");
 	if (probes)
 		record.arguments.emplace_back("--sample-identifier");
 	// With "dwarf", perf would not have the kernel follow frame pointers beyond the dump.
@@ -218,91 +230,276 @@ Result<size_t> await_events(Session &session, const Target &target, const Fd &co
 	return new_threads;
 }
 
-} // namespace
-
-Result<Sampled> sample_session(Session &session, const SampledRun &run,
-			       const SamplingOptions &sampling, const std::string &path)
+// The bytes of perf record's file to keep. On a full disk, the end makes room for the header and,
+// since a sample shrinks to a few percent of its dump, for the finished recording.
+uint64_t bytes_to_keep(int file, bool dumps)
 {
-	const uint64_t started = monotonic_ns();
-	auto invocation = NEE_TRY(plan(session, run, sampling));
-	int ends[2];
+	constexpr uint64_t HEADER_ROOM = 64 << 10, SHARE_FOR_FINISHING = 8;
+	const std::string filler(HEADER_ROOM, '\0');
+	const uint64_t size = lseek(file, 0, SEEK_END);
 
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
-		return fail_errno("cannot start perf record");
-	Fd control(ends[0]), remote(ends[1]);
+	if (write(file, filler.data(), filler.size()) == ssize_t(filler.size()))
+		return size;
+	return size - std::min(size, HEADER_ROOM + (dumps ? size / SHARE_FOR_FINISHING : 0));
+}
 
-	NEE_CHECK(invocation.probe_events.prepare());
-	invocation.add("--output", path);
-	invocation.add("--control", format("fd:%d,%d", remote.get(), remote.get()));
-	PerfChild record =
-		NEE_TRY(PerfChild::start(invocation.arguments, [&](int argc, const char **argv) {
-			session.leave_in_child();
-			invocation.probe_events.enter_recorder();
-			return run_recorder(remote.get(), argc, argv, invocation.extras);
-		}));
+class Sampler {
+public:
+	Sampler(Session &session, Invocation invocation, const FinishPlan &plan_finish)
+		: session_(session), invocation_(std::move(invocation)), plan_finish_(plan_finish)
+	{
+	}
 
-	remote.reset();
-	const size_t new_threads = NEE_TRY(await_events(session, run.target, control, record));
+	Result<Sampled> run(const SampledRun &run, const SamplingOptions &sampling)
+	{
+		const size_t new_threads = NEE_TRY(start_recorder(run.target, sampling));
 
-	NEE_CHECK(invocation.probe_events.connect(record.pid()));
+		session_.on_readable(control_.get(), [this] { take_answer(); });
+		keeper_.emplace(session_.log());
+		session_.every(KEEP_FILES_MS, [this] { keeper_->keep_new_files(); });
+		// A ping makes perf record empty its rings, so that the next turn has fresh
+		// samples.
+		session_.every(PREVIEW_MS, [this] {
+			preview(false);
+			if (readers_->active())
+				ping();
+		});
+		if (switch_)
+			session_.every(SWITCH_POLL_MS, [this] { advance_series(); });
+		enclaves_.emplace(session_, run.target, run.events, sampling, sampling.output);
+		const Status ran = session_.run();
 
-	bool pinged = false;
+		enclaves_->finish();
+		keeper_->keep_new_files();
+		session_.forget(control_.get());
+		record_->terminate();
+		const Status recorded = record_->wait();
+
+		end_series();
+		NEE_CHECK(ran);
+		if (!recorded && !mend())
+			return recorded.error();
+		preview(true);
+		return last_file(recorded, new_threads);
+	}
+
+private:
+	struct RawFile {
+		PendingFile file;
+		uint64_t closed = 0; // when that was noticed
+	};
+
+	// Returns what await_events() does.
+	Result<size_t> start_recorder(const Target &target, const SamplingOptions &sampling)
+	{
+		int ends[2];
+
+		if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+			return fail_errno("cannot start perf record");
+		Fd remote(ends[1]);
+
+		control_.reset(ends[0]);
+		NEE_CHECK(invocation_.probe_events.prepare());
+		if (sampling.switching)
+			switch_.emplace(*sampling.switching, sampling.output);
+		else
+			files_.push_back({NEE_TRY(PendingFile::create(sampling.output))});
+		invocation_.add("--output",
+				switch_ ? NEE_TRY(switch_->prepare()) : files_.back().file.path());
+		invocation_.add("--control", format("fd:%d,%d", remote.get(), remote.get()));
+		const auto recorder = [&](int argc, const char **argv) {
+			session_.leave_in_child();
+			invocation_.probe_events.enter_recorder();
+			return run_recorder(remote.get(), argc, argv, invocation_.extras);
+		};
+
+		record_.emplace(NEE_TRY(PerfChild::start(invocation_.arguments, recorder)));
+		remote.reset();
+		const size_t new_threads =
+			NEE_TRY(await_events(session_, target, control_, *record_));
+
+		take_new_files();
+		if (files_.empty())
+			return fail_errno("cannot write %s", sampling.output.c_str());
+		header_.reset(nee_copy_header(files_.front().file.fd()));
+		NEE_CHECK(invocation_.probe_events.connect(record_->pid()));
+		return new_threads;
+	}
+
+	void ping()
+	{
+		if (!std::exchange(pinged_, true))
+			send(control_.get(), "ping\n", strlen("ping\n"), MSG_NOSIGNAL);
+	}
 
 	// perf record ends by itself when the target does. If it fails, the run ends, and a
 	// command runs on unmeasured.
-	session.on_readable(control.get(), [&] {
+	void take_answer()
+	{
 		char answer[16];
 
-		pinged = recv(control.get(), answer, sizeof(answer), 0) <= 0;
-		if (!pinged)
+		pinged_ = recv(control_.get(), answer, sizeof(answer), 0) <= 0;
+		if (!pinged_)
 			return;
-		if (!record.wait())
-			session.stop();
-		session.forget(control.get());
-	});
-	FileKeeper keeper(session.log());
+		if (!record_->wait())
+			session_.stop();
+		session_.forget(control_.get());
+	}
 
-	session.every(KEEP_FILES_MS, [&] { keeper.keep_new_files(); });
-	const Fd written = NEE_TRY(open_regular(path));
-	FrameReaders readers;
-	size_t records_followed = 0;
+	void preview(bool all)
+	{
+		while (records_followed_ < session_.log().size())
+			readers_->follow(session_.log()[records_followed_++]);
+		if (!files_.empty())
+			readers_->preview(header_.get(), files_.back().file.fd(), all);
+	}
 
-	// A ping makes perf record empty its rings, so that the next turn has fresh samples.
-	session.every(PREVIEW_MS, [&] {
-		while (records_followed < session.log().size())
-			readers.follow(session.log()[records_followed++]);
-		readers.preview(written.get());
-		if (readers.active() && !std::exchange(pinged, true))
-			send(control.get(), "ping\n", strlen("ping\n"), MSG_NOSIGNAL);
-	});
-	EnclaveRecording enclaves(session, run.target, run.events, sampling, sampling.output);
-	Status ran = session.run();
-	std::optional<PendingFile> stops = enclaves.finish();
+	void take_new_files()
+	{
+		while (std::optional<PendingFile> next =
+			       switch_ ? switch_->take_new_file() : std::nullopt) {
+			preview(true);
+			readers_->start_new_file();
+			if (!files_.empty())
+				files_.back().closed = monotonic_ns();
+			files_.push_back({std::move(*next)});
+		}
+	}
 
-	keeper.keep_new_files();
-	session.forget(control.get());
-	record.terminate();
-	NEE_CHECK(record.wait());
-	if (!ran)
-		return ran.error();
-	readers.preview(written.get(), true);
+	// A switch waits for the last recording to be finished, so that files cannot pile up.
+	void advance_series()
+	{
+		take_new_files();
+		if (finisher_.busy())
+			return;
+		finishing_.reset();
+		if (!finisher_.status()) {
+			session_.stop();
+		} else if (files_.size() > 1) {
+			if (monotonic_ns() - files_.front().closed >= NAMES_KNOWN_NS)
+				finish_oldest();
+		} else if (switch_->is_due(files_.back().file)) {
+			record_->switch_output();
+		}
+		// perf record can miss a signal that comes just before it sleeps.
+		if (switch_->is_awaited())
+			ping();
+	}
 
-	std::vector<std::string> messages = record.messages();
+	void end_series()
+	{
+		take_new_files();
+		for (finisher_.wait(); files_.size() > 1; finisher_.wait())
+			finish_oldest();
+	}
 
-	messages.insert(messages.end(), enclaves.warnings().begin(), enclaves.warnings().end());
-	for (const std::string &warning : readers.warnings())
-		messages.push_back(warning);
-	if (new_threads)
-		messages.push_back(format(
-			"%zu of the target's threads started as the recording was set up, and may be missing from it",
-			new_threads));
-	return Sampled{probes_of(session, invocation.probe_events),
-		       std::move(messages),
-		       enclaves.notes(),
-		       invocation.extras.enclave_states,
-		       std::move(stops),
-		       started,
-		       std::move(readers)};
+	void finish_oldest()
+	{
+		const uint64_t needed_from =
+			std::max(files_.front().closed, OVERLAP_NS) - OVERLAP_NS;
+		const auto finish = plan_finish_();
+		Sampled sampled = take_oldest();
+
+		finisher_.start([&](std::string &tasks) {
+			session_.leave_in_child();
+			Status finished = finish(sampled);
+
+			tasks = *sampled.tasks;
+			return finished;
+		});
+		// The file is the fork's now, which may keep it under another name.
+		finishing_.emplace(std::move(sampled.raw));
+		preview(false);
+		session_.shorten_log(needed_from);
+		records_followed_ = session_.log().size();
+		keeper_.emplace(session_.log());
+		readers_->forget_before(needed_from);
+		if (enclaves_->stops() >= 0)
+			first_stop_ = EnclaveStops::drop_before(
+				enclaves_->stops(), first_stop_,
+				std::exchange(stops_needed_from_, needed_from));
+	}
+
+	Sampled take_oldest()
+	{
+		Sampled sampled{std::move(files_.front().file),
+				probes_of(session_, invocation_.probe_events),
+				readers_,
+				started_,
+				invocation_.extras.enclave_states,
+				Fd(fcntl(enclaves_->stops(), F_DUPFD_CLOEXEC, 0)),
+				first_stop_};
+
+		files_.pop_front();
+		for (RecordedProbe &probe : sampled.probes)
+			probe.lost -= std::exchange(lost_before_[probe.stand_in], probe.lost);
+		if (switch_)
+			sampled.tasks = finisher_.tasks();
+		sampled.warnings = record_->take_messages();
+		return sampled;
+	}
+
+	bool mend()
+	{
+		const std::vector<std::string> names = invocation_.probe_events.event_names();
+		const int file = files_.back().file.fd();
+		const bool dumps = invocation_.extras.stack_bytes > NEE_STACK_TOP_BYTES;
+		std::vector<const char *> texts;
+
+		for (const std::string &name : names)
+			texts.push_back(name.c_str());
+		return !nee_mend_file(file, bytes_to_keep(file, dumps), header_.get(), texts.data(),
+				      texts.size());
+	}
+
+	Sampled last_file(const Status &recorded, size_t new_threads)
+	{
+		Sampled sampled = take_oldest();
+		std::vector<std::string> &warnings = sampled.warnings;
+
+		// The error has perf record's messages already.
+		if (!recorded)
+			warnings.clear();
+		for (const auto &more : {enclaves_->warnings(), readers_->warnings()})
+			warnings.insert(warnings.end(), more.begin(), more.end());
+		if (new_threads)
+			warnings.push_back(format(
+				"%zu of the target's threads started as the recording was set up, and may be missing from it",
+				new_threads));
+		sampled.notes = enclaves_->notes();
+		sampled.recorded = recorded;
+		sampled.series = finisher_.status();
+		return sampled;
+	}
+
+	Session &session_;
+	Invocation invocation_;
+	const FinishPlan &plan_finish_;
+	const uint64_t started_ = monotonic_ns();
+	std::optional<OutputSwitch> switch_;
+	std::deque<RawFile> files_; // perf record is writing the last
+	Fd header_;
+	Fd control_;
+	bool pinged_ = false;
+	std::optional<PerfChild> record_;
+	std::optional<FileKeeper> keeper_;
+	std::shared_ptr<FrameReaders> readers_ = std::make_shared<FrameReaders>();
+	size_t records_followed_ = 0;
+	std::optional<EnclaveRecording> enclaves_;
+	uint64_t first_stop_ = 0;
+	uint64_t stops_needed_from_ = 0;	      // by the file that is being finished
+	std::map<std::string, uint64_t> lost_before_; // by probe, in earlier files
+	std::optional<PendingFile> finishing_;
+	SeriesFinisher finisher_;
+};
+
+} // namespace
+
+Result<Sampled> sample_session(Session &session, const SampledRun &run,
+			       const SamplingOptions &sampling, const FinishPlan &plan_finish)
+{
+	return Sampler(session, NEE_TRY(plan(session, run, sampling)), plan_finish)
+		.run(run, sampling);
 }
 
 } // namespace nee

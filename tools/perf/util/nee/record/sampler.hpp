@@ -9,6 +9,7 @@
 #include "nee/base/pending_file.hpp"
 #include "nee/probe/session.hpp"
 #include "nee/record/perf_data.hpp"
+#include "nee/record/series/output_switch.hpp"
 
 namespace nee {
 
@@ -19,6 +20,7 @@ struct SamplingOptions {
 	uint64_t period = 0;
 	std::string ring;
 	std::string output; // where the finished recording will go
+	std::optional<SwitchRule> switching;
 };
 
 // What to sample.
@@ -27,21 +29,31 @@ struct SampledRun {
 	const std::vector<EventSpec> &events;
 };
 
-// What a run of perf record leaves, besides its file.
+// One of perf record's files, with all that is needed to finish it besides the session's log.
 struct Sampled {
+	PendingFile raw;
 	std::vector<RecordedProbe> probes;
-	std::vector<std::string> warnings;
-	std::vector<std::string> notes;
-	bool enclave_states;
-	std::optional<PendingFile> enclave_stops;
-	uint64_t started; // by CLOCK_MONOTONIC
-	FrameReaders readers;
+	std::shared_ptr<const FrameReaders> readers;
+	uint64_t started = 0; // the run, by CLOCK_MONOTONIC
+	bool enclave_states = false;
+	Fd enclave_stops = {};
+	uint64_t first_stop = 0;
+	std::optional<std::string> tasks = {}; // in a series; see FinishOptions
+	std::vector<std::string> warnings = {};
+	std::vector<std::string> notes = {};
+	// Why the run was cut short. If perf record failed, the file has what it had written.
+	Status recorded = {};
+	Status series = {};
 };
 
-// Runs the session, with perf record writing to `path` from before the command
-// starts until it has ended.
+// Called for each file of a series but the last. What it returns finishes that file, and runs
+// in a fork.
+using FinishPlan = std::function<std::function<Status(Sampled &)>()>;
+
+// Runs the session, with perf record writing from before the command starts until it has ended.
+// Returns the last file.
 Result<Sampled> sample_session(Session &session, const SampledRun &run,
-			       const SamplingOptions &sampling, const std::string &path);
+			       const SamplingOptions &sampling, const FinishPlan &plan_finish);
 
 } // namespace nee
 
