@@ -53,10 +53,13 @@ struct SiteRequest {
 	bool may_move = false; // its runtime may move the code, so nothing may be written to it
 };
 
+struct LoadedCode;
+
 // A user's BPF program that runs at each hit, and drops the hit by returning zero.
 struct HitProgram {
 	int fd;
 	uint64_t cookie;
+	std::shared_ptr<const LoadedCode> code = nullptr; // if it may be linked into another
 };
 
 // What a set will be asked for. Sites are armed before that, and some are built for it.
@@ -224,8 +227,9 @@ public:
 		bool general = false;
 		bool fast = false;   // a hit never enters the kernel, so its use is not remarked on
 		bool patches = true; // it writes to the target's code
-		bool runs_programs = false; // those of SetOptions
-		bool watches = false;	    // watch() works, and is cheap enough for a live server
+		bool runs_programs = false;  // those of SetOptions
+		bool links_programs = false; // it runs those too, if they have their code
+		bool watches = false;	     // watch() works, and is cheap enough for a live server
 	};
 
 	virtual ~Backend() = default;

@@ -16,11 +16,14 @@ struct bpf_program;
 
 namespace nee {
 
+struct LoadedCode;
+
 struct BpfSettings {
 	std::string interface;	 // for tc programs, and XDP programs whose section names none
 	std::string cgroup;	 // for cgroup and sockops programs; or else that of `cgroup_member`
 	pid_t cgroup_member = 0; // or else the tool itself
 	bool usdt_by_libbpf = false; // usdt/FILE:PROVIDER:NAME is a uprobe, and not one of ours
+	bool reads_buffers = false;  // the caller will open an ObjectBuffers
 	bool verbose = false; // libbpf's warnings and the verifier's log go to standard error
 };
 
@@ -40,8 +43,9 @@ struct BpfProgram {
 	Hook hook{Hook::Kernel};
 	std::string target; // XDP and tc: the interface, if any. Probe: the event, as for -e.
 	bpf_program *handle = nullptr;
-	int fd = -1;	 // once loaded; the object's own
-	uint32_t id = 0; // once loaded
+	int fd = -1;				// once loaded; the object's own
+	uint32_t id = 0;			// once loaded
+	std::shared_ptr<const LoadedCode> code; // likewise
 
 	bool is_tc() const { return hook == Hook::TcIngress || hook == Hook::TcEgress; }
 };
@@ -52,7 +56,8 @@ struct BpfMap {
 	const bpf_map *handle;
 	std::string name;
 	uint32_t key_type;
-	uint32_t value_type;
+	uint32_t value_type; // for a ring or perf buffer, that of its records
+	bool shared = false; // it is pinned, and so another program's too
 };
 
 struct BpfDeleter {
@@ -81,11 +86,14 @@ public:
 	const std::string &path() const { return path_; }
 	const std::vector<BpfProgram> &programs() const { return programs_; }
 	const std::vector<BpfMap> &maps() const { return maps_; }
+	// Null unless the records in its ring buffers have stamps; see record_stamps.hpp.
+	const Fd *ring_losses() const { return ring_losses_ ? &ring_losses_ : nullptr; }
 	bpf_object *handle() const { return object_.get(); }
 
 private:
 	BpfObject() = default;
 	void find_tail_calls();
+	Status stamp_records();
 	Status attach(const BpfProgram &program, BpfLinks &links) const;
 
 	std::string path_;
@@ -93,6 +101,7 @@ private:
 	std::unique_ptr<bpf_object, BpfDeleter> object_;
 	std::vector<BpfProgram> programs_;
 	std::vector<BpfMap> maps_;
+	Fd ring_losses_;
 };
 
 // What to say of an errno from bpf(2): its text, or what is lacking.

@@ -49,7 +49,7 @@ std::vector<Option> BpfOptions::options()
 	};
 }
 
-Status BpfOptions::load(RunOptions &run)
+Status BpfOptions::load(RunOptions &run, bool reads_buffers)
 {
 	if (paths_.empty() && !(settings_.interface + settings_.cgroup).empty())
 		return fail("--%s needs --bpf", settings_.cgroup.empty() ? "interface" : "cgroup");
@@ -57,6 +57,7 @@ Status BpfOptions::load(RunOptions &run)
 		return {};
 
 	settings_.verbose = run.target.verbose;
+	settings_.reads_buffers = reads_buffers;
 	settings_.usdt_by_libbpf =
 		run.target.system_wide || !NEE_TRY(Router::open())->runs_programs();
 	// A launched command starts in the tool's own cgroup.

@@ -15,7 +15,7 @@ class BpfOptions {
 public:
 	std::vector<Option> options();
 	// Loads the objects into the run's target.
-	Status load(RunOptions &run);
+	Status load(RunOptions &run, bool reads_buffers);
 
 private:
 	std::vector<std::string> paths_;

@@ -208,7 +208,7 @@ Result<std::vector<std::string>> parse_options(int argc, const char **argv, Usag
 }
 
 Result<RunOptions> parse_run_options(int argc, const char **argv, Usage forms,
-				     std::vector<Option> own)
+				     std::vector<Option> own, bool reads_buffers)
 {
 	RunOptions run;
 	Target &target = run.target;
@@ -238,7 +238,7 @@ Result<RunOptions> parse_run_options(int argc, const char **argv, Usage forms,
 	target.inherit = !no_inherit;
 	target.runtime_flags = !no_runtime_flags;
 	NEE_CHECK(check_run(run));
-	NEE_CHECK(bpf.load(run));
+	NEE_CHECK(bpf.load(run, reads_buffers));
 	return run;
 }
 

@@ -44,9 +44,10 @@ struct RunOptions {
 	std::vector<EventSpec> events; // in the order typed; may be empty
 };
 
-// Parses those and the subcommand's `own` options, and refuses what conflicts.
+// Parses those and the subcommand's `own` options, and refuses what conflicts. With
+// `reads_buffers`, the objects of --bpf are loaded as ObjectBuffers needs them.
 Result<RunOptions> parse_run_options(int argc, const char **argv, Usage forms,
-				     std::vector<Option> own);
+				     std::vector<Option> own, bool reads_buffers = false);
 
 } // namespace nee
 
