@@ -9,6 +9,7 @@
 #include "nee/base/text.hpp"
 #include "nee/expr/scanner.hpp"
 #include "nee/expr/statements.hpp"
+#include "nee/expr/tagged_value.hpp"
 
 namespace nee {
 namespace {
@@ -275,6 +276,16 @@ private:
 		const std::string name = lower_case(word());
 		if (value.type.kind == Kind::Bytes)
 			return error("this value cannot be given another type");
+		const auto tagged = std::exchange(value.tagged, nullptr);
+		if (tagged && (name == "string" || name == "ustring")) {
+			const Operand text = tagged->as_text();
+			value.type = text.type;
+			value.code = text.code;
+			accept(word());
+			return {};
+		}
+		if (tagged && (starts_with(name, "f") || name == "char"))
+			return error("this value shows its own type; leave the type out");
 		if (number_after("b", name))
 			return bit_field(value);
 

@@ -7,17 +7,22 @@
 #include "nee/expr/filter.hpp"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 #include <cstring>
 
 #include "nee/base/text.hpp"
 #include "nee/expr/scanner.hpp"
 #include "nee/expr/statements.hpp"
+#include "nee/expr/tagged_value.hpp"
 
 namespace nee {
 namespace {
 
 constexpr int MAX_NESTING = 64;
-constexpr int EQUALITY = 6; // its precedence
+constexpr int EQUALITY = 6, ORDER = 7; // their precedence
+// A longer filter would leave a hit no room for its values.
+constexpr size_t MAX_THOROUGH_INSNS = 212;
 
 struct Operator {
 	std::string_view spelling;
@@ -62,8 +67,9 @@ bool may_point_to_string(const ValueType &type)
 
 class FilterParser : Scanner {
 public:
-	FilterParser(std::string_view text, const NameScope &scope)
-		: Scanner("filter", text, scope), scope_(scope)
+	// `thorough` is for tagged values.
+	FilterParser(std::string_view text, const NameScope &scope, bool thorough)
+		: Scanner("filter", text, scope), scope_(scope), thorough_(thorough)
 	{
 	}
 
@@ -97,7 +103,8 @@ private:
 	Result<Sign> expression(int least_precedence)
 	{
 		const size_t start = program_.size();
-		Sign left = NEE_TRY(operand());
+		const bool tagged = least_precedence <= EQUALITY && compare_tagged();
+		Sign left = tagged ? Sign::Plain : NEE_TRY(operand());
 		for (const Operator *op;
 		     (op = next_operator()) && op->precedence >= least_precedence;) {
 			accept(op->spelling);
@@ -116,6 +123,81 @@ private:
 			left = op->gives_truth ? Sign::Plain : sign;
 		}
 		return left;
+	}
+
+	// Takes a whole comparison of a tagged value with a literal, if one comes next.
+	bool compare_tagged()
+	{
+		FilterParser ahead(rest(), scope_, thorough_);
+		ahead.accept("$");
+		if (ahead.word().empty() || isdigit(uint8_t(ahead.word()[0])) ||
+		    ahead.next_register())
+			return false;
+		const Result<Operand> named = ahead.next_operand();
+		if (!named || (scope_.operands() && !named->tagged))
+			return false;
+		ahead.accept(ahead.operand_name());
+		const Operator *op = ahead.next_operator();
+		if (!op || (op->precedence != EQUALITY && op->precedence != ORDER))
+			return false;
+		ahead.accept(op->spelling);
+		const Expression test =
+			ahead.test_for_literal(named->tagged.get(), op->if_unsigned);
+		const Operator *next = ahead.next_operator();
+		if (test.empty() || (next && next->precedence >= EQUALITY))
+			return false;
+
+		accept(rest().substr(0, rest().size() - ahead.rest().size()));
+		program_.insert(program_.end(), test.begin(), test.end());
+		if (op->if_unsigned == LWFP_OP_NE)
+			emit(LWFP_OP_LNOT);
+		needs_site_ = true;
+		may_be_address_ = false;
+		return true;
+	}
+
+	// Takes the literal. Empty if there is none. Without a value, only the syntax is checked.
+	Expression test_for_literal(const TaggedValue *value, lwfp_op comparison)
+	{
+		const Expression any{{LWFP_OP_CONST, 0, 0}};
+		const bool equality = comparison == LWFP_OP_EQ || comparison == LWFP_OP_NE;
+		if (starts_with(rest(), "\"")) {
+			const Result<std::string> text = quoted();
+			return !text || !equality ? Expression()
+			       : value		  ? value->is_text(*text, thorough_)
+						  : any;
+		}
+		if (const std::string_view name = word();
+		    !name.empty() && isalpha(uint8_t(name[0])))
+			return value && equality && accept(name) ? value->is_constant(name)
+								 : Expression();
+
+		const std::optional<double> number = real_number();
+		if (!number || !value)
+			return number ? any : Expression();
+		const double below = std::nextafter(*number, -HUGE_VAL);
+		const double above = std::nextafter(*number, HUGE_VAL);
+		if (equality)
+			return value->is_within(*number, *number);
+		if (comparison == LWFP_OP_LT || comparison == LWFP_OP_LE)
+			return value->is_within(-HUGE_VAL,
+						comparison == LWFP_OP_LT ? below : *number);
+		return value->is_within(comparison == LWFP_OP_GT ? above : *number, HUGE_VAL);
+	}
+
+	// An integer as elsewhere, or one with a fraction or an exponent; either may have a minus.
+	std::optional<double> real_number()
+	{
+		const double sign = accept("-") ? -1 : 1;
+		const std::string_view text = rest();
+		double value = 0;
+		const char *end = std::from_chars(text.begin(), text.end(), value).ptr;
+		const std::string_view digits = text.substr(0, end - text.begin());
+		if (digits.find_first_of(".eE") != std::string_view::npos && accept(digits))
+			return word(":").empty() ? std::optional(sign * value) : std::nullopt;
+		const Result<uint64_t> whole = number();
+		return whole && word(":").empty() ? std::optional(sign * double(*whole))
+						  : std::nullopt;
 	}
 
 	Result<Sign> operand()
@@ -286,6 +368,7 @@ private:
 	}
 
 	const NameScope &scope_;
+	const bool thorough_;
 	bool needs_site_ = false;
 	bool may_be_address_ = false; // of the latest operand
 	Expression program_;
@@ -296,7 +379,10 @@ private:
 
 Result<Filter> parse_filter(std::string_view text, const NameScope &scope)
 {
-	return FilterParser(text, scope).parse();
+	Result<Filter> filter = FilterParser(text, scope, true).parse();
+	if (filter && filter->code.size() <= MAX_THOROUGH_INSNS)
+		return filter;
+	return FilterParser(text, scope, false).parse();
 }
 
 } // namespace nee

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <linux/lwfp.h>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -29,11 +30,15 @@ struct ValueType {
 	std::string name;  // as the source declares it; may be empty
 };
 
+class TaggedValue;
+
 // What a hit's value is called, and how to show it.
 struct Field {
 	std::string name;
 	ValueType type;
 	std::string problem; // why it cannot be had at this site; usually empty
+	std::shared_ptr<const TaggedValue> tagged = nullptr; // if its type varies from hit to hit
+	std::vector<ValueType> parts = {}; // what a hit carries for that, once it is emitted
 };
 
 // A value that exists at a site: a USDT argument, a parameter or a fetch.

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "nee/expr/tagged_value.hpp"
+
 namespace nee {
 namespace {
 
@@ -19,6 +21,39 @@ lwfp_filter_insn emitter_of(const ValueType &type)
 		return {LWFP_OP_EMIT, 0, 0};
 	return {type.kind == ValueType::Kind::String ? LWFP_OP_EMIT_STRING : LWFP_OP_EMIT_BYTES, 0,
 		type.size};
+}
+
+// Returns whether all fit. `depth` is for tagged values.
+bool emit_all(Operands &operands, int depth, Expression &program)
+{
+	size_t values = 0, size = sizeof(lwfp_hit);
+	bool all_fit = true;
+	for (Operand &operand : operands) {
+		if (!operand.problem.empty())
+			continue;
+		const Operands parts =
+			operand.tagged ? operand.tagged->parts(depth) : Operands{operand};
+		Expression code;
+		size_t needed = 0;
+		operand.parts.clear();
+		for (const Operand &part : parts) {
+			needed += sizeof(uint64_t) + (has_bytes(part.type) ? part.type.size : 0);
+			code.insert(code.end(), part.code.begin(), part.code.end());
+			code.push_back(emitter_of(part.type));
+			if (operand.tagged)
+				operand.parts.push_back(part.type);
+		}
+		if (values + parts.size() > LWFP_MAX_VALUES || size + needed > LWFP_MAX_HIT_SIZE ||
+		    program.size() + code.size() > LWFP_FILTER_MAX_INSNS) {
+			operand.problem = "too many values";
+			all_fit = false;
+			continue;
+		}
+		values += parts.size();
+		size += needed;
+		program.insert(program.end(), code.begin(), code.end());
+	}
+	return all_fit;
 }
 
 } // namespace
@@ -38,21 +73,14 @@ bool has_bytes(const ValueType &type)
 
 void emit_operands(Operands &operands, Expression &program)
 {
-	size_t values = 0, size = sizeof(lwfp_hit);
-	for (Operand &operand : operands) {
-		if (!operand.problem.empty())
-			continue;
-		const size_t needed =
-			sizeof(uint64_t) + (has_bytes(operand.type) ? operand.type.size : 0);
-		if (values == LWFP_MAX_VALUES || size + needed > LWFP_MAX_HIT_SIZE ||
-		    program.size() + operand.code.size() >= LWFP_FILTER_MAX_INSNS) {
-			operand.problem = "too many values";
-			continue;
-		}
-		values++;
-		size += needed;
-		program.insert(program.end(), operand.code.begin(), operand.code.end());
-		program.push_back(emitter_of(operand.type));
+	const Operands asked = operands;
+	const size_t start = program.size();
+	const bool any_tagged = std::any_of(asked.begin(), asked.end(),
+					    [](const Operand &one) { return one.tagged; });
+	for (int depth = any_tagged ? TaggedValue::MAX_DEPTH : 0;
+	     !emit_all(operands, depth, program) && depth; depth--) {
+		operands = asked;
+		program.resize(start);
 	}
 }
 

@@ -42,6 +42,11 @@ std::string quoted(std::string_view bytes, char quote)
 	return quote + printable(text) + quote;
 }
 
+Value plain_value(const TaggedValue::Decoded &tagged)
+{
+	return {true, tagged.number, tagged.text};
+}
+
 } // namespace
 
 std::string hex_text(uint64_t number)
@@ -51,6 +56,8 @@ std::string hex_text(uint64_t number)
 
 bool is_truncated(const ValueType &type, const Value &value)
 {
+	if (value.tagged)
+		return value.tagged->truncated;
 	return value.known && type.kind == Kind::String && value.bytes.size() >= type.size;
 }
 
@@ -59,6 +66,10 @@ std::string value_text(const Field &field, const Value &value)
 	if (!value.known)
 		return "(" +
 		       (field.problem.empty() ? value.why_unknown : printable(field.problem)) + ")";
+	if (const auto &tagged = value.tagged)
+		return tagged->is_nil ? tagged->text
+				      : value_text({{}, tagged->type, {}}, plain_value(*tagged)) +
+						(tagged->truncated ? "..." : "");
 	switch (field.type.kind) {
 	case Kind::Unsigned:
 		return digits_of(value.number);
@@ -83,8 +94,10 @@ std::string value_text(const Field &field, const Value &value)
 
 void write_value(Json &json, const ValueType &type, const Value &value)
 {
-	if (!value.known)
+	if (!value.known || (value.tagged && value.tagged->is_nil))
 		json.value(nullptr);
+	else if (value.tagged)
+		write_value(json, value.tagged->type, plain_value(*value.tagged));
 	else if (type.kind == Kind::String || type.kind == Kind::Bytes)
 		json.value(value.bytes);
 	else if (type.kind == Kind::Hex)

@@ -68,8 +68,11 @@ void add_value(Message &out, const Field &field, const Value &value)
 {
 	using Kind = ValueType::Kind;
 	const auto kind = field.type.kind;
-	if (!value.known || kind == Kind::Char)
+	if (!value.known || kind == Kind::Char || (value.tagged && value.tagged->is_nil))
 		out.add_string(annotation::STRING, value_text(field, value));
+	else if (const auto &tagged = value.tagged)
+		add_value(out, {{}, tagged->type, {}},
+			  {true, tagged->number, tagged->text + (tagged->truncated ? "..." : "")});
 	else if (has_bytes(field.type))
 		out.add_string(annotation::STRING,
 			       printable(value.bytes) +

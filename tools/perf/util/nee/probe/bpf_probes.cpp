@@ -143,6 +143,7 @@ Result<uint32_t> emit_values(const EventSpec &event, const Scope &scope, const O
 	if (event.program_values)
 		all = NEE_TRY(event.program_values(scope, fetched));
 	for (Operand &value : all) {
+		value.tagged = nullptr;
 		if (!value.problem.empty())
 			value = {{}, {{LWFP_OP_CONST, 0, UINT64_MAX}, {LWFP_OP_LOAD, 0, 1}}};
 	}

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/probe/hit_layout.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 namespace nee {
@@ -18,21 +19,36 @@ bool decode_hit(const HitLayouts &layouts, std::string_view raw, DecodedHit &hit
 	hit.layout = &layouts[header.cookie - 1];
 	hit.values.clear();
 	uint32_t next = hit.layout->first;
+	const auto take = [&, faults = header.faults](const ValueType &type) {
+		TaggedValue::Part part{};
+		memcpy(&part.number, &raw[sizeof(lwfp_hit) + next * sizeof(uint64_t)],
+		       sizeof(uint64_t));
+		part.known = !(faults >> next++ & 1);
+		if (part.known && has_bytes(type))
+			part.bytes = raw.substr(std::min<size_t>(uint32_t(part.number), raw.size()),
+						part.number >> 32);
+		return part;
+	};
 	for (const Field &field : hit.layout->fields) {
 		Value &value = hit.values.emplace_back();
 		if (!field.problem.empty())
 			continue;
-		if (next >= header.nr)
+		if (next + std::max<size_t>(field.parts.size(), 1) > header.nr)
 			return false;
-		memcpy(&value.number, &raw[sizeof(header) + next * sizeof(uint64_t)],
-		       sizeof(uint64_t));
-		value.known = !(header.faults >> next++ & 1);
+		if (field.tagged) {
+			std::vector<TaggedValue::Part> parts;
+			std::transform(field.parts.begin(), field.parts.end(),
+				       std::back_inserter(parts), take);
+			value.tagged = field.tagged->decode(parts);
+			value.known = value.tagged.has_value();
+			continue;
+		}
+		const TaggedValue::Part part = take(field.type);
+		value.known = part.known;
 		if (!hit.layout->why_unknown.empty())
 			value.why_unknown = hit.layout->why_unknown[hit.values.size() - 1];
-		if (value.known && has_bytes(field.type))
-			value.bytes =
-				raw.substr(std::min<size_t>(uint32_t(value.number), raw.size()),
-					   value.number >> 32);
+		value.number = part.number;
+		value.bytes = part.bytes;
 	}
 	return true;
 }

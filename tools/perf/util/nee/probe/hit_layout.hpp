@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "nee/expr/statements.hpp"
+#include "nee/expr/tagged_value.hpp"
 #include "nee/probe/function_table.hpp"
 #include "nee/probe/locator.hpp"
 
@@ -37,6 +38,8 @@ struct Value {
 	uint64_t number = 0;
 	std::string_view bytes; // String and Bytes
 	const char *why_unknown = "fault";
+	// For a tagged field, this stands in place of the number and the bytes.
+	std::optional<TaggedValue::Decoded> tagged = {};
 };
 
 struct DecodedHit {
