@@ -25,6 +25,7 @@ Status inspect_process(Inspection &inspection, const Target &target)
 	EnvironmentSetup &setup = inspection.setup;
 	setup = NEE_TRY(EnvironmentSetup::load(target.images));
 	setup.enclaves->list = inspection.router->enclave_lister();
+	setup.runtimes->names_probed = true;
 	ProcessCode &code = inspection.code.emplace(
 		NEE_TRY(Process::open(target.pid, inspection.router->reader())), setup, false);
 	for (const std::string &warning : code.refresh().warnings)

@@ -45,6 +45,7 @@ struct SitePlan {
 	Expression stack_position = {};	   // as Exits::stack_position
 	const void *inlined_die = nullptr; // the InlinedDie, if it enters an inlined copy
 	std::shared_ptr<const WindowFinder> windows = nullptr; // as in SiteRequest
+	bool resumes = false; // where its condition fails, a suspended call goes on to some exit
 };
 
 struct Plan {

@@ -248,11 +248,18 @@ private:
 			entry = plan_at(found.address, true).sites.front();
 			entry->stack_position = found.stack_position;
 			entry->condition = found.condition;
+			entry->resumes = runtime.suspends(code, unit);
 		}
 		if (!with_exits_)
 			return plan_generated_calls(code.process(),
 						    {unit.start + unit.entry, unit.end}, *entry);
-		return plan_exits(unit.name, NEE_TRY(runtime.exits(code, unit)), entry);
+		auto plan =
+			NEE_TRY(plan_exits(unit.name, NEE_TRY(runtime.exits(code, unit)), entry));
+		if (runtime.suspends(code, unit))
+			plan.inexact.emplace_back(
+				entry ? "it is timed to its first suspension (await or yield)"
+				      : "each suspension (await or yield) counts as a return");
+		return plan;
 	}
 
 	Result<Plan> plan_linked(const ProcessCode &code, const CodeUnit &unit, const Match &match)

@@ -180,6 +180,8 @@ Result<SiteRequest> Probe::request(const Scope &scope, const Symbol &symbol, siz
 	const SitePlan &site = scope.site;
 	SiteRequest request{site.address, 0, site.semaphore};
 	request.windows = site.windows;
+	request.may_move = scope.unit && !scope.unit->source->elf &&
+			   runtime_of(*scope.unit).may_move(scope.code, *scope.unit);
 	request.call = call_end(site.role, symbol.address);
 	Operands fetched;
 	// What is fetched of a call is fetched at its entry.
@@ -188,13 +190,21 @@ Result<SiteRequest> Probe::request(const Scope &scope, const Symbol &symbol, siz
 	if (fetches)
 		fetched = NEE_TRY(compile_fetch(event_.fetch, &scope));
 
-	if (!site.condition.empty())
+	// A resumption is paired with its exit as a call would be, and is then passed over.
+	const bool pairs_resumptions = site.resumes && event_.detail == Detail::Calls;
+	if (!site.condition.empty() && !pairs_resumptions)
 		require(site.condition, request.statements);
 	Expression filter;
 	if (filter_by_site_ && (event_.detail != Detail::Calls || site.role.entry)) {
 		Operands names = fetched;
 		names.insert(names.end(), site.operands.begin(), site.operands.end());
 		filter = NEE_TRY(compile_filter(event_.filter, names));
+	}
+	if (pairs_resumptions && !site.condition.empty()) {
+		const bool both = !filter.empty();
+		filter.insert(filter.begin(), site.condition.begin(), site.condition.end());
+		if (both)
+			filter.push_back({LWFP_OP_LAND, 0, 0});
 	}
 	if (!filter.empty() && event_.detail != Detail::Calls)
 		require(filter, request.statements);

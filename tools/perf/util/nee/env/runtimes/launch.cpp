@@ -147,7 +147,7 @@ Result<std::string> Launch::provide_file(const char *extension, std::string_view
 	const Fd folder = open_folder_in(
 		Fd(open(proc_path(process_, "root").c_str(), O_PATH | O_CLOEXEC)), "/tmp/");
 	const Fd file(
-		openat(folder.get(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400));
+		openat(folder.get(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444));
 	if (!file)
 		return fail_errno("cannot create /tmp/%s", name.c_str());
 	if (write(file.get(), contents.data(), contents.size()) != ssize_t(contents.size()) ||

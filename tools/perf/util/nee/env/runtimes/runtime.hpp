@@ -126,6 +126,11 @@ public:
 	// Whether the function is still in memory, by the runtime's own records. It is an
 	// error if that cannot be known, and the function must then be left alone.
 	virtual Result<bool> is_alive(const ProcessCode &, const CodeUnit &) const { return true; }
+	// Whether it may move the function, and with it whatever a probe has written there.
+	virtual bool may_move(const ProcessCode &, const CodeUnit &) const { return false; }
+	// Whether the function leaves by its exits whenever it is suspended, and comes back through
+	// its entry, whose condition then fails.
+	virtual bool suspends(const ProcessCode &, const CodeUnit &) const { return false; }
 	virtual Result<CallEntry> entry(const ProcessCode &code, const CodeUnit &function) const;
 	virtual Result<Exits> exits(const ProcessCode &code, const CodeUnit &function) const;
 

@@ -8,7 +8,6 @@
 #include <algorithm>
 
 #include "nee/env/read_values.hpp"
-#include "nee/env/runtimes/v8/v8_heap.hpp"
 
 namespace nee {
 namespace {
@@ -42,10 +41,9 @@ std::vector<Entry> entries_at(std::string_view data, uint64_t entry_size)
 
 } // namespace
 
-V8Flags::V8Flags(const ProcessCode &code)
+V8Flags::V8Flags(const Process &process, const V8Layout &layout)
 {
-	const Process &process = code.process();
-	const CodeRef &image = code.cached<V8Heap>().image();
+	const CodeRef &image = layout.image;
 	for (const Mapping &mapping : process.mappings()) {
 		if (image && !found() && mapping.writable && mapping.path == image->source->path &&
 		    mapping.size() <= MAX_DATA_BYTES)

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "nee/env/process_code.hpp"
+#include "nee/env/runtimes/v8/v8_layout.hpp"
 
 namespace nee {
 
@@ -14,7 +15,10 @@ namespace nee {
 // arguments or set flags itself. Get it with ProcessCode::cached().
 class V8Flags {
 public:
-	explicit V8Flags(const ProcessCode &code);
+	explicit V8Flags(const ProcessCode &code) : V8Flags(code.process(), code.cached<V8Layout>())
+	{
+	}
+	V8Flags(const Process &process, const V8Layout &layout);
 
 	bool found() const { return !addresses_.empty(); }
 	// The name is spelt with dashes.

@@ -24,6 +24,7 @@ struct V8Name {
 	std::string_view text;	   // without the prefix and the tier
 	std::string_view function; // the start of that; empty if it is anonymous
 	bool is_script = false;	   // the top level of a script, and no function
+	std::string_view wasm_index = {};
 
 	// The path or URL of its source; empty if there is none.
 	std::string_view script() const;
