@@ -41,6 +41,8 @@ struct CallEnd {
 	bool loop = false; // as in SiteRole
 	// The exit's first value may lie below (-1) or above (1) that of the entry.
 	int drift = 0;
+	// `function` is no address, but is shared with other versions that take over its calls.
+	bool has_versions = false;
 };
 
 struct SiteRequest {

@@ -46,6 +46,7 @@ struct CodeUnit : Range {
 	bool callable = true;		// or else it only names samples
 	bool held = false;		// its runtime waits for us before it runs it
 	bool interpreted_first = false; // calls may have been interpreted before it was made
+	bool has_own_code = true; // or else it stands for a function's sites in an interpreter
 	// Only for a recording, which adds it unless the source has. It may be missing.
 	mutable std::shared_ptr<const FunctionCopy> copy = nullptr;
 

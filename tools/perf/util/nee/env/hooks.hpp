@@ -45,6 +45,14 @@ public:
 	virtual void remove_hook(pid_t tid, uint64_t address) = 0;
 };
 
+// A probe whose name may be that of a generated function.
+struct ProbedName {
+	std::string name;
+	bool literal = false;	   // it is no glob
+	bool only_counted = false; // its hits carry nothing, and its functions have one row
+	bool with_exits = false;
+};
+
 // How generated code is followed, in all processes.
 struct RuntimeSetup {
 	bool wanted = true;
@@ -52,6 +60,7 @@ struct RuntimeSetup {
 	// Only a probe by name is worth the hooks that make counts exact.
 	bool names_probed = false;
 	Hooks *hooks = nullptr; // null if there is only polling
+	std::vector<ProbedName> probed = {};
 
 	bool add_hook(const Process &process, const Hook &hook) const
 	{

@@ -28,6 +28,7 @@ struct HitLayout {
 	// These two are for EventSpec::by_function.
 	size_t function = NO_FUNCTION;
 	std::vector<size_t> sharers = {}; // other functions, of which each hit is a call as well
+	uint64_t call_owner = 0;	  // as CallEnd::function
 };
 
 // A site's cookie is its index plus one. Elements never move.

@@ -29,7 +29,7 @@ struct GeneratedFunction;
 
 // The instruction that each call of a function passes once.
 struct CallEntry {
-	uint64_t address = 0;
+	uint64_t address = 0; // zero if the code only takes over calls that began elsewhere
 	// The stack pointer as it was at the first instruction; empty if it has not moved.
 	Expression stack_position = {};
 	Expression condition = {}; // unless empty, a hit is a call only if this is not zero
@@ -133,6 +133,9 @@ public:
 	virtual bool suspends(const ProcessCode &, const CodeUnit &) const { return false; }
 	virtual Result<CallEntry> entry(const ProcessCode &code, const CodeUnit &function) const;
 	virtual Result<Exits> exits(const ProcessCode &code, const CodeUnit &function) const;
+	// Where a call can begin in one version of a function and end in another, a number that all
+	// its versions share and that is no address of code. Otherwise zero.
+	virtual uint64_t call_owner(const CodeUnit &) const { return 0; }
 
 	// Where jumps can be written for these sites. A runtime that does not say gets none, and
 	// code from no known runtime only those that move nothing which could be patched.
