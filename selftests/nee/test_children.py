@@ -121,7 +121,7 @@ def test_a_child_that_may_not_be_traced_marks_the_row(place):
 def test_turning_non_dumpable_loses_only_what_comes_afterwards():
     assert unprivileged_rows(FAMILY, "undumpable", "call 3") == [(3, None)]
     [(count, why)] = unprivileged_rows(FAMILY, "undumpable", "call 3", "fork 2")
-    assert count == 3 and "not dumpable" in why
+    assert count == 5 and "not dumpable" in why
 
 
 @host

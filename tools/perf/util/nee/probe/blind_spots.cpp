@@ -93,10 +93,16 @@ void BlindSpots::unfollowed(pid_t pid, const Error &cause) const
 	mark_all(format("process %s was not followed: %s", named(pid).c_str(), why));
 }
 
+// A child has its parent's jumps from birth, and they count in memory that the two share.
 void BlindSpots::missed_child(pid_t parent) const
 {
-	mark_all(format("a child of %s came and went before it could be armed",
-			named(parent).c_str()));
+	for (const auto &probe : probes_.all()) {
+		if (!probe->set().patches_code(parent) ||
+		    probe->set().manages(parent, ALL_ADDRESSES))
+			probe->mark_inexact(
+				format("a child of %s came and went before it could be armed",
+				       named(parent).c_str()));
+	}
 }
 
 void BlindSpots::late_child(pid_t child, pid_t parent) const
