@@ -79,6 +79,7 @@ struct SampleShape {
 	uint64_t period = 1;
 	uint32_t stack_bytes = 0; // unless it is zero, the registers come too
 	uint32_t frames = 0;	  // the most to find by frame pointers
+	uint64_t ring_bytes = 0;  // for each CPU; zero leaves it to the back end
 };
 
 struct SetOptions {

@@ -8,6 +8,7 @@
 
 #include "nee/backend/breakpoint/breakpoint.hpp"
 #include "nee/backend/jump/jump.hpp"
+#include "nee/backend/jump/owner.hpp"
 #include "nee/backend/lwfp/lwfp.hpp"
 #include "nee/backend/uprobe/uprobe.hpp"
 #include "nee/base/text.hpp"
@@ -404,6 +405,11 @@ EnclaveLister Router::enclave_lister() const
 	if (!monitor)
 		return nullptr;
 	return [monitor = *monitor](pid_t tid) { return monitor->enclaves(tid); };
+}
+
+bool holds_probe_code(std::string_view path)
+{
+	return is_stub_region(path);
 }
 
 std::vector<std::string> backend_names()

@@ -120,6 +120,8 @@ private:
 	std::vector<RoutedSet *> sets_;
 };
 
+// Whether a mapping of that path holds code that a back end put there, in any run.
+bool holds_probe_code(std::string_view path);
 // What --backend takes, in the order in which they are tried.
 std::vector<std::string> backend_names();
 // Tries each on this process, for perf nee doctor.

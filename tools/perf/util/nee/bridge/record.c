@@ -1,14 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "record.h"
 
+#include <internal/lib.h>
 #include <linux/capability.h>
 
 #include "builtin.h"
 #include "opened_events.h"
 #include "util/cap.h"
+#include "util/debug.h"
 #include "util/event.h"
+#include "util/evlist.h"
 #include "util/evsel.h"
 #include "util/perf_regs.h"
+#include "util/util.h"
 
 static struct nee_record_extras wanted;
 
@@ -56,6 +60,23 @@ int nee_record(int argc, const char **argv, const struct nee_record_extras *extr
 	wanted = *extras;
 	evsel__object_config(0, apply_extras, NULL);
 	return cmd_record(argc, argv);
+}
+
+uint64_t nee_ring_bytes(const char *text)
+{
+	int was_verbose = verbose;
+	unsigned int pages = 0;
+
+	/* perf record itself will say that it has rounded the size, or what is wrong with it. */
+	verbose = -1;
+	__evlist__parse_mmap_pages(&pages, text);
+	verbose = was_verbose;
+	return (uint64_t)pages * page_size;
+}
+
+uint32_t nee_callchain_frames(void)
+{
+	return sysctl__max_stack();
 }
 
 bool nee_may_lock_memory(void)

@@ -28,6 +28,12 @@ struct nee_record_extras {
 /* Runs perf record, whose state is static: call it once, in a child. */
 int nee_record(int argc, const char **argv, const struct nee_record_extras *extras);
 
+/* The size that perf record takes --mmap-pages @text for, or zero if it refuses it. */
+uint64_t nee_ring_bytes(const char *text);
+
+/* The most frames that the kernel puts in a callchain. */
+uint32_t nee_callchain_frames(void);
+
 /* Whether rings are exempt from RLIMIT_MEMLOCK. */
 bool nee_may_lock_memory(void);
 

@@ -37,6 +37,7 @@
 #define STACK_DUMP	(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 #define MAX_RECORD	UINT16_MAX
 #define BUFFER_BYTES	(1 << 20)
+#define SAMPLES_PER_ROUND	4096
 
 struct nee_rewrite {
 	struct perf_tool tool;
@@ -52,6 +53,7 @@ struct nee_rewrite {
 	u64 written;
 	int error;
 
+	ordered_events__deliver_t deliver;
 	const struct nee_rewrite_ops *ops;
 	void *context;
 	u64 samples;
@@ -324,19 +326,23 @@ static bool unpack_registers(struct regs_dump *dump, uint64_t *regs)
 	return true;
 }
 
-static bool chain_is_full(const struct evsel *evsel, const struct ip_callchain *chain)
+/* Sets the members that depend on how the event was opened. */
+static struct nee_sample describe_event(struct nee_sample sample, const struct evsel *evsel)
 {
+	const struct perf_event_attr *attr = &evsel->core.attr;
 	u64 frames = 0;
 
-	for (u64 i = 0; chain && i < chain->nr; i++)
-		frames += chain->ips[i] < PERF_CONTEXT_MAX;
-	return frames >= (u64)(evsel->core.attr.sample_max_stack ?: sysctl_perf_event_max_stack);
+	for (size_t i = 0; i < sample.chain_size; i++)
+		frames += sample.chain[i] < PERF_CONTEXT_MAX;
+	sample.chain_is_full = frames >= (u64)(attr->sample_max_stack ?: sysctl_perf_event_max_stack);
+	sample.needs_unwinding = attr->sample_stack_user > NEE_STACK_TOP_BYTES;
+	return sample;
 }
 
 struct nee_sample nee_describe_sample(const struct perf_sample *sample, const struct evsel *evsel,
 				      uint64_t *regs)
 {
-	return (struct nee_sample){
+	return describe_event((struct nee_sample){
 		.event = evsel->core.idx,
 		.pid = sample->pid,
 		.tid = sample->tid,
@@ -347,18 +353,16 @@ struct nee_sample nee_describe_sample(const struct perf_sample *sample, const st
 		.user_regs = unpack_registers(sample->user_regs, regs) ? regs : NULL,
 		.stack = sample->user_stack.data,
 		.stack_size = sample->user_stack.size,
-		.needs_unwinding = evsel->core.attr.sample_stack_user > NEE_STACK_TOP_BYTES,
-		.chain_is_full = chain_is_full(evsel, sample->callchain),
 		.ip = sample->ip,
 		.chain = sample->callchain ? sample->callchain->ips : NULL,
 		.chain_size = sample->callchain ? sample->callchain->nr : 0,
 		.raw = sample->raw_data,
 		.raw_size = sample->raw_size,
-	};
+	}, evsel);
 }
 
-static int put_sample(struct nee_rewrite *rewrite, const union perf_event *event,
-		      struct perf_sample *sample, const struct nee_sample *edited)
+static int put_sample(struct nee_rewrite *rewrite, u16 misc, struct perf_sample *sample,
+		      const struct nee_sample *edited)
 {
 	union perf_event *copy = (void *)rewrite->record;
 	u64 type = copied_sample_type(rewrite->evsel);
@@ -377,35 +381,98 @@ static int put_sample(struct nee_rewrite *rewrite, const union perf_event *event
 		chain->nr = min(edited->chain_size, room / sizeof(u64));
 		memcpy(chain->ips, edited->chain, chain->nr * sizeof(u64));
 	}
-	copy->header = event->header;
+	copy->header.type = PERF_RECORD_SAMPLE;
+	copy->header.misc = misc;
 	copy->header.size = perf_event__sample_event_size(sample, type, format);
 	return perf_event__synthesize_sample(copy, type, format, sample) ?: put(rewrite, copy);
 }
 
-static int copy_sample(const struct perf_tool *tool, union perf_event *event,
-		       struct perf_sample *sample, struct evsel *evsel, struct machine *machine)
+static int edit_sample(struct nee_rewrite *rewrite, struct evsel *evsel, u16 misc,
+		       struct perf_sample *sample, struct nee_sample edited)
 {
-	struct nee_rewrite *rewrite = rewrite_of(tool);
-	struct evlist *evlist = rewrite->session->evlist;
-	uint64_t regs[NEE_MAX_REGISTERS];
-	struct nee_sample edited = nee_describe_sample(sample, evsel, regs);
+	struct perf_session *session = rewrite->session;
 	int err;
 
-	edited.progress = (double)rewrite->sample_bytes / rewrite->session->header.data_size;
-	rewrite->sample_bytes += event->header.size;
-	if (evsel == rewrite->states.evsel)
-		return 0;
 	if (!rewrite->samples++)
-		evlist->first_sample_time = sample->time;
-	evlist->last_sample_time = sample->time;
+		session->evlist->first_sample_time = sample->time;
+	session->evlist->last_sample_time = sample->time;
 
-	sample->id = nee_aliases_resolve(&rewrite->aliases, sample->id);
+	edited.progress = (double)rewrite->sample_bytes / session->header.data_size;
 	rewrite->sample = sample;
 	rewrite->evsel = evsel;
 	rewrite->ops->sample(rewrite->context, &edited);
-	err = put_sample(rewrite, event, sample, &edited);
-	mark_files(machine, sample);
+	err = put_sample(rewrite, misc, sample, &edited);
+	mark_files(&session->machines.host, sample);
 	return err;
+}
+
+static int copy_sample(const struct perf_tool *tool, union perf_event *event,
+		       struct perf_sample *sample, struct evsel *evsel,
+		       struct machine *machine __maybe_unused)
+{
+	struct nee_rewrite *rewrite = rewrite_of(tool);
+	uint64_t regs[NEE_MAX_REGISTERS];
+
+	rewrite->sample_bytes += event->header.size;
+	if (evsel == rewrite->states.evsel)
+		return 0;
+	sample->id = nee_aliases_resolve(&rewrite->aliases, sample->id);
+	return edit_sample(rewrite, evsel, event->header.misc, sample,
+			   nee_describe_sample(sample, evsel, regs));
+}
+
+static struct evsel *event_by_number(struct evlist *evlist, int number)
+{
+	struct evsel *evsel;
+
+	evlist__for_each_entry(evlist, evsel) {
+		if (evsel->core.idx == number)
+			return evsel;
+	}
+	return NULL;
+}
+
+int nee_rewrite_add_sample(struct nee_rewrite *rewrite, const struct nee_sample *given, int cpu)
+{
+	static const union perf_event round = {
+		.header = { PERF_RECORD_FINISHED_ROUND, 0, sizeof(struct perf_event_header) },
+	};
+	struct evsel *evsel = event_by_number(rewrite->session->evlist, given->event);
+	struct nee_sample added = *given;
+	struct perf_sample sample;
+	int err;
+
+	if (!evsel || !evsel->core.ids)
+		return -EINVAL;
+	perf_sample__init(&sample, /*all=*/true);
+	sample.pid = added.pid;
+	sample.tid = added.tid;
+	sample.time = added.time;
+	sample.cpu = cpu;
+	sample.cpumode = PERF_RECORD_MISC_USER;
+	sample.id = evsel->core.id[0];
+	sample.period = evsel->core.attr.sample_period;
+	if (evsel__has_callchain(evsel)) {
+		sample.callchain = (void *)rewrite->chain;
+	} else {
+		added.chain = NULL;
+		added.chain_size = 0;
+	}
+	if (!(evsel->core.attr.sample_type & PERF_SAMPLE_RAW))
+		added.raw = NULL;
+	err = edit_sample(rewrite, evsel, sample.cpumode, &sample, describe_event(added, evsel));
+	perf_sample__exit(&sample);
+	/* A reader keeps every record in memory until it has seen the end of a round. */
+	return err ?: rewrite->samples % SAMPLES_PER_ROUND ? 0 : put(rewrite, &round);
+}
+
+static int deliver_in_order(struct ordered_events *queue, struct ordered_event *event)
+{
+	struct perf_session *session = container_of(queue, struct perf_session, ordered_events);
+	struct nee_rewrite *rewrite = rewrite_of(session->tool);
+
+	return rewrite->ops->reached(rewrite->context, event->timestamp) ?:
+		rewrite->deliver(queue, event);
 }
 
 /* perf would look for the file, to put it in its cache, in the process's mount namespace. */
@@ -597,7 +664,11 @@ int nee_rewrite_records(struct nee_rewrite *rewrite, const struct nee_rewrite_op
 
 	rewrite->ops = ops;
 	rewrite->context = context;
+	rewrite->deliver = rewrite->session->ordered_events.deliver;
+	rewrite->session->ordered_events.deliver = deliver_in_order;
 	err = perf_session__process_events(rewrite->session);
+	if (!err && !rewrite->error)
+		err = ops->reached(context, UINT64_MAX);
 	/* put() may have set it, which would stop any later session at once. */
 	session_done = 0;
 	if (!err && fflush(rewrite->output))

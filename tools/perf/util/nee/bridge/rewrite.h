@@ -98,6 +98,8 @@ struct nee_rewrite_ops {
 	/* Its record is not copied: the callback adds those that it wants. */
 	void (*bpf_symbol)(void *context, const struct nee_bpf_symbol *symbol);
 	void (*bpf_load)(void *context, uint32_t tid, uint32_t program);
+	/* The input has no more records before @time. Returns a negative errno to stop. */
+	int (*reached)(void *context, uint64_t time);
 };
 
 struct nee_rewrite_totals {
@@ -128,6 +130,9 @@ void nee_rewrite_continue(struct nee_rewrite *rewrite, const void *records, size
 /* Stack dumps and user registers are left out of the copy. */
 int nee_rewrite_records(struct nee_rewrite *rewrite, const struct nee_rewrite_ops *ops,
 			void *context, struct nee_rewrite_totals *totals);
+
+/* From the reached callback: takes a sample of a probe as if the input had held it. */
+int nee_rewrite_add_sample(struct nee_rewrite *rewrite, const struct nee_sample *sample, int cpu);
 
 /* From the sample callback: puts an MMAP2 record just before that sample. */
 void nee_rewrite_add_mapping(struct nee_rewrite *rewrite, const struct nee_mapping *mapping,

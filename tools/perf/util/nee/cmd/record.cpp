@@ -101,7 +101,6 @@ Result<RecordOptions> parse(int argc, const char **argv)
 	NEE_CHECK(default_to_program_probes(options.run));
 	for (EventSpec &event : options.run.events) {
 		event.yield = Yield::Recording;
-		event.sample.period = 0;
 		if (!no_arguments)
 			event.detail = Detail::Values;
 		if (event.enclave)
@@ -118,6 +117,10 @@ Result<RecordOptions> parse(int argc, const char **argv)
 	if (sampling.call_graph.empty() && (frame_pointers || !options.exports.empty()))
 		sampling.call_graph = frame_pointers ? "fp" : "dwarf";
 	options.run.target.stacks = !sampling.call_graph.empty();
+	// Sites are armed before it is known what the target has loaded.
+	sampling.call_graph = call_graph_for(sampling.call_graph, options.run.target, {});
+	for (EventSpec &event : options.run.events)
+		event.sample = NEE_TRY(sample_shape(sampling));
 	return options;
 }
 
@@ -171,7 +174,7 @@ Result<FinishedRecording> finish(const RecordOptions &options, Sampled &sampled,
 
 		return finish_recording(
 			{sampled.raw.path(), output.path(), destination + ".code", sampled.probes,
-			 *sampled.readers, sampled.started, !options.no_cache,
+			 sampled.hits, *sampled.readers, sampled.started, !options.no_cache,
 			 sampled.enclave_states, sampled.enclave_stops.get(),
 			 enclave_stack_bytes(options.sampling.call_graph), sampled.first_stop,
 			 sampled.tasks ? &*sampled.tasks : nullptr},
@@ -181,8 +184,9 @@ Result<FinishedRecording> finish(const RecordOptions &options, Sampled &sampled,
 	const std::string kept = destination + ".raw";
 
 	if (!finished && sampled.raw.commit_as(kept) && make_readable(kept, sampled.probes))
-		return fail("%s; perf record's own file is kept as %s",
-			    blame_disk_or(finished.error(), output).message.c_str(), kept.c_str());
+		return fail("%s; perf record's own file is kept as %s%s",
+			    blame_disk_or(finished.error(), output).message.c_str(), kept.c_str(),
+			    sampled.hits.bytes() ? ", and lacks the samples of jump probes" : "");
 	return finished;
 }
 

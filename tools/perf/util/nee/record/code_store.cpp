@@ -215,15 +215,16 @@ const CodeStore::Place *CodeStore::find_function(const CodeUnit &piece) const
 	return found == places_.end() ? nullptr : &found->second;
 }
 
-const StoredFile &CodeStore::truncation_file()
+const StoredFile &CodeStore::marker_file(const char *name, const char *symbol)
 {
-	if (truncation_file_)
-		return *truncation_file_;
-	const auto stored = store_symbols("file", "stack", {{"[truncated]", MARKER_OFFSET, 1}});
+	if (const auto known = markers_.find(symbol); known != markers_.end())
+		return known->second;
+	const auto stored = store_symbols("file", name, {{symbol, MARKER_OFFSET, 1}});
 
 	if (!stored)
-		warnings_.push_back(stored.error().message + "; cut stacks will end in [unknown]");
-	return truncation_file_.emplace(stored ? *stored : StoredFile{"[truncated]", ""});
+		warnings_.push_back(format("%s; %s will show as [unknown]",
+					   stored.error().message.c_str(), symbol));
+	return markers_[symbol] = stored ? *stored : StoredFile{symbol, ""};
 }
 
 std::vector<std::string> CodeStore::finish()

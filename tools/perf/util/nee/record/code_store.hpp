@@ -39,8 +39,8 @@ public:
 	void add_function(const std::vector<const CodeUnit *> &pieces);
 	// Null if it has not been added.
 	const Place *find_function(const CodeUnit &piece) const;
-	// A file whose one symbol, at MARKER_OFFSET, is "[truncated]".
-	const StoredFile &truncation_file();
+	// A file whose one symbol, of one byte at MARKER_OFFSET, is `symbol`.
+	const StoredFile &marker_file(const char *name, const char *symbol);
 	// A new file, whose contents are known only after the samples that refer to it.
 	StoredFile reserve(std::string_view name) const;
 	void fill(const StoredFile &reserved, std::string_view bytes);
@@ -56,7 +56,7 @@ private:
 	std::string folder_;
 	std::unordered_map<const ElfImage *, StoredFile> images_;
 	std::pair<StoredFile, FunctionFile> with_code_, names_only_;
-	std::optional<StoredFile> truncation_file_;
+	std::map<std::string, StoredFile> markers_; // by symbol
 	std::unordered_map<const CodeUnit *, Place> places_;
 	std::vector<std::string> warnings_;
 };

@@ -156,7 +156,8 @@ std::string call_graph_for(const std::string &asked, const Target &target, const
 {
 	if (asked != "fp" && asked != "dwarf")
 		return asked;
-	const std::string path = target.launched() ? path_of_command(target.command.front()) : "";
+	const std::string path = path_of_command(
+		target.launched() ? target.command.front() : format("/proc/%d/exe", target.pid));
 	const std::string head = head_of(path);
 	uint32_t bytes = 0;
 
@@ -167,8 +168,8 @@ std::string call_graph_for(const std::string &asked, const Target &target, const
 		};
 
 		if (runtime->stack_bytes() > bytes &&
-		    (target.launched() ? runtime->may_be_started_by(path, head)
-				       : std::any_of(log.begin(), log.end(), loads_it)))
+		    (runtime->may_be_started_by(path, head) ||
+		     std::any_of(log.begin(), log.end(), loads_it)))
 			bytes = runtime->stack_bytes();
 	}
 	return bytes ? format("dwarf,%u", bytes) : asked;

@@ -20,6 +20,8 @@ public:
 	void follow(const CodeRecord &record);
 	// Whether any process is being read.
 	bool active() const { return !live_.empty(); }
+	// Takes one that is not in the file. The next call of the other preview() ends its batch.
+	void preview(const nee_sample &sample);
 	// Takes the samples that the file has gained; with `all`, however many they are.
 	void preview(int header, int file, bool all = false);
 	// The next file that preview() is given is a new one.
@@ -40,8 +42,6 @@ private:
 		Process process;
 		Reader *reader;
 	};
-
-	void preview(const nee_sample &sample);
 
 	std::multimap<pid_t, Reader> readers_;
 	std::map<pid_t, Live> live_;

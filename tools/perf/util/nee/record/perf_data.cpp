@@ -27,7 +27,7 @@ public:
 		  }),
 		  shown_(store),
 		  stacks_(code_, options.readers, shown_, options.enclave_stack_bytes),
-		  progress_(progress)
+		  rewrite_(rewrite), hits_(options.hits), progress_(progress)
 	{
 		if (options.tasks)
 			tasks_.emplace();
@@ -45,15 +45,33 @@ public:
 
 	void add_probe(int event, const RecordedProbe &probe)
 	{
+		probe_events_.push_back(event);
 		layouts_[event] = &probe.layouts;
 		stacks_.add_sites_with_callers(probe.sites_with_callers);
+	}
+
+	int add_hits_before(uint64_t time)
+	{
+		int error = 0;
+		const Status taken =
+			hits_.take_before(time, [&](size_t probe, const DirectHit &hit) {
+				nee_sample sample = sample_of(hit, hit_chain_);
+
+				sample.event = probe_events_[probe];
+				if (!error)
+					error = nee_rewrite_add_sample(rewrite_, &sample, hit.cpu);
+			});
+
+		return taken ? error : -EIO;
 	}
 
 	void edit(nee_sample &sample)
 	{
 		const std::vector<EnclaveFrame> inside = states_.frames_of(sample);
 
-		progress_.update(sample.progress);
+		// perf record's file has next to nothing if all the samples are in the other.
+		progress_.update(hits_.bytes() ? double(hits_.bytes_taken()) / hits_.bytes()
+					       : sample.progress);
 		bpf_profile_.add(sample, bpf_code_);
 		name_arguments(sample);
 		code_.advance_to(sample.time);
@@ -92,8 +110,11 @@ private:
 	ShownFrames shown_;
 	StackBuilder stacks_;
 	std::optional<LiveTasks> tasks_;
+	nee_rewrite *rewrite_;
+	HitFile &hits_;
+	std::vector<int> probe_events_;
 	Progress &progress_;
-	std::vector<uint64_t> chain_;
+	std::vector<uint64_t> chain_, hit_chain_;
 };
 
 constexpr nee_rewrite_ops EDITOR_OPS = {
@@ -115,6 +136,7 @@ constexpr nee_rewrite_ops EDITOR_OPS = {
 	[](void *editor, uint32_t tid, uint32_t program) {
 		SampleEditor::of(editor).bpf_code().on_load(tid, program);
 	},
+	[](void *editor, uint64_t time) { return SampleEditor::of(editor).add_hits_before(time); },
 };
 
 Status check(int result)
@@ -159,7 +181,7 @@ Result<FinishedRecording> finish_recording(const FinishOptions &options, const C
 	RecordedFiles files(log, options.started);
 	SampleEditor editor(log, rewrite.get(), store, files, options, progress);
 	nee_rewrite_totals totals;
-	uint64_t lost_elsewhere = 0;
+	uint64_t lost_elsewhere = 0, lost_hits = 0;
 
 	for (const RecordedProbe &probe : options.probes) {
 		const int event = nee_rewrite_rename_event(rewrite.get(), probe.stand_in.c_str(),
@@ -168,7 +190,9 @@ Result<FinishedRecording> finish_recording(const FinishOptions &options, const C
 		NEE_CHECK(check(std::min(event, 0)));
 		editor.add_probe(event, probe);
 		lost_elsewhere += probe.lost;
+		lost_hits += probe.lost_hits;
 	}
+	options.hits.sort();
 	if (options.enclave_states) {
 		const auto note = [](void *states, const nee_ring_record *record) {
 			static_cast<EnclaveStates *>(states)->note(*record);
@@ -186,9 +210,9 @@ Result<FinishedRecording> finish_recording(const FinishOptions &options, const C
 		*options.tasks = editor.tasks()->records();
 	editor.bpf_profile().set_programs(editor.bpf_code().programs());
 	editor.shown().finish();
-	FinishedRecording finished = {totals.samples, std::max(totals.lost, lost_elsewhere),
-				      store.finish(), std::move(editor.bpf_profile()),
-				      editor.stacks().totals()};
+	FinishedRecording finished = {
+		totals.samples, std::max(totals.lost, lost_elsewhere) + lost_hits, store.finish(),
+		std::move(editor.bpf_profile()), editor.stacks().totals()};
 
 	for (const auto &more :
 	     {files.warnings(), editor.states().warnings(), editor.arguments().warnings()})

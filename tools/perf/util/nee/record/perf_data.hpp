@@ -10,6 +10,7 @@
 #include "nee/probe/code_log.hpp"
 #include "nee/probe/hit_layout.hpp"
 #include "nee/record/bpf_profile.hpp"
+#include "nee/record/hit_file.hpp"
 #include "nee/record/stack_builder.hpp"
 
 namespace nee {
@@ -21,6 +22,7 @@ struct RecordedProbe {
 	std::vector<uint64_t> ids; // of the events that it opened besides perf record's
 	uint64_t lost;		   // by those; the input may not tell of all
 	std::vector<uint64_t> sites_with_callers; // see SiteSet
+	uint64_t lost_hits = 0;			  // that a HitFile would have held
 };
 
 struct FinishOptions {
@@ -28,6 +30,7 @@ struct FinishOptions {
 	std::string output;
 	std::string code_folder;
 	const std::vector<RecordedProbe> &probes;
+	HitFile &hits; // of those probes
 	const FrameReaders &readers;
 	uint64_t started; // when the recording began, by CLOCK_MONOTONIC
 	bool fill_build_id_cache = true;

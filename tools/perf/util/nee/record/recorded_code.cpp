@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "nee/backend/router.hpp"
 #include "nee/env/runtimes/runtime.hpp"
 #include "nee/env/sgx/enclave.hpp"
 
@@ -10,7 +11,7 @@ namespace nee {
 namespace {
 
 // In the first page, which no process maps.
-constexpr Range MARKER = {0x800, 0x801};
+constexpr Range MARKER = {0x800, 0x801}, STUB_MARKER = {0x810, 0x811};
 
 } // namespace
 
@@ -31,10 +32,11 @@ void RecordedCode::on_mapping(const nee_mapping &mapping)
 {
 	Process &process = processes_[mapping.pid];
 	const Range range{mapping.start, mapping.start + mapping.size};
-	File *file = mapping.executable ? files_.file_of(mapping) : nullptr;
+	const bool stubs = holds_probe_code(mapping.path);
+	File *file = mapping.executable && !stubs ? files_.file_of(mapping) : nullptr;
 
 	process.mapped.assign(range, {file, mapping.start - mapping.offset, mapping.time,
-				      mapping.executable, is_enclave_device(mapping.path)});
+				      mapping.executable, is_enclave_device(mapping.path), stubs});
 	process.announced.erase(range);
 }
 
@@ -164,8 +166,21 @@ void RecordedCode::show(pid_t pid, const Range &range, uint64_t offset, const St
 
 uint64_t RecordedCode::truncation_marker(pid_t pid)
 {
-	show(pid, MARKER, CodeStore::MARKER_OFFSET, store_.truncation_file());
+	show(pid, MARKER, CodeStore::MARKER_OFFSET, store_.marker_file("stack", "[truncated]"));
 	return MARKER.start;
+}
+
+uint64_t RecordedCode::name(pid_t pid, uint64_t address)
+{
+	const auto *mapped = processes_[pid].mapped.find(address);
+
+	if (!mapped || !mapped->value.stubs) {
+		nested_code_at(pid, address);
+		return address;
+	}
+	show(pid, STUB_MARKER, CodeStore::MARKER_OFFSET,
+	     store_.marker_file("probes", "[jump probe]"));
+	return STUB_MARKER.start;
 }
 
 CodePlace RecordedCode::place_in_file(const Mapped &mapped, uint64_t address)

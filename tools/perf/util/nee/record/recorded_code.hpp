@@ -38,7 +38,8 @@ public:
 	void advance_to(uint64_t time) { timeline_.advance_to(time); }
 
 	// Both make sure that the reader names the address rightly in the current sample.
-	void name(pid_t pid, uint64_t address) { nested_code_at(pid, address); }
+	// name() returns what to write in its place, which differs only for a probe's stub.
+	uint64_t name(pid_t pid, uint64_t address);
 	std::optional<CodePlace> locate(pid_t pid, uint64_t address);
 	bool in_enclave(pid_t pid, uint64_t address);
 	// An address that the reader names [truncated] in the current sample.
@@ -55,6 +56,7 @@ private:
 		uint64_t time;
 		bool executable;
 		bool enclave;
+		bool stubs; // of jump probes
 	};
 	struct Process {
 		AddressMap<Mapped> mapped;

@@ -25,6 +25,7 @@
 #include "nee/record/file_keeper.hpp"
 #include "nee/record/perf_child.hpp"
 #include "nee/record/probe_events.hpp"
+#include "nee/record/recorded_hits.hpp"
 #include "nee/record/series/series_finisher.hpp"
 #include "nee/target/threads.hpp"
 
@@ -43,6 +44,7 @@ constexpr uint64_t NAMES_KNOWN_NS = 250 * NS_PER_MS;
 // A file's first samples may be so much older than the notice of its start.
 constexpr uint64_t OVERLAP_NS = 5 * NS_PER_SECOND;
 constexpr uint64_t PREVIEW_MS = 10;
+constexpr uint64_t DRAIN_MS = 2;
 
 // The size of each CPU's ring in bytes; zero to leave it to perf.
 uint64_t default_ring(bool probes, bool dumps)
@@ -264,11 +266,14 @@ public:
 			if (readers_->active())
 				ping();
 		});
+		if (invocation_.probes)
+			session_.every(DRAIN_MS, [this] { drain(); });
 		if (switch_)
 			session_.every(SWITCH_POLL_MS, [this] { advance_series(); });
 		enclaves_.emplace(session_, run.target, run.events, sampling, sampling.output);
 		const Status ran = session_.run();
 
+		drain();
 		enclaves_->finish();
 		keeper_->keep_new_files();
 		session_.forget(control_.get());
@@ -280,7 +285,7 @@ public:
 		if (!recorded && !mend())
 			return recorded.error();
 		preview(true);
-		return last_file(recorded, new_threads);
+		return last_file(recorded ? hits_->status() : recorded, new_threads);
 	}
 
 private:
@@ -299,6 +304,7 @@ private:
 		Fd remote(ends[1]);
 
 		control_.reset(ends[0]);
+		hits_.emplace(session_, sampling.output);
 		NEE_CHECK(invocation_.probe_events.prepare());
 		if (sampling.switching)
 			switch_.emplace(*sampling.switching, sampling.output);
@@ -323,7 +329,16 @@ private:
 			return fail_errno("cannot write %s", sampling.output.c_str());
 		header_.reset(nee_copy_header(files_.front().file.fd()));
 		NEE_CHECK(invocation_.probe_events.connect(record_->pid()));
+		hits_->discard_earlier();
 		return new_threads;
+	}
+
+	// A failure to write ends the run, as perf record's does.
+	void drain()
+	{
+		hits_->drain(*readers_);
+		if (!hits_->status())
+			session_.stop();
 	}
 
 	void ping()
@@ -378,7 +393,10 @@ private:
 		} else if (files_.size() > 1) {
 			if (monotonic_ns() - files_.front().closed >= NAMES_KNOWN_NS)
 				finish_oldest();
-		} else if (switch_->is_due(files_.back().file)) {
+		} else if (switch_->is_due(files_.back().file, hits_->bytes())) {
+			// Until now, perf record's file knows every process that a hit is from.
+			drain();
+			hits_->end_file();
 			record_->switch_output();
 		}
 		// perf record can miss a signal that comes just before it sleeps.
@@ -422,7 +440,9 @@ private:
 
 	Sampled take_oldest()
 	{
+		RecordedHits::Batch hits = hits_->take_oldest(files_.size() == 1);
 		Sampled sampled{std::move(files_.front().file),
+				std::move(hits.file),
 				probes_of(session_, invocation_.probe_events),
 				readers_,
 				started_,
@@ -431,6 +451,8 @@ private:
 				first_stop_};
 
 		files_.pop_front();
+		for (const auto &[probe, lost] : hits.lost)
+			sampled.probes[probe].lost_hits = lost;
 		for (RecordedProbe &probe : sampled.probes)
 			probe.lost -= std::exchange(lost_before_[probe.stand_in], probe.lost);
 		if (switch_)
@@ -478,6 +500,7 @@ private:
 	const uint64_t started_ = monotonic_ns();
 	std::optional<OutputSwitch> switch_;
 	std::deque<RawFile> files_; // perf record is writing the last
+	std::optional<RecordedHits> hits_;
 	Fd header_;
 	Fd control_;
 	bool pinged_ = false;
@@ -494,6 +517,16 @@ private:
 };
 
 } // namespace
+
+Result<SampleShape> sample_shape(const SamplingOptions &sampling)
+{
+	const uint32_t stack_bytes = NEE_TRY(dump_size(sampling.call_graph));
+
+	// The sample's own address is the chain's first frame.
+	return SampleShape{std::max<uint64_t>(sampling.period, 1), stack_bytes,
+			   stack_bytes ? nee_callchain_frames() - 1 : 0,
+			   sampling.ring.empty() ? 0 : nee_ring_bytes(sampling.ring.c_str())};
+}
 
 Result<Sampled> sample_session(Session &session, const SampledRun &run,
 			       const SamplingOptions &sampling, const FinishPlan &plan_finish)

@@ -23,6 +23,9 @@ struct SamplingOptions {
 	std::optional<SwitchRule> switching;
 };
 
+// The same options, for sites that take their own samples.
+Result<SampleShape> sample_shape(const SamplingOptions &sampling);
+
 // What to sample.
 struct SampledRun {
 	const Target &target;
@@ -32,6 +35,7 @@ struct SampledRun {
 // One of perf record's files, with all that is needed to finish it besides the session's log.
 struct Sampled {
 	PendingFile raw;
+	HitFile hits;
 	std::vector<RecordedProbe> probes;
 	std::shared_ptr<const FrameReaders> readers;
 	uint64_t started = 0; // the run, by CLOCK_MONOTONIC

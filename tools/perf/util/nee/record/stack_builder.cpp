@@ -231,12 +231,13 @@ void StackBuilder::describe_frames()
 		frames_ = std::move(shown);
 }
 
-void StackBuilder::name(pid_t pid, uint64_t address)
+// As RecordedCode::name().
+uint64_t StackBuilder::name(pid_t pid, uint64_t address)
 {
-	if (ShownFrames::ADDRESSES.holds(address))
-		code_.show(pid, ShownFrames::ADDRESSES, 0, shown_.file());
-	else
-		code_.name(pid, address);
+	if (!ShownFrames::ADDRESSES.holds(address))
+		return code_.name(pid, address);
+	code_.show(pid, ShownFrames::ADDRESSES, 0, shown_.file());
+	return address;
 }
 
 uint64_t StackBuilder::shown_ip(const nee_sample &sample)
@@ -251,10 +252,7 @@ uint64_t StackBuilder::shown_ip(const nee_sample &sample)
 							    : frame_at(sample.ip, true),
 			 {sample.ip}, shown);
 	}
-	const uint64_t ip = shown.empty() ? sample.ip : shown.front().address;
-
-	name(sample.pid, ip);
-	return ip;
+	return name(sample.pid, shown.empty() ? sample.ip : shown.front().address);
 }
 
 // Returns whether no frames are missing from it.
@@ -328,10 +326,8 @@ void StackBuilder::build(const nee_sample &sample, const std::vector<EnclaveFram
 	chain.push_back(PERF_CONTEXT_USER);
 	const bool enclave_is_whole = append_enclave_part(sample, in_enclave, chain);
 
-	for (const KnownFrame &frame : frames_) {
-		name(sample.pid, frame.address);
-		chain.push_back(frame.address);
-	}
+	for (const KnownFrame &frame : frames_)
+		chain.push_back(name(sample.pid, frame.address));
 	if (!whole)
 		chain.push_back(code_.truncation_marker(sample.pid));
 	totals_.stacks++;

@@ -84,7 +84,7 @@ private:
 	void share_thread_start(pid_t pid, bool unwound);
 	void describe(const Frame &frame, const KnownFrame &known, std::vector<KnownFrame> &shown);
 	void describe_frames();
-	void name(pid_t pid, uint64_t address);
+	uint64_t name(pid_t pid, uint64_t address);
 	bool append_enclave_part(const nee_sample &sample, const std::vector<EnclaveFrame> &states,
 				 std::vector<uint64_t> &chain);
 

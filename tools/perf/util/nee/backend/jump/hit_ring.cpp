@@ -12,6 +12,8 @@ namespace {
 
 constexpr uint64_t BURST_HITS = 1 << 17;
 constexpr uint64_t MOST_SHARD_BYTES = 32 << 20, MOST_BYTES = 128 << 20;
+// A stub reaches its CPU's ring by a 32-bit offset.
+constexpr uint64_t MOST_ASKED_BYTES = 64 << 20;
 // Room for the longest hit to run on past the last cell.
 constexpr uint64_t SLACK_BYTES = arch::MOST_HIT_BYTES - RING_CELLS + PAGE_BYTES;
 // A thread that has not finished its hit by then was killed, or left it from a signal's handler.
@@ -40,11 +42,13 @@ T field(const std::vector<uint64_t> &hit, size_t offset)
 } // namespace
 
 Result<std::shared_ptr<HitRing>> HitRing::map(const Mapper &mapper, const Owner &owner,
-					      uint32_t cells_each)
+					      uint32_t cells_each, uint64_t bytes)
 {
 	const uint64_t most = std::min(MOST_SHARD_BYTES, MOST_BYTES / shard_count()) >> CELL_SHIFT;
-	uint32_t cells = BURST_HITS;
-	while (cells < most && cells < BURST_HITS * cells_each)
+	const uint64_t wanted = bytes ? std::min(bytes, MOST_ASKED_BYTES) >> CELL_SHIFT
+				      : std::clamp(most, BURST_HITS, BURST_HITS * cells_each);
+	uint32_t cells = 1;
+	while (cells < std::max<uint64_t>(wanted, arch::MOST_HIT_BYTES >> CELL_SHIFT))
 		cells *= 2;
 	const uint64_t size = HEADER_BYTES + uint64_t(shard_count()) * stride_for(cells);
 	return std::make_shared<HitRing>(

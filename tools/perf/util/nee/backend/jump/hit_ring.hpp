@@ -14,9 +14,9 @@ namespace nee {
 
 class HitRing final : public HitStore {
 public:
-	// It is sized for a burst of hits that take `cells_each`.
+	// Unless `bytes` gives each CPU's share, it is sized for a burst of hits of `cells_each`.
 	static Result<std::shared_ptr<HitRing>> map(const Mapper &mapper, const Owner &owner,
-						    uint32_t cells_each);
+						    uint32_t cells_each, uint64_t bytes = 0);
 	HitRing(SharedBlock block, uint32_t cells);
 
 	// For each process that writes to it.

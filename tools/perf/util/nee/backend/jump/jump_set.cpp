@@ -121,7 +121,7 @@ public:
 		return {};
 	}
 	uint64_t lost_samples() const override { return 0; }
-	bool records_values() override { return probe_.options.sample.period; }
+	bool records_values() override { return true; }
 
 	uint64_t drain(const std::function<void(const DirectHit &)> &take) override
 	{

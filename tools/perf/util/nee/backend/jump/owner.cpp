@@ -11,6 +11,7 @@
 namespace nee {
 namespace {
 
+constexpr char PATH_PREFIX[] = "/memfd:perf-nee:";
 // A name must be short, so it has only enough of these to tell one run from another.
 constexpr uint64_t TICKS_MASK = 0xffffff, NAMESPACE_MASK = 0xffff;
 
@@ -69,12 +70,17 @@ std::string Owner::name_beside(const Range &scratch) const
 	return name_for(format("@%" PRIx64, scratch.start / PAGE_BYTES).c_str());
 }
 
+bool is_stub_region(std::string_view path)
+{
+	return consume(path, PATH_PREFIX) && take_field(path) == STUBS;
+}
+
 std::vector<OwnedMapping> owned_mappings(const Process &process)
 {
 	std::vector<OwnedMapping> found;
 	for (const Mapping &mapping : process.mappings()) {
 		std::string_view name = mapping.path;
-		if (!consume(name, "/memfd:perf-nee:"))
+		if (!consume(name, PATH_PREFIX))
 			continue;
 		std::string_view purpose = take_field(name);
 		OwnedMapping &owned = found.emplace_back(OwnedMapping{mapping});

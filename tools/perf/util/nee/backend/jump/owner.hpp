@@ -38,6 +38,7 @@ struct OwnedMapping : Range {
 	Range scratch{};
 };
 
+bool is_stub_region(std::string_view path);
 std::vector<OwnedMapping> owned_mappings(const Process &process);
 
 } // namespace nee

@@ -137,8 +137,6 @@ Status SiteBatch::check(const JumpSite &site) const
 	const SiteRequest &request = site.request;
 	if (!probe_.options.inherit)
 		return fail("a child inherits a jump, which --no-inherit forbids");
-	if (probe_.options.yield == Yield::Recording && !probe_.options.sample.period)
-		return fail("a jump takes no samples");
 	if (!request.windows)
 		return fail("no jump can be proven safe in code of unknown shape");
 	if (const auto before = sites_.refused.find(request.address);
@@ -272,7 +270,8 @@ Status SiteBatch::provide_stores()
 		probe_.stores.add(sites_.timers = NEE_TRY(CallTimers::map(mapper, owner, timers,
 									  pause_.process().pid())));
 	if (widest && !sites_.ring) {
-		probe_.stores.add(sites_.ring = NEE_TRY(HitRing::map(mapper, owner, widest)));
+		probe_.stores.add(sites_.ring = NEE_TRY(HitRing::map(mapper, owner, widest,
+								     options.sample.ring_bytes)));
 		sites_.ring->add_writer(pause_.process());
 	}
 	return {};

@@ -94,13 +94,13 @@ std::optional<PendingFile> OutputSwitch::take_new_file()
 	return std::move(*file);
 }
 
-bool OutputSwitch::is_due(const PendingFile &current)
+bool OutputSwitch::is_due(const PendingFile &current, uint64_t bytes_beside)
 {
 	const uint64_t now = monotonic_ns();
 	const bool late = rule_.ns && now >= due_;
 	struct stat status;
 	const bool large = rule_.bytes && !fstat(current.fd(), &status) &&
-			   uint64_t(status.st_size) >= rule_.bytes;
+			   status.st_size + bytes_beside >= rule_.bytes;
 
 	if (asked_ || !(signalled || late || large))
 		return false;

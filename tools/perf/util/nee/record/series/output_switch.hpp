@@ -39,7 +39,7 @@ public:
 	// one, the file before it is complete.
 	std::optional<PendingFile> take_new_file();
 	// Whether to ask for a switch now. It says so once for each file.
-	bool is_due(const PendingFile &current);
+	bool is_due(const PendingFile &current, uint64_t bytes_beside);
 	bool is_awaited() const { return asked_; }
 
 private:
