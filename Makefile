@@ -16,7 +16,7 @@ PURPOSES := perf examples build test lint deb kernel-deb full
 PREFIX ?= /usr/local
 
 .PHONY: all kernel kernel-debug perf perf-sanitized demo demo-host install deb kernel-deb series tests test \
-	check test-full test-sgx stress bench lint clean sgx-hardware viewers $(PURPOSES:%=deps-%) $(FOLDERS)
+	check test-full test-sgx stress-host stress bench lint clean sgx-hardware viewers $(PURPOSES:%=deps-%) $(FOLDERS)
 
 all: kernel perf $(EXAMPLES)
 
@@ -74,8 +74,13 @@ test: tests
 test-full: deps-full tests perf-sanitized
 	@scripts/run-tests --slow
 
-# Over a million hits and 10,000 attachments, and then a check for leaks.
-stress: deps-test kernel-debug selftests/lwfp selftests/sgx
+# Jumps on the host's own CPUs: a billion hits, and 10,000 attachments of which a third are killed.
+stress-host: deps-test perf selftests/backends
+	@JUMP_HITS=1000000000 JUMP_CYCLES=10000 PATH='$(CURDIR)/build/bin':$$PATH \
+		/usr/bin/python3 -m pytest selftests/nee/test_jump_stress.py
+
+# Then LWFP: over a million hits and 10,000 attachments, and a check for leaks.
+stress: stress-host kernel-debug selftests/lwfp selftests/sgx
 	@scripts/lab --debug --timeout 7200 -- env LWFP_SCALE=$${LWFP_SCALE:-25} sh -ec \
 		'for test; do build/selftests/$${test}_test; done' sh \
 		lwfp/soak lwfp/fuzz lwfp/insn sgx/lwfp_emulate sgx/lwfp_soak lwfp/zero_leaks

@@ -116,15 +116,17 @@ def test_the_command_runs_on_if_the_tool_is_killed(name, workload):
 
 @host
 def test_a_user_without_bpf_counts_traces_and_records():
-    step = ("-e", "elwfp:step@caller")
+    registers = ("--backend", "breakpoint")
+    step = (*registers, "-e", "elwfp:step@caller")
     run = without_privilege("stat", "-x,", *step, "--", CALLER, "fork", 5)
     assert run.stderr.startswith("6,,elwfp:step") and "debug register" in run.stderr
 
     fetch = "a=%di:s32,b=%di:u8,c=$arg8:s64,d=+0(%dx):s16,e=+2(%dx):b3@2/8,f=@level:s32"
-    run = without_privilege("trace", "-e", "elwfp:wide", "--fetch", fetch, "--", CALLER, "wide")
+    run = without_privilege("trace", *registers, "-e", "elwfp:wide", "--fetch", fetch,
+                            "--", CALLER, "wide")
     assert run.stdout.endswith(" a=-5 b=251 c=-8 d=-1 e=5 f=(fault)\n") and "BPF" in run.stderr
 
-    without_privilege("record", "-N", *CHECKSUM, *DWARF,
+    without_privilege("record", "-N", *registers, *CHECKSUM, *DWARF,
                       *loading("image.so", "--calls", 20, "--work", 1))
     found = samples()
     assert (len(found), stacks_to_main(found)) == (20, {OUT_TO_MAIN})

@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ import pytest
 from backends import JUMPED, need, warnings
 from harness import TIMEOUT, count, own_count, refusal
 from latencies import latency, tally
+from recordings import record, samples, stock
 from traces import column, trace
 
 pytestmark = pytest.mark.host
@@ -43,6 +45,12 @@ def children(pid):
 def janitor_of(pid):
     return next(child for child in children(pid)
                 if Path(f"/proc/{child}/comm").read_text() == "perf-nee-unjump\n")
+
+
+def code_of(pid, symbol):
+    start = int(Path(f"/proc/{pid}/maps").read_text().split("-")[0], 16)
+    symbols = subprocess.check_output(["nm", JUMPED], text=True)
+    return start + int(re.search(rf"(\w+) \w {symbol}$", symbols, re.M)[1], 16)
 
 
 @pytest.fixture
@@ -177,6 +185,38 @@ def test_a_debugger_before_or_after_ours(target, attached, spawn):
     tracer.wait()
     assert count(*METERED, *target.drive("call 3")).counts == [3]
     assert target.ask("state") == CLEAN
+
+
+@pytest.mark.parametrize("options, row", [([], r"9,,elwfp:stepped,\d+,100.00,,"),
+                                          (JUMP, r"4,,elwfp:stepped,.*,inexact")])
+def test_a_debugger_may_put_breakpoints_where_a_jump_was(target, attached, spawn, options, row):
+    need("uprobes", "bpf")
+    tool = attached(target, *options, "-e", "elwfp:stepped")
+    target.ask("step 4")
+    inside = [word for offset in (1, 2, 3) for word in ("-ex", f"tbreak *stepped+{offset}")]
+    gdb = spawn("gdb", "-nx", "-batch", "-p", target.pid, *inside, "-ex", "shell echo ready; read a",
+                *["-ex", "continue"] * 3, "-ex", "detach", stderr=subprocess.STDOUT)
+    while gdb.stdout.readline() != "ready\n":
+        assert gdb.poll() is None
+    with open(f"/proc/{target.pid}/mem", "rb", buffering=0) as memory:
+        code = code_of(target.pid, "stepped")
+        until(lambda: os.pread(memory.fileno(), 3, code + 1) == b"\x57\x58\x48")
+    gdb.stdin.write("\n")
+    gdb.stdin.flush()
+    target.ask("step 5")
+    assert gdb.communicate(timeout=TIMEOUT)[0].count("Temporary breakpoint") == 3
+    assert re.match(row, result_of(tool))
+    assert target.ask("state") == CLEAN
+
+
+def test_samples_of_jumps_are_merged_with_the_kernels(target):
+    run = record(*JUMP, *METERED, "-e", "cpu-clock:u", "-c", 20000, "-g",
+                 *target.drive("pair 10000000"))
+    found = Counter((sample.event, sample.stack[0]) for sample in samples())
+    assert found["elwfp:metered", "metered"] == 1000 and not warnings(run)
+    assert found["cpu-clock:u", "[jump probe]"] > 0
+    times = [float(word.rstrip(":")) for word in stock("script", "-G", "-F", "time").split()]
+    assert times == sorted(times)
 
 
 @pytest.mark.parametrize("order, reason", [

@@ -80,7 +80,8 @@ def test_perf_records_own_file_is_readable_if_there_is_no_room_to_finish_it():
     """The samples are from events that perf record did not open, beside one that it did."""
     os.mkdir("small")
     script = ('mount -t tmpfs -o size=400k small small && perf nee record -N -o small/perf.data '
-              '-e elwfp:descend,page-faults:u -- "$0" descend 3000; cp small/*.raw raw')
+              '--backend uprobe -e elwfp:descend,page-faults:u -- "$0" descend 3000; '
+              'cp small/*.raw raw')
     result = subprocess.run(["unshare", "--mount", "sh", "-c", script, STACKS], text=True,
                             capture_output=True, timeout=TIMEOUT)
     assert "No space left" in result.stderr and "kept as" in result.stderr

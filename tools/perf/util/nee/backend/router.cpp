@@ -59,6 +59,19 @@ std::vector<Status> RoutedSet::add(const Process &process, const std::vector<Sit
 	return outcomes;
 }
 
+void RoutedSet::pass_on_given_up(const Process &process)
+{
+	for (Part &part : parts_) {
+		const std::vector<SiteRequest> sites = part.set->give_up(process);
+		if (sites.empty())
+			continue;
+		for (const Status &outcome : add(process, sites)) {
+			if (!outcome && !homeless_)
+				homeless_ = outcome.error();
+		}
+	}
+}
+
 // A site stays where it is, since two back ends on one address would count its hits twice.
 bool RoutedSet::is_managed_after(const Part &part, pid_t pid, uint64_t address) const
 {
@@ -256,6 +269,8 @@ void RoutedSet::add_to(SetReport &report) const
 {
 	for (const Part &part : parts_)
 		part.set->add_to(report);
+	if (homeless_)
+		report.inexact.push_back("a site was given up: " + homeless_->message);
 }
 
 Status RoutedSet::check_room() const
@@ -364,6 +379,8 @@ void Router::remap(const Process &process, const Range &held)
 {
 	for (const auto &backend : backends_)
 		backend->scan(process);
+	for (RoutedSet *routed : sets_)
+		routed->pass_on_given_up(process);
 	for_each_set([&](SiteSet &set) { set.remap(process, held); });
 }
 

@@ -65,6 +65,7 @@ private:
 	};
 
 	explicit RoutedSet(Router &router) : router_(router) {}
+	void pass_on_given_up(const Process &process);
 	bool is_managed_after(const Part &part, pid_t pid, uint64_t address) const;
 	Status check(const Part &part, const Process &process, const SiteRequest &site) const;
 	void offer(Part &part, const Process &process, const std::vector<SiteRequest> &sites,
@@ -73,6 +74,7 @@ private:
 	Router &router_;
 	std::vector<Part> parts_;
 	std::optional<Error> shortage_;
+	std::optional<Error> homeless_; // why a site that was given up found no other back end
 };
 
 class Router {

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "nee/base/text.hpp"
+#include "nee/target/status_file.hpp"
 
 namespace nee {
 namespace {
@@ -57,16 +58,6 @@ Mapping parse_mapping(std::string_view line)
 	// The stubs of jump probes are no code of the process's own.
 	mapping.executable &= !starts_with(mapping.path, "/memfd:perf-nee:");
 	return mapping;
-}
-
-// The last number on a line of /proc/PID/status.
-uint64_t status_number(std::string_view status, std::string_view key)
-{
-	while (!status.empty()) {
-		if (std::string_view line = take_line(status); consume(line, key))
-			return parse_number(line.substr(line.find_last_of(" \t") + 1)).value_or(0);
-	}
-	return 0;
 }
 
 bool has_inode(const Result<Fd> &file, uint64_t inode)

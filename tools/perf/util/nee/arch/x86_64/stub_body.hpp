@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "nee/arch/x86_64/emitter.hpp"
+#include "nee/arch/x86_64/registers.hpp"
 #include "nee/expr/operand.hpp"
 
 namespace nee::arch {
@@ -61,6 +62,10 @@ struct StackWanted {
 
 	bool any() const { return bytes || frames; }
 };
+
+// Those that a function keeps for its caller, and the one in which V8 passes a function itself.
+constexpr uint32_t UNWINDING_REGISTERS = 1U << PERF_REG_X86_BX | 1U << PERF_REG_X86_BP |
+					 0xfU << PERF_REG_X86_R12 | 1U << PERF_REG_X86_DI;
 
 constexpr uint32_t MOST_HIT_BYTES = 96 << 10;
 

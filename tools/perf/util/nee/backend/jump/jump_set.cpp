@@ -62,6 +62,28 @@ public:
 		}
 	}
 
+	// A debugger may put a breakpoint on any instruction, which inside a jump would send the
+	// thread astray. It does that only as it resumes the process.
+	std::vector<SiteRequest> give_up(const Process &process) override
+	{
+		std::vector<SiteRequest> given;
+		ProcessSites *sites = find(process.pid());
+		if (!sites || !probe_.targets.of(process).held_by_debugger)
+			return given;
+		PatchedProcess &patched = probe_.targets.of(process).patched;
+		Pause pause(process);
+		for (auto site = sites->armed.begin(); site != sites->armed.end();) {
+			if (!patched.withdraw(pause, site->first)) {
+				++site;
+				continue;
+			}
+			sites->refused.emplace(site->first, fail("a debugger has the process"));
+			given.push_back(site->second->request);
+			site = sites->armed.erase(site);
+		}
+		return given;
+	}
+
 	// The child has the jumps and the stores that its parent had at the fork.
 	void fork(pid_t parent, const Process &child) override
 	{

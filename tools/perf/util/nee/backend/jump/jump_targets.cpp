@@ -40,6 +40,7 @@ void JumpTargets::scan(const Process &process)
 {
 	JumpTarget &target = of(process);
 	target.patched.scan(process);
+	target.held_by_debugger = target.patched.has_stubs() && target.debugger.holds(process);
 	if (target.library != CLibrary::Awaited || process.gone())
 		return;
 	Pause pause(process);

@@ -5,6 +5,7 @@
 #include "nee/backend/jump/c_library.hpp"
 #include "nee/backend/jump/hit_store.hpp"
 #include "nee/backend/jump/removal.hpp"
+#include "nee/target/debugger_watch.hpp"
 
 namespace nee {
 
@@ -19,6 +20,8 @@ struct StubNeeds {
 // What all the jumps in one process have in common.
 struct JumpTarget {
 	PatchedProcess patched;
+	DebuggerWatch debugger = {};
+	bool held_by_debugger = false; // at the last scan
 	std::optional<Scratch> scratch = {};
 	std::optional<CLibrary> library = {}; // once it has been looked for
 	// Whether seccomp allowed these when that was done.

@@ -56,6 +56,9 @@ public:
 	// replaced.
 	bool is_armed(Pause &pause, uint64_t site, User user);
 
+	// Takes out the site's jump, for all its users, while someone else has the process stopped.
+	Status withdraw(Pause &pause, uint64_t site);
+
 	// As in Backend. It leaves the address.
 	Status make_way(const Process &process, uint64_t address, bool patches);
 	// No window is put on an address that is left to another back end.
@@ -94,7 +97,7 @@ private:
 	Result<bool> is_in_the_way(Pause &pause, const Change &change);
 	Status apply(Pause &pause, const Change &change);
 	Status write_jump(Pause &pause, const Change &change);
-	Status take_out(Pause &pause, Patch &patch);
+	Status take_out(Pause &pause, Patch &patch, bool with_relay = true);
 
 	Owner owner_;
 	uint64_t mappings_version_ = 0;

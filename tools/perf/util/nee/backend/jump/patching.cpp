@@ -205,7 +205,19 @@ Status PatchedProcess::write_jump(Pause &pause, const Change &change)
 	return {};
 }
 
-Status PatchedProcess::take_out(Pause &pause, Patch &patch)
+// A thread may stand at the relay, and without stopping the process there is no telling.
+Status PatchedProcess::withdraw(Pause &pause, uint64_t site)
+{
+	const auto placement = placements_.find(site);
+	const uint64_t point = placement == placements_.end() ? 0 : placement->second.point;
+	if (Patch *patch = point ? patch_over(pause, {point, point + 1}) : nullptr;
+	    patch && patch->jump)
+		NEE_CHECK(take_out(pause, *patch, false));
+	leave(site);
+	return {};
+}
+
+Status PatchedProcess::take_out(Pause &pause, Patch &patch, bool with_relay)
 {
 	const Jump jump = *patch.jump;
 	const std::vector<uint64_t> raised = patch.raised;
@@ -213,7 +225,8 @@ Status PatchedProcess::take_out(Pause &pause, Patch &patch)
 	old_ends_.insert(patch.window.end);
 	forget(patch);
 	// The site has gone, so there is nobody to tell if these fail.
-	(void)pause.write(jump.relay.address, jump.relay.original);
+	if (with_relay)
+		(void)pause.write(jump.relay.address, jump.relay.original);
 	for (const uint64_t semaphore : raised)
 		(void)pause.add_to_semaphore(semaphore, -1);
 	return {};

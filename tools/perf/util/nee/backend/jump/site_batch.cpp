@@ -159,9 +159,8 @@ Status SiteBatch::check(const JumpSite &site) const
 Status SiteBatch::place(const JumpSite &site)
 {
 	const SiteRequest &request = site.request;
-	const uint32_t read = probe_.options.sample.stack_bytes || probe_.options.sample.frames
-				      ? arch::REGISTER_MASK
-				      : arch::registers_read(site.statements);
+	const uint32_t read = arch::registers_read(site.statements) |
+			      (stack_wanted(probe_.options).any() ? arch::UNWINDING_REGISTERS : 0);
 	const uint32_t needed =
 		read & ~(1U << arch::STACK_POINTER | 1U << arch::INSTRUCTION_POINTER);
 	const auto placement =
