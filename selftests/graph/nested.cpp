@@ -103,6 +103,13 @@ PROBED void ticks()
 	sink = 3;
 }
 
+// All of it is in one cache line.
+PROBED __attribute__((aligned(64))) void spin(int n)
+{
+	while (n--)
+		sink = n;
+}
+
 PROBED int unused(int n)
 {
 	sink = n;
@@ -177,6 +184,7 @@ static const struct {
 	{"half", [](int n) { sink = long(app::leaf(double(n))); }},
 	{"ticks", [](int) { app::ticks(); }},
 	{"idle", [](int n) { usleep(1000 * n); }},
+	{"spin", app::spin},
 	{"threads", threads},
 	{"clones", clones},
 	{"coroutine", coroutine},

@@ -179,7 +179,7 @@ void CallGraph::leave(Stack &stack, const Call &exit, const Hit &hit, const Show
 	row.end_time = hit.time;
 	if (timed) {
 		row.duration_ns = duration;
-		row.rough = probes.blurs(double(duration));
+		row.doubt = probes.doubt(double(duration));
 	}
 	if (row.ending == Ending::Return)
 		row.result = result;

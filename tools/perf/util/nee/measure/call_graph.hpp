@@ -58,7 +58,7 @@ struct CallRow {
 	Ending ending{Ending::None};
 	uint64_t end_time = 0; // without an exit, the last time at which it was seen to run
 	std::optional<uint64_t> duration_ns = {}; // if both ends were seen; less the probes' cost
-	bool rough = false;			  // as in ProbeTime::blurs()
+	const char *doubt = nullptr;		  // why that may be wrong
 	ShownValues result = {};
 };
 

@@ -73,8 +73,8 @@ void fill_in(CountRow &row, CallTally tally, uint64_t strays)
 		row.calls->probe_cost_ns = tally.taken_off.ns / timed;
 	row.mark_inexact(tally.abandoned + tally.unfinished + tally.unmatched + strays, "call",
 			 "seen at one end only");
-	if (tally.taken_off.blurs(row.total_ns()))
-		row.mark_inexact(ROUGH_TIMES);
+	if (const char *doubt = tally.taken_off.doubt(row.total_ns()))
+		row.mark_inexact(doubt);
 }
 
 class HitTallies final : public Measurement {

@@ -234,8 +234,8 @@ public:
 		write_values(line.key("args").begin_object(), row.arguments, truncated);
 		write_values(line.end_object().key("result").begin_object(), row.result, truncated);
 		write_truncated(line.end_object(), truncated);
-		if (row.rough)
-			write_mark(line, ROUGH_TIMES);
+		if (row.doubt)
+			write_mark(line, row.doubt);
 	}
 
 	void write(std::string &out, const InexactEvent &mark) const override

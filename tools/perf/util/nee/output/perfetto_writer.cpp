@@ -101,7 +101,7 @@ void add_ending(Message &owner, const CallRow &row)
 {
 	add_values(owner, row.result);
 	if (row.duration_ns)
-		Annotation(owner, row.rough ? "rough ns without probes" : "ns without probes")
+		Annotation(owner, row.doubt ? "rough ns without probes" : "ns without probes")
 			.add_uint64(annotation::UINT, *row.duration_ns);
 	if (row.ending != CallRow::Ending::Return)
 		Annotation(owner, "ended by").add_string(annotation::STRING, ending_name(row));

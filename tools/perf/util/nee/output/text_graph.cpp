@@ -67,7 +67,7 @@ void write_call_line(std::string &out, const CallRow &row)
 	const Strand &strand = row.strand;
 	start_line(out, strand.goroutine ? "go " + hex_text(strand.goroutine) : strand.comm,
 		   strand.tid,
-		   row.duration_ns ? (row.rough ? "~" : "") + duration_text(*row.duration_ns) : "",
+		   row.duration_ns ? (row.doubt ? "~" : "") + duration_text(*row.duration_ns) : "",
 		   row.depth);
 	if (row.starts) {
 		// An overload's name has its parameters' types.

@@ -13,9 +13,9 @@
 #include <cerrno>
 #include <functional>
 #include <linux/hw_breakpoint.h>
-#include <set>
 #include <sys/ioctl.h>
 
+#include "nee/arch/x86_64/decoder.hpp"
 #include "nee/arch/x86_64/idle_functions.hpp"
 #include "nee/arch/x86_64/sampled_thread.hpp"
 #include "nee/backend/hit_cost.hpp"
@@ -53,6 +53,33 @@ perf_event_attr breakpoint_at(uint64_t address)
 	attr.bp_addr = address;
 	attr.bp_len = sizeof(long);
 	return attr;
+}
+
+// The CPU runs the code in a debug register's cache line several times more slowly, which shows
+// in a duration if a loop passes through it. A loop is a backward branch that crosses no return.
+bool is_beside_loop(const Process &process, const SiteRequest &site)
+{
+	constexpr uint64_t LINE_BYTES = 64, LONGEST_LOOP = 1024, LONGEST_WALK = 64 << 10;
+	const uint64_t start = site.call.function, line = site.address & -LINE_BYTES;
+	if (site.address - start > LONGEST_WALK)
+		return false;
+	const std::string code = process.read({start, line + LINE_BYTES + LONGEST_LOOP});
+	Decoder decoder{};
+	uint64_t past_return = start;
+	for (uint64_t at = start; past_return < line + LINE_BYTES;) {
+		const auto step = decoder.decode(std::string_view(code).substr(at - start), at);
+		if (!step)
+			return false;
+		const bool branches =
+			step->kind == Step::Kind::Branch || step->kind == Step::Kind::Jump;
+		const Range loop{step->first.value, at = step->end()};
+		if (branches && step->is_direct() && loop.start >= past_return && loop.start < at &&
+		    loop.overlaps({line, line + LINE_BYTES}))
+			return true;
+		if (step->kind == Step::Kind::Return)
+			past_return = at;
+	}
+	return false;
 }
 
 using Preparation = std::function<Status(const Fd &event, int cpu)>;
@@ -99,13 +126,14 @@ public:
 
 	std::optional<HitCost> hit_cost(uint64_t address) override
 	{
-		if (address && !ever_armed_.count(address))
+		const auto site = slows_loop_.find(address);
+		if (address && site == slows_loop_.end())
 			return std::nullopt;
 		static const HitCost cost = [] {
 			BreakpointSet own(SetOptions{});
 			return measure_hit_cost(own, arch::idle_emulated);
 		}();
-		return cost;
+		return HitCost{cost.before_ns, cost.after_ns, address && site->second};
 	}
 
 	Status sample_hits(const std::shared_ptr<SampleOutlet> &outlet,
@@ -179,7 +207,7 @@ private:
 					? fail("a debug register cannot raise its semaphore")
 					: open_events(process.pid(), *site);
 			if (opened)
-				ever_armed_.insert(request.address);
+				slows_loop_[request.address] = is_beside_loop(process, request);
 			armed.push_back(opened ? Armed(std::move(site)) : opened.error());
 		}
 		return armed;
@@ -245,8 +273,8 @@ private:
 
 	std::shared_ptr<SampleOutlet> outlet_;
 	Reading closed_;
-	std::set<uint64_t> ever_armed_;
-	bool evaluates_hits_ = false; // the samples come to hit_in(), and not to a file
+	std::map<uint64_t, bool> slows_loop_; // for every site so far
+	bool evaluates_hits_ = false;	      // the samples come to hit_in(), and not to a file
 	std::string why_no_bpf_;
 	// These outlast their sites, whose samples may still be in a ring.
 	std::map<std::pair<pid_t, uint64_t>, SiteRequest> without_bpf_;
