@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import backends
 from harness import NOBODY, PUPPET, Puppet, Workload
 
 
@@ -51,6 +52,12 @@ def as_nobody():
         Path(public).chmod(0o755)
         copy = shutil.copy(shutil.which("perf"), public)
         yield {"executable": copy, "cwd": public, "env": {}, **NOBODY}
+
+
+@pytest.fixture
+def backend(request):
+    """For backends.on()."""
+    return backends.option(request.param)
 
 
 @pytest.fixture

@@ -36,11 +36,6 @@ def in_guest(*names, quick=False):
 
 
 @pytest.fixture
-def backend(request):
-    return option(request.param)
-
-
-@pytest.fixture
 def container(spawn):
     """Starts a program as pid 1 of a container. Its .pid is the one that we know it by."""
     def start(program, kind=Workload):
