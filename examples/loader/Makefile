@@ -8,7 +8,7 @@ IMAGE_FLAGS := -fomit-frame-pointer -fPIE -fvisibility=hidden -fno-stack-protect
 IMAGES := $(addprefix $(O)/,image.so image-lld.so image-exec image-fp.so \
 	image-no-build-id.so image-debug-frame.so)
 
-all: $(O)/loader $(IMAGES)
+all: $(O)/loader $(IMAGES) $(O)/rules.so
 
 $(O)/image.so: VARIANT := -shared -fuse-ld=bfd
 $(O)/image-lld.so: VARIANT := -shared -fuse-ld=lld
@@ -19,6 +19,9 @@ $(O)/image-debug-frame.so: VARIANT := -shared -fno-asynchronous-unwind-tables
 
 $(IMAGES): image.c image.h Makefile | $(O)
 	$(CC) $(CFLAGS) $(IMAGE_FLAGS) $(VARIANT) -o $@ $<
+
+$(O)/rules.so: rules.c image.h Makefile | $(O)
+	$(CC) $(CFLAGS) -g0 $(IMAGE_FLAGS) -shared -o $@ $<
 
 $(O)/loader: loader.c image.h Makefile | $(O)
 	$(CC) $(CFLAGS) -fno-omit-frame-pointer -pthread -o $@ $<

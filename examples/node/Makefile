@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 O ?= $(abspath ../../build/examples/node)
 
-all: $(addprefix $(O)/,run score.js collatz.js workload.js collatz.wasm)
+all: $(addprefix $(O)/,run score.js rules.js collatz.js workload.js collatz.wasm)
 
 $(O)/%.wasm: %.wat | $(O)
 	wat2wasm --debug-names -o $@ $<

@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: GPL-2.0
+"""make demo-host works for an ordinary user."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, NOBODY, TIMEOUT
+
+NEEDED = ["examples/demo", "build/bin/perf", "build/examples/node", "build/examples/loader"]
+
+
+@pytest.mark.host
+def test_the_demo_times_a_thousand_functions_without_root():
+    # The checkout may be closed to other users.
+    with tempfile.TemporaryDirectory() as top:
+        for name in NEEDED:
+            Path(top, name).parent.mkdir(parents=True, exist_ok=True)
+            copy = shutil.copytree if (BUILD.parent / name).is_dir() else shutil.copy
+            copy(BUILD.parent / name, Path(top, name))
+        Path(top).chmod(0o755)
+        Path(top, "build").chmod(0o777)
+        run = subprocess.run([f"{top}/examples/demo", "--host"], capture_output=True, text=True,
+                             timeout=TIMEOUT, env={"PATH": os.environ["PATH"], "HOME": top},
+                             cwd=top, **({} if os.geteuid() else NOBODY))
+    assert run.returncode == 0, run.stdout[-2000:] + run.stderr
+    rows = re.findall(r"^ +200(?: +[\d.]+ [num]?s){6}  rule_(\d+)$", run.stdout, re.MULTILINE)
+    assert sorted(map(int, rows)) == sorted([*range(1000)] * 2)
