@@ -11,7 +11,7 @@ SELFTESTS := $(call folders,selftests/*)
 BENCHMARKS := $(call folders,bench/*)
 FOLDERS := $(EXAMPLES) $(SELFTESTS) $(BENCHMARKS)
 
-PURPOSES := perf examples build test lint deb kernel-deb full
+PURPOSES := perf examples build test lint bench deb kernel-deb full
 
 PREFIX ?= /usr/local
 
@@ -93,7 +93,7 @@ test-sgx: sgx-hardware examples/enclave selftests/sgx selftests/enclaves
 	@scripts/run-tests --on-host sgx
 	@PATH='$(CURDIR)/build/bin':$$PATH /usr/bin/python3 -m pytest selftests/nee/test_enclave*.py
 
-bench: all $(BENCHMARKS)
+bench: deps-bench all $(BENCHMARKS)
 	@bench/run
 
 lint: deps-lint kernel
