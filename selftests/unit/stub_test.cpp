@@ -431,6 +431,43 @@ TEST_F(StubTest, ADurationLiesBetweenTheClocksReadings)
 	EXPECT_EQ(uint64_t(durations.mean()), durations.max());
 }
 
+TEST_F(StubTest, ACallerIsSparedTheTollsOfItsOwnThreadsCalls)
+{
+	constexpr uint64_t CALLS = 1000, SLEEP_US = 20000;
+	const uint32_t toll = 5000 / source_().clock.ns_per_tick();
+	const CallTimers::Timer outer = timers_->add(1), inner = timers_->add(2, toll);
+	const uint64_t enter = timing({0, true}, outer), leave = timing({0, false, true}, outer),
+		       callee = timing({0, true, true}, inner);
+	const auto call_often = [&] {
+		for (uint64_t made = 0; made < CALLS; made++)
+			call(callee, 0x8000);
+	};
+	const auto tally_of = [&](const std::function<void()> &rest) {
+		call(enter, 0x9000);
+		usleep(SLEEP_US);
+		rest();
+		return tallies()[1];
+	};
+
+	const SiteTally nested = tally_of([&] {
+		call_often();
+		call(leave, 0x9000);
+	});
+	EXPECT_GT(nested.nested_ns, 4900 * CALLS);
+	EXPECT_EQ(nested.unsure_ns, 0U);
+
+	const SiteTally beside = tally_of([&] {
+		std::thread(call_often).join();
+		call(leave, 0x9000);
+	});
+	EXPECT_EQ(beside.nested_ns + beside.unsure_ns, 0U);
+	EXPECT_GT(beside.durations.max(), 990 * SLEEP_US);
+
+	const SiteTally moved = tally_of([&] { std::thread(call, leave, 0x9000, 1).join(); });
+	EXPECT_EQ(moved.nested_ns, 0U);
+	EXPECT_GT(moved.unsure_ns, 990 * SLEEP_US);
+}
+
 TEST_F(StubTest, HitsHaveTheirThreadsAndTimesInAChildToo)
 {
 	const uint64_t function = streaming({FIRST, EMIT});

@@ -95,7 +95,9 @@ struct SetOptions {
 struct SiteTally {
 	uint64_t hits = 0;	    // for Yield::Totals
 	Histogram durations;	    // in nanoseconds, less what the probes themselves add
-	uint64_t probe_cost_ns = 0; // what that was
+	uint64_t probe_cost_ns = 0; // what that was for each call's own
+	uint64_t nested_ns = 0;	    // and in all, for those of their callees
+	uint64_t unsure_ns = 0;	    // the time in calls for which that is not known
 	uint64_t tail_calls = 0;    // these four are as in CallTally
 	uint64_t abandoned = 0;
 	uint64_t unfinished = 0;

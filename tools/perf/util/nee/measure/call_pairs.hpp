@@ -39,6 +39,7 @@ struct CallTally {
 	uint64_t unmatched = 0;	 // exits whose entry was not seen; in the group of the exit
 	Histogram durations;	 // of the calls that were timed
 	ProbeTime taken_off;	 // those durations
+	double unseen_ns = 0;	 // the most that they may include of other probes' cost
 };
 
 class CallPairs {

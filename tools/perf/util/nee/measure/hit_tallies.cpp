@@ -4,6 +4,9 @@
  * keep its own count or histogram, and then loses nothing. All other hits come through a ring,
  * which works with any back end but can lose hits at a high rate. The two are added up here.
  *
+ * Each of the two ways takes off the cost of the nested calls that it timed itself, and cannot
+ * see the other's. Rows in which that may matter are marked.
+ *
  * Each key gets a group number when it is first seen. A count goes by that number, and CallPairs
  * carries it from a call's entry to its exit.
  */
@@ -45,14 +48,43 @@ struct TalliedProbe {
 	CallPairs pairs = CallPairs();
 	// These are since the last rows.
 	std::map<size_t, uint64_t> counts = {}; // by group, without --latency
+	std::map<uint64_t, SiteTally> sites = {};
 	uint64_t undecided = 0; // entries at which the filter could not be evaluated
 	uint64_t malformed = 0;
 };
 
-void add_calls(CallTally &sum, const SiteTally &site)
+// What the hits of one way of timing have cost the target.
+struct Tolls {
+	double total_ns = 0;
+	uint64_t least_ns = UINT64_MAX; // for one call
+
+	void add(uint64_t call_ns, double calls)
+	{
+		total_ns += double(call_ns) * calls;
+		least_ns = calls ? std::min(least_ns, call_ns) : least_ns;
+	}
+
+	// The most of that which can lie within these calls.
+	double most_in(const Histogram &durations) const
+	{
+		if (!total_ns || durations.max() < least_ns)
+			return 0;
+		double room = 0, end = 1;
+		for (const uint64_t calls : durations.log2_counts()) {
+			end *= 2;
+			room += end > double(least_ns) ? end * double(calls) : 0;
+		}
+		return std::min(room, total_ns);
+	}
+};
+
+void add_calls(CallTally &sum, const SiteTally &site, const Tolls &kept, const Tolls &streamed)
 {
 	sum.durations.merge(site.durations);
-	sum.taken_off.ns += site.probe_cost_ns * site.durations.count();
+	sum.taken_off += {site.probe_cost_ns * site.durations.count() + site.nested_ns, 0, 0,
+			  site.nested_ns};
+	sum.unseen_ns +=
+		std::min(double(site.unsure_ns), kept.total_ns) + streamed.most_in(site.durations);
 	sum.tail_calls += site.tail_calls;
 	sum.abandoned += site.abandoned;
 	sum.unfinished += site.unfinished;
@@ -73,8 +105,10 @@ void fill_in(CountRow &row, CallTally tally, uint64_t strays)
 		row.calls->probe_cost_ns = tally.taken_off.ns / timed;
 	row.mark_inexact(tally.abandoned + tally.unfinished + tally.unmatched + strays, "call",
 			 "seen at one end only");
-	if (const char *doubt = tally.taken_off.doubt(row.total_ns()))
+	if (const char *doubt = tally.taken_off.doubt(row.total_ns(), timed))
 		row.mark_inexact(doubt);
+	else if (!is_tolerable(tally.unseen_ns, row.total_ns(), timed))
+		row.mark_inexact(UNSEEN_COST);
 }
 
 class HitTallies final : public Measurement {
@@ -134,9 +168,16 @@ public:
 
 	Status take_rows(Report &report) override
 	{
+		for (TalliedProbe &probe : probes_) {
+			probe.sites = probe.event->sites()->take_tallies(stopped_);
+			// About half of a call's cost falls between its time stamps.
+			for (const auto &[cookie, site] : probe.sites)
+				kept_.add(2 * site.probe_cost_ns, double(site.durations.count()));
+		}
 		for (TalliedProbe &probe : probes_)
 			report.events.push_back(take_rows_of(probe, report));
 		gap_ = false;
+		kept_ = streamed_ = {};
 		return {};
 	}
 
@@ -199,6 +240,7 @@ private:
 		end.role = decoded_.layout->role;
 		end.chosen = !filtered || values[1].number;
 		end.tolls = hit.tolls;
+		streamed_.add(2 * hit.tolls.own.ns, 0.5);
 		if (by_site_ || (end.role.entry && end.chosen))
 			end.group = group_of(probe, &hit, decoded_.layout->function);
 		probe.pairs.add(end);
@@ -235,14 +277,15 @@ private:
 	void add_site_tallies(TalliedProbe &probe, std::map<size_t, CallTally> &calls)
 	{
 		const HitLayouts &layouts = probe.event->layouts();
-		for (const auto &[cookie, tally] : probe.event->sites()->take_tallies(stopped_)) {
+		for (const auto &[cookie, tally] : std::exchange(probe.sites, {})) {
 			if (cookie - 1 >= layouts.size())
 				continue;
 			const HitLayout &site = layouts[cookie - 1];
 			const bool has_calls = tally.durations.count() || tally.abandoned ||
 					       tally.unfinished || tally.unmatched;
 			if (breakdown_.latency && has_calls)
-				add_calls(calls[group_of(probe, nullptr, site.function)], tally);
+				add_calls(calls[group_of(probe, nullptr, site.function)], tally,
+					  kept_, streamed_);
 			else if (!breakdown_.latency && tally.hits)
 				count(probe, nullptr, site, tally.hits);
 		}
@@ -288,6 +331,8 @@ private:
 	EventRows take_rows_of(TalliedProbe &probe, const Report &report)
 	{
 		std::map<size_t, CallTally> calls = probe.pairs.take_tallies();
+		for (auto &[group, tally] : calls)
+			tally.unseen_ns = kept_.most_in(tally.durations);
 		add_site_tallies(probe, calls);
 		const Marks marks = probe.event->take_marks();
 		const CountRow common = take_common_row(probe, marks, report.span_ns);
@@ -325,7 +370,10 @@ private:
 	size_t keys_ = 0;		   // of all probes
 	std::unique_ptr<HitStream> stream_;
 	DecodedHit decoded_;
-	bool gap_ = false; // hits were lost since the last rows
+	// These are since the last rows.
+	Tolls kept_;
+	Tolls streamed_;
+	bool gap_ = false; // hits were lost
 	bool stopped_ = false;
 };
 

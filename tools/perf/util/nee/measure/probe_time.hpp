@@ -6,28 +6,38 @@
 #ifndef PERF_NEE_MEASURE_PROBE_TIME_HPP
 #define PERF_NEE_MEASURE_PROBE_TIME_HPP
 
+#include <algorithm>
 #include <cstdint>
 
 namespace nee {
 
-// The cause for a mark.
+// Causes for marks.
 constexpr const char *UNKNOWN_COST =
 	"its times include the probes' cost, which could not be measured";
+constexpr const char *UNSEEN_COST = "its times may include the cost of probes on its callees";
+
+// A duration counts as right if it is within 5% or 30 ns.
+inline bool is_tolerable(double error_ns, double total_ns, uint64_t calls)
+{
+	return error_ns <= total_ns / 20 || error_ns <= 30 * double(calls);
+}
 
 // Time that went to probes, and not to the program.
 struct ProbeTime {
 	uint64_t ns = 0;
-	uint64_t in_traps_ns = 0;     // the part of that in hits that entered the kernel
-	uint64_t beside_loops_ns = 0; // the part in hits with HitCost::slows_loop
+	// These are parts of it.
+	uint64_t in_traps_ns = 0;     // in hits that entered the kernel
+	uint64_t beside_loops_ns = 0; // in hits with HitCost::slows_loop
+	uint64_t nested_ns = 0;	      // in the stubs of jumps, between the ends of a call
 
 	ProbeTime &operator+=(const ProbeTime &more)
 	{
 		return *this = {ns + more.ns, in_traps_ns + more.in_traps_ns,
-				beside_loops_ns + more.beside_loops_ns};
+				beside_loops_ns + more.beside_loops_ns, nested_ns + more.nested_ns};
 	}
 
-	// Why the time that remains once this is taken off may be wrong; or null.
-	const char *doubt(double remaining_ns) const
+	// Why the time that remains of these calls, once this is taken off, may be wrong; or null.
+	const char *doubt(double remaining_ns, uint64_t calls = 1) const
 	{
 		// A trap's cost varies by about a tenth from one moment to the next. So what is
 		// left is good to a twentieth only if it is twice as long as the traps were.
@@ -35,6 +45,9 @@ struct ProbeTime {
 			return "its times are rough, as its probes trap and its calls are short";
 		if (beside_loops_ns)
 			return "its times may be too long, as a debug register slows the loop beside it";
+		// A stub's varies by a quarter, with the caches and the code around it.
+		if (!is_tolerable(double(nested_ns) / 4, remaining_ns, calls))
+			return "its times are rough, as probes on its callees took much of them";
 		return nullptr;
 	}
 };
@@ -49,8 +62,11 @@ struct HitTolls {
 	{
 		if (!same_thread || so_far.ns < earlier.ns)
 			return own;
-		return {so_far.ns - earlier.ns, so_far.in_traps_ns - earlier.in_traps_ns,
-			so_far.beside_loops_ns - earlier.beside_loops_ns};
+		ProbeTime spent{so_far.ns - earlier.ns, so_far.in_traps_ns - earlier.in_traps_ns,
+				so_far.beside_loops_ns - earlier.beside_loops_ns};
+		const uint64_t in_stubs = spent.ns - spent.in_traps_ns;
+		spent.nested_ns = in_stubs - std::min(in_stubs, own.ns);
+		return spent;
 	}
 };
 

@@ -563,6 +563,17 @@ void StubBody::compute_key(Label &unknown)
 	code_.set(RDI, site_.scratch);
 }
 
+// A goroutine's calls have keys that are made from its address, which is in %r14.
+void StubBody::read_strand(uint8_t to)
+{
+	const size_t key = emitters_.front();
+	const Expression code(&statements_[start_of(statements_, key - 1)], &statements_[key]);
+	if (registers_read(code) >> PERF_REG_X86_R14 & 1)
+		return code_.move(to, register_by_number(PERF_REG_X86_R14)->encoding);
+	code_.bytes({0xf3});
+	code_.between(0x0fae, 0, to); // rdfsbase
+}
+
 void StubBody::enter(uint64_t timer)
 {
 	require_clock();
@@ -585,26 +596,30 @@ void StubBody::enter(uint64_t timer)
 	compute_key(missed_);
 	code_.move(RDX, R8);
 	code_.set(R8, timer);
+	read_strand(RAX);
 	cpu_to_ecx(code_);
 	call(nee_stub_enter);
 }
 
-void StubBody::loop(uint64_t timer, uint32_t flags)
+void StubBody::loop(uint64_t timer, uint32_t flags, uint32_t toll)
 {
 	require_clock();
 	compute_key(missed_);
 	code_.set(R8, timer);
-	code_.set(RDX, flags);
+	// It and the entry to which it leads cost about as much as a call does.
+	code_.set(RDX, toll << CALL_FLAG_BITS | flags);
+	read_strand(RCX);
 	call(nee_stub_loop);
 }
 
-void StubBody::leave(uint64_t timer, uint64_t buckets, uint32_t flags)
+void StubBody::leave(uint64_t timer, uint64_t buckets, uint32_t flags, uint32_t toll)
 {
 	require_clock();
 	compute_key(missed_);
 	code_.set(R8, timer);
 	code_.set(RAX, buckets);
-	code_.set(RDX, flags);
+	code_.set(RDX, toll << CALL_FLAG_BITS | flags);
+	read_strand(RCX);
 	call(nee_stub_leave);
 }
 

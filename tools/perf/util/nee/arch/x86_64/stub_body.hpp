@@ -99,10 +99,11 @@ public:
 	// The ring has `cells` in each shard. `number` is for the tool to know the site by.
 	void stream(const Sharded &ring, uint32_t cells, uint32_t number, const HitShape &shape);
 	void skip_all_but_one_in(uint64_t period, uint64_t counter);
-	// For these, the first value is the call's key. The flags are CALL_* of stub_layout.h.
+	// For these, the first value is the call's key. The flags are CALL_* of stub_layout.h, and
+	// the toll is what the two stubs of a call take, in ticks. They need to read %fs's base.
 	void enter(uint64_t timer);
-	void loop(uint64_t timer, uint32_t flags);
-	void leave(uint64_t timer, uint64_t buckets, uint32_t flags);
+	void loop(uint64_t timer, uint32_t flags, uint32_t toll);
+	void leave(uint64_t timer, uint64_t buckets, uint32_t flags, uint32_t toll);
 
 	// For actions that are written elsewhere. They may change %rax, %rcx, %rdx, %rsi, %rdi
 	// and %r8, and must leave the stack pointer as it was.
@@ -124,6 +125,7 @@ private:
 	void copy_stack(const HitShape &shape);
 	void require_clock();
 	void compute_key(Emitter::Label &unknown);
+	void read_strand(uint8_t to);
 	void call(const char *routine);
 	void call_with_scratch(const char *routine);
 	void tally(uint64_t counter);

@@ -19,13 +19,27 @@
 
 /* Private memory, which a forked child finds zeroed. */
 #define SCRATCH_PID		0
-#define SCRATCH_SLOTS		4096
+#define SCRATCH_PAGES		64	/* a byte for each page of slots */
+#define SCRATCH_TOLLS		12288
+#define SCRATCH_SLOTS		(SCRATCH_TOLLS + (1 << (TOLL_INDEX_BITS + TOLL_SHIFT)))
+
+#define PAGE_TOUCHED		1
+#define PAGE_SPILLED		2	/* a call whose first place is in it has taken another */
+
+/*
+ * The toll of a strand, which is a thread or a goroutine: what timing has cost it so far. It is
+ * in ticks, above a low byte of zero. Only differences mean anything.
+ */
+#define TOLL_TICKS		0
+#define TOLL_OWNER		8
+#define TOLL_SHIFT		6
+#define TOLL_INDEX_BITS		16
 
 /* A slot holds a call in progress or a mark. Its key is zero while it is free. */
 #define SLOT_KEY		0
 #define SLOT_TIME		8
 #define SLOT_TIMER		16
-#define SLOT_FLAGS		24
+#define SLOT_FLAGS		24	/* in the low byte of the toll at its entry */
 #define SLOT_SHIFT		5
 #define SLOT_INDEX_BITS		20
 #define SCRATCH_BYTES		(SCRATCH_SLOTS + (1 << (SLOT_INDEX_BITS + SLOT_SHIFT)))
@@ -36,16 +50,19 @@
 #define CALL_BELOW		8	/* the entry's key may be less than the exit's */
 #define CALL_ABOVE		16
 #define CALL_SEARCH_WORDS	512	/* by so many stack words at most */
+#define CALL_FLAG_BITS		8
 
 /* One shard of a function's timer. Times are in ticks of the time-stamp counter. */
 #define TIMER_ENTERED		0
 #define TIMER_SUM		8
 #define TIMER_MOST		16	/* the longest call, plus one */
 #define TIMER_LEAST		24	/* the complement of the shortest */
-#define TIMER_TAIL_CALLS	32
-#define TIMER_ABANDONED		40
-#define TIMER_UNMATCHED		48
-#define TIMER_NO_SLOT		56
+#define TIMER_NESTED		32	/* the tolls that were taken off its calls */
+#define TIMER_TAIL_CALLS	40
+#define TIMER_UNSURE		48	/* the time in calls whose tolls are not known */
+#define TIMER_ABANDONED		56
+#define TIMER_UNMATCHED		64
+#define TIMER_NO_SLOT		72
 #define TIMER_SHIFT		7	/* neighbouring cache lines are fetched in pairs */
 
 /* Its histogram, as in base/histogram.hpp. Longer calls go in the last bucket. */

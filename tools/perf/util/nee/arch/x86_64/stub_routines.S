@@ -10,12 +10,19 @@
 
 #include "stub_layout.h"
 
+/* A slot stands for 16 bytes of stack, so an offset in the table is twice one of these. */
+#define PLACE_BITS	(SLOT_INDEX_BITS + 4)
+#define PLACE_MASK	((1 << PLACE_BITS) - 16)
+#define PLACE_PAGE_SHIFT 11
+
 #define ROUTINE(name) .globl nee_stub_##name; .balign 16; nee_stub_##name: .L##name
 
 	.section .rodata
 	.balign 64
 ROUTINE(start):
-	.fill 16, 1, 0
+	.fill 8, 1, 0
+.Lgolden_ratio:
+	.quad 0x9e3779b97f4a7c15
 
 /*
  * The ids of the calling thread. They come from memory once the C library's idea of the thread
@@ -222,19 +229,15 @@ ROUTINE(begin_hit):
  */
 .Lfind:
 	push	%r8
-	movabs	$0x9e3779b97f4a7c15, %rax
 	mov	%rsi, %r8
 	shr	$20, %r8
-	imul	%rax, %r8
+	imul	.Lgolden_ratio(%rip), %r8
 	xor	%edx, %edx
 	.rept 4
-	rol	$SLOT_INDEX_BITS, %r8
-	mov	%rsi, %rax
-	shr	$4, %rax
-	add	%r8d, %eax
-	and	$(1 << SLOT_INDEX_BITS) - 1, %eax
-	shl	$SLOT_SHIFT, %eax
-	lea	SCRATCH_SLOTS(%rdi,%rax), %rax
+	rol	$PLACE_BITS, %r8
+	lea	(%rsi,%r8), %eax
+	and	$PLACE_MASK, %eax
+	lea	SCRATCH_SLOTS(%rdi,%rax,2), %rax
 	mov	SLOT_KEY(%rax), %rcx
 	cmp	%rcx, %rsi
 	je	1f
@@ -272,51 +275,137 @@ ROUTINE(unmark):
 	mov	$1, %eax
 1:	ret
 
-/* In: %rdi scratch, %rsi the call's key, %r8 the timer, %ecx the CPU, %edx CALL_CHOSEN or 0. */
+/* The first of the four places of the key in %rsi into %ecx, and its slot into \slot. */
+.macro	first_place slot
+	mov	%rsi, %rcx
+	shr	$20, %rcx
+	imul	.Lgolden_ratio(%rip), %rcx
+	shr	$64 - PLACE_BITS, %rcx
+	add	%esi, %ecx
+	and	$PLACE_MASK, %ecx
+	lea	SCRATCH_SLOTS(%rdi,%rcx,2), \slot
+.endm
+
+/* Turns a strand's hash into the address of its toll. */
+.macro	find_toll hash
+	shr	$64 - TOLL_INDEX_BITS, \hash
+	shl	$TOLL_SHIFT, \hash
+	lea	SCRATCH_TOLLS(%rdi,\hash), \hash
+.endm
+
+.macro	read_clock instruction, to
+	\instruction
+	shl	$32, %rdx
+	lea	(%rax,%rdx), \to
+.endm
+
+/* The time since that which is on top of the stack. */
+.macro	add_time_to_toll toll
+	read_clock rdtsc, %rax
+	sub	(%rsp), %rax
+	shl	$CALL_FLAG_BITS, %rax
+	add	%rax, TOLL_TICKS(\toll)
+.endm
+
+/*
+ * The stubs of its callees lengthen a call. So each exit adds what a timed call usually costs to
+ * its strand's toll, and a call's time is less what the toll has grown by. The first touch of a
+ * page of slots or buckets costs far more than that, so it is timed, and added too.
+ *
+ * In: %rdi scratch, %rsi the call's key, %r8 the timer, %rax the strand, %ecx the CPU,
+ * %edx CALL_CHOSEN or 0.
+ */
 ROUTINE(enter):
-	push	%r9
+	push	%r9			/* the shard's offset */
+	push	%r10			/* the toll */
 	push	%rdx
 	and	.Lstart + STUB_SHARD_MASK(%rip), %ecx
 	shl	$TIMER_SHIFT, %ecx
 	mov	%ecx, %r9d
-	call	.Lfind
-	je	3f
-	call	.Lclaim
-	jc	5f
-1:	mov	%rax, %rsi
-	pop	%rdx
+	imul	.Lgolden_ratio(%rip), %rax
+	mov	%rax, %r10
+	find_toll %r10
+	cmp	%rax, TOLL_OWNER(%r10)
+	jne	.Ltake_toll_over
+.Lplace_call:
+	first_place %rdx
+	shr	$PLACE_PAGE_SHIFT, %ecx
+	cmpb	$PAGE_TOUCHED, SCRATCH_PAGES(%rdi,%rcx)
+	jne	.Lplace_slowly
+.Ltry_first_place:
+	xor	%eax, %eax
+	lock cmpxchg %rsi, SLOT_KEY(%rdx)
+	jne	.Lspill
+	mov	%rdx, %rsi
+.Lbegin_call:
 	mov	%r8, SLOT_TIMER(%rsi)
-	mov	%edx, SLOT_FLAGS(%rsi)
-	test	%edx, %edx
-	jz	2f
+	mov	(%rsp), %eax
+	mov	TOLL_TICKS(%r10), %rdx
+	or	%rax, %rdx
+	mov	%rdx, SLOT_FLAGS(%rsi)
+	test	%eax, %eax
+	jz	1f
+	/* A fault on a read maps the neighbouring pages too, and one on a write does not. */
+	mov	TIMER_ENTERED(%r8,%r9), %rax
 	lock incq TIMER_ENTERED(%r8,%r9)
-	rdtsc
+1:	rdtsc
 	mov	%eax, SLOT_TIME(%rsi)
 	mov	%edx, SLOT_TIME + 4(%rsi)
-2:	pop	%r9
+.Lentered:
+	pop	%rdx
+	pop	%r10
+	pop	%r9
 	ret
 
+	/* The toll leaps, so that a call which began with another strand's does not believe it. */
+.Ltake_toll_over:
+	mov	%rax, TOLL_OWNER(%r10)
+	and	$-(1 << CALL_FLAG_BITS), %rax
+	add	%rax, TOLL_TICKS(%r10)
+	jmp	.Lplace_call
+
+.Lplace_slowly:
+	ja	.Lsearch_places
+	push	%rdx
+	read_clock rdtsc, %rax
+	mov	(%rsp), %rdx
+	push	%rax
+	lock orb $0, SLOT_KEY(%rdx)
+	lock orb $PAGE_TOUCHED, SCRATCH_PAGES(%rdi,%rcx)
+	add_time_to_toll %r10
+	pop	%rax
+	pop	%rdx
+	jmp	.Ltry_first_place
+
+.Lspill:
+	lock orb $PAGE_SPILLED, SCRATCH_PAGES(%rdi,%rcx)
+.Lsearch_places:
+	call	.Lfind
+	je	2f
+	call	.Lclaim
+	jc	4f
+1:	mov	%rax, %rsi
+	jmp	.Lbegin_call
+
 	/* An earlier call had this place on the stack. */
-3:	mov	SLOT_TIMER(%rax), %rcx
+2:	mov	SLOT_TIMER(%rax), %rcx
 	testb	$CALL_LOOPING, SLOT_FLAGS(%rax)
-	jnz	4f
+	jnz	3f
 	testb	$CALL_CHOSEN, SLOT_FLAGS(%rax)
 	jz	1b
 	lock incq TIMER_ABANDONED(%rcx,%r9)
 	jmp	1b
 
 	/* It goes on, perhaps in another function's code. */
-4:	mov	%r8, SLOT_TIMER(%rax)
-	andl	$CALL_CHOSEN, SLOT_FLAGS(%rax)
-	jz	6f
+3:	mov	%r8, SLOT_TIMER(%rax)
+	andb	$CALL_CHOSEN, SLOT_FLAGS(%rax)
+	jz	.Lentered
 	lock decq TIMER_ENTERED(%rcx,%r9)
 	lock incq TIMER_ENTERED(%r8,%r9)
-	jmp	6f
+	jmp	.Lentered
 
-5:	lock incq TIMER_NO_SLOT(%r8,%r9)
-6:	pop	%rdx
-	pop	%r9
-	ret
+4:	lock incq TIMER_NO_SLOT(%r8,%r9)
+	jmp	.Lentered
 
 /*
  * In: %rdi scratch, %rsi an exit's key, %r8 the timer, %r9d flags.
@@ -345,14 +434,20 @@ ROUTINE(enter):
 /*
  * A jump to an entry. The rest of a call whose start was not seen must not pass for a whole one.
  *
- * In: %rdi scratch, %rsi the key, %r8 the timer, %edx flags.
+ * In: %rdi scratch, %rsi the key, %r8 the timer, %rcx the strand, %edx flags and a toll.
  */
 ROUTINE(loop):
 	push	%r9
+	push	%rcx
 	mov	%edx, %r9d
+	imul	.Lgolden_ratio(%rip), %rcx
+	find_toll %rcx
+	and	$-(1 << CALL_FLAG_BITS), %edx
+	add	%rdx, TOLL_TICKS(%rcx)
 	call	.Lfind_call
 	je	1f
 	lock incq TIMER_UNMATCHED(%r8)
+	mov	(%rsp), %rax
 	xor	%ecx, %ecx
 	xor	%edx, %edx
 	push	%rsi
@@ -361,7 +456,8 @@ ROUTINE(loop):
 	call	.Lfind
 	jne	2f
 1:	orb	$CALL_LOOPING, SLOT_FLAGS(%rax)
-2:	pop	%r9
+2:	pop	%rcx
+	pop	%r9
 	ret
 
 /* Raises the word at \place to \value. */
@@ -374,31 +470,52 @@ ROUTINE(loop):
 9:
 .endm
 
-/* In: %rdi scratch, %rsi the key, %r8 the timer, %rax its buckets, %edx flags. */
+/*
+ * In: %rdi scratch, %rsi the key, %r8 the timer, %rax its buckets, %rcx the strand, %edx flags,
+ * and above them the toll of one call.
+ */
 ROUTINE(leave):
 	push	%r9
 	push	%r10
 	push	%r11
 	push	%rax
 	mov	%edx, %r9d
+	imul	.Lgolden_ratio(%rip), %rcx
+	find_toll %rcx
+	push	%rcx
 	/* Unlike rdtsc, this waits until the function's own instructions have run. */
-	rdtscp
-	shl	$32, %rdx
-	lea	(%rax,%rdx), %r10
+	read_clock rdtscp, %r10
 	and	.Lstart + STUB_SHARD_MASK(%rip), %ecx
 	mov	%ecx, %r11d
-	call	.Lfind_call
-	pop	%rdi
-	jne	3f
+	first_place %rax
+	cmp	%rsi, SLOT_KEY(%rax)
+	jne	.Lsearch_calls
+	cmp	%r8, SLOT_TIMER(%rax)
+	jne	.Lsearch_calls
+.Lend_call:
+	pop	%rsi			/* the toll */
+	pop	%rdi			/* the buckets */
+	push	%r10
+	mov	TOLL_TICKS(%rsi), %rcx
+	lea	(%rcx,%r9), %rdx
+	and	$-(1 << CALL_FLAG_BITS), %rdx
+	mov	%rdx, TOLL_TICKS(%rsi)
 	sub	SLOT_TIME(%rax), %r10
-	mov	$0, %edx
-	cmovb	%rdx, %r10
-	testb	$CALL_CHOSEN, SLOT_FLAGS(%rax)
-	mov	%rdx, SLOT_KEY(%rax)
-	jz	2f
+	jae	1f
+	xor	%r10d, %r10d
+1:	mov	SLOT_FLAGS(%rax), %rdx
+	movq	$0, SLOT_KEY(%rax)
+	test	$CALL_CHOSEN, %dl
+	jz	.Lleft
 
 	imul	$BUCKET_BYTES, %r11d, %eax
 	add	%rax, %rdi
+	shl	$TIMER_SHIFT, %r11d
+	add	%r8, %r11
+	and	$-(1 << CALL_FLAG_BITS), %rdx
+	sub	%rdx, %rcx
+	jnz	.Ltake_off_toll
+.Ltally_call:
 	mov	%r10, %rax
 	or	$1 << BUCKET_BITS, %rax
 	bsr	%rax, %rcx
@@ -407,14 +524,13 @@ ROUTINE(leave):
 	shr	%cl, %rax
 	shl	$BUCKET_BITS, %ecx
 	add	%ecx, %eax
-	mov	$BUCKET_COUNT - 1, %ecx
-	cmp	%ecx, %eax
-	cmova	%ecx, %eax
-	lock incq (%rdi,%rax,8)
+	cmp	$BUCKET_COUNT, %eax
+	jb	1f
+	mov	$BUCKET_COUNT - 1, %eax
+1:	mov	$1, %ecx
+	lock xadd %rcx, (%rdi,%rax,8)
 
 	/* The bounds come last, since the tool reads only the buckets between them. */
-	shl	$TIMER_SHIFT, %r11d
-	add	%r8, %r11
 	lock add %r10, TIMER_SUM(%r11)
 	test	$CALL_TAIL, %r9b
 	jz	1f
@@ -423,13 +539,39 @@ ROUTINE(leave):
 	not	%r10
 	raise	%r10, TIMER_LEAST(%r11)
 	raise	%rdx, TIMER_MOST(%r11)
-2:	pop	%r11
+	jrcxz	.Lend_later
+.Lleft:
+	pop	%rax
+	pop	%r11
 	pop	%r10
 	pop	%r9
 	ret
-3:	shl	$TIMER_SHIFT, %r11d
+
+.Lend_later:
+	add_time_to_toll %rsi
+	jmp	.Lleft
+
+	/* One that is several times the call's whole time has leapt. */
+.Ltake_off_toll:
+	shr	$CALL_FLAG_BITS, %rcx
+	lea	(,%r10,8), %rax
+	cmp	%rax, %rcx
+	ja	1f
+	cmp	%r10, %rcx
+	cmova	%r10, %rcx
+	sub	%rcx, %r10
+	lock add %rcx, TIMER_NESTED(%r11)
+	jmp	.Ltally_call
+1:	lock add %r10, TIMER_UNSURE(%r11)
+	jmp	.Ltally_call
+
+.Lsearch_calls:
+	call	.Lfind_call
+	je	.Lend_call
+	shl	$TIMER_SHIFT, %r11d
 	lock incq TIMER_UNMATCHED(%r8,%r11)
-	jmp	2b
+	pop	%rax
+	jmp	.Lleft
 
 ROUTINE(end):
 

@@ -49,12 +49,12 @@ CallTimers::CallTimers(SharedBlock block, size_t capacity, pid_t pid)
 {
 }
 
-CallTimers::Timer CallTimers::add(uint64_t cookie)
+CallTimers::Timer CallTimers::add(uint64_t cookie, uint32_t toll_ticks)
 {
 	const size_t index = functions_.size();
 	functions_.push_back({cookie});
-	return {block_.address(timer_at(index, 0)),
-		block_.address(buckets_at(capacity_, index, 0))};
+	return {block_.address(timer_at(index, 0)), block_.address(buckets_at(capacity_, index, 0)),
+		toll_ticks};
 }
 
 // Returns how many there were. The shortest, the longest and the sum are known exactly.
@@ -114,13 +114,15 @@ bool CallTimers::is_running() const
 void CallTimers::take_tallies(SiteTallies &tallies, const TimingSource &source, bool last)
 {
 	const Timing &timing = source();
+	const auto nanoseconds = [&](uint64_t ticks) {
+		return uint64_t(std::min(double(ticks) * timing.clock.ns_per_tick(), 1e18));
+	};
 	const bool running = last && is_running();
 	for (size_t index = 0; index < functions_.size(); index++) {
 		Function &function = functions_[index];
 		const auto tally = [&]() -> SiteTally & {
 			SiteTally &own = tallies[function.cookie];
-			own.probe_cost_ns =
-				uint64_t(double(timing.timed_ticks) * timing.clock.ns_per_tick());
+			own.probe_cost_ns = nanoseconds(timing.timed_ticks);
 			return own;
 		};
 		for (uint64_t shard = 0; shard < shard_count(); shard++) {
@@ -128,6 +130,10 @@ void CallTimers::take_tallies(SiteTallies &tallies, const TimingSource &source, 
 			if (block_.load(timer + TIMER_MOST) || block_.load(timer + TIMER_LEAST))
 				function.open -=
 					take_durations(index, shard, timing, tally().durations);
+			if (const uint64_t ticks = block_.take(timer + TIMER_NESTED))
+				tally().nested_ns += nanoseconds(ticks);
+			if (const uint64_t ticks = block_.take(timer + TIMER_UNSURE))
+				tally().unsure_ns += nanoseconds(ticks);
 			if (const uint64_t count = block_.take(timer + TIMER_TAIL_CALLS))
 				tally().tail_calls += count;
 			if (const uint64_t count = block_.take(timer + TIMER_UNMATCHED))
@@ -151,9 +157,10 @@ void emit_timing(arch::StubBody &body, const CallEnd &end, const CallTimers::Tim
 	if (end.entry)
 		body.enter(timer.address);
 	if (end.loop)
-		body.loop(timer.address, search);
+		body.loop(timer.address, search, timer.toll_ticks);
 	if (end.exit)
-		body.leave(timer.address, timer.buckets, search | (end.tail_call ? CALL_TAIL : 0));
+		body.leave(timer.address, timer.buckets, search | (end.tail_call ? CALL_TAIL : 0),
+			   timer.toll_ticks);
 }
 
 } // namespace nee

@@ -16,6 +16,7 @@ public:
 	struct Timer {
 		uint64_t address = 0;
 		uint64_t buckets = 0;
+		uint32_t toll_ticks = 0; // as in Timing
 	};
 
 	// `pid` is the process that it is for.
@@ -25,7 +26,7 @@ public:
 
 	size_t capacity() const { return capacity_; }
 	size_t room() const { return capacity_ - functions_.size(); }
-	Timer add(uint64_t cookie);
+	Timer add(uint64_t cookie, uint32_t toll_ticks = 0);
 
 	void take_tallies(SiteTallies &tallies, const TimingSource &source, bool last) override;
 

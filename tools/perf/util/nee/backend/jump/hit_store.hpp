@@ -20,8 +20,9 @@ using SiteTallies = std::map<uint64_t, SiteTally>; // by cookie
 // How to turn a stub's ticks into the target's own time.
 struct Timing {
 	const TscClock &clock;
-	uint64_t timed_ticks; // what the stubs add to a call that they time
-	uint64_t streamed_ns; // as DirectHit::cost_ns
+	uint64_t timed_ticks;	 // what the stubs add to a call that they time
+	uint64_t streamed_ns;	 // as DirectHit::cost_ns
+	uint32_t toll_ticks = 0; // what a timed call takes from its caller
 };
 
 class HitStore {

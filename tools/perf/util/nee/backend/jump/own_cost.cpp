@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "nee/arch/x86_64/registers.hpp"
+#include "nee/arch/x86_64/stub_layout.h"
 #include "nee/backend/jump/c_library.hpp"
 #include "nee/backend/jump/call_timers.hpp"
 #include "nee/backend/jump/hit_ring.hpp"
@@ -17,6 +18,7 @@ namespace nee {
 namespace {
 
 constexpr size_t BATCHES = 15, CALLS = 64;
+constexpr double MOST_TOLL_TICKS = UINT32_MAX >> CALL_FLAG_BITS;
 
 // The median of the batches, so that being preempted does not count.
 double typical(const std::function<double()> &mean_of_batch)
@@ -70,12 +72,21 @@ Status measure(TscClock &clock, Timing &timing)
 	const uint64_t timed = function_of([&](arch::StubBody &body, bool entry) {
 		emit_timing(body, {0, entry, !entry}, timer);
 	});
-	const double timed_ns = typical([&] {
-		SiteTallies tallies;
-		call_often(timed);
-		timers->take_tallies(tallies, so_far, false);
-		return tallies[0].durations.mean();
-	});
+	if (arch::stubs_can_read_segments()) {
+		const double timed_ns = typical([&] {
+			SiteTallies tallies;
+			call_often(timed);
+			timers->take_tallies(tallies, so_far, false);
+			return double(tallies[0].durations.percentile(50));
+		});
+		const double toll = typical([&] {
+			const uint64_t start = arch::read_tsc();
+			call_often(timed);
+			return double(arch::read_tsc() - start) / CALLS;
+		});
+		timing.timed_ticks = std::llround(timed_ns / clock.ns_per_tick());
+		timing.toll_ticks = std::lround(std::min(toll, MOST_TOLL_TICKS));
+	}
 
 	const uint32_t number = ring->add_site(0, 0, arch::HitShape(key));
 	const uint64_t streamed =
@@ -95,7 +106,6 @@ Status measure(TscClock &clock, Timing &timing)
 		return std::accumulate(durations.begin(), durations.end(), 0.0) /
 		       double(std::max<size_t>(durations.size(), 1));
 	});
-	timing.timed_ticks = std::llround(timed_ns / clock.ns_per_tick());
 	timing.streamed_ns = std::llround(streamed_ns);
 	return {};
 }

@@ -88,8 +88,10 @@ void SiteBatch::add(const SiteRequest &request, Status &outcome)
 			       request.statements.end());
 	if (yield == Yield::Total || yield == Yield::Totals)
 		site.statements = conditions_of(site.statements);
+	else if (yield == Yield::Durations && arch::stubs_can_read_segments())
+		site.job = Job::Time;
 	else
-		site.job = yield == Yield::Durations ? Job::Time : Job::Stream;
+		site.job = Job::Stream;
 	add(std::make_shared<JumpSite>(std::move(site)), outcome);
 }
 
@@ -118,6 +120,9 @@ void SiteBatch::for_each_left(const Step &step)
 
 void SiteBatch::arm()
 {
+	// The first time, this takes milliseconds, for which the process need not be stopped.
+	if (probe_.options.yield == Yield::Durations && !wanted_.empty() && check_tsc())
+		toll_ticks_ = probe_.targets.timing().toll_ticks;
 	for_each_left([&](const JumpSite &site) { return check(site); });
 	for_each_left([&](const JumpSite &site) { return provide(site); });
 	if (wanted_.size() > FEW_SITES)
@@ -223,7 +228,8 @@ void SiteBatch::write()
 		const SiteRequest &request = site->request;
 		if (*outcome && site->job == Job::Time && request.call.entry &&
 		    !timers.count(request.call.function))
-			timers[request.call.function] = sites_.timers->add(request.cookie);
+			timers[request.call.function] =
+				sites_.timers->add(request.cookie, toll_ticks_);
 	}
 	for (const auto &[site, outcome] : wanted_) {
 		if (*outcome)

@@ -78,6 +78,7 @@ private:
 	PatchedProcess &patched_;
 	ProcessSites &sites_;
 	std::vector<Wanted> wanted_;
+	uint32_t toll_ticks_ = 0;
 	std::map<std::tuple<bool, bool, bool, bool>, Status> provided_; // by StubNeeds
 };
 
