@@ -5,8 +5,8 @@
  *	of a call in the best batch, for the slowest thread; and then the calls a second of all
  *	threads together, in the batch that had the most.
  *
- * calls known ROUNDS CALLS
- *	Calls known(ROUNDS), and prints the median nanoseconds of a call of its twin.
+ * calls known|outer ROUNDS CALLS
+ *	Calls that function, and prints the median nanoseconds of a call of its twin.
  */
 #define _GNU_SOURCE
 #include <err.h>
@@ -24,7 +24,8 @@
 
 typedef long function_t(long a, long b);
 
-function_t work, on_nop, counted_by_hand, traced_by_hand, timed_by_hand, known, known_twin;
+function_t work, on_nop, counted_by_hand, traced_by_hand, timed_by_hand;
+function_t known, known_twin, outer, outer_twin;
 
 static const struct {
 	const char *name;
@@ -124,7 +125,7 @@ static void print_cost(char **words)
 }
 
 /* The two take turns, so that both see the same clock speed. */
-static void print_known_length(long rounds, long count)
+static void print_known_length(function_t *probed, function_t *twin, long rounds, long count)
 {
 	double lengths[MAX_BATCHES];
 	long chained = 3;
@@ -133,10 +134,10 @@ static void print_known_length(long rounds, long count)
 		double idle = now(CLOCK_MONOTONIC), start = now(CLOCK_MONOTONIC);
 
 		for (int call = 0; call < TWIN_CALLS; call++)
-			chained = known_twin(rounds, chained);
+			chained = twin(rounds, chained);
 		lengths[batch] = (now(CLOCK_MONOTONIC) - start - (start - idle)) / TWIN_CALLS;
 		for (long call = 0; call < count / MAX_BATCHES; call++)
-			chained = known(rounds, chained);
+			chained = probed(rounds, chained);
 	}
 	qsort(lengths, MAX_BATCHES, sizeof(double), compare);
 	printf("cost %.1f\n", lengths[MAX_BATCHES / 2]);
@@ -147,7 +148,9 @@ int main(int argc, char **argv)
 	if (argc == 7 && !strcmp(argv[1], "cost"))
 		print_cost(argv + 2);
 	else if (argc == 4 && !strcmp(argv[1], "known"))
-		print_known_length(atol(argv[2]), atol(argv[3]));
+		print_known_length(known, known_twin, atol(argv[2]), atol(argv[3]));
+	else if (argc == 4 && !strcmp(argv[1], "outer"))
+		print_known_length(outer, outer_twin, atol(argv[2]), atol(argv[3]));
 	else
 		errx(2, "see the top of bench/jump/calls.c");
 	return 0;

@@ -110,6 +110,23 @@ function \name
 end \name
 .endm
 
+/* Calls the other ten times, each of which waits for the last. */
+.macro caller name, callee
+function \name
+	sub $8, %rsp
+	.cfi_adjust_cfa_offset 8
+	.rept 10
+	call \callee
+	mov %rax, %rsi
+	.endr
+	add $8, %rsp
+	.cfi_adjust_cfa_offset -8
+	ret
+end \name
+.endm
+
+caller outer, known
+caller outer_twin, known_twin
 	.balign 4096
 chain known
 	.balign 4096

@@ -110,6 +110,13 @@ PROBED __attribute__((aligned(64))) void spin(int n)
 		sink = n;
 }
 
+PROBED int many(int n)
+{
+	for (int call = 0; call < n; call++)
+		sink = leaf(call);
+	return n;
+}
+
 PROBED int unused(int n)
 {
 	sink = n;
@@ -151,6 +158,13 @@ static void burst(int n)
 		sink = app::leaf(call);
 }
 
+static void storm(int n)
+{
+	std::thread other(burst, n);
+	burst(n);
+	other.join();
+}
+
 // The parent, which is the tool, cannot read meanwhile.
 static void flood(int n)
 {
@@ -189,6 +203,8 @@ static const struct {
 	{"clones", clones},
 	{"coroutine", coroutine},
 	{"burst", burst},
+	{"storm", storm},
+	{"many", [](int n) { sink = app::many(n); }},
 	{"flood", flood},
 	{"wait", wait_for_line},
 };

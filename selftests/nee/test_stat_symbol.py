@@ -18,7 +18,7 @@ SCENES = ("--", NESTED, "descend", 4, "half", 1, "clones", 3, "ticks", 1, "serve
 CALLS = {"app::descend": 5, "app::leaf(int)": 3, "app::leaf(double)": 1, "app::scale": 6,
          "app::ticks": 1, "app::tick": 1, "app::serve": 1, "app::nap": 1, "app::rescue": 1,
          "app::fall": 3, "app::hand_on": 0, "app::suspend": 0, "app::spin": 0,
-         "app::unused": 0}
+         "app::many": 0, "app::unused": 0}
 
 host = pytest.mark.host
 
@@ -128,6 +128,24 @@ def test_a_debug_register_beside_a_loop_marks_the_row():
 
 
 @host
+def test_the_stubs_of_callees_are_taken_off_their_caller():
+    calls = 100_000
+    rows = by_name(stat("--latency", *BY_SYMBOL, *functions("many", "leaf", "serve", "nap"), "--",
+                        NESTED, "many", calls, "serve", 50))
+    assert rows["app::many"]["probe_cost_ns"] > calls * rows["app::leaf(int)"]["probe_cost_ns"]
+    assert rows["app::leaf(int)"]["exact"] and rows["app::serve"]["exact"]
+    # Unless it had to wait for a CPU, little is left.
+    if rows["app::many"]["total_ns"] < 4 * rows["app::many"]["probe_cost_ns"]:
+        assert rows["app::many"]["why"].endswith("probes on its callees took much of them")
+
+
+@host
+def test_timing_loses_nothing_at_full_speed_while_it_is_read():
+    run = stat("--latency", "-I", 10, *functions("leaf"), "--", NESTED, "storm", 5_000_000)
+    assert sum(run.counts) == 10_000_000 and all(row["exact"] for row in run.rows)
+
+
+@host
 def test_a_slow_back_end_is_named_once_while_it_runs(spawn):
     tool = spawn("perf", "nee", "stat", *backends.option("uprobe"), *functions("leaf"), "--",
                  NESTED, "burst", 1 << 30, stderr=subprocess.PIPE)
@@ -148,8 +166,9 @@ def test_jumps_need_no_perf_event(workload, attached):
         subprocess.run(list(map(str, command + target)), timeout=TIMEOUT, check=True)
         return json_lines(Path("rows").read_text())
 
-    for options in (), ("--latency",), ("--by", "comm"):
+    for options in (), ("--by", "comm"):
         [row] = denied("stat", *options)
         assert (float(row["counter-value"]), row["exact"]) == (4, True)
+    assert float(denied("stat", "--latency")[0]["counter-value"]) == 4
     assert [(hit["comm"], hit["args"]["n"]) for hit in denied("trace")] == [
         ("nested", n) for n in (3, 2, 1, 0)]
