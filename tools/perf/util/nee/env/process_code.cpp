@@ -7,6 +7,7 @@
 #include "nee/env/runtimes/jitdump_code.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/env/runtimes/perf_map_code.hpp"
+#include "nee/env/runtimes/v8/v8_code.hpp"
 
 namespace nee {
 
@@ -53,6 +54,7 @@ ProcessCode ProcessCode::fork(Process child) const
 	for (const auto &environment : environments_)
 		copy.environments_.push_back(environment->fork(copy.process_));
 	copy.images_ = images_;
+	copy.published_ = published_;
 	return copy;
 }
 
@@ -101,7 +103,7 @@ bool ProcessCode::is_superseded(const CodeUnit &unit) const
 	return territory_.holds(unit.start) && !unit.source->tells_of_deaths;
 }
 
-Findings ProcessCode::without_superseded(Findings findings) const
+Findings ProcessCode::without_superseded(Findings findings)
 {
 	std::vector<CodeChange> &changes = findings.changes;
 	changes.erase(std::remove_if(changes.begin(), changes.end(),
@@ -109,6 +111,8 @@ Findings ProcessCode::without_superseded(Findings findings) const
 					     return c.added && is_superseded(*c.unit);
 				     }),
 		      changes.end());
+	for (const CodeChange &change : changes)
+		published_ |= !change.unit->source->elf && !is_from_v8_heap(*change.unit);
 	return findings;
 }
 

@@ -38,6 +38,8 @@ public:
 	void expire();
 	void for_each(const Environment::Visitor &visit) const;
 
+	// Whether it has ever listed a generated function. Runtimes free them all as they exit.
+	bool has_published() const { return published_; }
 	// The ELF files in it.
 	const std::vector<CodeRef> &images() const { return images_; }
 	// Something that is slow to find out, such as a runtime's layout. It is made from
@@ -58,12 +60,13 @@ public:
 private:
 	explicit ProcessCode(Process process) : process_(std::move(process)) {}
 	bool is_superseded(const CodeUnit &unit) const;
-	Findings without_superseded(Findings findings) const;
+	Findings without_superseded(Findings findings);
 
 	Process process_;
 	std::vector<std::unique_ptr<Environment>> environments_;
 	std::vector<CodeRef> images_;
 	mutable std::map<const void *, std::shared_ptr<void>> cache_;
+	bool published_ = false;
 	Range territory_; // of the one environment that has any
 };
 

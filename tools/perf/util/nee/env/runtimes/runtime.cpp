@@ -6,7 +6,6 @@
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/env/runtimes/launch.hpp"
-#include "nee/env/runtimes/v8/v8_code.hpp"
 #include "nee/image/flow/generated_windows.hpp"
 #include "nee/image/plain_names.hpp"
 #include "nee/image/symbol_origin.hpp"
@@ -123,12 +122,8 @@ bool may_choose_generated_code(std::string_view image)
 
 std::string how_to_publish(const ProcessCode &code)
 {
-	bool published = false;
-	code.for_each([&](const CodeRef &unit) {
-		published |= !unit->source->elf && !is_from_v8_heap(*unit);
-	});
 	for (const Runtime *runtime : known_runtimes()) {
-		if (!published && runtime->is_in(code.process()))
+		if (!code.has_published() && runtime->is_in(code.process()))
 			return runtime->how_to_publish(code);
 	}
 	return {};
