@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * .NET's CoreCLR. It has no interpreter, but starts with the code that an assembly
- * was shipped with (ReadyToRun), if any, and its map does not list that code.
+ * was shipped with (ReadyToRun), if any, and its map does not list that code. It lists a
+ * method only once every thread can call it, so holding the writer stops no other.
  */
+#include "nee/base/system.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/env/runtimes/launch.hpp"
+#include "nee/image/flow/generated_windows.hpp"
 
 namespace nee {
 namespace {
@@ -42,6 +45,24 @@ bool set_default(Launch &launch, const std::string &name, const char *value)
 		return false;
 	launch.set_variable("DOTNET_" + name, value);
 	return true;
+}
+
+// Whether more than one thread may run the program's own code.
+bool is_threaded(const Process &process)
+{
+	// The kernel keeps 15 bytes of a name.
+	constexpr std::string_view SERVICES =
+		".NET SynchManag\n.NET EventPipe\n.NET DebugPipe\n.NET Debugger\n.NET Finalizer\n"
+		".NET Tiered Com\n.NET BGC\n.NET Server GC\n.NET SigHandler\n";
+	unsigned own = 0;
+	for (const pid_t tid : threads_of(process.pid())) {
+		const auto name = read_file(format("/proc/%d/task/%d/comm", process.pid(), tid));
+		const bool serves =
+			name && starts_with(*name, ".NET ") && contains(SERVICES, *name);
+		if (!serves && ++own > 1)
+			return true;
+	}
+	return false;
 }
 
 class Dotnet final : public Runtime {
@@ -94,7 +115,7 @@ public:
 		function.callable = !ends_with(function.name, "OSR]");
 	}
 
-	Caveats caveats(const ProcessCode &code, const CodeUnit &, bool) const override
+	Caveats caveats(const ProcessCode &code, const CodeUnit &function, bool) const override
 	{
 		constexpr const char *ADVICE =
 			"for an exact count set DOTNET_ReadyToRun=0, and DOTNET_JITMinOpts=1, which turns optimisation off";
@@ -104,6 +125,9 @@ public:
 			caveats.push_back({".NET may inline it", ADVICE});
 		if (setting(settings, "ReadyToRun") != "0")
 			caveats.push_back({".NET may run precompiled code for it", ADVICE});
+		if (function.held && is_threaded(code.process()))
+			caveats.push_back(
+				{"other threads may run it just before .NET lists it", {}});
 		return caveats;
 	}
 
@@ -119,6 +143,23 @@ public:
 			names.insert(names.end(), {owner + "::" + method, owner + "." + method});
 		names.push_back(method);
 		return names;
+	}
+
+	// The runtime unwinds a thread wherever it has stopped it for the collector. It reads the
+	// instruction there, and takes a jump out of the method for a tail call, which leaves the
+	// return address on top of the stack. That is true only at the first byte.
+	std::shared_ptr<const WindowFinder> windows(const ProcessCode &code,
+						    const CodeUnit &function,
+						    const std::vector<uint64_t> &) const override
+	{
+		GeneratedFunction found = generated_function(code, function);
+		found.unrun = false;
+		found.rules.most_skipped = 0;
+		Result<JumpWindow> window =
+			windows_in_generated(std::move(found))->find(function.start, {});
+		if (window && window->relay)
+			return no_windows(".NET's unwinder would misread a jump in its padding");
+		return given_windows({{function.start, std::move(window)}});
 	}
 
 	// With its namespace, and without its signature.
