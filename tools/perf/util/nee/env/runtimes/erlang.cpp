@@ -12,11 +12,16 @@ namespace {
 
 class Erlang final : public Runtime {
 public:
-	// "$shop:score/1", or shared code such as "$global::apply_fun_shared"
+	// "$shop:score/1", or shared code such as "$global::apply_fun_shared". OTP 25's jitdump
+	// leaves out the dollar.
 	bool recognises(std::string_view name) const override
 	{
-		return starts_with(name, "$") && contains(name, ":") &&
-		       (contains(name, "/") || contains(name, "::"));
+		if (starts_with(name, "$"))
+			return contains(name, ":") && (contains(name, "/") || contains(name, "::"));
+		const size_t slash = name.rfind('/');
+		std::string_view arity = name.substr(slash + 1);
+		return slash != name.npos && name.find(':') < slash && !contains(name, " ") &&
+		       parse_number(arity.substr(0, arity.find("-CodeInfoPrologue")));
 	}
 
 	std::vector<std::string_view> files() const override { return {"beam"}; }
@@ -31,10 +36,16 @@ public:
 		if (base_name(launch.path()) != "beam.smp" || launch.has_option("-JPperf") ||
 		    !launch.mentions({}, "/perf-%i.map"))
 			return;
-		// Its jitdump has source lines, but its writer cannot be held for a probe.
+		// Its jitdump has source lines, but its writer cannot be held for a probe. Frame
+		// pointers come with the map, and from OTP 27 also by themselves.
+		const bool stacks = launch.wishes().stacks;
+		const bool apart = stacks && launch.mentions({}, "no_fp");
 		const bool dump = launch.wishes().samples && !launch.probes();
-		launch.add_option("-JPperf", dump ? "dump" : "map");
-		launch.leaves(dump ? JITDUMP_PATH : PERF_MAP_PATH);
+		launch.add_option("-JPperf", !dump ? "map" : stacks && !apart ? "true" : "dump");
+		if (apart)
+			launch.add_option("-JPperf", "fp");
+		launch.leaves(JITDUMP_PATH);
+		launch.leaves(PERF_MAP_PATH);
 	}
 
 	std::string how_to_publish(const ProcessCode &) const override
@@ -42,7 +53,7 @@ public:
 		return "Erlang names its code only with +JPperf map";
 	}
 
-	// These lie among the code, but hold data.
+	// These lie among the functions, and no call enters them.
 	void review(const Process &, CodeUnit &function, ListingHistory &) const override
 	{
 		for (const char *suffix : {"-CodeInfoPrologue", "::codeHeader", "::codeFooter"})
@@ -57,6 +68,13 @@ public:
 		const std::string_view local = name.substr(name.find(':') + 1);
 		return {std::string(name), std::string(name.substr(0, name.rfind('/'))),
 			std::string(local), std::string(local.substr(0, local.rfind('/')))};
+	}
+
+	// A function that is preempted leaves through its prologue.
+	FunctionLabel label(std::string_view name) const override
+	{
+		consume(name, "$");
+		return {std::string(name.substr(0, name.find("-CodeInfoPrologue")))};
 	}
 
 	Result<Exits> exits(const ProcessCode &, const CodeUnit &) const override
