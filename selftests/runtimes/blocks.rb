@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# A method of many basic blocks, most of which run many times a call.
+# Methods of many basic blocks, most of which run many times a call. One starts with its loop.
 def digits(number)
   count = 0
   while number > 0
@@ -9,7 +9,11 @@ def digits(number)
   count
 end
 
-def report(number) = digits(number).to_s
+def drain(left)
+  left -= 1 while left > 0
+end
+
+def report(number) = drain(digits(number)).to_s
 
 calls = Integer(ARGV.fetch(0, 400))
 calls.times { |number| report(number + 10**12) }

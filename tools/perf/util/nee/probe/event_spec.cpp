@@ -83,6 +83,13 @@ Result<std::string> take_quoted(std::string_view &text)
 	return name;
 }
 
+// In total@shop.rb:4 and main@cli.py, the source file is part of the function's name.
+bool is_source_file(std::string_view place)
+{
+	const std::string_view file = trim(place.substr(0, place.find(':')));
+	return ends_with(file, ".rb") || ends_with(file, ".py");
+}
+
 Result<ProbeSpec> parse_probe(std::string_view text)
 {
 	ProbeSpec probe;
@@ -105,7 +112,8 @@ Result<ProbeSpec> parse_probe(std::string_view text)
 			return fail("the offset must be decimal, or hexadecimal after 0x");
 		}
 	}
-	if (const size_t at = text.find('@'); at != NOWHERE) {
+	if (const size_t at = text.find('@');
+	    at != NOWHERE && !is_source_file(text.substr(at + 1))) {
 		probe.image = trim(text.substr(at + 1));
 		text = text.substr(0, at);
 		if (probe.image.empty())

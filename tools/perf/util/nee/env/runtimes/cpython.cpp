@@ -152,15 +152,16 @@ public:
 	// From "py::Cart.total:/srv/shop.py".
 	Names plain_names(std::string_view name) const override
 	{
-		consume(name, "py::");
-		return {std::string(name.substr(0, name.find(':')))};
+		const FunctionLabel function = label(name);
+		return {function.name + "@" + function.file,
+			function.name + "@" + std::string(base_name(function.file)), function.name};
 	}
 
 	// The generated code is only a trampoline into the interpreter.
 	FunctionLabel label(std::string_view name) const override
 	{
-		FunctionLabel label{plain_names(name).front()};
 		consume(name, "py::");
+		FunctionLabel label{std::string(name.substr(0, name.find(':')))};
 		label.file = name.substr(std::min(label.name.size() + 1, name.size()));
 		label.interpreted = true;
 		return label;

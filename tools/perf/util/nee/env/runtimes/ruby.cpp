@@ -4,12 +4,26 @@
  * each under its method's name. A method's first block is where its calls enter. If
  * a block ends in a jump to the next one compiled, that one is written over the jump.
  */
+#include <algorithm>
+
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/env/runtimes/launch.hpp"
 
 namespace nee {
 namespace {
+
+// What a count needs, and what may be wrong with it otherwise.
+constexpr struct CountingOption {
+	std::string word() const { return format("%s=%s", name, value); }
+
+	const char *name, *value, *otherwise;
+} COUNTING_OPTIONS[] = {
+	{"--yjit-call-threshold", "1", "YJIT interprets the first calls"},
+	{"--yjit-max-versions", "1", "YJIT may compile an entry for other types"},
+	// Each instruction then has code, so the jump into a leading loop is a block of its own.
+	{"--yjit-stats", "quiet", "if it starts with a loop, each turn counts"},
+};
 
 // Whether the user has turned YJIT off, or chosen another JIT, which excludes it.
 bool excludes_yjit(const Launch &launch)
@@ -47,7 +61,8 @@ bool publish_names(Launch &launch)
 		return false;
 	if (!launch.has_option("--yjit", {"RUBYOPT"}) &&
 	    launch.variable("RUBY_YJIT_ENABLE").empty())
-		launch.note_effect("YJIT is on, which is usually faster");
+		launch.note_effect(launch.probes() ? "YJIT is on"
+						   : "YJIT is on, which is usually faster");
 	launch.add_option("--yjit-perf");
 	launch.add_option("--yjit-disable");
 	launch.add_option("-r" + *script);
@@ -77,11 +92,10 @@ public:
 			return;
 		if (!launch.probes())
 			return;
-		// No call is interpreted, and a method has one entry whatever its arguments' types.
-		for (const std::string option : {"--yjit-call-threshold", "--yjit-max-versions"}) {
-			if (!launch.has_option(option, {"RUBYOPT"})) {
-				launch.add_option(option + "=1");
-				launch.note_effect("YJIT compiles more, and optimises less");
+		for (const CountingOption &option : COUNTING_OPTIONS) {
+			if (!launch.has_option(option.name, {"RUBYOPT"})) {
+				launch.add_option(option.word());
+				launch.note_effect("its code is about as slow as the interpreter");
 			}
 		}
 	}
@@ -107,9 +121,18 @@ public:
 		block.callable = history.noted.insert(block.name).second || replaces_entry;
 	}
 
-	Caveats caveats(const ProcessCode &, const CodeUnit &, bool) const override
+	Caveats caveats(const ProcessCode &code, const CodeUnit &, bool) const override
 	{
-		return {{"YJIT interprets the first calls, and may compile other entries", {}}};
+		Caveats caveats{
+			{"YJIT may inline it, recompile it, or enter past optional arguments", {}}};
+		const auto given = code.cached<LaunchSettings>().options({"RUBYOPT"});
+		for (const CountingOption &option : COUNTING_OPTIONS) {
+			if (!std::count(given.begin(), given.end(), option.word()))
+				caveats.push_back(
+					{option.otherwise,
+					 "for a closer count pass ruby " + option.word()});
+		}
+		return caveats;
 	}
 
 	Names plain_names(std::string_view name) const override
@@ -119,8 +142,9 @@ public:
 		if (at == name.npos)
 			return {std::string(name)};
 		const std::string method(name.substr(0, at));
-		return {std::string(name),
-			method + "@" + std::string(base_name(name.substr(at + 1))), method};
+		const std::string placed =
+			method + "@" + std::string(base_name(name.substr(at + 1)));
+		return {std::string(name), placed, placed.substr(0, placed.rfind(':')), method};
 	}
 
 	FunctionLabel label(std::string_view name) const override
