@@ -72,7 +72,7 @@ test: tests
 	@scripts/run-tests
 
 test-full: deps-full tests perf-sanitized
-	@scripts/run-tests --slow
+	@NEE_RUNTIMES=$$(scripts/install-runtimes) && export NEE_RUNTIMES && scripts/run-tests --slow
 
 # Jumps on the host's own CPUs: a billion hits, and 10,000 attachments of which a third are killed.
 stress-host: deps-test perf selftests/backends

@@ -2,6 +2,7 @@
 """The programs of selftests/runtimes, and what their tests share."""
 
 import functools
+import json
 import os
 import re
 import subprocess
@@ -15,11 +16,16 @@ SOURCES = BUILD.parent / "selftests/runtimes"
 BUILT = BUILD / "selftests/runtimes"
 JIT = BUILT / "jit"
 V8_LOG = ["--logfile=v8.log", "--no-logfile-per-isolate"]
+DOTNET_ENV = {"DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1", "DOTNET_LTTNG": "0"}
 
 
 @functools.cache
-def version_text(program, option):
-    return subprocess.run([program, option], capture_output=True, text=True, timeout=TIMEOUT).stdout
+def version_text(program, *options):
+    if program.name == "erl":
+        options = ("-noshell", "-eval",
+                   'io:put_chars([erlang:system_info(otp_release), $.]), halt().')
+    return subprocess.run([program, *options], capture_output=True, text=True,
+                          stdin=subprocess.DEVNULL, timeout=TIMEOUT).stdout
 
 
 def installed(name, version=""):
@@ -38,6 +44,36 @@ def installed(name, version=""):
 def versions(*numbers):
     """Parameters for a test. The first is the one that CI has, and the others are slow."""
     return [numbers[0], *(pytest.param(number, marks=pytest.mark.slow) for number in numbers[1:])]
+
+
+def csharp_compiler():
+    """Its command. It is called by itself, so nothing is fetched."""
+    dotnet = installed("dotnet")
+    root = dotnet.resolve().parent
+    if not any(root.glob("sdk/8.*")):
+        pytest.skip("there is no .NET 8 SDK")
+    references = max(root.glob("packs/Microsoft.NETCore.App.Ref/8.*/ref/*"))
+    return [dotnet, max(root.glob("sdk/8.*/Roslyn/bincore/csc.dll")), "-optimize",
+            *(f"-r:{references}/System.{name}.dll"
+              for name in ("Runtime", "Console", "Threading.Thread"))]
+
+
+def compile_dotnet(source, folder):
+    """The command that runs a C# file."""
+    compiler = csharp_compiler()
+    program = folder / source.with_suffix(".dll").name
+    subprocess.run([*compiler, f"-out:{program}", source], check=True, timeout=TIMEOUT,
+                   env=os.environ | DOTNET_ENV)
+    program.with_suffix(".runtimeconfig.json").write_text(json.dumps(
+        {"runtimeOptions": {"framework": {"name": "Microsoft.NETCore.App", "version": "8.0.0"}}}))
+    return [compiler[0], program]
+
+
+def compile_erlang(source, version):
+    """The command that runs a module's main(), which is compiled into the current folder."""
+    erl = installed("erl", version)
+    subprocess.run([erl.with_name("erlc"), source], check=True, timeout=TIMEOUT)
+    return [erl, "+S", "1", "+sbwt", "none", "-noshell", "-s", source.stem, "main"]
 
 
 def count_calls(names, *target, **options):

@@ -2,11 +2,12 @@
 # The programs that selftests/nee/test_runtime*.py run.
 O ?= $(abspath ../../build/selftests/runtimes)
 
-all: $(O)/jit $(O)/Probed.class
+all: $(O)/jit $(O)/Probed.class $(O)/Hot.class
 
 $(O)/jit: jit.c publishers.c publishers.h | $(O)
 	$(CC) -O2 -g -Wall -Werror -o $@ $(filter %.c,$^)
 
+vpath %.java abilities
 $(O)/%.class: %.java | $(O)
 	javac -d $(O) $<
 
