@@ -99,15 +99,16 @@ def test_a_process_whose_first_thread_has_exited(backend, workload):
 
 
 @on(*ANYWHERE)
-def test_generated_code(backend, puppet):
-    puppet.ask("publish 1 made")
-    assert count(*backend, "-e", "elwfp:made", *puppet.drive("call 1 9; call 2 1")).counts == [9]
+def test_generated_code(backend, workload):
+    jit = workload(JIT, "perf-map", "plain 1 made", "plain 2 other", "wait", "call 1 9", "call 2 1",
+                   "wait")
+    assert count(*backend, "-e", "elwfp:made", *jit.drive()).counts == [9]
 
 
 @on(*ANYWHERE)
 def test_a_launched_runtime_is_counted_from_its_first_call(backend):
-    run = count(*backend, "-e", "elwfp:f,elwfp:g", "--", JIT, "perf-map", "load 0 f", "call 0 1",
-                "load 1 f", "call 1 20", "load 0 g", "call 0 300", "load 1 other", "call 1 5")
+    run = count(*backend, "-e", "elwfp:f,elwfp:g", "--", JIT, "perf-map", "plain 0 f", "call 0 1",
+                "plain 1 f", "call 1 20", "plain 0 g", "call 0 300", "plain 1 other", "call 1 5")
     assert run.counts == [21, 300] and is_clean(run)
 
 

@@ -45,6 +45,17 @@ static void load(unsigned char *code, const char *name)
 	publisher->load(code, name);
 }
 
+/* With no operand that a runtime could patch, so that it can have a jump probe. */
+static void load_plain(unsigned char *code, const char *name)
+{
+	/* lea 1(%rdi), %rax; add %rdi, %rax; ret */
+	static const unsigned char sum[] = { 0x48, 0x8d, 0x47, 1, 0x48, 0x01, 0xf8, 0xc3 };
+
+	memset(code, 0x90, CODE_BYTES);
+	memcpy(code, sum, sizeof(sum));
+	publisher->load(code, name);
+}
+
 static void load_many(long count)
 {
 	for (long i = 0; i < count; i++) {
@@ -81,6 +92,8 @@ static void obey(char *order)
 
 	if (!strcmp(verb, "load")) {
 		load(code, rest);
+	} else if (!strcmp(verb, "plain")) {
+		load_plain(code, rest);
 	} else if (!strcmp(verb, "many")) {
 		load_many(number);
 	} else if (!strcmp(verb, "unload") && publisher->unload) {
