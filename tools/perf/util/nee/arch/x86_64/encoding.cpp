@@ -403,6 +403,20 @@ std::optional<Effect> effect_of(const Encoding &instruction)
 	return std::nullopt;
 }
 
+std::optional<Effect> effect_before(const Encoding &instruction)
+{
+	const uint8_t opcode = is_legacy(instruction, 0) ? instruction.opcode : 0;
+	if ((opcode == 0x81 || opcode == 0x83) && instruction.wide && instruction.rm == RSP &&
+	    !(instruction.reg & 7) && instruction.immediate > 0) // add
+		return Effect{uint32_t(instruction.immediate), FLAGS};
+	const bool pops = (opcode & 0xf8) == 0x58 && !instruction.narrow;
+	std::optional<Effect> effect = pops ? sets(instruction.reg, 0) : effect_of(instruction);
+	if (!effect || effect->pushed)
+		return std::nullopt;
+	effect->pushed = pops ? sizeof(uint64_t) : 0;
+	return effect;
+}
+
 bool is_signal_return(std::string_view code)
 {
 	using namespace std::string_view_literals;

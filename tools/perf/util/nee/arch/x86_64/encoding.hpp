@@ -91,6 +91,9 @@ struct Effect {
 
 // Nothing if it may branch, store or do anything else. It may still fault.
 std::optional<Effect> effect_of(const Encoding &instruction);
+// The same for one that shrinks the stack or sets registers: how things stand before it, as
+// against after.
+std::optional<Effect> effect_before(const Encoding &instruction);
 
 // Whether `code` starts by returning from a signal handler. Unwinders look for these bytes.
 bool is_signal_return(std::string_view code);

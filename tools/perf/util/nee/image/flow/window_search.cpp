@@ -46,6 +46,8 @@ public:
 		try_starts(JUMP_BYTES);
 		if (!best_ || best_->cost > RELAY_COST)
 			try_starts(SHORT_JUMP_BYTES);
+		if (!best_)
+			try_before_site();
 		return best_;
 	}
 
@@ -92,6 +94,29 @@ private:
 		     site_ - start < MAX_LEAD_BYTES && !has(start, CodeSurvey::ENTERED);) {
 			if (has(--start, CodeSurvey::START))
 				try_window({{start, start}, site_}, jump_bytes);
+		}
+	}
+
+	// Where the site has no room, an epilogue that leads straight to it may have.
+	void try_before_site()
+	{
+		Choice window{{site_, site_}, site_};
+		while (!best_ && site_ - window.start < MAX_LEAD_BYTES &&
+		       !has(window.start, CodeSurvey::ENTERED | CodeSurvey::PINNED)) {
+			do
+				window.start--;
+			while (!has(window.start, CodeSurvey::START | CodeSurvey::ENTERED));
+			const Encoding instruction = survey_.instruction_at(window.start);
+			const std::optional<arch::Effect> effect = arch::effect_before(instruction);
+			if (window.start <= rules_.entry ||
+			    window.start + instruction.size != window.point || !effect ||
+			    may_fault(instruction) || effect->changed & limits_.needed)
+				return;
+			window.end = window.point = window.start;
+			window.effect.pushed += effect->pushed;
+			window.effect.changed |= effect->changed;
+			try_window(window, JUMP_BYTES);
+			try_window(window, SHORT_JUMP_BYTES);
 		}
 	}
 
