@@ -58,6 +58,11 @@ bool may_reenter(const ElfImage &elf, const NamedFunction &function)
 	       std::any_of(function.cold_parts.begin(), function.cold_parts.end(), jumps_to_entry);
 }
 
+std::optional<uint64_t> past_go_stack_check(NamedFunctions &file, const NamedFunction &function)
+{
+	return function.origin.go ? past_stack_check(file.map(), function.range()) : std::nullopt;
+}
+
 std::vector<Range> parts_of(const NamedFunction &function)
 {
 	return function.tail ? std::vector{*function.tail} : std::vector<Range>();
@@ -116,9 +121,7 @@ Plan plan_calls(NamedFunctions &file, const NamedFunction &function, uint64_t sl
 		jumps[jump.address] = jump_is_taken(jump);
 	bool unmarks = function.takes_handovers;
 	if (!function.inlined_die && may_reenter(file.elf(), function)) {
-		const std::optional<uint64_t> past =
-			function.origin.go ? past_stack_check(file.map(), function.range())
-					   : std::nullopt;
+		const std::optional<uint64_t> past = past_go_stack_check(file, function);
 		entry.address = past.value_or(entry.address);
 		const Result<Exits> exits =
 			past ? Exits() : find_exits(file.map(), function.range());
@@ -159,7 +162,16 @@ Result<Plan> plan_returns(NamedFunctions &file, const NamedFunction &function, u
 	}
 	std::optional<SitePlan> entry;
 	if (both_ends) {
-		entry.emplace().address = function.symbol.address;
+		const std::optional<uint64_t> past = past_go_stack_check(file, function);
+		entry.emplace().address = past.value_or(function.symbol.address);
+		// The only jump to a Go function's first instruction repeats that check.
+		const auto restarts = [](const Exit &exit) {
+			return exit.kind == Exit::Kind::Loop;
+		};
+		if (past)
+			exits.list.erase(
+				std::remove_if(exits.list.begin(), exits.list.end(), restarts),
+				exits.list.end());
 		entry->condition = is_own_call(function, slot, entry->address, StackLevel::Same);
 	}
 	auto plan = NEE_TRY(plan_exits(function.symbol.name, exits, entry));
