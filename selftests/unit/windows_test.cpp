@@ -172,13 +172,38 @@ TEST(FileWindows, AGoroutineMayBeParkedAtAnyInstruction)
 	file.limits.has_run = false;
 	const Result<JumpWindow> fresh = file.find("main.mix");
 	ASSERT_TRUE(fresh) << fresh.error().message;
-	EXPECT_EQ(fresh->stack_room, 0U) << "it has no stack check";
 	EXPECT_LT(arch::encoding_of(fresh->code).size, fresh->size());
 
 	file.limits.has_run = true;
 	const Result<JumpWindow> running = file.find("main.mix");
 	ASSERT_TRUE(running) << running.error().message;
 	EXPECT_EQ(arch::encoding_of(running->code).size, running->size());
+}
+
+TEST(FileWindows, AGoFunctionWithNoStackCheckHasWhatItsCallersLeave)
+{
+	File file("churn-go");
+	file.limits.has_run = false;
+	const auto room = [&](const char *function) {
+		const Result<JumpWindow> window = file.find(function);
+		return window ? window->stack_room : 0;
+	};
+	EXPECT_THAT(room("main.mix"), testing::AllOf(testing::Gt(600U), testing::Lt(768U)));
+	EXPECT_THAT(room("main.cramped"), testing::AllOf(testing::Gt(0U), testing::Lt(160U)));
+	EXPECT_EQ(room("runtime.nanotime1.abi0") + room("runtime.fastrand"), 0U);
+}
+
+TEST(FileWindows, CodeThatItsProgramCopiesIsLeftToDebugRegisters)
+{
+	for (const char *name : {"copies", "copies-fixed", "copies-unoptimised"}) {
+		const File file(name);
+		for (const char *function : {"by_memcpy", "by_loads", "between_labels"}) {
+			const Result<JumpWindow> window = file.find(function);
+			EXPECT_TRUE(!window && window.error().code == ETXTBSY)
+				<< function << " in " << name;
+		}
+		EXPECT_TRUE(file.find("only_called")) << name;
+	}
 }
 
 constexpr uint64_t BASE = 0x10000;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 // Keeps more goroutines busy than it has threads, so that they are preempted at any instruction,
-// while stacks grow, panics unwind and the collector runs. With an argument it says when it is
-// busy, and goes on until its input ends.
+// while stacks grow, panics unwind, the collector runs and the profiler samples. With an argument
+// it says when it is busy, and goes on until its input ends.
 package main
 
 import (
@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"runtime/pprof"
 	"sort"
 	"sync"
 	"sync/atomic"
@@ -28,7 +29,20 @@ func deep(n int, list *node) int {
 	if n == 0 {
 		return list.value
 	}
-	return mix(deep(n-1, &node{list, n}), n)
+	return mix(deep(n-1, &node{list, n}), n) + greedy(n)
+}
+
+//go:noinline
+func cramped(words *[75]int) int { return words[1] + words[74] }
+
+// It leaves too little of the stack's reserve for a stub in its callee.
+//
+//go:nosplit
+//go:noinline
+func greedy(n int) int {
+	var words [75]int
+	words[n&63] = n
+	return cramped(&words)
 }
 
 //go:noinline
@@ -62,6 +76,8 @@ func leaf(seed int) *node { return &node{nil, seed} }
 
 func main() {
 	runtime.GOMAXPROCS(2)
+	pprof.StartCPUProfile(io.Discard)
+	defer pprof.StopCPUProfile()
 	var done int32 = 1
 	if len(os.Args) > 1 {
 		done = 0

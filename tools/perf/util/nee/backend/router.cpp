@@ -38,6 +38,12 @@ void add_refusal(Status &outcome, const Error &refusal)
 		outcome = Error{outcome.error().message + "; " + refusal.message, refusal.code};
 }
 
+// The jump back end knows of code that its program copies. LWFP heals a copy of its breakpoint.
+bool would_be_copied(const Status &outcome, const Backend::Traits &traits)
+{
+	return !outcome && outcome.error().code == ETXTBSY && traits.patches && !traits.general;
+}
+
 } // namespace
 
 RoutedSet::~RoutedSet()
@@ -106,7 +112,9 @@ void RoutedSet::offer(Part &part, const Process &process, const std::vector<Site
 	for (const size_t index : std::exchange(waiting, {})) {
 		const uint64_t address = sites[index].address;
 		const bool managed = part.set->manages(pid, {address, address + 1});
-		const Status accepted = check(part, process, sites[index]);
+		const Status accepted = would_be_copied(outcomes[index], part.backend->traits())
+						? outcomes[index]
+						: check(part, process, sites[index]);
 		if (accepted && !is_managed_after(part, pid, address)) {
 			offered.push_back(index);
 			requests.push_back(sites[index]);

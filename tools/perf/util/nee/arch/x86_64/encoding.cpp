@@ -13,7 +13,7 @@ namespace {
 
 using Kind = Encoding::Kind;
 
-constexpr uint8_t RBX = 3, RSP = 4, RBP = 5, R12 = 12;
+constexpr uint8_t RBX = 3, RSP = 4, RBP = 5, R12 = 12, R14 = 14;
 constexpr uint8_t REX_B = 1, REX_X = 2, REX_R = 4, REX_W = 8;
 
 // What follows each opcode, from appendix A of the SDM's second volume:
@@ -368,6 +368,13 @@ bool Encoding::restores_register() const
 	return is_legacy(*this, 0) &&
 	       (opcode == 0xc9 ||
 		((opcode & 0xf8) == 0x58 && (reg == RBX || reg == RBP || reg >= R12)));
+}
+
+bool Encoding::reads_go_stack_guard() const
+{
+	constexpr int32_t GUARD_OFFSET = 16;
+	return is_legacy(*this, 0) && opcode == 0x3b && base == R14 && index == NONE &&
+	       displacement == GUARD_OFFSET;
 }
 
 std::optional<Effect> effect_of(const Encoding &instruction)

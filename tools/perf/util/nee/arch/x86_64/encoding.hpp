@@ -78,6 +78,8 @@ struct Encoding {
 	bool shapes_frame() const;
 	// It pops a register that a function must preserve, as only an epilogue does.
 	bool restores_register() const;
+	// It compares a register with the limit of the goroutine's stack, as Go 1.17 and later do.
+	bool reads_go_stack_guard() const;
 };
 
 // The instruction that starts `code`.

@@ -68,6 +68,7 @@ private:
 		far_.branches.clear();
 		far_.addresses.clear();
 		find_far_references(code, address, far_);
+		arch::find_address_uses(code, address, text_, elf_.fixed_address(), found_.uses);
 		for (const uint64_t target : far_.branches)
 			found_.direct.add(target);
 		for (const uint64_t target : far_.addresses) {

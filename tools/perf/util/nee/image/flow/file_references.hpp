@@ -9,6 +9,7 @@
 
 #include <vector>
 
+#include "nee/arch/x86_64/address_uses.hpp"
 #include "nee/image/elf.hpp"
 
 namespace nee {
@@ -40,6 +41,7 @@ private:
 struct References {
 	AddressSet direct; // by a symbol, a branch or an instruction that takes the address
 	AddressSet listed; // by a pointer or a jump table
+	std::vector<arch::AddressUse> uses = {};
 };
 
 // `text` covers all the file's code. Fails if the file cannot be read.

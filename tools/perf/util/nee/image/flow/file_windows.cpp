@@ -6,11 +6,14 @@
 #include "nee/image/flow/file_windows.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <map>
 
 #include "nee/base/text.hpp"
 #include "nee/image/elf_sections.hpp"
+#include "nee/image/flow/copied_code.hpp"
 #include "nee/image/flow/entries.hpp"
+#include "nee/image/flow/go_stack_room.hpp"
 #include "nee/image/flow/slots.hpp"
 #include "nee/image/flow/window_search.hpp"
 #include "nee/image/go_functions.hpp"
@@ -19,16 +22,12 @@ namespace nee {
 namespace {
 
 constexpr uint64_t MAX_TEXT_BYTES = 2ULL << 30;
-// What a Go function that has passed its stack check may count on below its frame: the stack
-// guard less the 128 bytes that a small frame takes from it, in the release that has the least.
-constexpr uint32_t GO_STACK_ROOM = 768;
 
 // Functions that must stay as they are, by the start of their names.
 constexpr std::string_view PINNED_FUNCTIONS[] = {
 	// V8 copies its builtins to the side of the code that it generates.
 	"Builtins_", "v8_Default_embedded_blob_",
-	// CoreCLR and NativeAOT copy and patch their write barriers, and know them by address.
-	"JIT_WriteBarrier", "JIT_CheckedWriteBarrier", "JIT_ByRefWriteBarrier", "JIT_Patched",
+	// NativeAOT knows its write barriers by address.
 	"RhpAssignRef", "RhpCheckedAssignRef", "RhpByRefAssignRef",
 	// A thread is cancelled only if the signal finds it in these, in glibc and in musl.
 	"__syscall_cancel_arch", "__syscall_cp_asm", "__cp_begin"};
@@ -88,6 +87,8 @@ public:
 		const std::optional<CodePart> part = map_->part_at(site);
 		if (!part)
 			return fail("it is in no known function");
+		if (copied_->holds(*part, site))
+			return Error{"its program copies or reads that code", ETXTBSY};
 		if (starts_with_any(part->name, PINNED_FUNCTIONS) ||
 		    arch::is_signal_return(elf_->bytes_at({site, part->end})))
 			return fail("its runtime copies it, patches it or goes by its address");
@@ -116,7 +117,10 @@ private:
 		map_ = map_image(*elf_);
 		const auto view = [this](const Range &range) { return elf_->bytes_at(range); };
 		auto references = NEE_TRY(references_in(*elf_, text));
+		copied_.emplace(*elf_, *map_, std::move(references.uses));
 		survey_ = NEE_TRY(CodeSurvey::create(*map_, view, text, std::move(references)));
+		for (const Range &range : copied_->labelled())
+			survey_->mark(range, CodeSurvey::PINNED);
 		for (const Section &section : sections) {
 			if (section.name == "__rseq_cs" || section.name == "__rseq_table")
 				pin_restartable_sequences(section.range());
@@ -152,11 +156,11 @@ private:
 		if (function.assembly)
 			return fail("it is in Go's assembly");
 		const Range checked = checked_part(function);
-		// These can run before the goroutine's register is set, which a stub may read
-		// through.
-		if (!checked.size() && (function.wrapper || starts_with(function.name, "runtime.")))
+		const uint32_t room =
+			checked.holds(site) ? GO_STACK_RESERVE : room_without_check(function);
+		if (!room)
 			return fail(
-				"it is a part of Go's runtime that may run without a goroutine");
+				"Go's runtime may run it with no goroutine, or no stack to spare");
 		if (checked.size() && site >= checked.start) {
 			rules.entry = checked.start;
 			rules.spares_first = false;
@@ -164,8 +168,15 @@ private:
 		rules.moves_faults = rules.moves_calls = false;
 		rules.parks_anywhere = limits.has_run;
 		auto window = NEE_TRY(search_window(*survey_, site, rules, limits));
-		window.stack_room = checked.holds(site) ? GO_STACK_ROOM : 0;
+		window.stack_room = room;
 		return window;
+	}
+
+	uint32_t room_without_check(const GoFunction &function)
+	{
+		if (!go_room_)
+			go_room_.emplace(*elf_);
+		return go_room_->without_check(function);
 	}
 
 	// From after its stack check to the block, at its end, that asks for more stack.
@@ -187,6 +198,8 @@ private:
 	std::optional<Status> prepared_;
 	std::unique_ptr<CodeMap> map_;
 	std::unique_ptr<CodeSurvey> survey_;
+	std::optional<CopiedCode> copied_;
+	std::optional<GoStackRoom> go_room_;
 	bool handles_faults_ = false;
 };
 
