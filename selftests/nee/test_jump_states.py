@@ -1,0 +1,47 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Random prologues, epilogues and register states give the same with and without jumps, and a hit
+sees the registers of its own site, wherever its window is."""
+
+import re
+import subprocess
+
+import pytest
+
+from harness import BUILD, TIMEOUT, count
+from traces import trace
+
+pytestmark = pytest.mark.host
+JUMP = ("--backend", "jump")
+REGISTERS = ("--fetch", "ax=%ax:u64,bx=%bx:u64,cx=%cx:u64,di=%di:u64")
+CALLS_OF_EACH = 4
+
+
+@pytest.fixture(params=[1, 2])
+def program(request):
+    return BUILD / f"selftests/windows/states-{request.param}"
+
+
+def alone(program):
+    return subprocess.run([program], capture_output=True, text=True, check=True,
+                          timeout=TIMEOUT).stdout
+
+
+@pytest.mark.parametrize("mode", [(), ("--latency",)], ids=["count", "latency"])
+def test_every_register_flag_and_red_zone_byte_is_kept(program, mode):
+    run = count(*JUMP, *mode, "--by", "symbol", "-e", "elwfp:plain_*,elwfp:tail_*,elwfp:helper_*",
+                "--", program)
+    assert run.stdout == alone(program)
+    exact = [calls for calls, row, marked in zip(run.counts, run.rows, run.inexact)
+             if not marked and re.search(r"(plain|tail)_\d", ",".join(row))]
+    assert len(exact) > 230 and set(exact) == {CALLS_OF_EACH}
+
+
+@pytest.mark.parametrize("suffix, columns", [("", slice(1, 5)), ("%return", slice(5, 9))])
+def test_a_hit_sees_the_registers_at_its_site(program, suffix, columns):
+    run = trace(*JUMP, "-e", f"elwfp:plain_*{suffix}", *REGISTERS, "--", program)
+    assert run.stdout == alone(program)
+    truth = iter([[int(word) for word in line.split()[columns]]
+                  for line in run.stdout.splitlines() if line[0] == "1"])
+    # The few sites with no room for a jump leave gaps.
+    assert all(list(values.values()) in truth for values in run.values)
+    assert len(run.values) > 200 * CALLS_OF_EACH
