@@ -1,16 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
-// usage: census FILE
+// usage: census FILE | census PID EVENT
 //
-// Asks for a window at every exit and entry of an ELF file's functions, as timing them all does,
-// and prints a JSON line for each site. The last line has the CPU time that the windows took.
+// Asks for a window at every exit and entry of an ELF file's functions, or of the generated
+// functions that EVENT names in a process, as timing them all does. It prints a JSON line for each
+// site, and one for each function whose sites cannot be found. The last line has the CPU time that
+// the windows took.
 #include <cstdio>
 #include <ctime>
 #include <map>
 #include <set>
 
+#include "nee/arch/x86_64/registers.hpp"
+#include "nee/arch/x86_64/stub_body.hpp"
 #include "nee/base/json.hpp"
-#include "nee/image/flow/exits.hpp"
+#include "nee/env/runtimes/function_guard.hpp"
 #include "nee/image/flow/file_windows.hpp"
+#include "nee/probe/locator.hpp"
 
 using namespace nee;
 
@@ -23,26 +28,72 @@ double cpu_seconds()
 	return now.tv_sec + now.tv_nsec / 1e9;
 }
 
+uint32_t needed_by(const Expression &expression)
+{
+	return arch::registers_read(expression) & ~(1U << arch::STACK_POINTER);
+}
+
 struct Site {
-	std::string_view function;
+	Symbol function;
 	uint64_t address;
 	bool entry;
+	std::shared_ptr<const WindowFinder> finder;
+	uint32_t needed = 0;
 };
 
-std::vector<Site> sites_in(const ElfImage &elf)
+std::vector<Site> sites_in(const std::shared_ptr<const ElfImage> &elf)
 {
 	std::vector<Site> sites;
-	const std::unique_ptr<CodeMap> map = map_image(elf);
+	const auto finder = windows_in_file(elf, 0, Loader::System);
+	const std::unique_ptr<CodeMap> map = map_image(*elf);
 	std::set<uint64_t> seen;
-	for (const Symbol &symbol : elf.symbols()) {
+	for (const Symbol &symbol : elf->symbols()) {
 		if (symbol.kind != Symbol::Kind::Code || CodePart{{}, symbol.name}.is_cold() ||
 		    !seen.insert(symbol.address).second)
 			continue;
 		const auto exits = find_exits(*map, {symbol.address, symbol.address + symbol.size});
 		for (const Exit &exit : exits ? exits->list : std::vector<Exit>())
-			sites.push_back({symbol.name, exit.address, false});
-		sites.push_back({symbol.name, symbol.address, true});
+			sites.push_back(
+				{symbol, exit.address, false, finder, needed_by(exit.condition)});
+		sites.push_back({symbol, symbol.address, true, finder});
 	}
+	return sites;
+}
+
+Json &begin_line(Json &json, const Symbol &function)
+{
+	return json.begin_object().member("function", function.name).member("at", function.address);
+}
+
+void print_unplanned(const Symbol &function, const Error &cause)
+{
+	std::string line;
+	Json json(line);
+	begin_line(json, function).member("unplanned", cause.message).end_object();
+	puts(line.c_str());
+}
+
+std::vector<Site> sites_in(const ProcessCode &code, Locator &locator)
+{
+	std::vector<Site> sites;
+	code.for_each([&](const CodeRef &unit) {
+		if (unit->source->elf)
+			return;
+		for (const Match &match : locator.matches(*unit)) {
+			const auto state = FunctionGuard().check(code, *unit, match.symbol.address);
+			if (state && *state != FunctionGuard::State::Alive)
+				continue;
+			const Result<Plan> plan =
+				state ? locator.plan(code, *unit, match, false) : state.error();
+			if (!plan)
+				print_unplanned(match.symbol, plan.error());
+			for (const SitePlan &site : plan ? plan->sites : std::vector<SitePlan>())
+				sites.push_back({match.symbol, site.address, site.role.entry,
+						 site.windows,
+						 needed_by(site.condition) |
+							 needed_by(site.stack_position)});
+		}
+	});
 	return sites;
 }
 
@@ -70,8 +121,7 @@ void print(const Site &site, const std::optional<Result<JumpWindow>> &found)
 {
 	std::string line;
 	Json json(line);
-	json.begin_object().member("function", site.function).member("site", site.address);
-	json.member("entry", site.entry);
+	begin_line(json, site.function).member("site", site.address).member("entry", site.entry);
 	if (found && *found) {
 		const JumpWindow &window = **found;
 		json.member("start", window.start).member("end", window.end);
@@ -83,31 +133,23 @@ void print(const Site &site, const std::optional<Result<JumpWindow>> &found)
 	puts(line.c_str());
 }
 
-} // namespace
-
-int main(int argc, char **argv)
+void survey(const std::vector<Site> &sites)
 {
-	const auto elf = ElfImage::open(argc == 2 ? argv[1] : "");
-	if (!elf) {
-		fprintf(stderr, "census: %s\n", elf.error().message.c_str());
-		return 2;
-	}
-	const std::vector<Site> sites = sites_in(**elf);
-	const auto finder = windows_in_file(*elf, 0, Loader::System);
 	Taken taken{};
 	WindowLimits limits;
 	limits.is_taken = [&](const Range &range) { return taken.overlaps(range); };
-	limits.needed = 0;
 
 	// Nothing for a site that an earlier window holds.
 	std::vector<std::optional<Result<JumpWindow>>> found(sites.size());
 	const double start = cpu_seconds();
 	double first = 0;
 	for (size_t index = 0; index < sites.size(); index++) {
-		const uint64_t address = sites[index].address;
-		if (taken.overlaps({address, address + 1}))
+		const Site &site = sites[index];
+		if (taken.overlaps({site.address, site.address + 1}))
 			continue;
-		if (const auto &window = found[index].emplace(finder->find(address, limits)))
+		limits.needed = site.needed;
+		if (const auto &window =
+			    found[index].emplace(site.finder->find(site.address, limits)))
 			taken.add(*window);
 		if (!index)
 			first = cpu_seconds() - start;
@@ -117,5 +159,35 @@ int main(int argc, char **argv)
 	for (size_t index = 0; index < sites.size(); index++)
 		print(sites[index], found[index]);
 	printf("{\"first\": %f, \"rest\": %f}\n", first, rest);
-	return 0;
+}
+
+Status survey_file(const char *path)
+{
+	survey(sites_in(NEE_TRY(ElfImage::open(path))));
+	return {};
+}
+
+Status survey_process(pid_t pid, const char *text)
+{
+	EventSpec event = NEE_TRY(parse_event_list(text)).front();
+	if (!event.probe)
+		return fail("%s is not a probe", text);
+	event.detail = Detail::Calls;
+	const EnvironmentSetup setup{};
+	ProcessCode code(NEE_TRY(Process::open(pid)), setup, false);
+	code.refresh();
+	survey(sites_in(code, *locate_by_name(event)));
+	return {};
+}
+
+} // namespace
+
+int main(int argc, char **argv)
+{
+	const Status done = argc == 2	? survey_file(argv[1])
+			    : argc == 3 ? survey_process(atoi(argv[1]), argv[2])
+					: fail("it takes FILE, or PID and EVENT");
+	if (!done)
+		fprintf(stderr, "census: %s\n", done.error().message.c_str());
+	return done ? 0 : 2;
 }
