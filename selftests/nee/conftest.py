@@ -73,6 +73,8 @@ def spawn():
     yield start
     for process in started:
         process.kill()
+    # One may be the tracer of another, which cannot be collected until that has died.
+    for process in started:
         process.wait()
         for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
             pipe.close()

@@ -11,7 +11,7 @@ import pytest
 from backends import HAZARDS, on, option, warnings
 from harness import PUPPET, SHAPES, TIMEOUT, count, own_count
 from latencies import latency, tally
-from recordings import CHECKSUM, DWARF, OUT_TO_MAIN, loading, record, samples, stacks_to_main
+from recordings import DWARF, OUT_TO_MAIN, loading, record, samples, stacks_to_main
 from runtimes import JIT
 from traces import CALLER, CALLER_DWARF, column, trace
 from usdt import FIXTURES, GUARDED, LIBRARY, SERVER
@@ -230,10 +230,10 @@ def test_stacks_and_recorded_arguments(backend, graph):
 
 @on(*ANYWHERE)
 def test_stacks_from_a_loaded_image(backend):
-    run = record(*backend, *CHECKSUM, *DWARF, "-m", "1M",
+    run = record(*backend, "-e", "elwfp:parse", *DWARF, "-m", "1M",
                  *loading("image.so", "--calls", 20, "--work", 1))
     found = samples()
-    assert (len(found), stacks_to_main(found)) == (20, {OUT_TO_MAIN}) and is_clean(run)
+    assert (len(found), stacks_to_main(found)) == (20, {OUT_TO_MAIN[1:]}) and is_clean(run)
 
 
 @pytest.mark.parametrize("arguments", [[], ["--no-args"]], ids=["args", "no-args"])

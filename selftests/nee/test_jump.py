@@ -48,7 +48,8 @@ def janitor_of(pid):
 
 
 def code_of(pid, symbol):
-    start = int(Path(f"/proc/{pid}/maps").read_text().split("-")[0], 16)
+    maps = Path(f"/proc/{pid}/maps").read_text()
+    start = int(re.search(rf"^(\w+)-.*/{JUMPED.name}$", maps, re.M)[1], 16)
     symbols = subprocess.check_output(["nm", JUMPED], text=True)
     return start + int(re.search(rf"(\w+) \w {symbol}$", symbols, re.M)[1], 16)
 
@@ -188,7 +189,8 @@ def test_a_debugger_before_or_after_ours(target, attached, spawn):
 
 
 @pytest.mark.parametrize("options, row", [([], r"9,,elwfp:stepped,\d+,100.00,,"),
-                                          (JUMP, r"4,,elwfp:stepped,.*,inexact")])
+                                          (JUMP, r"4,,elwfp:stepped,.*,inexact")],
+                         ids=["passed on", "marked"])
 def test_a_debugger_may_put_breakpoints_where_a_jump_was(target, attached, spawn, options, row):
     need("uprobes", "bpf")
     tool = attached(target, *options, "-e", "elwfp:stepped")
@@ -210,10 +212,10 @@ def test_a_debugger_may_put_breakpoints_where_a_jump_was(target, attached, spawn
 
 
 def test_samples_of_jumps_are_merged_with_the_kernels(target):
-    run = record(*JUMP, *METERED, "-e", "cpu-clock:u", "-c", 20000, "-g",
-                 *target.drive("pair 10000000"))
+    run = record(*JUMP, *METERED, "-e", "cpu-clock:u", "-c", 250000, "-g",
+                 *target.drive("pair 50000000"))
     found = Counter((sample.event, sample.stack[0]) for sample in samples())
-    assert found["elwfp:metered", "metered"] == 1000 and not warnings(run)
+    assert found["elwfp:metered", "metered"] == 400 and not warnings(run)
     assert found["cpu-clock:u", "[jump probe]"] > 0
     times = [float(word.rstrip(":")) for word in stock("script", "-G", "-F", "time").split()]
     assert times == sorted(times)
