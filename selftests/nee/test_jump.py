@@ -111,6 +111,32 @@ def test_ids_are_the_tools_when_the_target_has_a_pid_namespace(spawn):
     assert [(hit["pid"], hit["tid"]) for hit in run.hits] == [(pid, pid)] * 2
 
 
+def test_a_child_that_changes_its_user_gets_a_ring_of_its_own():
+    if os.geteuid():
+        pytest.skip("changing user needs root")
+    script = """if True:
+        import os, time
+        def ring():
+            return [line.split()[4] for line in open("/proc/self/maps") if ":hits:" in line]
+        shared = ring()
+        os.getppid()
+        if not os.fork():
+            os.setuid(65534)
+            deadline = time.monotonic() + 60
+            while ring() == shared and time.monotonic() < deadline:
+                time.sleep(0.002)
+            if ring() == shared:
+                os._exit(1)
+            os.getppid()
+            os._exit(0)
+        os.wait()
+        os.getppid()
+        assert shared and ring() == shared"""
+    run = trace(*JUMP, "-e", "elwfp:getppid@libc.so.6", "--", "/usr/bin/python3", "-c", script)
+    pids = [hit["pid"] for hit in run.hits]
+    assert len(pids) == 3 and pids[0] == pids[2] != pids[1] and not warnings(run)
+
+
 def test_an_orphan_loses_its_jumps_too(target, attached):
     tool = attached(target, *METERED)
     tool.send_signal(signal.SIGSTOP)

@@ -30,7 +30,9 @@ uint64_t protection(const MemoryRequest &request)
 uint64_t mapping_flags(const MemoryRequest &request)
 {
 	return (request.name ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE) |
-	       (request.address ? MAP_FIXED_NOREPLACE : 0);
+	       (request.replaces  ? MAP_FIXED
+		: request.address ? MAP_FIXED_NOREPLACE
+				  : 0);
 }
 
 // Whether the end of `text` lies past all that its file has there. `first` holds the headers.

@@ -24,6 +24,7 @@ struct MemoryRequest {
 	// before it is mapped.
 	const char *name = nullptr;
 	std::function<Status(const Fd &)> prepare = {};
+	bool replaces = false; // what is at `address`, in one step
 };
 
 class StoppedProcess {

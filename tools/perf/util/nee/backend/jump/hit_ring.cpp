@@ -60,6 +60,20 @@ HitRing::HitRing(SharedBlock block, uint32_t cells)
 {
 }
 
+Result<std::shared_ptr<HitRing>> HitRing::replace(const Mapper &mapper, const Owner &owner) const
+{
+	const Mapper in_place = [&](MemoryRequest request) {
+		request.address = block_.range().start;
+		request.replaces = true;
+		return mapper(request);
+	};
+	auto ring = std::make_shared<HitRing>(
+		NEE_TRY(SharedBlock::map(in_place, owner.name_for("hits"), block_.range().size())),
+		cells_);
+	ring->sites_ = sites_;
+	return ring;
+}
+
 uint64_t HitRing::shard_at(uint64_t index) const
 {
 	return HEADER_BYTES + index * stride_for(cells_);

@@ -19,6 +19,9 @@ public:
 						    uint32_t cells_each, uint64_t bytes = 0);
 	HitRing(SharedBlock block, uint32_t cells);
 
+	// An empty ring for the same sites, which takes this one's place in one process.
+	Result<std::shared_ptr<HitRing>> replace(const Mapper &mapper, const Owner &owner) const;
+
 	// For each process that writes to it.
 	void add_writer(const Process &process) { ids_.add(process); }
 	// Returns the site's number.

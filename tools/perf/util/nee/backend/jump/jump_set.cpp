@@ -118,6 +118,8 @@ public:
 		if (!sites)
 			return;
 		note_confinement(process);
+		if (sites->ring && processes_.size() > 1)
+			keep_ring_private(process, *sites);
 		if (process.gone() || sites->mappings_version == process.mappings_version())
 			return;
 		sites->mappings_version = process.mappings_version();
@@ -164,6 +166,8 @@ public:
 				"%" PRIu64 " hits were missed: too many calls were in progress, "
 				"or the program gave up the TSC",
 				mishaps.missed));
+		if (!shared_ring_.empty())
+			report.warnings.push_back(shared_ring_);
 		if (confined_)
 			report.warnings.emplace_back(
 				"the program confined itself with seccomp, after which jumps could read "
@@ -184,7 +188,39 @@ private:
 			probe_.reads_by_system_call && scratch && !scratch->allows_system_calls();
 	}
 
+	// A server's worker that has given up root must not read what is traced in the others.
+	void keep_ring_private(const Process &process, ProcessSites &sites)
+	{
+		const std::optional<uid_t> user = present_user(process);
+		if (!user || *user == sites.ring_user)
+			return;
+		Pause pause(process);
+		// It may have become another program since the scan began.
+		const auto replace = [&]() -> Status {
+			Process now = process;
+			NEE_CHECK(pause.hold());
+			now.reload_mappings();
+			if (!sites.ring->block().is_in(now))
+				return {};
+			sites.ring = NEE_TRY(
+				sites.ring->replace(pause.mapper(), probe_.targets.owner()));
+			sites.ring->add_writer(process);
+			probe_.stores.add(sites.ring);
+			return {};
+		};
+		const Status replaced = replace();
+		const int cause = replaced ? 0 : replaced.error().code;
+		if (cause == EAGAIN)
+			return;
+		sites.ring_user = *user;
+		if (!replaced && cause != ESRCH)
+			shared_ring_ = format("pid %d has changed its user, and can still read the "
+					      "hits of the others: %s",
+					      process.pid(), replaced.error().message.c_str());
+	}
+
 	JumpProbe probe_;
+	std::string shared_ring_; // a warning
 	std::map<pid_t, ProcessSites> processes_;
 	uint64_t overwritten_ = 0;
 	uint64_t failed_ = 0;

@@ -7,6 +7,7 @@
 #include "nee/arch/x86_64/registers.hpp"
 #include "nee/backend/site_runner.hpp"
 #include "nee/expr/statements.hpp"
+#include "nee/target/status_file.hpp"
 
 namespace nee {
 namespace {
@@ -55,6 +56,12 @@ size_t next_capacity(const std::shared_ptr<Store> &last, size_t wanted)
 }
 
 } // namespace
+
+std::optional<uid_t> present_user(const Process &process)
+{
+	const auto status = read_file(format("/proc/%d/status", process.live_thread()));
+	return status ? std::optional(uid_t(status_number(*status, "Uid:"))) : std::nullopt;
+}
 
 SiteBatch::SiteBatch(JumpProbe &probe, const Process &process, ProcessSites &sites)
 	: probe_(probe), pause_(process), patched_(probe.targets.of(process).patched), sites_(sites)
@@ -278,6 +285,7 @@ Status SiteBatch::provide_stores()
 		probe_.stores.add(sites_.ring = NEE_TRY(HitRing::map(mapper, owner, widest,
 								     options.sample.ring_bytes)));
 		sites_.ring->add_writer(pause_.process());
+		sites_.ring_user = present_user(pause_.process()).value_or(0);
 	}
 	return {};
 }

@@ -42,7 +42,11 @@ struct ProcessSites {
 	std::shared_ptr<HitCounters> counters;
 	std::shared_ptr<CallTimers> timers;
 	std::shared_ptr<HitRing> ring;
+	uid_t ring_user = 0; // who may read it
 };
+
+// The user whose files the process can open now; nothing if it has gone.
+std::optional<uid_t> present_user(const Process &process);
 
 class SiteBatch {
 public:
