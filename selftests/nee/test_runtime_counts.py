@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""In node and the JVM, a count is the program's own, or is marked with the cause."""
+"""In node, a count is the program's own, or is marked with the cause."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, TOOL_FAILED
-from runtimes import (BUILT, SOURCES, V8_LOG, calls, count_calls, installed, take_perf_map,
+from runtimes import (SOURCES, V8_LOG, calls, count_calls, installed, take_perf_map,
                       version_text, versions)
 
 MAP = ["--perf-basic-prof", *V8_LOG]
@@ -16,18 +16,11 @@ EXACT_JS = ["--always-sparkplug", "--no-turbo-inlining", "--no-maglev-inlining"]
 WARM = SOURCES / "warm.js"
 REUSE = ["--expose-gc", "--always-sparkplug", "--perf-basic-prof-only-functions", *V8_LOG,
          SOURCES / "reuse.js"]
-JAVA = ["-XX:+UseSerialGC", "-Xmx32m", "-Xss256k", "-XX:-UsePerfData", "-cp", BUILT,
-        "-XX:CompileCommand=quiet", "-XX:CompileCommand=compileonly,Probed$Hot::*"]
 
 
 @pytest.fixture(params=versions("20", "18", "22", "24"))
 def node(request):
     return installed("node", request.param)
-
-
-@pytest.fixture(params=versions("17", "21", "25"))
-def java(request):
-    return installed("java", request.param)
 
 
 def advised_flags(run):
@@ -106,26 +99,3 @@ def test_node_survives_a_probe_of_all_that_its_map_lists(workload):
     assert run.counts["survivor"] == calls(run.stdout)["survivor"] == 120
     assert not run.counts.get("dead*@perf-map")
     waiting.finish()
-
-
-@pytest.mark.host
-def test_java_is_marked_for_each_flag_that_it_lacks(java, workload):
-    names = ["Probed$Hot.plain", "Probed$Hot.virtual"]
-    for flags, why in (
-            (["-Xcomp", "-XX:CompileCommand=dontinline,*Hot::virt*"],
-             {names[0]: "HotSpot may inline it"}),
-            (["-Xbatch", "-XX:CompileCommand=dontinline,Probed$Hot.*"],
-             dict.fromkeys(names, "HotSpot may interpret calls"))):
-        waiting = workload(java, *JAVA, "-XX:-TieredCompilation", *flags, "Probed", "--wait")
-        run = count_calls(names, *waiting.drive())
-        assert (run.counts, run.why) == (dict.fromkeys(names, 1000), why)
-
-
-@pytest.mark.slow
-def test_java_is_exact_unless_its_code_is_discarded(java):
-    name = "Probed$Hot.branchy"
-    command = ["--", java, *JAVA, "-Xcomp", "-XX:CompileCommand=dontinline,*::*"]
-    run = count_calls([name], *command, "-XX:TieredStopAtLevel=1", "Probed")
-    assert (run.counts[name], run.why) == (20341, {})
-    run = count_calls([name], *command, "Probed")
-    assert run.counts[name] <= 20341 and "discarded" in run.why[name]

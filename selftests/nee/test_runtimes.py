@@ -61,14 +61,13 @@ def test_nodes_jitdump_agrees_with_its_perf_map(workload):
 
 def test_java_through_deoptimisation_and_stack_overflow():
     run = count("-e", "elwfp:Probed$Hot.plain,elwfp:Probed$Hot.virtual,elwfp:Probed$Hot.deep",
-                "-e", "elwfp:Probed$Hot.branchy", "--filter", "esi == 7", "--",
+                "-e", "elwfp:Probed$Hot.branchy", "--filter", "arg1 == 7", "--",
                 *JAVA, ONLY_HOT, "-Xcomp", "-XX:-TieredCompilation", "-XX:-UsePerfData",
                 "-XX:+PrintCompilation", "Probed")
     own = calls(run.stdout)
     assert re.search(r"Hot::branchy .* made not entrant", run.stdout)
-    # The last entry into deep() faulted before it could count itself.
-    assert run.counts == [own["plain"], own["plain"], own["deep"] + 1, own["branchy"]]
-    assert ["inexact" in row for row in run.rows] == [False, False, False, True]
+    assert run.counts == [own["plain"], own["plain"], own["deep"], own["branchy"]]
+    assert not any(run.inexact)
 
 
 @pytest.mark.slow

@@ -235,7 +235,7 @@ private:
 		end.pid = hit.pid;
 		end.tid = hit.tid;
 		end.time = hit.time;
-		end.function = decoded_.layout->symbol_address;
+		end.function = decoded_.layout->call_owner;
 		end.stack_pointer = values[0].number;
 		end.role = decoded_.layout->role;
 		end.chosen = !filtered || values[1].number;

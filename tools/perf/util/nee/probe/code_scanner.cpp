@@ -66,6 +66,8 @@ void CodeScanner::apply(TrackedProcess &tracked, const Findings &findings, ScanR
 	const uint64_t found = monotonic_ns();
 	for (const auto *changes : {&findings.changes, &findings.copies}) {
 		for (const auto &[added, unit] : *changes) {
+			if (!unit->has_own_code)
+				continue;
 			const auto type = added ? CodeRecord::Type::Load : CodeRecord::Type::Unload;
 			if (added && keep_log_)
 				copy_function(tracked.process(), *unit);

@@ -75,7 +75,7 @@ public:
 	std::vector<Match> matches(const CodeUnit &unit) override
 	{
 		std::vector<Match> found;
-		if (!image_.admits(*unit.source))
+		if (!image_.admits(*unit.source) || (at_offset_ && !unit.has_own_code))
 			return found;
 		if (!unit.source->elf) {
 			for_each_symbol(unit, [&](const Symbol &symbol) {
@@ -243,8 +243,11 @@ private:
 	{
 		const Runtime &runtime = runtime_of(unit);
 		std::optional<SitePlan> entry;
-		if (!spec_.at_return) {
-			const CallEntry found = NEE_TRY(runtime.entry(code, unit));
+		const CallEntry found =
+			spec_.at_return ? CallEntry() : NEE_TRY(runtime.entry(code, unit));
+		if (!found.address && !with_exits_)
+			return Plan();
+		if (found.address) {
 			entry = plan_at(found.address, true).sites.front();
 			entry->stack_position = found.stack_position;
 			entry->condition = found.condition;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "nee/arch/x86_64/registers.hpp"
+#include "nee/arch/x86_64/stub_body.hpp"
 #include "nee/backend/site_runner.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/runtime.hpp"
@@ -37,11 +38,21 @@ Operands call_operands(const SitePlan &site, const Expression &filter)
 	return operands;
 }
 
-CallEnd call_end(const SiteRole &role, uint64_t function)
+CallEnd call_end(const Scope &scope, uint64_t function)
 {
+	const SiteRole &role = scope.site.role;
+	const uint64_t owner = scope.unit && !scope.unit->source->elf
+				       ? runtime_of(*scope.unit).call_owner(*scope.unit)
+				       : 0;
 	const int drift =
 		(role.level == StackLevel::Shallower) - (role.level == StackLevel::Deeper);
-	return {function, role.entry, role.exit, role.tail_call, role.loop, drift};
+	return {owner ? owner : function,
+		role.entry,
+		role.exit,
+		role.tail_call,
+		role.loop,
+		drift,
+		owner != 0};
 }
 
 // Uprobes and debug registers see only the registers that the kernel saves at a trap.
@@ -88,6 +99,18 @@ bool Probe::counts_calls() const
 	return !spec().address && !spec().usdt && !spec().at_offset;
 }
 
+bool Probe::needs_operands() const
+{
+	return filter_by_site_ || shows_values(event_) || event_.program_values;
+}
+
+ProbedName Probe::probed_name() const
+{
+	return {spec().name, spec().literal,
+		event_.detail == Detail::Count && !event_.by_function && !needs_operands(),
+		event_.detail == Detail::Calls || spec().at_return};
+}
+
 std::vector<Match> Probe::matches(const CodeUnit &unit)
 {
 	image_seen_ = image_seen_ || image_.admits(*unit.source);
@@ -97,12 +120,14 @@ std::vector<Match> Probe::matches(const CodeUnit &unit)
 Result<std::vector<SiteRequest>> Probe::requests(const ProcessCode &code, const CodeUnit &unit,
 						 const Match &match)
 {
-	const bool with_operands = filter_by_site_ || shows_values(event_) || event_.program_values;
+	const bool with_operands = needs_operands() || !unit.has_own_code;
 	auto plan = NEE_TRY(locator_->plan(code, unit, match, with_operands));
 	std::vector<SiteRequest> sites;
 	std::optional<Error> left_out;
 	const size_t function = function_of(unit, match.symbol);
 	for (const SitePlan &site : plan.sites) {
+		if (!unit.has_own_code)
+			NEE_CHECK(check_in_interpreter({code, &unit, site}));
 		Result<SiteRequest> made = request({code, &unit, site}, match.symbol, function);
 		// A tail call has no result yet, and an inlined copy may have lost an argument.
 		// The other sites can still be probed.
@@ -129,6 +154,32 @@ Result<std::vector<SiteRequest>> Probe::requests(const ProcessCode &code, const 
 						  : std::vector<std::string>())
 		status_.warn(problem);
 	return sites;
+}
+
+// Whoever names a register means that of the compiled function. In an interpreter it holds
+// something else, unless the function's own operands are there too.
+Status Probe::check_in_interpreter(const Scope &scope) const
+{
+	const SitePlan &site = scope.site;
+	if (event_.detail == Detail::Calls && !site.role.entry)
+		return {};
+	Operands names =
+		event_.fetch.empty() ? Operands() : NEE_TRY(compile_fetch(event_.fetch, &scope));
+	Expression asked, own;
+	for (const Operand &fetched : names)
+		asked.insert(asked.end(), fetched.code.begin(), fetched.code.end());
+	for (const Operand &operand : site.operands)
+		own.insert(own.end(), operand.code.begin(), operand.code.end());
+	names.insert(names.end(), site.operands.begin(), site.operands.end());
+	if (!event_.filter.empty()) {
+		const auto filter = NEE_TRY(compile_filter(event_.filter, names));
+		asked.insert(asked.end(), filter.begin(), filter.end());
+	}
+	if (arch::registers_read(asked) & ~arch::registers_read(own) ||
+	    reads_unsaved_registers(asked) > reads_unsaved_registers(own))
+		return fail(
+			"an interpreted call has no arguments in registers; name the argument instead");
+	return {};
 }
 
 size_t Probe::function_of(const CodeUnit &unit, const Symbol &symbol)
@@ -182,7 +233,7 @@ Result<SiteRequest> Probe::request(const Scope &scope, const Symbol &symbol, siz
 	request.windows = site.windows;
 	request.may_move = scope.unit && !scope.unit->source->elf &&
 			   runtime_of(*scope.unit).may_move(scope.code, *scope.unit);
-	request.call = call_end(site.role, symbol.address);
+	request.call = call_end(scope, symbol.address);
 	Operands fetched;
 	// What is fetched of a call is fetched at its entry.
 	const bool fetches =
@@ -231,6 +282,7 @@ Result<SiteRequest> Probe::request(const Scope &scope, const Symbol &symbol, siz
 			    first,
 			    why_unknown(shown),
 			    function});
+	layouts_.back().call_owner = request.call.function;
 	request.cookie = layouts_.size();
 	return request;
 }

@@ -32,6 +32,7 @@ public:
 	bool is_bare_address() const { return spec().address && spec().image.empty(); }
 	// Whether its hits stand for calls of a function, and not for one instruction.
 	bool counts_calls() const;
+	ProbedName probed_name() const;
 	// The names in them last as long as the unit.
 	std::vector<Match> matches(const CodeUnit &unit);
 	// The sites for a match that is live code.
@@ -66,6 +67,8 @@ public:
 private:
 	explicit Probe(const EventSpec &event);
 	Result<SiteRequest> request(const Scope &scope, const Symbol &symbol, size_t function);
+	bool needs_operands() const;
+	Status check_in_interpreter(const Scope &scope) const;
 	std::string why_unarmed(const std::vector<const ProcessCode *> &searched) const;
 	SetReport set_report() const;
 	std::vector<std::string> labelled(std::vector<std::string> lines) const;

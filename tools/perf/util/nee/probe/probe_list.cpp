@@ -64,6 +64,8 @@ void ProbeList::choose_sources(EnvironmentSetup &setup) const
 		setup.enclaves->names_wanted = true;
 		setup.runtimes->wanted |= !probe->spec().usdt;
 		setup.runtimes->names_probed |= may_name_generated_code(probe->spec());
+		if (may_name_generated_code(probe->spec()))
+			setup.runtimes->probed.push_back(probe->probed_name());
 	}
 }
 

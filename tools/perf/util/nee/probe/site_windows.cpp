@@ -20,7 +20,8 @@ std::shared_ptr<const WindowFinder> windows_at(const ProcessCode &code, uint64_t
 {
 	CodeRef home;
 	code.for_each([&](const CodeRef &unit) {
-		if (unit->holds(address) && (!home || unit->size() < home->size()))
+		if (unit->has_own_code && unit->holds(address) &&
+		    (!home || unit->size() < home->size()))
 			home = unit;
 	});
 	return home ? windows_in(code, *home, {address}) : nullptr;

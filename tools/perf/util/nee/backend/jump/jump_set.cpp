@@ -98,6 +98,8 @@ public:
 		keep_if_mapped(sites.counters);
 		keep_if_mapped(sites.timers);
 		keep_if_mapped(sites.ring);
+		if (!sites.timers)
+			sites.lasting_timers.clear();
 		if (sites.ring)
 			sites.ring->add_writer(child);
 

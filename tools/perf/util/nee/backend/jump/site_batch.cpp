@@ -193,7 +193,8 @@ std::vector<SiteBatch::Wanted> SiteBatch::stream_where_untimeable()
 		return changed;
 	std::set<uint64_t> entered, partial;
 	for (const auto &[site, outcome] : wanted_) {
-		if (site->request.call.entry)
+		if (site->request.call.entry ||
+		    sites_.lasting_timers.count(site->request.call.function))
 			entered.insert(site->request.call.function);
 		if (!*outcome || site->job != Job::Time)
 			partial.insert(site->request.call.function);
@@ -230,13 +231,13 @@ void SiteBatch::write()
 	if (wanted_.size() > FEW_SITES)
 		pause_.release();
 
-	Timers timers;
+	FunctionTimers timers;
 	for (const auto &[site, outcome] : wanted_) {
-		const SiteRequest &request = site->request;
-		if (*outcome && site->job == Job::Time && request.call.entry &&
-		    !timers.count(request.call.function))
-			timers[request.call.function] =
-				sites_.timers->add(request.cookie, toll_ticks_);
+		const CallEnd &call = site->request.call;
+		FunctionTimers &own = call.has_versions ? sites_.lasting_timers : timers;
+		if (*outcome && site->job == Job::Time && call.entry && !own.count(call.function))
+			own[call.function] = {sites_.timers,
+					      sites_.timers->add(site->request.cookie, toll_ticks_)};
 	}
 	for (const auto &[site, outcome] : wanted_) {
 		if (*outcome)
@@ -291,7 +292,8 @@ Status SiteBatch::provide_stores()
 }
 
 // An action holds its store, which is so known to be in use.
-StubAction SiteBatch::action_for(const std::shared_ptr<const JumpSite> &site, const Timers &timers)
+StubAction SiteBatch::action_for(const std::shared_ptr<const JumpSite> &site,
+				 const FunctionTimers &timers)
 {
 	const SiteRequest &request = site->request;
 	std::shared_ptr<const HitStore> store;
@@ -308,9 +310,12 @@ StubAction SiteBatch::action_for(const std::shared_ptr<const JumpSite> &site, co
 			return {count, request.semaphore};
 		emit = [counter](arch::StubBody &body) { body.count(counter); };
 	} else if (site->job == Job::Time) {
-		store = sites_.timers;
-		emit = [call = request.call, timer = timers.at(request.call.function)](
-			       arch::StubBody &body) { emit_timing(body, call, timer); };
+		const auto &own = (request.call.has_versions ? sites_.lasting_timers : timers)
+					  .at(request.call.function);
+		store = own.first;
+		emit = [call = request.call, timer = own.second](arch::StubBody &body) {
+			emit_timing(body, call, timer);
+		};
 	} else {
 		const uint32_t number = sites_.ring->add_site(
 			request.address, request.cookie,

@@ -34,6 +34,10 @@ struct JumpSite {
 	Job job{};
 };
 
+// By CallEnd::function, each with the store that holds it.
+using FunctionTimers =
+	std::map<uint64_t, std::pair<std::shared_ptr<CallTimers>, CallTimers::Timer>>;
+
 // A probe's sites in one process, and the stores in which its next ones go.
 struct ProcessSites {
 	std::map<uint64_t, std::shared_ptr<const JumpSite>> armed;
@@ -42,7 +46,8 @@ struct ProcessSites {
 	std::shared_ptr<HitCounters> counters;
 	std::shared_ptr<CallTimers> timers;
 	std::shared_ptr<HitRing> ring;
-	uid_t ring_user = 0; // who may read it
+	uid_t ring_user = 0;	       // who may read it
+	FunctionTimers lasting_timers; // of functions with versions, which come in several batches
 };
 
 // The user whose files the process can open now; nothing if it has gone.
@@ -65,7 +70,6 @@ private:
 		std::shared_ptr<const JumpSite> site;
 		Status *outcome;
 	};
-	using Timers = std::map<uint64_t, CallTimers::Timer>; // by function
 
 	template <typename Step>
 	void for_each_left(const Step &step);
@@ -75,7 +79,8 @@ private:
 	std::vector<Wanted> stream_where_untimeable();
 	void write();
 	Status provide_stores();
-	StubAction action_for(const std::shared_ptr<const JumpSite> &site, const Timers &timers);
+	StubAction action_for(const std::shared_ptr<const JumpSite> &site,
+			      const FunctionTimers &timers);
 
 	JumpProbe &probe_;
 	Pause pause_;

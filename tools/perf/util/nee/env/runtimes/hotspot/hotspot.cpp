@@ -5,16 +5,20 @@
  */
 #include <algorithm>
 
+#include "nee/arch/x86_64/registers.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/read_values.hpp"
-#include "nee/env/runtimes/hotspot/hotspot_cache.hpp"
+#include "nee/env/runtimes/hotspot/compiled_callers.hpp"
 #include "nee/env/runtimes/hotspot/hotspot_code.hpp"
 #include "nee/env/runtimes/hotspot/hotspot_flags.hpp"
 #include "nee/env/runtimes/hotspot/hotspot_frames.hpp"
 #include "nee/env/runtimes/hotspot/hotspot_windows.hpp"
-#include "nee/env/runtimes/hotspot/java_methods.hpp"
+#include "nee/env/runtimes/hotspot/interpreter_code.hpp"
+#include "nee/env/runtimes/hotspot/java_values.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/env/runtimes/launch_settings.hpp"
+#include "nee/expr/statements.hpp"
+#include "nee/expr/term.hpp"
 
 namespace nee {
 namespace {
@@ -23,32 +27,88 @@ constexpr size_t NOWHERE = std::string_view::npos;
 constexpr size_t FULL_NAME = 2; // among the plain names: "org.demo.Hot.hot"
 constexpr uint64_t MAX_ACCESSOR_BYTES = 6;
 constexpr uint32_t STACK_BYTES = 32 << 10;
-constexpr const char *ADVICE =
-	"for an exact count pass java -Xcomp -XX:CompileCommand=dontinline,CLASS::METHOD";
+constexpr size_t MAX_CALLERS_NAMED = 3;
+constexpr uint64_t NO_USER_ADDRESS = 1ULL << 63;
 
-// Null if the function is from a perf map or a jitdump.
-const HotspotLayout *layout_of(const CodeUnit &function)
+// Nothing unless the cache still holds that version of the method.
+std::optional<HotspotBlob> find_again(const Process &process, const HotspotUnit &unit)
 {
-	return function.source->kind == HotspotSource::KIND
-		       ? &static_cast<const HotspotSource &>(*function.source).layout
-		       : nullptr;
-}
-
-// Nothing unless the cache holds that method now, and calls still enter it.
-std::optional<HotspotBlob> find_method(const Process &process, HotspotCache &cache,
-				       const CodeUnit &function)
-{
+	HotspotCache cache(unit.layout());
 	cache.reload(process);
-	const auto blob = cache.blob_holding(process, function.start);
-	const bool same = blob && blob->entry == function.start + function.entry &&
-			  cache.name_of(process, *blob) == function.name;
-	return same ? blob : std::nullopt;
+	const auto blob = cache.blob_holding(process, unit.start);
+	return blob && blob->id == unit.blob.id && blob->method == unit.method() ? blob
+										 : std::nullopt;
 }
 
 // A flag that cannot be read, as when the JVM has exited, may have been on.
 bool may_be_on(const Process &process, uint64_t flag)
 {
 	return value_at<uint8_t>(process, flag) != 0;
+}
+
+bool may_be_inlined(const ProcessCode &code, const HotspotLayout &layout, const JavaMethod &method,
+		    const std::string &name)
+{
+	const Process &process = code.process();
+	const auto &settings = code.cached<LaunchSettings>();
+	if (method.is_native() || !may_be_on(process, layout.use_compiler))
+		return false;
+	if (has_compile_command(settings, "inline", name))
+		return true;
+	if (has_compile_command(settings, "dontinline", name))
+		return false;
+	// Even with -XX:-Inline, the server compiler inlines getters and setters.
+	if (!may_be_on(process, layout.inline_methods))
+		return method.bytecode.size() <= MAX_ACCESSOR_BYTES;
+	// The JDK's own methods can ask to be inlined at any size.
+	return starts_with(name, "java.") || starts_with(name, "jdk.") ||
+	       starts_with(name, "sun.") || !layout.largest_inlined ||
+	       method.bytecode.size() <= word_at(process, layout.largest_inlined);
+}
+
+Caveat inlining_caveat(const ProcessCode &code, const JavaMethod &method, const std::string &name)
+{
+	const auto [callers, certain] = code.cached<CompiledCallers>().of(code.process(), method);
+	std::string cause = certain	      ? "HotSpot has inlined it"
+			    : callers.empty() ? "HotSpot may inline it"
+					      : "HotSpot may have inlined it";
+	size_t named = 0;
+	for (auto caller = callers.begin(); caller != callers.end() && named < MAX_CALLERS_NAMED;
+	     ++caller)
+		cause.append(named++ ? ", " : " into ").append(printable(*caller));
+	if (callers.size() > named)
+		cause += " and others";
+	return {cause,
+		"for an exact count have perf nee launch the JVM, or pass it -XX:CompileCommand=dontinline," +
+			std::string(name).replace(name.rfind('.'), 1, "::")};
+}
+
+Term in_frame(int64_t offset)
+{
+	Term word = Term::in_register(arch::FRAME_POINTER).load(offset, sizeof(uint64_t));
+	word.back().reserved = ALWAYS_READABLE;
+	return word;
+}
+
+// Where the stack pointer would have been if the call had entered compiled code, which is also
+// where it is if compiled code takes the call over, or has handed it back.
+Expression interpreted_stack_position()
+{
+	constexpr uint64_t STACK_ALIGNMENT = 16;
+	return (in_frame(CALLERS_STACK_POINTER) & -STACK_ALIGNMENT) - sizeof(uint64_t);
+}
+
+Expression is_one_of(const Term &method, const InterpreterSites &sites)
+{
+	Term test = method.is(sites.methods.front());
+	for (size_t index = 1; index < sites.methods.size(); index++)
+		test = test || method.is(sites.methods[index]);
+	return test;
+}
+
+Error no_room()
+{
+	return {"the interpreter has no room for another method of this probe; give it an event of its own"};
 }
 
 class Hotspot final : public Runtime {
@@ -80,9 +140,13 @@ public:
 
 	Result<bool> is_alive(const ProcessCode &code, const CodeUnit &function) const override
 	{
-		if (const HotspotLayout *layout = layout_of(function)) {
-			HotspotCache cache(*layout);
-			return find_method(code.process(), cache, function).has_value();
+		const HotspotUnit *unit = HotspotUnit::of(function);
+		if (unit && unit->java)
+			return JavaMethods(code.process(), unit->layout())
+				.is_unchanged(*unit->java);
+		if (unit) {
+			const std::optional<HotspotBlob> blob = find_again(code.process(), *unit);
+			return blob && blob->entry == unit->blob.entry;
 		}
 		if (is_in(code.process()))
 			return fail(
@@ -90,52 +154,50 @@ public:
 		return true;
 	}
 
+	// Every probed method has an interpreted unit, which speaks for it, if the layout is known.
 	Caveats caveats(const ProcessCode &code, const CodeUnit &function, bool) const override
 	{
-		const Process &process = code.process();
-		const HotspotLayout *layout = layout_of(function);
-		if (!layout)
+		const HotspotUnit *unit = HotspotUnit::of(function);
+		if (unit && !unit->layout().why_no_details.empty())
+			return {{"calls that HotSpot interprets or inlines are left out: " +
+					 unit->layout().why_no_details,
+				 {}}};
+		if (!unit || !unit->java)
 			return {};
-		HotspotCache cache(*layout);
-		const auto blob = find_method(process, cache, function);
-		const std::string method = plain_names(function.name)[FULL_NAME];
-
-		const auto java = JavaMethods(process, *layout).method_at(blob ? blob->method : 0);
+		const std::string name = plain_names(function.name)[FULL_NAME];
 		Caveats caveats{};
-		if (may_be_on(process, layout->use_interpreter))
-			caveats.push_back({"HotSpot may interpret calls", ADVICE});
-		// Even with -XX:-Inline, the server compiler inlines getters and setters.
-		const bool inlines = may_be_on(process, layout->inline_methods) ||
-				     (java && java->bytecode.size() <= MAX_ACCESSOR_BYTES);
-		if (inlines &&
-		    !has_compile_command(code.cached<LaunchSettings>(), "dontinline", method))
-			caveats.push_back({"HotSpot may inline it", ADVICE});
-		if (java && java->intrinsic)
+		if (may_be_inlined(code, unit->layout(), *unit->java, name))
+			caveats.push_back(inlining_caveat(code, *unit->java, name));
+		if (unit->java->intrinsic)
 			caveats.push_back(
-				{"HotSpot replaces calls of " + method + " with an intrinsic", {}});
+				{"HotSpot replaces calls of " + name + " with an intrinsic", {}});
 		return caveats;
 	}
 
-	// Even under -Xcomp, a method is interpreted until its next version is installed.
 	Caveats caveats_at_death(const ProcessCode &code, const CodeUnit &function) const override
 	{
-		const HotspotLayout *layout = layout_of(function);
-		if (!layout)
-			return {};
-		HotspotCache cache(*layout);
+		const Process &process = code.process();
+		const HotspotUnit *unit = HotspotUnit::of(function);
 		// Nothing can be read once the JVM has exited.
-		if (find_method(code.process(), cache, function) ||
-		    !word_at(code.process(), layout->heaps))
+		if (!unit || !word_at(process, unit->layout().heaps))
 			return {};
-		return {{"HotSpot discarded its code, and may then have interpreted calls",
-			 "with java -XX:TieredStopAtLevel=1, code is seldom discarded"}};
+		if (unit->java && unit->sites->methods.size() > 1)
+			return {{"a class was unloaded, and another's method may have been counted in its place",
+				 {}}};
+		const bool concurrent =
+			value_at<uint8_t>(process, unit->layout().z_collector) == 1 ||
+			value_at<uint8_t>(process, unit->layout().shenandoah_collector) == 1;
+		if (!unit->java && concurrent && !find_again(process, *unit))
+			return {{"the collector unloaded its code, and a call that was turned back then counts twice",
+				 {}}};
+		return {};
 	}
 
 	bool keeps_frame_pointers(const ProcessCode &code, const CodeUnit &function) const override
 	{
-		const HotspotLayout *layout = layout_of(function);
-		return layout &&
-		       value_at<uint8_t>(code.process(), layout->preserve_frame_pointer) == 1;
+		const HotspotUnit *unit = HotspotUnit::of(function);
+		return unit && value_at<uint8_t>(code.process(),
+						 unit->layout().preserve_frame_pointer) == 1;
 	}
 
 	std::shared_ptr<FrameReader> read_frames(const CodeRef &image) const override
@@ -169,18 +231,72 @@ public:
 			std::string(method.substr(type))};
 	}
 
+	// A loop is taken over by compiled code, and deoptimisation hands a call back. The name
+	// will do for all versions, and unlike the Method's address it never comes to mean another.
+	uint64_t call_owner(const CodeUnit &function) const override
+	{
+		return HotspotUnit::of(function)
+			       ? std::hash<std::string>()(function.name) | NO_USER_ADDRESS
+			       : 0;
+	}
+
 	Result<CallEntry> entry(const ProcessCode &code, const CodeUnit &function) const override
 	{
-		return layout_of(function) ? hotspot_entry(code.process(), function)
-					   : Runtime::entry(code, function);
+		const HotspotUnit *unit = HotspotUnit::of(function);
+		if (!unit)
+			return Runtime::entry(code, function);
+		if (!unit->java)
+			return unit->blob.entry ? hotspot_entry(code.process(), function)
+						: CallEntry();
+		if (!unit->sites->entry)
+			return no_room();
+		return CallEntry{unit->sites->entry, interpreted_stack_position(),
+				 is_one_of(Term::in_register(PERF_REG_X86_BX), *unit->sites)};
+	}
+
+	Result<Exits> exits(const ProcessCode &code, const CodeUnit &function) const override
+	{
+		const HotspotUnit *unit = HotspotUnit::of(function);
+		if (!unit || !unit->java)
+			return Runtime::exits(code, function);
+		if (!unit->sites->exit)
+			return no_room();
+		const Expression is_own = is_one_of(in_frame(FRAMES_METHOD), *unit->sites);
+		Exits exits{{{unit->sites->exit, Exit::Kind::Return, StackLevel::Same, is_own}},
+			    {},
+			    interpreted_stack_position()};
+		// Compiled code leaves with an exception by a jump, which is taken for a tail call.
+		if (unit->sites->unwind)
+			exits.list.push_back({unit->sites->unwind, Exit::Kind::TailCall,
+					      StackLevel::Same, is_own});
+		return exits;
+	}
+
+	Operands parameters(const ProcessCode &code, const CodeUnit &function,
+			    uint64_t site) const override
+	{
+		const HotspotUnit *unit = HotspotUnit::of(function);
+		const Result<CallEntry> found = entry(code, function);
+		if (!unit || !found)
+			return {};
+		// NAME+0 is the verified entry itself.
+		return java_parameters(code.process(), *unit,
+				       site == found->address ? *found : CallEntry{site});
+	}
+
+	Operands result(const ProcessCode &code, const CodeUnit &function, uint64_t) const override
+	{
+		const HotspotUnit *unit = HotspotUnit::of(function);
+		return unit ? java_result(code.process(), *unit) : Operands();
 	}
 
 	std::shared_ptr<const WindowFinder>
 	windows(const ProcessCode &code, const CodeUnit &function,
 		const std::vector<uint64_t> &sites) const override
 	{
-		return layout_of(function) ? hotspot_windows(code.process(), function, sites, false)
-					   : Runtime::windows(code, function, sites);
+		return HotspotUnit::of(function) ? hotspot_windows(code.process(), function, sites,
+								   !function.has_own_code)
+						 : Runtime::windows(code, function, sites);
 	}
 };
 

@@ -94,10 +94,14 @@ std::optional<HotspotBlob> HotspotCache::parse(const Process &process, uint64_t 
 		entry = code.start + uint16_t(entry);
 	if (state < IN_USE || state > NOT_ENTRANT || !method || !code.holds(entry))
 		return std::nullopt;
-	const bool callable =
-		state == IN_USE && int32_t(field(layout_.nmethod_bytecode_index)) == WHOLE_METHOD;
-	return HotspotBlob{code, block, uint32_t(field(layout_.nmethod_id)), method,
-			   callable ? entry : 0};
+	const bool whole = int32_t(field(layout_.nmethod_bytecode_index)) == WHOLE_METHOD;
+	const uint64_t loop_entry = field(layout_.nmethod_loop_entry);
+	return HotspotBlob{code,
+			   block,
+			   uint32_t(field(layout_.nmethod_id)),
+			   method,
+			   whole && state == IN_USE ? entry : 0,
+			   !whole && code.holds(loop_entry) ? loop_entry : 0};
 }
 
 std::vector<HotspotBlob> HotspotCache::blobs(const Process &process)

@@ -13,10 +13,11 @@ constexpr const char *UNKNOWN_CODE = "[unknown Java code]";
 
 // A compiled method, or a stub such as the interpreter. The range is its code.
 struct HotspotBlob : Range {
-	uint64_t block;	 // what holds it
-	uint64_t id;	 // tells it from others that have been there
-	uint64_t method; // zero for a stub
-	uint64_t entry;	 // the verified entry; zero if calls do not enter, or no longer
+	uint64_t block;		 // what holds it
+	uint64_t id;		 // tells it from others that have been there
+	uint64_t method;	 // zero for a stub
+	uint64_t entry;		 // the verified entry; zero if calls do not enter, or no longer
+	uint64_t loop_entry = 0; // if it takes over an interpreted call in a loop
 };
 
 // Reads HotSpot's code cache, which may be changing meanwhile.

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Follows HotSpot's code cache. A hook, where there is one, reports each new method as it
- * is installed. Walks of the whole cache find the rest: stubs, methods that have died,
- * and all methods if there is no hook. A walk is slow, so walks are spaced out.
+ * is installed, and another each class before it can run. Walks of the whole cache and of all
+ * classes find the rest: stubs, methods that have died, and all methods if there is no hook.
+ * A walk is slow, so walks are spaced out.
  */
 #include "nee/env/runtimes/hotspot/hotspot_code.hpp"
 
@@ -12,7 +13,8 @@
 #include "nee/arch/x86_64/registers.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/generated_code.hpp"
-#include "nee/env/runtimes/hotspot/hotspot_cache.hpp"
+#include "nee/env/runtimes/hotspot/interpreted_methods.hpp"
+#include "nee/expr/term.hpp"
 #include "nee/image/usdt.hpp"
 
 namespace nee {
@@ -24,6 +26,8 @@ constexpr size_t CODE_ARGUMENT = 6;
 // is what lets them, so it is the better hook, but only an unstripped libjvm names it.
 constexpr std::string_view SET_CODE[] = {"_ZN6Method8set_codeERK12methodHandleP14CompiledMethod",
 					 "_ZN6Method8set_codeERK12methodHandleP7nmethod"};
+constexpr std::string_view ADD_LOOP = "_ZN13InstanceKlass15add_osr_nmethodEP7nmethod";
+constexpr std::string_view LINK_CLASS = "_ZN13InstanceKlass15link_class_implEP10JavaThread";
 
 // The pause after a walk, as a multiple of the time that it took.
 constexpr uint64_t REST_FACTOR = 5, HOOKED_REST_FACTOR = 100;
@@ -84,20 +88,31 @@ public:
 		    !open_cache(process, findings))
 			return;
 		active_ = true;
+		if (hit.address == link_class_) {
+			if (open_interpreter(process))
+				interpreted_->follow_link(process, hit.values[0], findings);
+			return;
+		}
 		auto blob = cache_->blob_holding(process, hit.values[0]);
 		if (!blob) {
 			cache_->reload(process);
 			blob = cache_->blob_holding(process, hit.values[0]);
 		}
 		if (blob)
-			note(process, *blob, hit.address == set_code_, findings);
+			note(process, *blob, hit.address == set_code_ || hit.address == add_loop_,
+			     findings);
 	}
 
 	void expire() override { missed_ = true; }
 
 	Range territory() const override { return cache_ ? cache_->extent() : Range(); }
 
-	void for_each(const Visitor &visit) const override { functions_.for_each(visit); }
+	void for_each(const Visitor &visit) const override
+	{
+		functions_.for_each(visit);
+		if (interpreted_)
+			interpreted_->for_each(visit);
+	}
 
 	// The child has none of the JVM's threads, so its code stays as it is.
 	std::unique_ptr<Environment> fork(const Process &) const override
@@ -110,35 +125,77 @@ public:
 private:
 	struct Known {
 		uint64_t id;
-		CodeRef unit;
+		std::shared_ptr<const HotspotUnit> unit;
 		uint64_t walk; // the last that saw it
 	};
 
-	// A recording's FrameReader finds the code of each sample for itself.
-	bool is_watched() const
+	template <typename Test>
+	bool any_probe(const Test &test) const
 	{
-		return setup_->names_probed || !source_->layout.why_no_details.empty();
+		return std::any_of(
+			setup_->probed.begin(), setup_->probed.end(),
+			[&](const ProbedName &name) { return may_name_java(name) && test(name); });
+	}
+
+	bool is_probed() const
+	{
+		return any_probe([](const ProbedName &) { return true; });
+	}
+
+	bool wants_exits() const
+	{
+		return any_probe([](const ProbedName &name) { return name.with_exits; });
+	}
+
+	// A recording's FrameReader finds the code of each sample for itself.
+	bool is_watched() const { return is_probed() || !source_->layout.why_no_details.empty(); }
+
+	// Returns the function's address, or zero if it cannot be hooked.
+	uint64_t hook_function(const Process &process, std::string_view name, size_t argument)
+	{
+		const std::optional<uint64_t> address = address_of(*image_, name);
+		const Term emit =
+			Term::in_register(arch::ARGUMENT_REGISTERS[argument]).then(LWFP_OP_EMIT);
+
+		if (!address || !setup_->add_hook(process, {*address, 0, emit}))
+			return 0;
+		hooks_.push_back(*address);
+		return *address;
 	}
 
 	void hook(const Process &process)
 	{
-		std::vector<Hook> hooks = setup_->hooks && setup_->names_probed
-						  ? load_hooks(*image_)
-						  : std::vector<Hook>();
-		hooked_ = !hooks.empty();
+		if (!setup_->hooks || !is_probed())
+			return;
+		for (const std::string_view name : SET_CODE)
+			set_code_ = set_code_ ? set_code_ : hook_function(process, name, 1);
+		link_class_ = hook_function(process, LINK_CLASS, 0);
+		if (wants_exits())
+			add_loop_ = hook_function(process, ADD_LOOP, 1);
+		const std::vector<Hook> hooks =
+			set_code_ ? std::vector<Hook>() : load_hooks(*image_);
+		loads_hooked_ = !hooks.empty();
 		for (const Hook &hook : hooks) {
 			hooks_.push_back(hook.address);
-			hooked_ &= setup_->add_hook(process, hook);
+			loads_hooked_ &= setup_->add_hook(process, hook);
 		}
-		const Expression new_method{{LWFP_OP_REG, 0, arch::ARGUMENT_REGISTERS[1]},
-					    {LWFP_OP_EMIT, 0, 0}};
-		for (const std::string_view name : SET_CODE) {
-			const auto address = setup_->hooks && setup_->names_probed
-						     ? address_of(*image_, name)
-						     : std::nullopt;
-			if (address && setup_->add_hook(process, {*address, 0, new_method}))
-				hooks_.push_back(set_code_ = *address);
-		}
+		hooked_ = set_code_ && link_class_;
+	}
+
+	bool has_hook(const HotspotBlob &blob) const
+	{
+		return blob.method && (loads_hooked_ || (set_code_ && blob.entry) ||
+				       (add_loop_ && blob.loop_entry));
+	}
+
+	bool open_interpreter(const Process &process)
+	{
+		const HotspotLayout &layout = source_->layout;
+		if (interpreted_ || !is_probed() || !layout.why_no_details.empty())
+			return interpreted_.has_value();
+		if (auto code = InterpreterCode::read(process, layout))
+			interpreted_.emplace(source_, std::move(*code), setup_->probed);
+		return interpreted_.has_value();
 	}
 
 	void close(const Process &process, Findings &findings)
@@ -147,6 +204,10 @@ private:
 			setup_->remove_hook(process, address);
 		for (const auto &[block, known] : known_)
 			functions_.remove(known.unit, findings);
+		if (interpreted_)
+			interpreted_->for_each([&](const CodeRef &unit) {
+				findings.changes.push_back({false, unit});
+			});
 		*this = HotspotCode(setup_);
 	}
 
@@ -182,10 +243,11 @@ private:
 		const size_t before = findings.changes.size();
 		const bool missed = std::exchange(missed_, false);
 		walks_++;
+		if (open_interpreter(process))
+			interpreted_->scan(process, link_class_ != 0, findings);
 		cache_->reload(process);
 		for (const HotspotBlob &blob : cache_->blobs(process)) {
-			const bool has_hook = blob.method && (hooked_ || (set_code_ && blob.entry));
-			if (missed || !has_hook || is_known(blob))
+			if (missed || !has_hook(blob) || is_known(blob))
 				note(process, blob, false, findings);
 		}
 		for (auto next = known_.begin(); next != known_.end();) {
@@ -219,25 +281,30 @@ private:
 		       known->second.unit->end == blob.end;
 	}
 
-	// A method that is no longer entered keeps its name for the frames that remain in it.
+	// A method that is no longer entered keeps its name for the frames that remain in it, and
+	// its probes if they are to see those frames return.
 	void note(const Process &process, const HotspotBlob &blob, bool held, Findings &findings)
 	{
-		const bool same = is_known(blob);
+		const bool same = is_known(blob), with_exits = wants_exits();
 		Known &known = known_[blob.block];
 		known.walk = walks_;
-		if (same && known.unit->callable == bool(blob.entry))
+		if (same && (with_exits || known.unit->callable == bool(blob.entry)))
 			return;
 
-		CodeUnit unit{blob, source_, 0,
-			      same ? known.unit->name : cache_->name_of(process, blob)};
-		unit.entry = blob.entry ? blob.entry - blob.start : 0;
-		unit.callable = blob.entry;
-		unit.held = held;
+		const uint64_t entry = blob.entry || !with_exits ? blob.entry : blob.loop_entry;
+		auto unit = std::make_shared<HotspotUnit>();
+		static_cast<CodeUnit &>(*unit) = {
+			blob, source_, 0, same ? known.unit->name : cache_->name_of(process, blob)};
+		unit->blob = blob;
+		unit->entry = entry ? entry - blob.start : 0;
+		unit->callable = entry;
+		unit->held = held;
 		if (known.unit)
 			functions_.remove(known.unit, findings);
-		known.id = blob.id;
-		known.unit = std::make_shared<CodeUnit>(std::move(unit));
-		functions_.add(known.unit, findings);
+		known = {blob.id, unit, walks_};
+		functions_.add(unit, findings);
+		if (blob.method && interpreted_)
+			interpreted_->follow_compiled(process, *unit, findings);
 	}
 
 	std::shared_ptr<const RuntimeSetup> setup_;
@@ -246,10 +313,12 @@ private:
 	std::optional<HotspotTables> tables_;
 	std::optional<HotspotCache> cache_;
 	GeneratedCode functions_;
+	std::optional<InterpretedMethods> interpreted_;
 	std::unordered_map<uint64_t, Known> known_; // by block
 	std::vector<uint64_t> hooks_;
-	uint64_t set_code_ = 0;
-	bool hooked_ = false;
+	uint64_t set_code_ = 0, add_loop_ = 0, link_class_ = 0; // those that are hooked
+	bool loads_hooked_ = false;				// at the USDT probe
+	bool hooked_ = false; // no probed method can come without notice
 	bool missed_ = false; // methods may have come without a hook
 	bool active_ = true;  // it has compiled since the last walk
 	uint64_t walks_ = 0;

@@ -4,17 +4,12 @@
 
 #include <memory>
 
-#include "nee/env/runtimes/hotspot/hotspot_layout.hpp"
+#include "nee/env/environment.hpp"
 
 namespace nee {
 
-struct HotspotSource : CodeSource {
-	static constexpr std::string_view KIND = "hotspot";
-
-	HotspotLayout layout;
-};
-
-// The methods and stubs in HotSpot's code cache. The JVM needs no flag or agent.
+// The methods and stubs in HotSpot's code cache, and the probed methods that its interpreter can
+// run. The JVM needs no flag or agent. Each unit is a HotspotUnit.
 std::unique_ptr<Environment> follow_hotspot(std::shared_ptr<const RuntimeSetup> setup);
 
 } // namespace nee

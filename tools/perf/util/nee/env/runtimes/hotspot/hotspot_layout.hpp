@@ -21,7 +21,7 @@ struct HotspotLayout {
 	bool has_offsets;
 	uint64_t blob_name, blob_code_start, blob_code_end;
 	uint64_t nmethod_method, nmethod_state, nmethod_id, nmethod_bytecode_index;
-	uint64_t nmethod_verified_entry, nmethod_bytes;
+	uint64_t nmethod_verified_entry, nmethod_loop_entry, nmethod_bytes;
 	uint64_t method_constant_part, method_pool, method_name_index, method_descriptor_index;
 	uint64_t method_intrinsic, method_bytecode_size, method_access, method_header_bytes;
 	uint64_t pool_holder, pool_header_bytes, class_name, symbol_length, symbol_text;
@@ -30,7 +30,7 @@ struct HotspotLayout {
 	// The addresses of flags; zero for one that this JVM lacks.
 	uint64_t use_interpreter, use_compiler, inline_methods, preserve_frame_pointer;
 	uint64_t compressed_oops, compressed_classes, compact_headers, z_collector;
-	uint64_t places_all_code, largest_inlined;
+	uint64_t places_all_code, largest_inlined, compact_strings, shenandoah_collector;
 
 	// The rest is for frames, interpreted calls and values. Those also rest on encodings that
 	// the tables do not describe, so they are read only in the versions that we know.
@@ -43,9 +43,10 @@ struct HotspotLayout {
 	uint64_t pc_bytes, pc_offset, pc_scope;
 	uint64_t interpreter, call_stub_return; // the addresses of these variables
 	uint64_t queue_buffer, queue_limit, queue_end, codelet_bytes, codelet_description;
-	uint64_t method_words, method_tables, pool_source_file;
-	uint64_t loaders, string_class; // the addresses of these variables
-	uint64_t loader_next, loader_classes;
+	uint64_t method_words, method_tables, pool_source_file, pool_cache;
+	uint64_t cache_calls, call_bytes, call_constant;
+	uint64_t loaders, string_class, heap; // the addresses of these variables
+	uint64_t loader_next, loader_classes, class_loader, heap_collections;
 	uint64_t class_next, class_layout, class_state, class_methods, class_pool, class_fields;
 	uint64_t oop_base, oop_shift; // the addresses of these variables
 };

@@ -10,7 +10,7 @@
 
 #include <vector>
 
-#include "nee/env/runtimes/hotspot/hotspot_layout.hpp"
+#include "nee/env/runtimes/hotspot/java_methods.hpp"
 
 namespace nee {
 
@@ -20,7 +20,8 @@ constexpr int64_t CALLERS_STACK_POINTER = -8, FRAMES_METHOD = -24, FRAMES_BYTECO
 
 struct Codelet : Range {
 	std::string description;
-	std::string code;
+	std::string code; // from its start, where it has a header
+	uint64_t first_instruction = 0;
 
 	// For the entry of a method: where it pops the return address into %rax, and where it
 	// pushes that again, just before the frame pointer. Both are zero if it builds no frame.
@@ -41,13 +42,24 @@ public:
 	static std::optional<InterpreterCode> read(const Process &process,
 						   const HotspotLayout &layout);
 
-	// Both may be null.
+	// Each may be null.
 	const Codelet *codelet_at(uint64_t address) const;
-	const Codelet *codelet_for(std::string_view description) const;
+	const Codelet *entry_for(const JavaMethod &method) const;
+	const Codelet *exit_for(const JavaMethod &method) const;
+	const Codelet *exception_handler() const { return codelet_for("exception handling"); }
 
 private:
+	const Codelet *codelet_for(std::string_view description) const;
+
 	std::vector<Codelet> codelets_;
 };
+
+// Instructions that each call passes once, and at each of which there is room for a jump. The frame
+// has its caller's stack pointer, %rbx is the Method and %r14 points to its local variables.
+std::vector<uint64_t> entry_sites(const Codelet &entry);
+// The same for a return, or for an exception that a method does not catch. The frame is still
+// whole, and any result is in its register.
+std::vector<uint64_t> exit_sites(const Codelet &exit);
 
 } // namespace nee
 

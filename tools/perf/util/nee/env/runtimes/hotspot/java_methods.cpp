@@ -17,7 +17,6 @@ constexpr uint64_t WORD = sizeof(uint64_t);
 constexpr uint64_t MAX_TABLE_BYTES = 1 << 20;
 constexpr unsigned MAX_CLASSES = 1 << 21;
 constexpr uint32_t MAX_MEMBERS = UINT16_MAX;
-constexpr uint8_t LOADED = 1; // a class's state
 
 // Bits of JavaMethod::tables.
 constexpr uint32_t LINES = 0x1, CHECKED_EXCEPTIONS = 0x2, VARIABLES = 0x4, HANDLERS = 0x8,
@@ -227,6 +226,11 @@ std::vector<std::string> JavaMethods::parameter_names(const JavaMethod &method,
 	return names;
 }
 
+bool JavaMethods::is_linked(uint64_t klass) const
+{
+	return value_at<uint8_t>(process_, klass + layout_.class_state) >= CLASS_LINKED;
+}
+
 void JavaMethods::for_each_class(const std::function<void(uint64_t)> &visit) const
 {
 	unsigned steps = 0;
@@ -244,7 +248,7 @@ std::vector<uint64_t> JavaMethods::methods_of(uint64_t klass) const
 {
 	// An array's layout is negative.
 	if (value_at<int32_t>(process_, klass + layout_.class_layout).value_or(0) <= 0 ||
-	    value_at<uint8_t>(process_, klass + layout_.class_state).value_or(0) < LOADED)
+	    value_at<uint8_t>(process_, klass + layout_.class_state).value_or(0) < CLASS_LOADED)
 		return {};
 	const uint64_t array = word_at(process_, klass + layout_.class_methods);
 	const uint32_t count =

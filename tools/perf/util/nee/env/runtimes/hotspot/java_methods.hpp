@@ -10,6 +10,9 @@
 
 namespace nee {
 
+// States of a class.
+constexpr uint8_t CLASS_LOADED = 1, CLASS_LINKED = 2;
+
 struct JavaMethod {
 	uint64_t address = 0; // of its Method
 	uint64_t pool = 0;
@@ -73,6 +76,8 @@ public:
 
 	void for_each_class(const std::function<void(uint64_t)> &visit) const;
 	std::string class_name(uint64_t klass) const;
+	// Until it is, none of its methods can run.
+	bool is_linked(uint64_t klass) const;
 	// Their addresses. Empty for an array, or a class that is still being parsed.
 	std::vector<uint64_t> methods_of(uint64_t klass) const;
 	// Where an object of the class has that field; zero if it has none.

@@ -8,16 +8,6 @@
 namespace nee {
 namespace {
 
-std::string class_name(std::string_view internal)
-{
-	std::string name(internal);
-	std::replace(name.begin(), name.end(), '/', '.');
-	// A hidden class, such as a lambda's, ends in its address.
-	if (const size_t suffix = name.rfind("+0x"); suffix != std::string::npos)
-		name[suffix] = '/';
-	return name;
-}
-
 // Removes the first type of a descriptor, and returns it as the source spells it.
 std::string take_type(std::string_view &text)
 {
@@ -30,7 +20,7 @@ std::string take_type(std::string_view &text)
 	if (consume(text, "L")) {
 		const std::string_view name = text.substr(0, text.find(';'));
 		text.remove_prefix(std::min(name.size() + 1, text.size()));
-		return class_name(name) + brackets;
+		return java_class_name(name) + brackets;
 	}
 	if (text.empty())
 		return "?";
@@ -41,15 +31,39 @@ std::string take_type(std::string_view &text)
 
 } // namespace
 
+std::string java_class_name(std::string_view internal)
+{
+	std::string name(internal);
+	std::replace(name.begin(), name.end(), '/', '.');
+	// A hidden class, such as a lambda's, ends in its address.
+	if (const size_t suffix = name.rfind("+0x"); suffix != std::string::npos)
+		name[suffix] = '/';
+	return name;
+}
+
+std::vector<std::string> java_parameter_types(std::string_view descriptor)
+{
+	std::vector<std::string> types;
+	consume(descriptor, "(");
+	while (!descriptor.empty() && descriptor.front() != ')')
+		types.push_back(take_type(descriptor));
+	return types;
+}
+
+std::string java_result_type(std::string_view descriptor)
+{
+	descriptor.remove_prefix(descriptor.find(')') + 1);
+	return take_type(descriptor);
+}
+
 std::string java_method_name(std::string_view holder, std::string_view name,
 			     std::string_view descriptor)
 {
 	std::string parameters;
-	consume(descriptor, "(");
-	while (!descriptor.empty() && !consume(descriptor, ")"))
-		parameters += (parameters.empty() ? "" : ", ") + take_type(descriptor);
-	return take_type(descriptor) + " " + class_name(holder) + "." + std::string(name) + "(" +
-	       parameters + ")";
+	for (const std::string &type : java_parameter_types(descriptor))
+		parameters += (parameters.empty() ? "" : ", ") + type;
+	return java_result_type(descriptor) + " " + java_class_name(holder) + "." +
+	       std::string(name) + "(" + parameters + ")";
 }
 
 } // namespace nee
