@@ -21,6 +21,7 @@
 #include "nee/env/runtimes/hotspot/compiled_frames.hpp"
 #include "nee/env/runtimes/hotspot/interpreter_code.hpp"
 #include "nee/env/runtimes/hotspot/java_methods.hpp"
+#include "nee/env/runtimes/hotspot/lifetimes.hpp"
 #include "nee/env/runtimes/hotspot/sightings.hpp"
 
 namespace nee {
@@ -30,11 +31,13 @@ constexpr uint64_t WORD = sizeof(uint64_t);
 constexpr uint64_t MAX_LOCALS_BYTES = UINT16_MAX * WORD;
 constexpr uint64_t MAX_STUB_FRAME_BYTES = 8 << 10;
 constexpr uint64_t MAX_STUB_PUSHES = 6;
+constexpr uint64_t UNLOADING_LASTS = NS_PER_SECOND;
 
 struct Method {
 	JavaMethod java;
 	SourceFunction function;
 	std::vector<JavaLine> lines;
+	uint64_t since;
 
 	Range range() const { return {java.address, java.address + 1}; }
 };
@@ -43,7 +46,8 @@ struct Blob {
 	HotspotBlob code;
 	CompiledFrames frames;
 	SourceFunction stub; // unless it is a method
-	uint64_t read_at;
+	uint64_t read_at = 0;
+	uint64_t since = 0;
 	bool is_native = false; // it is the wrapper of a native method
 	// For the instructions at which samples were taken.
 	std::unordered_map<uint64_t, std::optional<FrameLinks>> links = {};
@@ -83,9 +87,12 @@ public:
 
 	void end_batch(const Process &process) override
 	{
+		if (!now_)
+			start_batch(process);
 		if (cache_) {
-			blobs_.check_used(monotonic_ns(), BlobCheck{*this, process});
+			distrust(process);
 			methods_.check_used(monotonic_ns(), MethodCheck{*this, process});
+			blobs_.check_used(monotonic_ns(), BlobCheck{*this, process});
 		}
 		now_ = 0;
 	}
@@ -134,7 +141,6 @@ public:
 	std::string warning() const override { return warning_; }
 
 private:
-	// Once the JVM has exited nothing can be read, and what was last seen of it stands.
 	struct BlobCheck {
 		HotspotFrames &reader;
 		const Process &process;
@@ -145,7 +151,7 @@ private:
 
 			return (now && now->id == blob.code.id && now->start == blob.code.start &&
 				now->end == blob.code.end) ||
-			       !word_at(process, reader.layout_.heaps);
+			       reader.stands_unchecked(process);
 		}
 	};
 
@@ -155,17 +161,45 @@ private:
 
 		bool operator()(const Method &method) const
 		{
-			return JavaMethods(process, reader.layout_).is_unchanged(method.java) ||
-			       !word_at(process, reader.layout_.heaps);
+			if (JavaMethods(process, reader.layout_).is_unchanged(method.java) ||
+			    reader.stands_unchecked(process))
+				return true;
+			reader.unloaded_ = monotonic_ns();
+			return false;
 		}
 	};
 
+	// Once the JVM has exited nothing can be read. What was last seen of it stands, unless it
+	// was unloading classes.
+	bool stands_unchecked(const Process &process) const
+	{
+		return !is_unloading() && !word_at(process, layout_.heaps);
+	}
+
+	bool is_unloading() const
+	{
+		return unloaded_ && monotonic_ns() - unloaded_ < UNLOADING_LASTS;
+	}
+
+	// All is checked again after a collection has started, and always while classes come and
+	// go.
+	void distrust(const Process &process)
+	{
+		const uint64_t collected = lifetimes_.poll(process);
+		const uint64_t time = is_unloading() ? monotonic_ns() : collected;
+
+		blobs_.distrust_before(time);
+		methods_.distrust_before(time);
+	}
+
 	void start_batch(const Process &process)
 	{
-		now_ = monotonic_ns();
 		reloaded_ = false;
-		if (tables_ && !open(process))
-			return;
+		if (tables_)
+			open(process);
+		if (cache_)
+			distrust(process);
+		now_ = monotonic_ns();
 		if (!cache_ || interpreter_)
 			return;
 		cache_->reload(process);
@@ -181,18 +215,17 @@ private:
 	}
 
 	// It is the environment that says so if not even the code cache can be read.
-	bool open(const Process &process)
+	void open(const Process &process)
 	{
 		Result<HotspotLayout> layout = tables_->read(process);
 
 		if (!layout && layout.error().code == EAGAIN)
-			return false;
+			return;
 		tables_.reset();
 		if (layout && !layout->why_no_details.empty())
 			warning_ = "Java stacks cannot be walked: " + layout->why_no_details;
 		else if (layout)
 			cache_.emplace(layout_ = *layout);
-		return true;
 	}
 
 	bool is_interpreter(uint64_t address) const
@@ -237,7 +270,8 @@ private:
 				return std::nullopt;
 			return Method{*java,
 				      {java->full_name(), metadata.source_file(*java)},
-				      metadata.lines(*java)};
+				      metadata.lines(*java),
+				      lifetimes_.since(process, *java)};
 		};
 
 		if (address && !(address % WORD))
@@ -256,8 +290,7 @@ private:
 			return std::nullopt;
 		Blob blob{*code,
 			  {process, layout_, *code},
-			  {code->method ? "" : cache_->name_of(process, *code)},
-			  now_};
+			  {code->method ? "" : cache_->name_of(process, *code)}};
 
 		// Until it is complete, the interpreter's blob is larger than it will be.
 		if (blob.stub.name == interpreted_.name)
@@ -265,7 +298,9 @@ private:
 		use_method(process, code->method);
 		for (const uint64_t method : blob.frames.methods())
 			use_method(process, method);
-		if (const Method *method = methods_.find(code->method, now_))
+		blob.since = lifetimes_.since(process, *code);
+		blob.read_at = monotonic_ns();
+		if (const Method *method = methods_.find(code->method, blob.read_at))
 			blob.is_native = method->java.is_native();
 		return BlobCheck{*this, process}(blob) ? std::optional(std::move(blob))
 						       : std::nullopt;
@@ -503,6 +538,8 @@ private:
 	uint64_t call_stub_return_ = 0;
 	bool keeps_frame_pointers_ = false;
 	std::string warning_;
+	Lifetimes lifetimes_{layout_};
+	uint64_t unloaded_ = 0; // when a method was last found to have gone
 	Sightings<Blob> blobs_;
 	Sightings<Method> methods_;
 

@@ -19,13 +19,12 @@
 
 namespace nee {
 
-// `Thing` has a range(). Times are by CLOCK_MONOTONIC.
+// `Thing` has a range(), and a time `since` which it has been there. Times are by CLOCK_MONOTONIC.
 template <typename Thing>
 class Sightings {
 public:
 	static constexpr uint64_t CHECK_PERIOD = 200 * NS_PER_MS;
-	// A thing is taken to have been there for this long before it was first read. To free one
-	// that is on a stack and use its memory again takes a whole cycle of the collector.
+	// A thing is never taken to have been there for longer than this before it was first read.
 	static constexpr uint64_t MAX_DELAY = NS_PER_SECOND;
 
 	// What is at the address now. `read()` gives an optional Thing, and `unchanged(thing)`
@@ -35,8 +34,7 @@ public:
 	{
 		Entry *entry = current_at(address);
 
-		if (entry && !entry->used && now - entry->checked > CHECK_PERIOD &&
-		    !check(*entry, now, unchanged))
+		if (entry && !entry->used && is_due(*entry, now) && !check(*entry, now, unchanged))
 			entry = nullptr;
 		if (!entry && !missing_.count(address)) {
 			if (auto thing = read(); thing && thing->range().holds(address))
@@ -49,12 +47,15 @@ public:
 		return entry ? &entry->thing : nullptr;
 	}
 
+	// Has what was last checked before this time checked again, as soon as it is used.
+	void distrust_before(uint64_t time) { trusted_from_ = time; }
+
 	// Call it after each batch of uses.
 	template <typename Check>
 	void check_used(uint64_t now, const Check &unchanged)
 	{
 		const auto is_settled = [&](Entry *entry) {
-			if (entry->until == UINT64_MAX && now - entry->checked < CHECK_PERIOD)
+			if (entry->until == UINT64_MAX && !is_due(*entry, now))
 				return false;
 			if (entry->until == UINT64_MAX)
 				check(*entry, now, unchanged);
@@ -101,6 +102,11 @@ private:
 		bool used = false; // since it was last checked
 	};
 
+	bool is_due(const Entry &entry, uint64_t now) const
+	{
+		return now - entry.checked > CHECK_PERIOD || entry.checked < trusted_from_;
+	}
+
 	Entry *current_at(uint64_t address) const
 	{
 		const auto next = current_.upper_bound(address);
@@ -141,7 +147,7 @@ private:
 	Entry *add(Thing thing, uint64_t now)
 	{
 		const Range range = thing.range();
-		uint64_t since = now - std::min(now, MAX_DELAY);
+		uint64_t since = std::max(thing.since, now - std::min(now, MAX_DELAY));
 
 		for (auto next = current_.upper_bound(range.start);
 		     next != current_.end() && next->second->overlaps(range);)
@@ -157,6 +163,7 @@ private:
 	std::map<uint64_t, std::unique_ptr<Entry>> current_;
 	std::multimap<uint64_t, std::unique_ptr<Entry>> past_;
 	uint64_t longest_ = 0; // of those that are past
+	uint64_t trusted_from_ = 0;
 	std::vector<Entry *> used_;
 	std::unordered_set<uint64_t> missing_; // in this batch
 };
