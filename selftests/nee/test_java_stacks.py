@@ -1,0 +1,106 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Profiles of a JVM that is given no flags for them, as an unmodified perf reads them."""
+
+import re
+
+import pytest
+
+from java import SOURCES, each_jdk, java, pretend_version
+from recordings import DWARF, TRUNCATED, profile, record, samples, stock
+from runtimes import installed
+
+pytestmark = pytest.mark.host
+DEEP = ("--max-stack", "4096")
+TO_MAIN = ("Stacks.leaf", "Stacks.inlined", "Stacks.compiled", "Stacks.interpreted", "Stacks.main")
+
+
+def plain(frame):
+    """Stacks.leaf for "int Stacks.leaf(int)"."""
+    match = re.fullmatch(r"\S+ (\S+)\(.*\)( \(inlined\))?", frame)
+    return match[1] if match else frame
+
+
+def stacks():
+    return [tuple(map(plain, stack)) for _, stack in samples(*DEEP) if stack]
+
+
+def is_whole(stack):
+    """A thread starts in the C library, whose innermost functions may have no symbols."""
+    return stack[-1] != TRUNCATED and any(re.match("JavaMain|thread_native_entry", frame)
+                                          for frame in stack[-6:])
+
+
+def check_stacks():
+    found = [stack for stack in stacks() if "Stacks.interpreted" in stack]
+    compiled = [stack for stack in found if "Stacks.compiled" in stack]
+    native = [stack for stack in found if "deflate" in stack]
+    assert len(compiled) > 50 and len(native) > 10
+    assert sum(stack[:5] == TO_MAIN for stack in compiled) > 0.9 * len(compiled)
+    for stack in native:
+        assert re.search(r";deflate;.*;java\.util\.zip\.Deflater\.deflateBytesBytes;.*"
+                         r";Stacks\.squeeze;Stacks\.interpreted;Stacks\.main;",
+                         ";" + ";".join(stack)), stack
+    assert all(map(is_whole, found))
+    return found
+
+
+@each_jdk
+def test_launched_stacks_go_through_every_kind_of_frame_and_have_lines(version):
+    profile(*DWARF, "--", *java(version, "-Xbatch", "Stacks"), input="\n")
+    tight = [stack[0] for stack in check_stacks() if "Stacks.aroundTight" in stack]
+    assert tight.count("Stacks.tight") > 0.8 * len(tight) > 0
+    source = (SOURCES / "Stacks.java").read_text().splitlines()
+    wanted = [number for mark in ("LEAF", "INLINED", "COMPILED", "INTERPRETED", "MAIN")
+              for number, line in enumerate(source, 1) if line.endswith("// " + mark)]
+    lines = [[int(line) for line in re.findall(r"Stacks\.java:(\d+)", sample)]
+             for sample in stock("script", "-F", "ip,sym,srcline").split("\n\n")
+             if "Stacks.leaf" in sample and "Stacks.interpreted" in sample]
+    assert lines.count(wanted) > 0.8 * len(lines) > 0
+
+
+@each_jdk
+def test_attached_stacks_are_as_whole(version, workload):
+    running = workload(*java(version, "-Xbatch", "Stacks"))
+    run = profile(*DWARF, *running.drive())
+    check_stacks()
+    assert "-XX:+DebugNonSafepoints" in run.stderr
+    running.finish()
+
+
+@each_jdk
+def test_nearly_all_of_javacs_stacks_reach_the_root(version):
+    javac = installed("java", version).with_name("javac")
+    profile(*DWARF, "--", javac, "-d", ".", *SOURCES.glob("*.java"))
+    found = [stack for stack in stacks() if any("com.sun.tools.javac" in each for each in stack)]
+    assert len(found) > 100
+    assert sum(map(is_whole, found)) >= 0.95 * len(found)
+    assert all("com.sun.tools.javac.Main.main" in stack or "<clinit>" in "".join(stack)
+               for stack in found if is_whole(stack))
+
+
+@each_jdk
+def test_code_that_is_unloaded_never_gives_its_name_to_what_follows(version):
+    profile(*DWARF, "--", *java(version, "Unloading", 80))
+    named = [(int(match[1]) % 2, match[2]) for stack in stacks()
+             if (match := re.search(r"Copy(\d+)\.applyAsInt;.*Unloading\.(even|odd);",
+                                    ";".join(stack)))]
+    assert set(named) == {(0, "even"), (1, "odd")}
+
+
+def test_a_probes_samples_have_the_callers_in_every_tier():
+    record("-e", "elwfp:Tiers.looping,elwfp:Tiers$Late.negate", *DWARF, "--",
+           *java("17", "-Xbatch", "Tiers"))
+    found = [stack[:3] for stack in stacks()]
+    assert found.count(("Tiers.looping", "Tiers.run", "Tiers.main")) == 5
+    assert found.count(("Tiers$Late.negate", "Tiers.turning", "Tiers.main")) == 300
+
+
+def test_the_frames_of_an_unknown_version_are_not_guessed_at(workload):
+    running = workload(*java("17", "-Xbatch", "Stacks"))
+    pretend_version(running.pid, 19)
+    run = profile(*DWARF, *running.drive())
+    assert re.search(r"stacks cannot be walked: the layout of HotSpot 17\.\S+ is not known",
+                     run.stderr)
+    found = [stack for stack in stacks() if stack[0].startswith("Stacks.")]
+    assert len(found) > 50 and not any("Stacks.main" in stack for stack in found)
+    running.finish()
