@@ -44,6 +44,14 @@ bool would_be_copied(const Status &outcome, const Backend::Traits &traits)
 	return !outcome && outcome.error().code == ETXTBSY && traits.patches && !traits.general;
 }
 
+const char *advice_on_room(const SiteRequest &site, bool has_lwfp)
+{
+	if (site.may_move)
+		return "restart it under perf nee, which keeps its code in place";
+	return has_lwfp ? "even with LWFP, shared code needs one for each site"
+			: "LWFP would probe any number of sites, in any private memory";
+}
+
 } // namespace
 
 RoutedSet::~RoutedSet()
@@ -60,7 +68,11 @@ std::vector<Status> RoutedSet::add(const Process &process, const std::vector<Sit
 		offer(part, process, sites, waiting, outcomes);
 	for (const size_t index : waiting) {
 		if (!shortage_ && outcomes[index].error().code == ENOSPC)
-			shortage_ = outcomes[index].error();
+			shortage_ =
+				fail("it has more sites than this kernel can give: %s; %s",
+				     outcomes[index].error().message.c_str(),
+				     advice_on_room(sites[index],
+						    router_.first_with(&Backend::Traits::general)));
 	}
 	return outcomes;
 }
@@ -286,11 +298,7 @@ Status RoutedSet::check_room() const
 	const auto took_some = [](const Part &part) { return part.armed > 0; };
 	if (!shortage_ || std::any_of(parts_.begin(), parts_.end() - 1, took_some))
 		return {};
-	return fail("it has more sites than this kernel can give: %s; %s",
-		    shortage_->message.c_str(),
-		    router_.first_with(&Backend::Traits::general)
-			    ? "even with LWFP, shared code needs one for each site"
-			    : "LWFP would probe any number of sites, in any private memory");
+	return *shortage_;
 }
 
 std::string RoutedSet::describe() const

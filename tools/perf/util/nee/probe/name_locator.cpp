@@ -260,8 +260,12 @@ private:
 			NEE_TRY(plan_exits(unit.name, NEE_TRY(runtime.exits(code, unit)), entry));
 		if (runtime.suspends(code, unit))
 			plan.inexact.emplace_back(
-				entry ? "it is timed to its first suspension (await or yield)"
-				      : "each suspension (await or yield) counts as a return");
+				both_ends_ ? "it is timed to its first suspension (await or yield)"
+					   : "each suspension (await or yield) counts as a return");
+		// Where calls are paired, one whose return was missed is reported as abandoned.
+		if (std::string cause = runtime.why_returns_are_missed(unit);
+		    !both_ends_ && !cause.empty())
+			plan.inexact.push_back(std::move(cause));
 		return plan;
 	}
 

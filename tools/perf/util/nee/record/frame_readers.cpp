@@ -12,6 +12,8 @@ namespace nee {
 namespace {
 
 constexpr uint64_t BATCHES_PER_RELOAD = 50;
+// A runtime that is starting maps its heap and its code, which its reader waits for.
+constexpr uint64_t STARTING_TIME = 2 * NS_PER_SECOND;
 // Samples go on after the notice of an exit, and after the run has ended.
 constexpr uint64_t SAMPLED_AFTER_EXIT = 10 * NS_PER_SECOND;
 constexpr size_t HEAD_BYTES = 16 << 10;
@@ -68,6 +70,7 @@ void FrameReaders::follow(const CodeRecord &record)
 		Reader &reader =
 			readers_.emplace(record.pid, Reader{frames, record.earliest})->second;
 
+		frames->end_batch(*process);
 		live_.emplace(record.pid, Live{std::move(*process), &reader});
 		return;
 	}
@@ -102,7 +105,8 @@ void FrameReaders::preview(int header, int file, bool all)
 	batches_++;
 	for (auto &[pid, live] : live_) {
 		live.reader->frames->end_batch(live.process);
-		if (batches_ % BATCHES_PER_RELOAD == 0)
+		if (batches_ % BATCHES_PER_RELOAD == 0 ||
+		    monotonic_ns() - live.reader->since < STARTING_TIME)
 			live.process.reload_mappings();
 	}
 }

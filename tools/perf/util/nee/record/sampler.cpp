@@ -254,6 +254,8 @@ public:
 
 	Result<Sampled> run(const SampledRun &run, const SamplingOptions &sampling)
 	{
+		// A reader may need to know what a running process held before the first sample.
+		preview(false);
 		const size_t new_threads = NEE_TRY(start_recorder(run.target, sampling));
 
 		session_.on_readable(control_.get(), [this] { take_answer(); });

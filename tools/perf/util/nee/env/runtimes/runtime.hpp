@@ -131,6 +131,8 @@ public:
 	// Whether the function leaves by its exits whenever it is suspended, and comes back through
 	// its entry, whose condition then fails.
 	virtual bool suspends(const ProcessCode &, const CodeUnit &) const { return false; }
+	// Why a call may return without passing any version's exits; empty if none can.
+	virtual std::string why_returns_are_missed(const CodeUnit &) const { return {}; }
 	virtual Result<CallEntry> entry(const ProcessCode &code, const CodeUnit &function) const;
 	virtual Result<Exits> exits(const ProcessCode &code, const CodeUnit &function) const;
 	// Where a call can begin in one version of a function and end in another, a number that all

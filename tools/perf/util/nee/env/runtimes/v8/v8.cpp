@@ -5,6 +5,8 @@
  * Each tier is a function of its own in the map. A call is counted in the tier that
  * builds its frame, so it counts once even if another tier passed it on.
  */
+#include <algorithm>
+
 #include "nee/arch/x86_64/registers.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
@@ -132,7 +134,7 @@ void name_by_export(const Process &process, CodeUnit &function, ListingHistory &
 	const std::string name = static_cast<WasmExports *>(history.own.get())
 					 ->name_of(process, function.start, *index);
 	if (!name.empty())
-		function.name = std::string(PREFIX) + name + std::string(rest.substr(end + 1));
+		function.name.insert(PREFIX.size(), name + " ");
 }
 
 class V8 final : public Runtime {
@@ -201,9 +203,8 @@ public:
 		if (parts.function.empty())
 			return {};
 		// An export answers to its number too, as it would without that name.
-		if (parts.is_wasm() && !contains(parts.function, "wasm-"))
-			return {"wasm-function[" + std::string(parts.wasm_index) + "]",
-				std::string(parts.function)};
+		if (parts.is_wasm() && !parts.script().empty())
+			return {std::string(parts.script()), std::string(parts.function)};
 		return {std::string(parts.text), std::string(parts.function)};
 	}
 
@@ -304,6 +305,8 @@ public:
 	Result<CallEntry> entry(const ProcessCode &code, const CodeUnit &function) const override
 	{
 		const auto kind = parse_v8_name(function.name)->kind;
+		if (is_for_loop(code, function))
+			return CallEntry();
 		CallEntry entry{function.start};
 		if (kind == Kind::Optimised)
 			entry.address = optimised_entry(code.process(), function);
@@ -329,11 +332,39 @@ public:
 
 	Result<Exits> exits(const ProcessCode &code, const CodeUnit &function) const override
 	{
-		if (parse_v8_name(function.name)->kind == Kind::Baseline) {
+		const Kind kind = parse_v8_name(function.name)->kind;
+		if (kind == Kind::Baseline) {
 			if (auto jumps = baseline_exits(code.process(), function); !jumps.empty())
 				return Exits{std::move(jumps), {}};
 		}
-		return Runtime::exits(code, function);
+		Exits exits = NEE_TRY(Runtime::exits(code, function));
+		// JavaScript has no tail calls. Such a jump passes on a call that has not begun.
+		const auto passes_on = [](const Exit &exit) {
+			return exit.kind == Exit::Kind::TailCall;
+		};
+		if (kind == Kind::Optimised)
+			exits.list.erase(
+				std::remove_if(exits.list.begin(), exits.list.end(), passes_on),
+				exits.list.end());
+		return exits;
+	}
+
+	std::string why_returns_are_missed(const CodeUnit &function) const override
+	{
+		return parse_v8_name(function.name)->kind == Kind::Optimised
+			       ? "a call that V8 deoptimises returns from its interpreter"
+			       : "";
+	}
+
+	// A call can move to optimised code in a loop. The text has the function's place in its
+	// file.
+	uint64_t call_owner(const CodeUnit &function) const override
+	{
+		constexpr uint64_t NO_USER_ADDRESS = 1ULL << 63;
+		const V8Name name = *parse_v8_name(function.name);
+		return name.kind == Kind::Baseline || name.kind == Kind::Optimised
+			       ? std::hash<std::string_view>()(name.text) | NO_USER_ADDRESS
+			       : 0;
 	}
 
 	std::string why_data(std::string_view name) const override

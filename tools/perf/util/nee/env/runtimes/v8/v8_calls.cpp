@@ -54,6 +54,13 @@ uint64_t count_parameters(const V8Heap &heap, const V8Code &code)
 
 } // namespace
 
+bool is_for_loop(const ProcessCode &code, const CodeUnit &function)
+{
+	const V8Heap heap(code.process(), code.cached<V8Layout>());
+	const auto found = code_of(heap, function);
+	return found && heap.is_for_loop(*found);
+}
+
 bool is_resumable(const ProcessCode &code, const CodeUnit &function)
 {
 	const V8Layout &layout = code.cached<V8Layout>();

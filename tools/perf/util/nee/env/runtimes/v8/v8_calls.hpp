@@ -7,6 +7,8 @@
 
 namespace nee {
 
+// Whether the code only takes over calls in the middle of a loop, and so has no entry.
+bool is_for_loop(const ProcessCode &code, const CodeUnit &function);
 // Whether it is a generator or an async function, which is entered again at each resumption.
 bool is_resumable(const ProcessCode &code, const CodeUnit &function);
 // At its entry: not zero for a call, and zero for a resumption. Empty if that cannot be told.

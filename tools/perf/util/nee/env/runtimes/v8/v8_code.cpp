@@ -48,19 +48,6 @@ void for_each_page(const Process &process, bool executable,
 	}
 }
 
-std::vector<V8Code> javascript_code(const Process &process, const V8Heap &heap)
-{
-	std::vector<V8Code> all;
-	for_each_page(process, true, [&](const Range &page) {
-		for (const uint64_t start : heap.code_starts(page)) {
-			if (const auto code = heap.code_at(start);
-			    code && code->tier != Tier::Other)
-				all.push_back(*code);
-		}
-	});
-	return all;
-}
-
 class V8HeapCode final : public Environment {
 public:
 	explicit V8HeapCode(std::shared_ptr<const RuntimeSetup> setup) : setup_(std::move(setup)) {}
@@ -104,7 +91,7 @@ private:
 	// It is not if V8 lists its code. A recording is named by V8's FrameReader.
 	bool is_needed(const Process &process, Findings &findings)
 	{
-		if (layout_ || !has_v8_started(process))
+		if (layout_ || !has_v8_started(process, *image_))
 			return layout_.has_value();
 		const V8Layout layout(process, image_);
 		const V8Flags flags(process, layout);
@@ -152,6 +139,9 @@ private:
 		std::vector<V8Code> fresh, baseline;
 
 		for (const V8Code &code : javascript_code(process, heap)) {
+			// It would take a debug register, and no call enters it any more.
+			if (heap.is_deoptimised(code))
+				continue;
 			const auto known = old.find(code.start);
 			if (known != old.end() && known->second.object == code.object.pointer &&
 			    (!known->second.unit || known->second.unit->end == code.end))
@@ -190,6 +180,19 @@ private:
 };
 
 } // namespace
+
+std::vector<V8Code> javascript_code(const Process &process, const V8Heap &heap)
+{
+	std::vector<V8Code> all;
+	for_each_page(process, true, [&](const Range &page) {
+		for (const uint64_t start : heap.code_starts(page)) {
+			if (const auto code = heap.code_at(start);
+			    code && code->tier != Tier::Other)
+				all.push_back(*code);
+		}
+	});
+	return all;
+}
 
 std::unique_ptr<Environment> follow_v8_heap(std::shared_ptr<const RuntimeSetup> setup)
 {

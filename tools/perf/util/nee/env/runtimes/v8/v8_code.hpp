@@ -6,8 +6,12 @@
 #include <set>
 
 #include "nee/env/process_code.hpp"
+#include "nee/env/runtimes/v8/v8_heap.hpp"
 
 namespace nee {
+
+// All the code of Sparkplug, Maglev and TurboFan that the heap holds, alive or not.
+std::vector<V8Code> javascript_code(const Process &process, const V8Heap &heap);
 
 // The compiled functions of a node that lists none, for probes. Its source is "v8-heap".
 std::unique_ptr<Environment> follow_v8_heap(std::shared_ptr<const RuntimeSetup> setup);

@@ -18,7 +18,14 @@
  *    older than the sample. A program that makes and drops functions in a loop can have a
  *    new closure and its code where the old ones were, but that takes a new script.
  *
+ * A script is known to be older if it, or a later one, was read before the sample. For the first
+ * samples of a running node, those are the scripts that had optimised code when it was attached.
+ *
  * A frame that passes neither test is left unnamed.
+ *
+ * Builtins and optimised code have the same first three words, and their fourth may be left over
+ * from an earlier frame. So bytecode names a frame only if the frame's closure agrees with it, or
+ * if the frame has called from where the interpreter does, which such frames have shown.
  */
 #include "nee/env/runtimes/v8/v8_frames.hpp"
 
@@ -27,6 +34,7 @@
 
 #include "nee/arch/x86_64/frame_layout.hpp"
 #include "nee/base/address_map.hpp"
+#include "nee/env/runtimes/v8/v8_code.hpp"
 #include "nee/env/runtimes/v8/v8_flags.hpp"
 #include "nee/env/runtimes/v8/v8_functions.hpp"
 
@@ -130,16 +138,34 @@ private:
 	std::unordered_map<uint64_t, std::vector<Span>> spans_;
 };
 
+// By when the scripts of one heap are known to have existed. They are numbered in order.
+class ScriptAges {
+public:
+	void note(int32_t id, uint64_t time)
+	{
+		if (existed(id, time))
+			return;
+		const auto added = seen_.insert_or_assign(id, time).first;
+		while (added != seen_.begin() && std::prev(added)->second >= time)
+			seen_.erase(std::prev(added));
+	}
+
+	bool existed(int32_t id, uint64_t time) const
+	{
+		const auto later = seen_.lower_bound(id);
+		return later != seen_.end() && later->second <= time;
+	}
+
+private:
+	std::map<int32_t, uint64_t> seen_; // the times rise with the ids
+};
+
 class V8Frames final : public FrameReader {
 public:
 	explicit V8Frames(CodeRef image) : image_(std::move(image)) {}
 
 	void preview(const Process &process, const SampledStack &sample) override
 	{
-		if (!layout_ && has_v8_started(process)) {
-			layout_.emplace(process, image_);
-			publishes_ = V8Flags(process, *layout_).is_on(process, "perf-basic-prof");
-		}
 		if (!layout_ || !layout_->release)
 			return;
 		if (!heap_)
@@ -163,8 +189,10 @@ public:
 			name_compiled(sample.chain[depth] - 1, std::nullopt);
 	}
 
-	void end_batch(const Process &) override
+	void end_batch(const Process &process) override
 	{
+		if (!layout_ && has_v8_started(process, *image_))
+			start(process);
 		heap_.reset();
 		shared_by_closure_.clear();
 		batch_++;
@@ -199,7 +227,7 @@ public:
 		      std::vector<ShownFrame> &shown) override
 	{
 		const Names *names = compiled_.find(frame.address(), sample.time);
-		if (!names && !frame.interrupted) {
+		if (!names && !frame.interrupted && interpreter_returns_.count(frame.ip())) {
 			if (const auto js = JsFrame::at(sample.dump, frame.fp()))
 				names = interpreted_.find(js->bytecode, sample.time);
 		}
@@ -234,8 +262,26 @@ private:
 
 	static bool same(const V8FunctionRef &one, const V8FunctionRef &other)
 	{
-		return one == other || (one && other && one->script_id == other->script_id &&
-					one->text == other->text);
+		return one == other ||
+		       (one && other && one->script == other->script && one->text == other->text);
+	}
+
+	void start(const Process &process)
+	{
+		layout_.emplace(process, image_);
+		if (!layout_->release)
+			return;
+		const V8Heap heap(process, *layout_);
+
+		publishes_ = V8Flags(process, *layout_).is_on(process, "perf-basic-prof");
+		for (const V8Code &code : javascript_code(process, heap)) {
+			if (const auto function =
+				    code.tier == Tier::Optimised
+					    ? functions_.find(heap, heap.shared_of(code))
+					    : nullptr)
+				first_scripts_.insert(function->script);
+		}
+		started_ = monotonic_ns();
 	}
 
 	const SourceFunction *source_function(std::string name)
@@ -247,17 +293,16 @@ private:
 	V8FunctionRef function_of(const V8Object &shared)
 	{
 		V8FunctionRef function = functions_.find(*heap_, shared);
-		std::map<int32_t, uint64_t> &scripts = newest_scripts_[sample_->tid];
-		if (function && scripts.lower_bound(function->script_id) == scripts.end())
-			scripts[function->script_id] = monotonic_ns();
+		if (function)
+			script_ages_[sample_->tid].note(
+				function->script.first,
+				first_scripts_.count(function->script) ? started_ : monotonic_ns());
 		return function;
 	}
 
 	bool has_older_script(const V8Function &function)
 	{
-		const std::map<int32_t, uint64_t> &scripts = newest_scripts_[sample_->tid];
-		const auto later = scripts.lower_bound(function.script_id);
-		return later != scripts.end() && later->second <= sample_->time;
+		return script_ages_[sample_->tid].existed(function.script.first, sample_->time);
 	}
 
 	// A closure that has just been moved has lost its map, but not this field.
@@ -407,19 +452,26 @@ private:
 		return owns_frame || !frame;
 	}
 
-	bool name_interpreted(const JsFrame &frame)
+	// `return_address` is that of the frame's call, if it has made one.
+	bool name_interpreted(const JsFrame &frame, uint64_t return_address)
 	{
 		const Bytecode *bytecode = find_bytecode(frame.bytecode, frame);
-		if (bytecode)
-			interpreted_.note(frame.bytecode, sample_->time, bytecode->names);
-		return bytecode;
+		if (!bytecode || (!interpreter_returns_.count(return_address) &&
+				  bytecode->shared != shared_in(frame)))
+			return false;
+		interpreted_.note(frame.bytecode, sample_->time, bytecode->names);
+		return true;
 	}
 
 	void name_caller(uint64_t return_address, const std::optional<JsFrame> &frame)
 	{
-		if (!name_compiled(return_address - 1, frame) && frame &&
-		    name_interpreted(*frame) && !codes_.find(return_address))
-			interpreter_return_ = return_address;
+		if (name_compiled(return_address - 1, frame) || !frame ||
+		    !name_interpreted(*frame, return_address))
+			return;
+		// Code in the heap, which is writable, may have been Sparkplug's and have died.
+		if (const Mapping *mapping = process_->mapping_at(return_address);
+		    mapping && mapping->executable && !mapping->writable)
+			interpreter_returns_.insert(return_address);
 	}
 
 	// The innermost code has no frame, as many builtins have none and no function has at first.
@@ -441,8 +493,14 @@ private:
 				return;
 			}
 		}
-		if (name_interpreted(frame) && interpreter_return_)
-			skipped_[key] = interpreter_return_;
+		// The interpreter calls the handler of a function's first bytecode, and that jumps
+		// on.
+		uint64_t on_top = 0;
+		sample_->dump.read(top, on_top);
+		if (!interpreter_returns_.empty() && name_interpreted(frame, on_top))
+			skipped_[key] = interpreter_returns_.count(on_top)
+						? on_top
+						: *interpreter_returns_.begin();
 	}
 
 	const CodeRef image_;
@@ -461,13 +519,14 @@ private:
 	AddressMap<std::shared_ptr<Code>> codes_;
 	std::unordered_map<uint64_t, Bytecode> bytecodes_;
 	std::unordered_map<uint64_t, uint64_t> foreign_pages_; // and the batch until which they are
-	// For each thread, as each has a heap: the highest ids that were seen, and when.
-	std::unordered_map<pid_t, std::map<int32_t, uint64_t>> newest_scripts_;
-	uint64_t interpreter_return_ = 0; // where calls return to the interpreter
+	std::unordered_map<pid_t, ScriptAges> script_ages_;    // by thread, as each has a heap
+	std::set<V8Script> first_scripts_;		       // of any thread
+	uint64_t started_ = 0;				       // by when those had been read
 
 	// What finishing needs.
 	History compiled_, interpreted_; // by the instruction's address, and by the bytecode's
 	std::map<std::pair<uint64_t, pid_t>, uint64_t> skipped_; // return addresses, by sample
+	std::set<uint64_t> interpreter_returns_; // where calls return to the interpreter
 	std::unordered_map<std::string, SourceFunction> sources_;
 	std::set<Names> names_;
 };

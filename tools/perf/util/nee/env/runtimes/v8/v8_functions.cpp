@@ -81,6 +81,11 @@ std::optional<V8Object> script_of(const V8Heap &heap, const V8Object &shared)
 	return script && script->type == layout.types.script ? script : std::nullopt;
 }
 
+V8Script identify(const V8Heap &heap, const V8Object &script)
+{
+	return {script.smi(SCRIPT_ID), heap.field(script.field(SCRIPT_SOURCE), STRING_LENGTH)};
+}
+
 // Takes a number of the table of positions: seven bits a byte, with its sign in the lowest.
 int64_t take_number(std::string_view &table)
 {
@@ -126,7 +131,7 @@ std::string V8Function::short_name() const
 const V8Functions::Lines *V8Functions::lines_of(const V8Heap &heap, const V8Object &script)
 {
 	const uint64_t pointer = script.field(SCRIPT_SOURCE);
-	const std::pair key(script.smi(SCRIPT_ID), uint32_t(heap.field(pointer, STRING_LENGTH)));
+	const V8Script key = identify(heap, script);
 	if (const auto known = lines_.find(key); known != lines_.end())
 		return &known->second;
 	const auto source = heap.string(pointer, MAX_SOURCE_UNITS);
@@ -182,7 +187,7 @@ V8FunctionRef V8Functions::find(const V8Heap &heap, const V8Object &shared)
 	if (!text || text != describe(heap, heap.field(shared.pointer, scope_field), *script))
 		return nullptr;
 	return functions_[key] =
-		       std::make_shared<V8Function>(V8Function{*text, script->smi(SCRIPT_ID)});
+		       std::make_shared<V8Function>(V8Function{*text, identify(heap, *script)});
 }
 
 V8FunctionRef V8Functions::find(const V8Heap &heap, uint64_t shared)

@@ -10,10 +10,13 @@
 
 namespace nee {
 
+// V8 numbers scripts as it loads them. Each worker starts anew, so the source's length goes too.
+using V8Script = std::pair<int32_t, uint32_t>;
+
 // A function of the program, whatever its tier.
 struct V8Function {
-	std::string text;  // as in V8's map: "hot /srv/app.js:7:13"
-	int32_t script_id; // V8 numbers scripts as it loads them
+	std::string text; // as in V8's map: "hot /srv/app.js:7:13"
+	V8Script script;
 
 	// As V8's map has it for that code; or if that is null, for its bytecode.
 	std::string name_in(const V8Code *code) const;
@@ -39,8 +42,7 @@ private:
 
 	// By SharedFunctionInfo, ScopeInfo and script's id.
 	std::map<std::tuple<uint64_t, uint64_t, int32_t>, V8FunctionRef> functions_;
-	// By script's id and length, since each worker numbers its scripts from one.
-	std::map<std::pair<int32_t, uint32_t>, Lines> lines_;
+	std::map<V8Script, Lines> lines_;
 };
 
 // Whether a SharedFunctionInfo is that of a generator or an async function.

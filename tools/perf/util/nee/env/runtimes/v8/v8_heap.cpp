@@ -275,6 +275,23 @@ uint64_t V8Heap::shared_of(const V8Code &optimised) const
 	return layout_.types.shared_wrapper ? field(pointer, FIRST_FIELD) : pointer;
 }
 
+bool V8Heap::is_deoptimised(const V8Code &code) const
+{
+	return code.tier == V8Name::Kind::Optimised &&
+	       (code.object.field(layout_.code_flags) >> layout_.release->deoptimised_bit & 1);
+}
+
+bool V8Heap::is_for_loop(const V8Code &code) const
+{
+	const auto data =
+		code.tier == V8Name::Kind::Optimised ? deoptimisation_data(code) : std::nullopt;
+	if (!data)
+		return false;
+	// It is -1 in other code.
+	const uint64_t offset = field(data->pointer, ARRAY_BODY + layout_.osr_offset * WORD);
+	return !uint32_t(offset) && int64_t(offset) > 0;
+}
+
 // Such a function starts with SwitchOnGeneratorState REGISTER, [0], [CASES]. Opcodes
 // change between versions, but that one is among the last, and no other of those
 // that can come first takes a local register, which is negative, and then a zero.

@@ -107,6 +107,11 @@ public:
 	uint64_t shared_of(const V8Code &optimised) const;
 	std::optional<V8Object> deoptimisation_data(const V8Code &optimised) const;
 
+	// Whether V8 has discarded optimised code, which stays in the heap until it is collected.
+	bool is_deoptimised(const V8Code &code) const;
+	// Whether it was compiled for on-stack replacement: to take over a call in a loop.
+	bool is_for_loop(const V8Code &code) const;
+
 private:
 	std::optional<uint32_t> type_of_map(uint64_t map) const;
 	uint64_t unwrap_bytecode(uint64_t pointer) const;

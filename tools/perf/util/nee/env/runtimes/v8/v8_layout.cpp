@@ -7,9 +7,9 @@
  */
 #include "nee/env/runtimes/v8/v8_layout.hpp"
 
-#include <algorithm>
 #include <map>
 
+#include "nee/base/system.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/process_code.hpp"
 #include "nee/env/read_values.hpp"
@@ -18,10 +18,12 @@ namespace nee {
 namespace {
 
 constexpr V8Layout::Release RELEASES[] = {
-	{11, 3, 16, 24, 44, 8, 12, 0}, // node 20
-	{12, 4, 8, 16, 52, 8, 12, 0},  // node 22
-	{13, 6, 8, 16, 52, 1, 8, 3},   // node 24
+	{11, 3, 16, 24, 48, 44, 8, 12, 0}, // node 20
+	{12, 4, 8, 16, 29, 52, 8, 12, 0},  // node 22
+	{13, 6, 8, 16, 6, 52, 1, 8, 3},	   // node 24
 };
+
+constexpr const char *TAG_SYMBOL = "v8dbg_HeapObjectTag";
 
 // node 20 exports no offset for these fields of a Code.
 constexpr uint32_t NODE20_STREAM_HEADER = 16;
@@ -107,6 +109,8 @@ bool read_function_layout(const Constants &constant, V8Layout &layout)
 	layout.own_function = need("DeoptimizationDataSharedFunctionInfoIndex",
 				   "DeoptimizationDataWrappedSharedFunctionInfoIndex");
 	layout.inlining_positions = need("DeoptimizationDataInliningPositionsIndex");
+	// The offsets of a loop's entry, in the bytecode and in the code, come just before that.
+	layout.osr_offset = need("DeoptimizationDataOptimizationIdIndex") - 2;
 	layout.undefined_kind = need("OddballUndefined");
 	return whole;
 }
@@ -126,7 +130,7 @@ bool V8Layout::is_in(const CodeUnit &file)
 {
 	// V8 maps its builtins a second time. That small copy of the file has no data.
 	constexpr uint64_t MORE_THAN_BUILTINS = 8 << 20;
-	return file.size() > MORE_THAN_BUILTINS && address_of(file, "v8dbg_HeapObjectTag");
+	return file.size() > MORE_THAN_BUILTINS && address_of(file, TAG_SYMBOL);
 }
 
 V8Layout::V8Layout(const ProcessCode &code) : V8Layout(code.process(), exporter_in(code)) {}
@@ -159,12 +163,12 @@ Status V8Layout::check() const
 		    image->source->path.c_str());
 }
 
-bool has_v8_started(const Process &process)
+// node reads its flags before it starts a thread. Its memory may since have gone, by an exec or an
+// exit that is yet to be seen.
+bool has_v8_started(const Process &process, const CodeUnit &exporter)
 {
-	const std::vector<Mapping> &mappings = process.mappings();
-	return std::any_of(mappings.begin(), mappings.end(), [](const Mapping &mapping) {
-		return mapping.executable && mapping.writable && !mapping.inode;
-	});
+	return threads_of(process.pid()).size() > 1 &&
+	       value_at<uint32_t>(process, address_of(exporter, TAG_SYMBOL).value_or(0)) == 1;
 }
 
 } // namespace nee

@@ -17,6 +17,7 @@ struct V8Layout {
 		uint32_t major, minor;
 		uint32_t code_data;	   // bytecode, or else deoptimisation data
 		uint32_t code_positions;   // the table of source positions
+		uint32_t deoptimised_bit;  // counted from the start of a Code's flags
 		uint32_t parameters;	   // of a BytecodeArray, as 16 bits
 		uint32_t parameter_unit;   // what each parameter adds to that
 		uint32_t scope_flags;	   // of a ScopeInfo, as 32 bits
@@ -52,11 +53,12 @@ struct V8Layout {
 	uint32_t scope_first_slot = 0;
 	// Indexes into deoptimisation data.
 	uint32_t inlined_count = 0, literals = 0, own_function = 0, inlining_positions = 0;
+	uint32_t osr_offset = 0;
 	uint32_t undefined_kind = 0;
 };
 
-// Whether it has memory for code, by when it is loaded whole and has read its flags.
-bool has_v8_started(const Process &process);
+// Whether it is loaded whole, and has read its flags.
+bool has_v8_started(const Process &process, const CodeUnit &exporter);
 
 } // namespace nee
 

@@ -31,10 +31,9 @@ V8Name function_name(std::string_view name)
 		if (!ends_with(name, tier))
 			continue;
 		name.remove_suffix(tier.size());
-		const std::string_view index = name.substr(name.rfind('-') + 1);
 		name = name.substr(0, name.rfind('-'));
-		return {tier == "-liftoff" ? Kind::WasmBaseline : Kind::WasmOptimised, name, name,
-			false, index};
+		return {tier == "-liftoff" ? Kind::WasmBaseline : Kind::WasmOptimised, name,
+			name.substr(0, name.rfind(" wasm-function["))};
 	}
 	const auto kind = take_tier(name);
 	size_t end = name.find(' ');

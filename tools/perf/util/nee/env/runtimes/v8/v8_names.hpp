@@ -8,7 +8,8 @@
 namespace nee {
 
 // A name in V8's perf map or jitdump, such as "JS:*'hot /srv/app.js:7:13",
-// "JS:collatz-0-liftoff" or "Builtin:ArrayPush".
+// "JS:collatz-0-liftoff" or "Builtin:ArrayPush". WebAssembly that we have named after its export
+// is "JS:step wasm-function[7]-7-liftoff", whose script() is then wasm-function[7].
 struct V8Name {
 	enum class Kind {
 		Interpreted,  // bytecode, or a copy of the interpreter's entry; marked ~
@@ -24,7 +25,6 @@ struct V8Name {
 	std::string_view text;	   // without the prefix and the tier
 	std::string_view function; // the start of that; empty if it is anonymous
 	bool is_script = false;	   // the top level of a script, and no function
-	std::string_view wasm_index = {};
 
 	// The path or URL of its source; empty if there is none.
 	std::string_view script() const;

@@ -5,6 +5,7 @@
 
 #include "nee/arch/x86_64/instructions.hpp"
 #include "nee/arch/x86_64/registers.hpp"
+#include "nee/env/read_values.hpp"
 #include "nee/image/flow/function_body.hpp"
 
 namespace nee {
@@ -44,6 +45,15 @@ bool are_neighbours(const Place &one, const Place &other)
 	       one.value - other.value + MAX_BUILTIN_DISTANCE < 2 * MAX_BUILTIN_DISTANCE;
 }
 
+// A switch, or the resumption of a generator, jumps through a table of addresses that follows it.
+uint64_t end_of_table(const Process &process, const Range &function, uint64_t after_jump)
+{
+	uint64_t end = (after_jump + sizeof(uint64_t) - 1) & -sizeof(uint64_t);
+	while (end < function.end && function.holds(word_at(process, end)))
+		end += sizeof(uint64_t);
+	return end;
+}
+
 } // namespace
 
 std::optional<BaselinePrologue> baseline_prologue(const Process &process, const Range &function)
@@ -75,22 +85,39 @@ uint64_t optimised_entry(const Process &process, const Range &function)
 // No frame is seen to go, so the proof that this is code is that all of it fits the shape.
 std::vector<Exit> baseline_exits(const Process &process, const Range &function)
 {
+	if (function.size() > MAX_FUNCTION_BYTES)
+		return {};
+	const auto map =
+		map_generated_code([&](const Range &range) { return process.read(range); });
+	Decoder decoder{};
+	const FunctionBody body(*map, decoder, function);
 	std::optional<Place> builtin;
 	std::vector<Exit> exits;
-	const bool fits =
-		function.size() <= MAX_FUNCTION_BYTES &&
-		sweep(process, function, [&](const Step &step) {
-			if (!builtin && step.kind == Step::Kind::Call)
-				builtin = step.first;
-			if (step.kind != Step::Kind::Jump && step.kind != Step::Kind::Branch)
-				return step.kind != Step::Kind::Return;
-			if (step.is_direct() && function.holds(step.first.value))
-				return step.first.value != function.start;
-			exits.push_back({step.address, Exit::Kind::Return, StackLevel::Deeper, {}});
-			return builtin && step.kind == Step::Kind::Jump &&
-			       are_neighbours(step.first, *builtin);
-		});
-	return fits ? exits : std::vector<Exit>();
+
+	for (uint64_t next = function.start; next < function.end;) {
+		const auto step = body.is_whole() ? body.decode(next) : std::nullopt;
+		if (!step || step->kind == Step::Kind::Return)
+			return {};
+		next = step->end();
+		if (!builtin && step->kind == Step::Kind::Call)
+			builtin = step->first;
+		if (step->kind != Step::Kind::Jump && step->kind != Step::Kind::Branch)
+			continue;
+		if (step->is_direct() && function.holds(step->first.value)) {
+			if (step->first.value == function.start)
+				return {};
+		} else if (step->first.kind == Place::Kind::Memory &&
+			   step->first.index != NO_REGISTER) {
+			next = end_of_table(process, function, next);
+		} else if (builtin && step->kind == Step::Kind::Jump &&
+			   are_neighbours(step->first, *builtin)) {
+			exits.push_back(
+				{step->address, Exit::Kind::Return, StackLevel::Deeper, {}});
+		} else {
+			return {};
+		}
+	}
+	return exits;
 }
 
 // Most functions build a frame. One that needs none calls nothing, and returns.

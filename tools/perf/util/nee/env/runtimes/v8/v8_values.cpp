@@ -25,6 +25,8 @@ using namespace v8;
 using Kind = ValueType::Kind;
 
 constexpr uint32_t TEXT_BYTES = 256;
+// What parse_filter() allows, before it asks for a test that is not thorough.
+constexpr size_t MAX_THOROUGH_INSNS = 212;
 // V8 copies a shorter string, and makes no rope or slice of it.
 constexpr size_t SHORTEST_INDIRECT = 13;
 
@@ -167,14 +169,20 @@ public:
 			return may_be && flat.or_unknown() && same;
 
 		// A rope that has been flattened has all its text in its first part.
-		const Term is_whole = (type_of(word_) & INDIRECT) &&
-				      is_flat(first(), text.one_byte) &&
-				      length_of(first()).with(LWFP_OP_GE, text.length);
-		const Term start = text.length < SHORTEST_INDIRECT
-					   ? first()
-					   : first() + slice_offset() * (1 + !text.one_byte);
-		return may_be && ((flat && same) ||
-				  (!flat && is_whole.or_unknown() && has_text(start, text)));
+		const auto or_in_first = [&](const Term &has_right_shape, const Term &start) {
+			const Term is_whole = has_right_shape && is_flat(first(), text.one_byte) &&
+					      length_of(first()).with(LWFP_OP_GE, text.length);
+			return may_be && ((flat && same) || (!flat && is_whole.or_unknown() &&
+							     has_text(start, text)));
+		};
+		const Term with_slices = or_in_first(
+			type_of(word_) & INDIRECT, first() + slice_offset() * (1 + !text.one_byte));
+		// Each word that is compared needs a slice's offset anew, so a long text has no
+		// room.
+		if (text.length >= SHORTEST_INDIRECT && with_slices.size() <= MAX_THOROUGH_INSNS)
+			return with_slices;
+		// The mask makes a thin string look like a rope.
+		return or_in_first((type_of(word_) & (SHAPE_MASK ^ ROPE ^ THIN)).is(ROPE), first());
 	}
 
 	Expression is_constant(std::string_view word) const override
