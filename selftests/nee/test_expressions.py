@@ -24,7 +24,7 @@ def test_random_statements_agree_with_the_interpreter(engine, programs):
 
 
 @pytest.mark.host
-def test_numbered_arguments_are_refused_in_javascript():
-    run = perf("nee", "trace", "-e", "elwfp:score", "--fetch", "$arg1", "--", NODE, "score.js",
+def test_numbered_arguments_are_refused_in_webassembly():
+    run = perf("nee", "trace", "-e", "elwfp:collatz", "--fetch", "$arg1", "--", NODE, "collatz.js",
                status=TOOL_FAILED)
     assert "$argN is not known in JS:" in run.stderr and "arg1=" not in run.stdout + run.stderr

@@ -99,7 +99,7 @@ def test_the_table_is_true(runtime, version, cells, workload, monkeypatch):
         return ["--", *command], {"input": line + "\n"}
 
     def attached(line):
-        return workload(*command, *["warm"] * (runtime == "OpenJDK")).drive(line), {}
+        return workload(*command, *["warm"] * (runtime in ("node", "OpenJDK"))).drive(line), {}
 
     event = "elwfp:Hot.hot" if runtime == "OpenJDK" else "elwfp:hot"
     assert abilities(launched, event) + abilities(attached, event) == cells

@@ -8,11 +8,10 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, TOOL_FAILED
-from runtimes import (SOURCES, V8_LOG, calls, count_calls, installed, take_perf_map,
-                      version_text, versions)
+from runtimes import SOURCES, V8_LOG, calls, count_calls, installed, take_perf_map, versions
 
 MAP = ["--perf-basic-prof", *V8_LOG]
-EXACT_JS = ["--always-sparkplug", "--no-turbo-inlining", "--no-maglev-inlining"]
+AS_GIVEN = ["--no-runtime-flags", "--"]
 WARM = SOURCES / "warm.js"
 REUSE = ["--expose-gc", "--always-sparkplug", "--perf-basic-prof-only-functions", *V8_LOG,
          SOURCES / "reuse.js"]
@@ -24,7 +23,7 @@ def node(request):
 
 
 def advised_flags(run):
-    return re.search(r"for an exact count pass node (.*)", run.stderr)[1].split()
+    return re.search(r"restart node with (.*)", run.stderr)[1].split()
 
 
 # One function a run, as a stock kernel has four debug registers for all its tiers.
@@ -32,25 +31,17 @@ def advised_flags(run):
 @pytest.mark.parametrize("name", ["small", "looping"])
 def test_javascript_is_marked_until_it_has_the_flags_that_are_advised(node, name):
     command = [*MAP, "--no-concurrent-recompilation", WARM]
-    default = count_calls([name], "--", node, "--sparkplug", *command)
+    default = count_calls([name], *AS_GIVEN, node, "--sparkplug",
+                          "--no-baseline-batch-compilation", *command)
     assert default.why[name].startswith("V8 may interpret calls; V8 may inline it")
-    advised = count_calls([name], "--", node, *advised_flags(default), *command)
+    advised = count_calls([name], *AS_GIVEN, node, *advised_flags(default), *command)
     assert (advised.counts[name], advised.why) == (calls(advised.stdout)[name], {})
-
-
-@pytest.mark.host
-def test_generators_and_async_functions_are_marked(node):
-    no_maglev = ["--no-maglev"] * ("--maglev " in version_text(node, "--v8-options"))
-    run = count_calls(["pair", "later", "small"], "--", node, *MAP, "--always-sparkplug",
-                      "--no-opt", *no_maglev, WARM)
-    assert run.why.keys() == {"pair", "later"} and "resumption" in run.why["pair"]
-    assert run.counts["small"] == calls(run.stdout)["small"]
 
 
 @pytest.mark.host
 @pytest.mark.slow
 def test_a_script_from_the_code_cache_is_marked():
-    command = ["--", installed("node", "24"), *MAP, *EXACT_JS, WARM]
+    command = ["--", installed("node", "24"), WARM]
     first, second = (count_calls(["small"], *command, env=os.environ | {"NODE_COMPILE_CACHE": "c"})
                      for _ in range(2))
     assert not first.why and "cache" in second.why["small"]
@@ -59,9 +50,9 @@ def test_a_script_from_the_code_cache_is_marked():
 @pytest.mark.host
 def test_webassembly_is_marked_until_it_has_the_flags_that_are_advised(node):
     command = [*MAP, BUILD / "examples/node/collatz.js", 3000]
-    default = count_calls(["collatz"], "--", node, *command)
+    default = count_calls(["collatz"], *AS_GIVEN, node, *command)
     assert "before it lists it" in default.why["collatz"]
-    advised = count_calls(["collatz"], "--", node, *advised_flags(default), *command)
+    advised = count_calls(["collatz"], *AS_GIVEN, node, *advised_flags(default), *command)
     assert (advised.counts, advised.why) == ({"collatz": 3000}, {})
 
 

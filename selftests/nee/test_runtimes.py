@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, TIMEOUT, TOOL_FAILED, count, refusal
+from harness import BUILD, TIMEOUT, TOOL_FAILED, count
 from recordings import record, samples
 from runtimes import BUILT, SOURCES, V8_LOG, calls, listed, take_perf_map
 
@@ -21,7 +21,8 @@ SCORE = BUILD / "examples/node/score.js"
 
 
 def test_node_through_tier_up_and_deoptimisation():
-    run = count("-e", "elwfp:hot,elwfp:JS:^hot *,elwfp:collatz,elwfp:*collatz-0-liftoff", "--",
+    run = count("-e", "elwfp:hot,elwfp:JS:^hot *,elwfp:collatz,elwfp:*collatz-0-liftoff",
+                "--no-runtime-flags", "--",
                 "node", "--perf-basic-prof", *V8_LOG, "--allow-natives-syntax",
                 "--always-sparkplug", "--no-turbo-inlining", "--no-concurrent-recompilation",
                 "--wasm-tiering-budget=1000", SOURCES / "tiers.js",
@@ -42,8 +43,9 @@ def test_node_through_tier_up_and_deoptimisation():
 def test_node_is_told_which_flag_it_lacks(workload):
     command = ["--allow-natives-syntax", SCORE, 10, "--wait"]
     silent = workload("node", *command)
-    assert "started with --perf-basic-prof" in refusal("stat", "-e", "elwfp:score", "-p",
-                                                       silent.pid)
+    run = count("-e", "elwfp:score", *silent.drive())
+    assert (run.counts, run.inexact) == ([10], [True])
+    assert "--perf-basic-prof --always-sparkplug --no-turbo-inlining" in run.stderr
     inlining = workload("node", "--perf-basic-prof", *V8_LOG, *command)
     run = count("-e", "elwfp:score", *inlining.drive())
     assert "--always-sparkplug --no-turbo-inlining" in run.stderr

@@ -17,6 +17,15 @@ function outer(seconds) {
 		kept ^= spin(5);
 }
 
+// V8 compiles warm functions in batches, and the large one fills a batch.
+if (process.argv[2] === "warm") {
+	const large = new Function("sum", "sum = sum * 3 + 1 & 255;".repeat(500));
+	for (let turn = 0; turn < 50; turn++)
+		hot(turn);
+	for (let turn = 0; turn < 50; turn++)
+		large(turn);
+	calls = 0;
+}
 fs.writeSync(1, "READY\n");
 const line = Buffer.alloc(16);
 fs.readSync(0, line);

@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: GPL-2.0
+// usage: node values.js [ROUNDS]
+// Passes values of every kind to echo(), in each round, with some work between that warms it up.
+'use strict';
+const fs = require('fs');
+
+function echo(value, position) {
+  return value;
+}
+
+// The compiler cannot fold these, so V8 builds ropes and slices of them.
+const [user, page] = ['/users/', 'profile-picture'].map((text) => Buffer.from(text).toString());
+const flattened = user + page + '.png';
+/x/.test(flattened);
+
+const values = [
+  0, 42, -7, 2 ** 31, 2.5, -0.125, true, false, null, undefined,
+  '', 'cart', 'café', '日本語 😀', 'say "a,b"\n',
+  user + page, user + 1234567 + '/' + page, flattened, flattened.slice(7, 22),
+  'x'.repeat(1000).split('').join(''), {an: 'object'},
+];
+const rounds = Number(process.argv[2] ?? 1);
+for (let round = 0; round < rounds; round++) values.forEach((value, at) => echo(value, at));
+fs.writeSync(1, `${JSON.stringify(values)}\n`);
