@@ -68,6 +68,24 @@ unsigned long sgx_debug_page_access(struct sgx_encl *encl, unsigned long addr)
 	return page && page->type == SGX_PAGE_TYPE_REG ? page->vm_max_prot_bits : 0;
 }
 
+bool sgx_debug_has_page(struct sgx_encl *encl, unsigned long addr)
+{
+	return xa_load(&encl->page_array, PFN_DOWN(addr));
+}
+
+/*
+ * Did the last EMODPR take @access from the page? The enclave may have given it
+ * back since, with EMODPE, and only the CPU would know.
+ */
+bool sgx_debug_is_restricted(struct sgx_encl *encl, unsigned long addr, unsigned long access)
+{
+	struct sgx_encl_page *page;
+
+	guard(mutex)(&encl->lock);
+	page = xa_load(&encl->page_array, PFN_DOWN(addr));
+	return page && (page->restricted_bits & access);
+}
+
 /* The kernel's address for @addr, with encl->lock held to keep it in the EPC. */
 static void *lock_resident(struct sgx_encl *encl, unsigned long addr)
 {
@@ -132,7 +150,10 @@ static int access(struct sgx_encl *encl, unsigned long addr, void *buf, size_t l
 	return err;
 }
 
-/* Returns zero, -EPERM for a production enclave, -EFAULT, or a transient error. */
+/*
+ * Returns zero, -EPERM for a production enclave, -EFAULT for a page that is absent
+ * or yet to be accepted, or a transient error.
+ */
 int sgx_debug_read(struct sgx_encl *encl, unsigned long addr, void *buf, size_t len)
 {
 	return access(encl, addr, buf, len, false);
@@ -142,6 +163,29 @@ int sgx_debug_read(struct sgx_encl *encl, unsigned long addr, void *buf, size_t 
 int sgx_debug_write(struct sgx_encl *encl, unsigned long addr, const void *buf, size_t len)
 {
 	return access(encl, addr, (void *)buf, len, true);
+}
+
+static bool maybe_pending(struct sgx_encl *encl, unsigned long addr, bool seen_accepted)
+{
+	struct sgx_encl_page *page;
+
+	guard(mutex)(&encl->lock);
+	page = xa_load(&encl->page_array, PFN_DOWN(addr));
+	if (page && seen_accepted)
+		page->maybe_pending = false;
+	return page && page->maybe_pending;
+}
+
+/* Has EAUG added the page, and the enclave not accepted it yet? */
+bool sgx_debug_is_pending(struct sgx_encl *encl, unsigned long addr)
+{
+	u8 byte;
+	int err;
+
+	if (!maybe_pending(encl, addr, false))
+		return false;
+	err = sgx_debug_read(encl, addr, &byte, 1);
+	return maybe_pending(encl, addr, !err) && err == -EFAULT;
 }
 
 static void set_closed(struct sgx_encl *encl, unsigned long start, unsigned long end)

@@ -31,7 +31,7 @@ static bool find_tcs(struct sgx_encl *encl, unsigned long *index)
 	}
 }
 
-bool sgx_debug_is_tcs(struct sgx_encl *encl, unsigned long addr)
+static bool is_tcs(struct sgx_encl *encl, unsigned long addr)
 {
 	struct sgx_encl_page *page;
 
@@ -64,22 +64,27 @@ static int set_dbgoptin(struct sgx_encl *encl, unsigned long index, bool on)
 
 /*
  * Have a breakpoint raise #BP rather than #UD, on every TCS that there is now.
- * Callers take turns, and call sgx_debug_opt_out() even after an error.
+ * Performance counters run in the enclave too from then on. Callers take turns, and
+ * call sgx_debug_opt_out() even after an error. Returns how many TCS pages had to be
+ * left out because the enclave is yet to accept them.
  */
 int sgx_debug_opt_in(struct sgx_encl *encl)
 {
+	int left_out = 0;
+
 	for (unsigned long index = 0; find_tcs(encl, &index); index++) {
 		int ret = set_dbgoptin(encl, index, true);
 
 		if (ret > 0)
 			xa_set_mark(&encl->page_array, index, OPTED_IN);
-		/* SGX2 has TCS pages that the enclave is yet to accept. */
-		else if (ret && ret != -EFAULT)
+		else if (ret == -EFAULT)
+			left_out++;
+		else if (ret)
 			return ret;
 	}
 	/* The CPU reads the flag only as it enters. */
 	sgx_debug_interrupt(encl);
-	return 0;
+	return left_out;
 }
 
 /* A flag that a debugger or the runtime had set stays set. */
@@ -104,7 +109,7 @@ int sgx_debug_find_frames(struct sgx_encl *encl, unsigned long tcs,
 	} ssa;
 	int err;
 
-	if (!sgx_debug_is_tcs(encl, tcs))
+	if (!is_tcs(encl, tcs))
 		return -ENOENT;
 	err = sgx_debug_read(encl, tcs + offsetof(struct sgx_tcs, ssa_offset), &ssa, sizeof(ssa));
 	if (err)
@@ -146,6 +151,7 @@ size_t sgx_debug_read_stack(struct sgx_encl *encl, const struct sgx_debug_frames
 		size_t part = min(max - done, PAGE_SIZE - offset_in_page(addr));
 
 		if (addr == frames->first || !(sgx_debug_page_access(encl, addr) & VM_WRITE) ||
+		    sgx_debug_is_restricted(encl, addr, VM_WRITE) ||
 		    sgx_debug_read(encl, addr, buf + done, part))
 			break;
 		done += part;

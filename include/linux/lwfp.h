@@ -21,6 +21,7 @@ struct lwfp_enclave;
 struct lwfp_mm;
 struct lwfp_task;
 struct perf_event;
+struct sgx_encl;
 struct perf_sample_data;
 struct pt_regs;
 
@@ -269,7 +270,8 @@ bool __lwfp_enclave_trap(struct pt_regs *regs, int trapnr);
 void __lwfp_enclave_exit(struct pt_regs *regs);
 
 /* The SGX driver's hooks */
-void lwfp_enclave_initialized(unsigned long base, unsigned long size);
+void lwfp_enclave_initialized(struct sgx_encl *encl);
+void lwfp_enclave_new_thread(struct lwfp_enclave *enclave);
 void lwfp_enclave_released(struct lwfp_enclave *enclave);
 void lwfp_count_epc_fault(void);
 void lwfp_count_eviction(struct mm_struct *mm);
@@ -293,7 +295,8 @@ static __always_inline void lwfp_irqentry(struct pt_regs *regs)
 		__lwfp_enclave_exit(regs);
 }
 #else
-static inline void lwfp_enclave_initialized(unsigned long base, unsigned long size) { }
+static inline void lwfp_enclave_initialized(struct sgx_encl *encl) { }
+static inline void lwfp_enclave_new_thread(struct lwfp_enclave *enclave) { }
 static inline void lwfp_enclave_released(struct lwfp_enclave *enclave) { }
 static inline void lwfp_count_epc_fault(void) { }
 static inline void lwfp_count_eviction(struct mm_struct *mm) { }

@@ -14,6 +14,7 @@
 
 #include "lwfp/access.h"
 #include "lwfp/enclave_events.h"
+#include "lwfp/enclave_opt_in.h"
 #include "lwfp/fixed.h"
 #include "lwfp/ioctl.h"
 #include "lwfp/output.h"
@@ -24,15 +25,15 @@
 
 static struct pmu lwfp_pmu;
 
-/* NULL for an event of another PMU, or one about enclaves. */
-static struct lwfp_set *event_set(const struct perf_event *event)
-{
-	return event->pmu == &lwfp_pmu ? event->pmu_private : NULL;
-}
-
 static enum lwfp_source event_source(const struct perf_event *event)
 {
 	return FIELD_GET(LWFP_CONFIG_SOURCE_MASK, event->attr.config);
+}
+
+/* NULL for an event of another PMU, or one about enclaves. */
+static struct lwfp_set *event_set(const struct perf_event *event)
+{
+	return event->pmu == &lwfp_pmu && !event_source(event) ? event->pmu_private : NULL;
 }
 
 long lwfp_ioctl(struct perf_event *event, unsigned int cmd, unsigned long arg)
@@ -61,7 +62,7 @@ static void lwfp_stop(struct perf_event *event, int flags)
 
 static int lwfp_add(struct perf_event *event, int flags)
 {
-	struct lwfp_set *set = event->pmu_private;
+	struct lwfp_set *set = event_set(event);
 
 	event->hw.state = PERF_HES_STOPPED;
 	if (flags & PERF_EF_START)
@@ -139,6 +140,9 @@ static int lwfp_event_init(struct perf_event *event)
 	if (!event->parent)
 		static_branch_enable(&lwfp_in_use);
 
+	if (IS_ENABLED(CONFIG_LWFP_ENCLAVE) && event_source(event) == LWFP_SOURCE_OPT_IN)
+		return lwfp_source_event_init(event, LWFP_SOURCE_OPT_IN) ?:
+		       lwfp_opt_in_event_init(event);
 	if (event_source(event))
 		return lwfp_source_event_init(event, event_source(event));
 

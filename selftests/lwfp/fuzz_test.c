@@ -235,7 +235,7 @@ static int try_open(int shared)
 		attr.config = below(2) | below(8) << LWFP_CONFIG_CMP_SHIFT |
 			      below(32) << LWFP_CONFIG_REG_SHIFT;
 	} else if (one_in(6)) {
-		attr.config = below(5) << LWFP_CONFIG_SOURCE_SHIFT;
+		attr.config = below(6) << LWFP_CONFIG_SOURCE_SHIFT;
 	} else if (one_in(3)) {
 		attr.config = SHARING(shared);
 	}

@@ -5,8 +5,7 @@ LINUX_SOURCE := $(TOP)/build/linux
 EXAMPLES := ../../examples
 KSELFTESTS := $(LINUX_SOURCE)/tools/testing/selftests
 
-all: $(patsubst %.c,$(O)/%,$(wildcard *_test.c)) $(O)/subject.elf \
-	$(O)/linux_test $(O)/linux_shimmed_test
+all: $(patsubst %.c,$(O)/%,$(wildcard *_test.c)) $(O)/subject.elf $(O)/linux_test
 
 include $(EXAMPLES)/enclave/rules.mk
 
@@ -26,11 +25,10 @@ include lwfp.mk
 
 # Linux's own tests, by their own makefile, which writes only to OUTPUT. Their
 # enclave's assembly does not say that its stack holds no code, so we say it.
-$(O)/linux_shimmed_test: SHIM := -include $(abspath cpuid_shim.h)
-$(O)/linux_test $(O)/linux_shimmed_test: run-linux-tests.sh cpuid_shim.h $(wildcard $(KSELFTESTS)/sgx/*)
+$(O)/linux_test: run-linux-tests.sh cpuid_shim.h $(wildcard $(KSELFTESTS)/sgx/*)
 	rm -rf $(@:_test=)
 	mkdir -p $(@:_test=)
-	CFLAGS='$(SHIM)' ENCL_CFLAGS=-Wa,--noexecstack \
+	CFLAGS='-include $(abspath cpuid_shim.h)' ENCL_CFLAGS=-Wa,--noexecstack \
 		$(MAKE) -C $(KSELFTESTS)/sgx O= OUTPUT=$(@:_test=)
 	install $< $@
 

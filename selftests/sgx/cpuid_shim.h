@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The model cannot trap CPUID in user mode, where a program asks for the size
- * of the EPC. Included first, this answers for it. On hardware it does nothing.
+ * The model cannot trap CPUID in user mode, where a program asks for SGX2 and the
+ * size of the EPC. Included first, this answers for it. On hardware it does nothing.
  */
 #if !defined(SGX_CPUID_SHIM_H) && !defined(__ASSEMBLER__)
 #define SGX_CPUID_SHIM_H
@@ -39,8 +39,8 @@ static inline void shimmed_cpuid(unsigned int leaf, unsigned int subleaf, unsign
 		return;
 	}
 
-	/* SGX1 only, and one section of EPC. */
-	*eax = subleaf == 0 || subleaf == SGX_FIRST_EPC_SUBLEAF;
+	/* SGX1 and SGX2, and one section of EPC. */
+	*eax = subleaf == 0 ? 3 : subleaf == SGX_FIRST_EPC_SUBLEAF;
 	*ebx = 0;
 	*ecx = subleaf == SGX_FIRST_EPC_SUBLEAF ? epc_size : 0;
 	*edx = subleaf == SGX_FIRST_EPC_SUBLEAF ? epc_size >> 32 : 0;

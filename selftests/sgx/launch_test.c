@@ -111,7 +111,7 @@ static void leave_fault(int signal, siginfo_t *info, void *context)
 	siglongjmp(after_fault, 1);
 }
 
-/* Hardware reads all ones and drops writes; the model faults. */
+/* The host reads all ones and its writes are dropped, or else it faults. */
 static bool host_reaches(void *address)
 {
 	static _Atomic long seen;

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-# The programs that use LWFP inside an enclave, and the lists of real instructions.
+# The programs that use LWFP inside an enclave or run their own machine code there,
+# and the lists of real instructions.
 LWFP_LIB := ../lwfp/lib
-LWFP_PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard lwfp_*_test.c) $(LWFP_EXTRA))
+LWFP_PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard lwfp_*_test.c) $(LWFP_EXTRA) \
+	keys_test.c runtime_test.c sgx2_test.c)
 LWFP_OBJECTS := $(O)/probed.o $(O)/trial.o
 LWFP_CFLAGS := $(CFLAGS) -Wno-missing-field-initializers -Wno-maybe-uninitialized \
 	-I. -I$(O)/include

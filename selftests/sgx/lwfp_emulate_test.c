@@ -32,6 +32,9 @@ TEST(entries_and_exits)
 	SAME("sub rsp, 0x1008");
 	SAME("lock or qword ptr [rsp], 0");
 	SAME("mfence");
+	SAME("cld");
+	SAME("stc");
+	SAME("clc");
 	SAME("prefetcht0 [rax]");
 	AFTER("mov rbp, rbx", "leave");
 	AFTER(TARGET_IN("rax") "push rax", "ret");

@@ -103,7 +103,7 @@ TEST(a_production_enclave_is_refused)
 
 TEST(bad_source_events)
 {
-	EXPECT_EQ(-EINVAL, open_set(0, .config = SOURCE(ENCLAVE_STATE) + SOURCE(AEX)));
+	EXPECT_EQ(-EINVAL, open_set(0, .config = SOURCE(OPT_IN) + SOURCE(AEX)));
 	EXPECT_EQ(-EINVAL, open_set(0, .config = SOURCE(AEX), .config2 = 8));
 	EXPECT_EQ(-EINVAL, open_set(0, .config = SOURCE(ENCLAVE_STATE),
 				    .config2 = LWFP_MAX_ENCLAVE_STACK + 1));

@@ -9,6 +9,7 @@
 
 __u8 *data;
 static long slots_used;
+static __u8 *leaf_site;
 
 void lay_out_probed(const struct enclave_options *options)
 {
@@ -21,6 +22,7 @@ void lay_out_probed(const struct enclave_options *options)
 			enclave.regions[i].secinfo_flags |= SECINFO_EXECUTE;
 	data = (__u8 *)enclave.heap + CODE_PAGES * PAGE;
 	slots_used = 0;
+	leaf_site = NULL;
 }
 
 void load_probed(const struct enclave_options *options)
@@ -98,6 +100,91 @@ long stop_worker(struct worker *worker)
 {
 	worker->job.wanted = 0;
 	return join_worker(worker);
+}
+
+static long leaf_result;
+
+int try_leaf(long leaf, const void *rbx, const void *rcx, const void *rdx)
+{
+	static long registers[4];
+	int vector;
+
+	if (!leaf_site)
+		leaf_site = INSTALL("push rbx; mov rax, [rdi]; mov rbx, [rdi + 8];"
+				    "mov rcx, [rdi + 16]; mov rdx, [rdi + 24]", "enclu",
+				    "mov [rdi], rax; pop rbx; ret");
+	memcpy(registers, (long[]){ leaf, (long)rbx, (long)rcx, (long)rdx }, sizeof(registers));
+	vector = try_call(entry_of(leaf_site), (long)registers);
+	leaf_result = registers[0];
+	/* Step over it, so that the thread's frames are free for the next. */
+	if (vector != NO_EXCEPTION) {
+		struct sgx_enclave_run exception = thread.run;
+
+		poke(gprsgx(cssa() - 1) + GPR_RIP, (long)leaf_site + 3);
+		resume_ecall();
+		thread.run = exception;
+	}
+	return vector;
+}
+
+long run_leaf(long leaf, const void *rbx, const void *rcx, const void *rdx)
+{
+	must(try_leaf(leaf, rbx, rcx, rdx) == NO_EXCEPTION);
+	return leaf_result;
+}
+
+__u8 *map_spare_pages(void)
+{
+	const struct enclave_region *last = &enclave.regions[enclave.nr_regions - 1];
+	char *spare = enclave.base + enclave.size - SPARE_PAGES * PAGE;
+
+	must(spare >= enclave.base + last->offset + last->size);
+	must(mmap(spare, SPARE_PAGES * PAGE, RWX, MAP_SHARED | MAP_FIXED, enclave.fd, 0) == spare);
+	return (__u8 *)spare;
+}
+
+__u8 *secinfo(__u64 flags)
+{
+	__u8 *info = data + DATA_PAGES * PAGE - 64;
+
+	poke(info, flags);
+	return info;
+}
+
+long accept_page(const void *page, __u64 flags)
+{
+	return run_leaf(LEAF_EACCEPT, secinfo(flags), page, NULL);
+}
+
+long restrict_page(const void *page, __u64 permissions)
+{
+	struct sgx_enclave_restrict_permissions change = {
+		.offset = (char *)page - enclave.base, .length = PAGE, .permissions = permissions,
+	};
+	int err = request(enclave.fd, SGX_IOC_ENCLAVE_RESTRICT_PERMISSIONS, &change);
+
+	return change.result ?: err;
+}
+
+long retype_page(const void *page, __u64 type)
+{
+	struct sgx_enclave_modify_types change = {
+		.offset = (char *)page - enclave.base, .length = PAGE, .page_type = type >> 8,
+	};
+	int err = request(enclave.fd, SGX_IOC_ENCLAVE_MODIFY_TYPES, &change);
+
+	return change.result ?: err;
+}
+
+void make_tcs(__u8 *page)
+{
+	__u8 fields[TCS_RESERVED];
+
+	must(!accept_page(page, INFO_REG | INFO_R | INFO_W | INFO_PENDING));
+	must(debug_read(tcs, fields, sizeof(fields)));
+	memset(fields, 0, TCS_OSSA);
+	must(debug_write(page, fields, sizeof(fields)));
+	must(!mprotect(page, PAGE, PROT_READ | PROT_WRITE) && !retype_page(page, INFO_TCS));
 }
 
 int list_enclaves(int set, pid_t pid, struct lwfp_enclave_info *infos, int nr, __u64 *evictions)

@@ -25,6 +25,22 @@ long run(const __u8 *site, long argument);
 __u8 byte_at(const void *address);
 bool opted_in(unsigned int tcs_index);
 
+/* ENCLU inside the enclave. Returns its vector; the other returns RAX, and expects none. */
+int try_leaf(long leaf, const void *rbx, const void *rcx, const void *rdx);
+long run_leaf(long leaf, const void *rbx, const void *rcx, const void *rdx);
+
+/* SGX2. The first of SPARE_PAGES that are mapped with every right, and not yet added. */
+#define SPARE_PAGES	4
+__u8 *map_spare_pages(void);
+/* A SECINFO with these flags, in the last page of @data. */
+__u8 *secinfo(__u64 flags);
+long accept_page(const void *page, __u64 flags);
+/* These return zero, the leaf's error code, or a negated errno. */
+long restrict_page(const void *page, __u64 permissions);
+long retype_page(const void *page, __u64 type);
+/* Adds a copy of the first TCS, which the caller is to accept. */
+void make_tcs(__u8 *page);
+
 /*
  * A loop runs @insn with its job's operand in rdx and the laps done in rax, and
  * returns the laps: the enclave's own count of its site.

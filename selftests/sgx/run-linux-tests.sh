@@ -1,16 +1,17 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
-# Runs those of Linux's SGX selftests that SGX1 can. Installed as linux_test for
-# the unchanged build, and as linux_shimmed_test for the one with cpuid_shim.h.
+# Runs Linux's own SGX selftests, built with cpuid_shim.h. It is installed as linux_test.
 cd "${0%_test}" || exit
 
-case $0 in
-*_shimmed_test)
-	echo "# built with a shim that answers CPUID leaf 0x12 for the SGX model"
-	exec ./test_sgx -t unclobbered_vdso_oversubscribed
-	;;
-*)
-	exec ./test_sgx -t unclobbered_vdso -t clobbered_vdso -t clobbered_vdso_and_user_function \
-		-t tcs_entry -t pte_permissions
-	;;
-esac
+# One of them fails if a request meets a page that ksgxd is evicting, and gets EAGAIN. In the
+# model's small EPC that is likely, so there ksgxd finishes each batch before the test goes on.
+reclaimer=$(pgrep -x ksgxd)
+if [ ! -d /sys/kernel/debug/sgx_model ] || [ -z "$reclaimer" ]; then
+	exec ./test_sgx
+fi
+
+cpus=$(taskset -p "$reclaimer" | sed 's/.*: //')
+trap 'chrt -o -p 0 "$reclaimer"; taskset -p "$cpus" "$reclaimer" >/dev/null' EXIT
+taskset -p 1 "$reclaimer" >/dev/null
+chrt -f -p 1 "$reclaimer"
+taskset 1 ./test_sgx

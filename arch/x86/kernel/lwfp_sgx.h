@@ -57,6 +57,7 @@ enum lwfp_sgx_kind {
 	OP_NOTHING,
 	OP_INVALID,
 	OP_FENCE,
+	OP_FLAG,
 	OP_MOVE,
 	OP_MOVE_SIGNED,
 	OP_SIGN_FILL,

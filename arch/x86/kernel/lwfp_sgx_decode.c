@@ -218,6 +218,11 @@ static bool decode_one_byte(struct decoder *d)
 		return decode_x87(d);
 	case 0xe8:
 		return is_stack(d, OP_CALL, none, none);
+	case 0xf8 ... 0xf9:	/* clc, stc */
+	case 0xfc ... 0xfd:	/* cld, std */
+		op->imm = d->opcode & 4 ? X86_EFLAGS_DF : X86_EFLAGS_CF;
+		op->sub = d->opcode & 1;
+		return is(d, OP_FLAG, none, none);
 	case 0xf6 ... 0xf7:
 	case 0xfe ... 0xff:
 		return decode_unary_groups(d);

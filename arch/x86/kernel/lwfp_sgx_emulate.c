@@ -333,6 +333,10 @@ static void execute(struct step *s)
 	case OP_FENCE:
 		mb();	/* A full barrier does the job of any of the three fences. */
 		break;
+	case OP_FLAG:
+		value = lwfp_sgx_get(s->cpu, SGX_GPR_RFLAGS) & ~s->op.imm;
+		lwfp_sgx_set(s->cpu, SGX_GPR_RFLAGS, value | (s->op.sub ? s->op.imm : 0));
+		break;
 	case OP_MOVE:
 		write(s, dst, read(s, src));
 		break;
@@ -408,7 +412,8 @@ static void execute(struct step *s)
  * @insn:	that instruction
  *
  * Return: zero, or an error with nothing done: -EOPNOTSUPP if we cannot do it,
- * -EFAULT with @cpu->fault set if it faults, or one from debug access.
+ * -EFAULT with @cpu->fault set if it faults, -EAGAIN if it must be tried again, or
+ * one from debug access.
  */
 int lwfp_sgx_emulate(struct lwfp_sgx_cpu *cpu, const struct lwfp_insn *insn)
 {

@@ -88,20 +88,33 @@ static void check_outside(struct lwfp_sgx_cpu *cpu, unsigned long addr, bool wri
 
 static void check_inside(struct lwfp_sgx_cpu *cpu, unsigned long addr, bool write)
 {
-	unsigned long allowed = sgx_debug_page_access(cpu->encl, addr);
-	bool exists = allowed || sgx_debug_is_tcs(cpu->encl, addr & PAGE_MASK);
+	unsigned long access = write ? VM_WRITE : VM_READ;
 	struct vm_area_struct *vma;
-	bool ours;
+	bool ours, pending;
 
 	mmap_read_lock(current->mm);
 	vma = check_mapping(cpu, addr, write);
 	ours = sgx_debug_vma_enclave(vma) == cpu->encl;
-	mmap_read_unlock(current->mm);
-
-	if (ours && !exists)
+	/* With SGX2, the driver answers the fault on an absent page with a pending one. */
+	if (ours && !cpu->err && !sgx_debug_has_page(cpu->encl, addr) &&
+	    fixup_user_fault(current->mm, addr, write ? FAULT_FLAG_WRITE : 0, NULL))
 		page_fault(cpu, addr, write, SIGBUS, BUS_ADRERR, 0);
-	else if (!ours || !(allowed & (write ? VM_WRITE : VM_READ)))
+	mmap_read_unlock(current->mm);
+	if (cpu->err)
+		return;
+
+	/* The EPC was full, and nothing was added. */
+	if (ours && !sgx_debug_has_page(cpu->encl, addr)) {
+		cpu->err = -EAGAIN;
+		return;
+	}
+
+	pending = ours && sgx_debug_is_pending(cpu->encl, addr);
+	if (!ours || pending || !(sgx_debug_page_access(cpu->encl, addr) & access))
 		page_fault(cpu, addr, write, SIGSEGV, SEGV_ACCERR, X86_PF_PROT | X86_PF_SGX);
+	else if (sgx_debug_is_restricted(cpu->encl, addr, access))
+		lwfp_sgx_give_up(cpu);
+	cpu->fault.is_retried = pending;
 }
 
 /* Returns whether the operand is in the enclave. */

@@ -89,6 +89,48 @@ int lwfp_sgx_load_all(struct lwfp_sgx_cpu *cpu)
 	return cpu->err;
 }
 
+/* As it is in the frame, whatever a failed instruction has made of it. */
+unsigned long lwfp_sgx_stack_pointer(struct lwfp_sgx_cpu *cpu)
+{
+	unsigned long sp = 0;
+
+	sgx_debug_read(cpu->encl, gpr_addr(cpu, SGX_GPR_RSP), &sp, sizeof(sp));
+	return sp;
+}
+
+/* The flags that user mode can have or lack; IF and bit 1 are always set. */
+#define FREE_FLAGS	(LWFP_ARITH_FLAGS | X86_EFLAGS_DF | X86_EFLAGS_RF | X86_EFLAGS_AC | \
+			 X86_EFLAGS_ID)
+/* Registers before the flags: sixteen in GPRSGX, and the ip too in a sigcontext. */
+#define NR_SAVED_GPRS	16
+
+/**
+ * lwfp_sgx_find_saved_sp() - look for the registers of a thread that changed stacks
+ * @words:	a copy of a stack
+ * @from:	zero, or the last result
+ * @nr:		how many words there are
+ * @sp:		out: a candidate stack pointer
+ * @ip:		out: the instruction pointer that goes with it
+ *
+ * A runtime saves them as GPRSGX or as a sigcontext has them. The flags give them
+ * away, and each word that can be those is offered in both layouts.
+ *
+ * Return: non-zero if there was another candidate.
+ */
+size_t lwfp_sgx_find_saved_sp(const u64 *words, size_t from, size_t nr, u64 *sp, u64 *ip)
+{
+	for (size_t next = max_t(size_t, from + 1, 2 * NR_SAVED_GPRS); next / 2 + 1 < nr; next++) {
+		const u64 *flags = words + next / 2;
+
+		if ((*flags & ~FREE_FLAGS) != (X86_EFLAGS_IF | X86_EFLAGS_FIXED))
+			continue;
+		*sp = next % 2 ? flags[SGX_GPR_RSP - SGX_GPR_RFLAGS] : flags[-2];
+		*ip = next % 2 ? flags[SGX_GPR_RIP - SGX_GPR_RFLAGS] : flags[-1];
+		return next;
+	}
+	return 0;
+}
+
 bool lwfp_sgx_exited_at_breakpoint(struct lwfp_sgx_cpu *cpu)
 {
 	return (u32)lwfp_sgx_get(cpu, SGX_GPR_EXITINFO) ==

@@ -1,3 +1,3 @@
 # SPDX-License-Identifier: GPL-2.0
-obj-y += build.o counters.o debug.o encls.o epc.o event.o mapping.o paging.o
-obj-y += setup.o signature.o transition.o xstate.o
+obj-y += abort_page.o build.o counters.o debug.o dynamic.o encls.o epc.o event.o keys.o
+obj-y += mapping.o paging.o setup.o signature.o transition.o xstate.o

@@ -97,7 +97,8 @@ static bool prepare_tcs(struct sgx_tcs *tcs)
 	tcs->ssa_index = 0;
 	tcs->exit_addr = 0;
 
-	return !tcs->flags && !memchr_inv(tcs->reserved, 0, sizeof(tcs->reserved));
+	return !(tcs->flags & ~SGX_TCS_AEXNOTIFY) &&
+	       !memchr_inv(tcs->reserved, 0, sizeof(tcs->reserved));
 }
 
 int sgx_model_eadd(const struct sgx_pageinfo *info, void *address)
@@ -197,6 +198,10 @@ int sgx_model_einit(const struct sgx_sigstruct *sigstruct, void *secs)
 	if (memcmp(signer, this_cpu_ptr(launch_key_hash), sizeof(signer)))
 		return SGX_INVALID_EINITTOKEN;
 
+	memcpy(enclave->mrenclave, sigstruct->body.mrenclave, sizeof(enclave->mrenclave));
+	memcpy(enclave->mrsigner, signer, sizeof(signer));
+	enclave->product = sigstruct->body.isvprodid;
+	enclave->version = sigstruct->body.isvsvn;
 	enclave->attributes |= SGX_ATTR_INIT;
 	return 0;
 }
@@ -213,8 +218,10 @@ int sgx_model_eremove(void *address)
 		return 0;
 	if (page->secs.resident_pages)
 		return SGX_CHILD_PRESENT;
-	if (page->enclave && (atomic_read_acquire(&page->enclave->threads[0]) ||
-			      atomic_read_acquire(&page->enclave->threads[1])))
+	/* No thread can reach a trimmed page once the enclave has accepted that. */
+	if (page->enclave && !(page->type == SGX_PAGE_TYPE_TRIM && sgx_model_is_settled(page)) &&
+	    (atomic_read_acquire(&page->enclave->threads[0]) ||
+	     atomic_read_acquire(&page->enclave->threads[1])))
 		return SGX_ENCLAVE_ACT;
 
 	sgx_model_release(page);

@@ -11,8 +11,10 @@ static int check_access(const u64 *address, size_t tcs_start, size_t tcs_end)
 
 	if (!IS_ALIGNED(offset, sizeof(*address)))
 		return ENCLS_GP;
-	if (!page || !page->enclave)
+	if (!page || !page->enclave || page->type == SGX_PAGE_TYPE_TRIM)
 		return ENCLS_PF;
+	if (!sgx_model_is_settled(page))
+		return SGX_PAGE_NOT_DEBUGGABLE;
 	if (page->type == SGX_PAGE_TYPE_TCS && (offset < tcs_start || offset >= tcs_end))
 		return ENCLS_GP;
 

@@ -32,6 +32,12 @@ static int run_leaf(int leaf, unsigned long *rbx, void *rcx, void *rdx)
 		return sgx_model_ewb((void *)*rbx, rcx, rdx);
 	case ELDU:
 		return sgx_model_eldu((void *)*rbx, rcx, rdx);
+	case EAUG:
+		return sgx_model_eaug((void *)*rbx, rcx);
+	case EMODPR:
+		return sgx_model_emodpr((void *)*rbx, rcx);
+	case EMODT:
+		return sgx_model_emodt((void *)*rbx, rcx);
 	default:
 		return ENCLS_GP;
 	}

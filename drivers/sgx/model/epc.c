@@ -67,10 +67,16 @@ void sgx_model_adopt(struct sgx_model_epcm *page, struct sgx_model_enclave *encl
 	page->valid = true;
 	page->type = FIELD_GET(SGX_SECINFO_PAGE_TYPE_MASK, secinfo_flags);
 	page->permissions = secinfo_flags & SGX_SECINFO_PERMISSION_MASK;
+	page->state = secinfo_flags & SGX_SECINFO_STATE_MASK;
 	page->address = address;
 	page->enclave = enclave;
 	if (enclave)
 		enclave->resident_pages++;
+}
+
+u64 sgx_model_secinfo_flags(const struct sgx_model_epcm *page)
+{
+	return FIELD_PREP(SGX_SECINFO_PAGE_TYPE_MASK, page->type) | page->state | page->permissions;
 }
 
 void sgx_model_release(struct sgx_model_epcm *page)

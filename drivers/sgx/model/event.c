@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Sits between the processor and the kernel's handlers, where microcode would.
- * It sees every #UD, since ENCLU is one, and every event in enclave mode. It
- * hands the kernel the event that hardware would have, if any. Interrupts stay
- * off and no exit work runs: work that comes due brings an interrupt with it.
+ * It sees every #UD, since ENCLU is one, every page fault and every event in
+ * enclave mode. It hands the kernel the event that hardware would have, if any.
+ * Interrupts stay off and no exit work runs: work that comes due brings an
+ * interrupt with it.
  */
 
 #include <linux/entry-common.h>
@@ -34,6 +35,40 @@ static int code_is(unsigned long address, const u8 *code, size_t size)
 	return 1;
 }
 
+/* The model has run an instruction in the processor's place. */
+static void retire(struct pt_regs *regs, struct sgx_model_event *event)
+{
+	bool masked = __this_cpu_read(sgx_model_inside) && !sgx_model_opted_in();
+
+	regs->flags &= ~X86_EFLAGS_RF;
+	sgx_model_raise(event, (regs->flags & X86_EFLAGS_TF) && !masked ? X86_TRAP_DB :
+									 SGX_MODEL_NO_EVENT);
+}
+
+/* The leaves that stay in the enclave. */
+static bool run_inner_leaf(struct pt_regs *regs, struct sgx_model_event *fault)
+{
+	guard(raw_spinlock)(&sgx_model_lock);
+
+	switch ((u32)regs->ax) {
+	case EREPORT:
+		return sgx_model_ereport(regs, fault);
+	case EGETKEY:
+		return sgx_model_egetkey(regs, fault);
+	case EACCEPT:
+		return sgx_model_eaccept(regs, fault);
+	case EMODPE:
+		return sgx_model_emodpe(regs, fault);
+	case EACCEPTCOPY:
+		return sgx_model_eacceptcopy(regs, fault);
+	case EDECCSSA:
+		return sgx_model_edeccssa(fault);
+	default:
+		sgx_model_raise(fault, X86_TRAP_GP);
+		return false;
+	}
+}
+
 static void run_enclu(struct pt_regs *regs, struct sgx_model_event *event)
 {
 	bool inside = __this_cpu_read(sgx_model_inside);
@@ -41,16 +76,19 @@ static void run_enclu(struct pt_regs *regs, struct sgx_model_event *event)
 
 	if (!inside && (leaf == EENTER || leaf == ERESUME)) {
 		sgx_model_enter(regs, event);
-	} else if (inside && leaf == EEXIT && regs->bx < TASK_SIZE_MAX) {
-		sgx_model_exit(regs);
-		sgx_model_raise(event,
-				regs->flags & X86_EFLAGS_TF ? X86_TRAP_DB : SGX_MODEL_NO_EVENT);
-	} else {
+	} else if (!inside) {
 		sgx_model_raise(event, X86_TRAP_GP);
+	} else if (leaf == EEXIT && regs->bx < TASK_SIZE_MAX) {
+		sgx_model_exit(regs);
+		retire(regs, event);
+	} else if (run_inner_leaf(regs, event)) {
+		regs->ip += ENCLU_SIZE;
+		retire(regs, event);
 	}
 }
 
-static void invalid_opcode(struct pt_regs *regs, struct sgx_model_event *event)
+/* Returns false if the instruction is no ENCLU. */
+static bool invalid_opcode(struct pt_regs *regs, struct sgx_model_event *event)
 {
 	static const u8 enclu[ENCLU_SIZE] = { 0x0f, 0x01, 0xd7 };
 	int found = user_64bit_mode(regs) ? code_is(regs->ip, enclu, sizeof(enclu)) : 0;
@@ -59,6 +97,7 @@ static void invalid_opcode(struct pt_regs *regs, struct sgx_model_event *event)
 		sgx_model_raise(event, SGX_MODEL_NO_EVENT);
 	else if (found)
 		run_enclu(regs, event);
+	return found;
 }
 
 /* INT3 and INT n have trapped, but in an enclave they are faults. */
@@ -77,29 +116,43 @@ static void software_interrupt(struct pt_regs *regs, struct sgx_model_event *eve
 		sgx_model_raise(event, X86_TRAP_UD);
 }
 
-/* Is this #GP for an instruction that an enclave may not hold at all? */
-static bool is_illegal_instruction(unsigned long ip)
+/* Is this an instruction that an enclave may not hold at all? */
+static bool is_illegal(const struct insn *insn)
 {
-	u8 code[MAX_INSN_SIZE];
-	struct insn insn;
-	int size = 0;
-
-	while (size < sizeof(code) && sgx_model_peek(ip + size, &code[size]))
-		size++;
-	if (insn_decode(&insn, code, size, INSN_MODE_64) || insn.vex_prefix.nbytes)
-		return false;
-
-	switch (insn.opcode.bytes[0]) {
+	switch (insn->opcode.bytes[0]) {
 	case 0x6c ... 0x6f:	/* INS, OUTS */
 	case 0xe4 ... 0xe7:	/* IN, OUT */
 	case 0xec ... 0xef:
 	case OPCODE_INT_N:
 		return true;
 	case 0x0f:		/* RDPMC, SYSENTER */
-		return insn.opcode.bytes[1] == 0x33 || insn.opcode.bytes[1] == 0x34;
+		return insn->opcode.bytes[1] == 0x33 || insn->opcode.bytes[1] == 0x34;
 	default:
 		return false;
 	}
+}
+
+static bool is_on_enclave_page(const struct sgx_model_event *event)
+{
+	return event->vector == X86_TRAP_PF && (event->error_code & X86_PF_PROT) &&
+	       sgx_model_in_range(event->address);
+}
+
+/* #UD or #GP, for an instruction that a processor with SGX treats otherwise. */
+static void refused_instruction(struct pt_regs *regs, struct sgx_model_event *event)
+{
+	u8 code[MAX_INSN_SIZE];
+	struct insn insn;
+
+	if (!sgx_model_fetch(regs->ip, &insn, code) || insn.vex_prefix.nbytes)
+		return;
+
+	if (is_illegal(&insn))
+		sgx_model_raise(event, X86_TRAP_UD);
+	else if (sgx_model_run_compacted(regs, &insn, event))
+		retire(regs, event);
+	else if (is_on_enclave_page(event))
+		sgx_model_page_fault(event);
 }
 
 /* Without DBGOPTIN only data breakpoints outside the enclave, and INT1, fire. */
@@ -134,23 +187,21 @@ static void event_in_enclave(struct pt_regs *regs, struct sgx_model_event *event
 {
 	switch (event->vector) {
 	case X86_TRAP_UD:
-		if (sgx_model_in_range(regs->ip))
-			invalid_opcode(regs, event);
-		else
+		if (!sgx_model_in_range(regs->ip))
 			sgx_model_raise(event, X86_TRAP_GP);
+		else if (!invalid_opcode(regs, event))
+			refused_instruction(regs, event);
 		break;
 	case X86_TRAP_BP:
 	case X86_TRAP_OF:
 		software_interrupt(regs, event);
 		break;
 	case X86_TRAP_GP:
-		if (is_illegal_instruction(regs->ip))
-			sgx_model_raise(event, X86_TRAP_UD);
+		refused_instruction(regs, event);
 		break;
 	case X86_TRAP_PF:
-		/* In the enclave's range, a protection key speaks for the EPCM. */
-		if ((event->error_code & X86_PF_PK) && sgx_model_in_range(event->address))
-			event->error_code ^= X86_PF_PK | X86_PF_SGX;
+		if (is_on_enclave_page(event))
+			sgx_model_page_fault(event);
 		break;
 	case X86_TRAP_DB:
 		if (!sgx_model_opted_in())
@@ -163,8 +214,12 @@ static void handle_event(struct pt_regs *regs, struct sgx_model_event *event)
 {
 	if (__this_cpu_read(sgx_model_inside))
 		event_in_enclave(regs, event);
-	else
+	else if (event->vector == X86_TRAP_UD)
 		invalid_opcode(regs, event);
+	else if (user_64bit_mode(regs) &&
+		 sgx_model_maps_epc(event->address, event->error_code & X86_PF_WRITE) &&
+		 sgx_model_abort_access(regs, event))
+		retire(regs, event);
 
 	if (__this_cpu_read(sgx_model_inside) && event->vector != SGX_MODEL_NO_EVENT)
 		sgx_model_aex(regs, event);
@@ -201,6 +256,9 @@ __visible noinstr bool sgx_model_intercept(struct pt_regs *regs, int vector)
 	struct sgx_model_event event = { vector, regs->orig_ax, cr2 };
 
 	if (!user_mode(regs))
+		return false;
+	if (vector == X86_TRAP_PF && !(event.error_code & X86_PF_PK) &&
+	    !raw_cpu_read(sgx_model_inside))
 		return false;
 
 	enter_from_user_mode(regs);

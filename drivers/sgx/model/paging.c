@@ -5,7 +5,6 @@
  * the old one have left. So a TCS or an SSA frame in use stays where it is.
  */
 
-#include <linux/bitfield.h>
 #include <linux/random.h>
 #include <linux/siphash.h>
 #include <linux/unaligned.h>
@@ -51,7 +50,7 @@ int sgx_model_eblock(void *address)
 }
 
 /* True once @epoch is over and every thread that entered in it has left. */
-static bool drained(const struct sgx_model_enclave *enclave, u64 epoch)
+bool sgx_model_drained(const struct sgx_model_enclave *enclave, u64 epoch)
 {
 	if (enclave->epoch - epoch == 1)
 		return !atomic_read_acquire(&enclave->threads[epoch % 2]);
@@ -65,7 +64,7 @@ int sgx_model_etrack(void *secs)
 
 	if (!enclave)
 		return ENCLS_PF;
-	if (!drained(enclave, enclave->epoch - 1))
+	if (!sgx_model_drained(enclave, enclave->epoch - 1))
 		return SGX_PREV_TRK_INCMPL;
 
 	enclave->epoch++;
@@ -103,7 +102,7 @@ static int check_evictable(const struct sgx_model_epcm *page)
 	if (!page->blocked)
 		return SGX_PAGE_NOT_BLOCKED;
 
-	return drained(page->enclave, page->blocked_epoch) ? 0 : SGX_NOT_TRACKED;
+	return sgx_model_drained(page->enclave, page->blocked_epoch) ? 0 : SGX_NOT_TRACKED;
 }
 
 int sgx_model_ewb(struct sgx_pageinfo *info, void *address, u64 *slot)
@@ -129,8 +128,7 @@ int sgx_model_ewb(struct sgx_pageinfo *info, void *address, u64 *slot)
 
 	info->addr = page->address;
 	memset(pcmd, 0, sizeof(*pcmd));
-	pcmd->secinfo.flags = FIELD_PREP(SGX_SECINFO_PAGE_TYPE_MASK, page->type) |
-			      page->permissions;
+	pcmd->secinfo.flags = sgx_model_secinfo_flags(page);
 	pcmd->enclave_id = page->enclave ? page->enclave->id : page->secs.id;
 	put_unaligned_le64(page_mac(info, page->enclave, ++last_version), pcmd->mac);
 

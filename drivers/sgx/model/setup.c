@@ -14,6 +14,8 @@
 #define DEFAULT_EPC_SIZE	SZ_16M
 
 #define CPUID_SGX1		BIT(0)
+#define CPUID_SGX2		BIT(1)
+#define CPUID_EDECCSSA		BIT(11)
 #define CPUID_EPC_PROTECTED	BIT(0)
 
 bool sgx_model_enabled __ro_after_init;
@@ -28,7 +30,7 @@ void sgx_model_cpuid(unsigned int subleaf, u32 *eax, u32 *ebx, u32 *ecx, u32 *ed
 	*edx = 0;
 
 	if (subleaf == 0) {
-		*eax = CPUID_SGX1;
+		*eax = CPUID_SGX1 | CPUID_SGX2 | CPUID_EDECCSSA;
 		*ebx = SGX_MODEL_MISCSELECT;
 	} else if (subleaf == 1) {
 		*eax = SGX_MODEL_ATTRIBUTES;
@@ -102,6 +104,7 @@ static int __init parse_sgx_model(char *value)
 
 	setup_force_cpu_cap(X86_FEATURE_SGX);
 	setup_force_cpu_cap(X86_FEATURE_SGX1);
+	setup_force_cpu_cap(X86_FEATURE_SGX2);
 	setup_force_cpu_cap(X86_FEATURE_SGX_LC);
 	sgx_model_enabled = true;
 	return 1;
@@ -126,6 +129,7 @@ static int __init sgx_model_init(void)
 		return err;
 
 	sgx_model_paging_init();
+	sgx_model_keys_init();
 	sgx_model_counters_init();
 	pr_notice("SGX is modelled in software, and protects nothing\n");
 	return 0;

@@ -15,8 +15,6 @@
 
 #include "model.h"
 
-#define ARITHMETIC_FLAGS	(X86_EFLAGS_CF | X86_EFLAGS_PF | X86_EFLAGS_AF | \
-				 X86_EFLAGS_ZF | X86_EFLAGS_SF | X86_EFLAGS_OF)
 #define RESUMED_FLAGS		(ARITHMETIC_FLAGS | X86_EFLAGS_DF | X86_EFLAGS_NT | \
 				 X86_EFLAGS_RF | X86_EFLAGS_AC | X86_EFLAGS_ID)
 
@@ -42,7 +40,8 @@ struct ssa_tail {
 	u64 host_sp;
 	u64 host_bp;
 	u32 exit_info;
-	u32 reserved;
+	u8 reserved[3];
+	u8 notify;
 	u64 fs_base;
 	u64 gs_base;
 };
@@ -56,6 +55,7 @@ struct visit {
 	struct sgx_tcs *tcs;
 	atomic_t *threads;
 	bool opted_in;
+	bool notifies;		/* the TCS allows AEX-Notify */
 
 	/* The frame that an asynchronous exit will fill. */
 	u32 frame;
@@ -83,9 +83,14 @@ bool sgx_model_opted_in(void)
 	return this_cpu_ptr(&current_visit)->opted_in;
 }
 
+struct sgx_model_enclave *sgx_model_current(void)
+{
+	return this_cpu_ptr(&current_visit)->enclave;
+}
+
 bool sgx_model_in_range(unsigned long address)
 {
-	return sgx_model_contains(this_cpu_ptr(&current_visit)->enclave, address);
+	return sgx_model_contains(sgx_model_current(), address);
 }
 
 static bool protection_fault(struct sgx_model_event *fault)
@@ -96,52 +101,59 @@ static bool protection_fault(struct sgx_model_event *fault)
 
 static bool find_tcs(struct visit *visit, unsigned long address, struct sgx_model_event *fault)
 {
-	struct sgx_model_epcm *page = sgx_model_translate(address, SGX_PAGE_TYPE_TCS, NULL, fault);
-	u64 flags;
+	struct sgx_model_epcm *page;
+	u64 flags, attributes;
 
+	if (!PAGE_ALIGNED(address))
+		return protection_fault(fault);
+	page = sgx_model_walk(address, true, fault);
 	if (!page)
 		return false;
+	if (page->type != SGX_PAGE_TYPE_TCS || !sgx_model_is_settled(page))
+		return sgx_model_deny(address, true, fault);
 
 	visit->tcs_page = page;
 	visit->tcs = sgx_model_contents(page);
 	visit->enclave = page->enclave;
 
 	flags = READ_ONCE(visit->tcs->flags);
+	attributes = page->enclave->attributes;
 	visit->opted_in = flags & SGX_TCS_DBGOPTIN;
+	visit->notifies = flags & SGX_TCS_AEXNOTIFY;
 
 	/* Pairs with leave(): the last visitor is done with CSSA and the frame. */
 	if (smp_load_acquire(&page->entered))
 		return protection_fault(fault);
-	if ((flags & SGX_TCS_RESERVED_MASK) || !(page->enclave->attributes & SGX_ATTR_INIT) ||
-	    !PAGE_ALIGNED(visit->tcs->fs_offset | visit->tcs->gs_offset))
+	if ((flags & ~(SGX_TCS_DBGOPTIN | SGX_TCS_AEXNOTIFY)) || !(attributes & SGX_ATTR_INIT) ||
+	    !PAGE_ALIGNED(visit->tcs->ssa_offset | visit->tcs->fs_offset | visit->tcs->gs_offset))
+		return protection_fault(fault);
+	/* Only a debugger may make a thread differ from its enclave. */
+	if (!visit->opted_in && visit->notifies != !!(attributes & SGX_ATTR_ASYNC_EXIT_NOTIFY))
 		return protection_fault(fault);
 
 	return true;
 }
 
 /* Only a frame's first and last pages hold state, and only they are checked. */
-static bool find_frame(struct visit *visit, bool resume, struct sgx_model_event *fault)
+static bool find_frame(struct visit *visit, u32 frame, struct sgx_model_event *fault)
 {
 	const struct sgx_model_enclave *enclave = visit->enclave;
 	u64 size = (u64)enclave->ssa_frame_size * PAGE_SIZE;
-	struct sgx_model_epcm *first, *last;
-	unsigned long start;
+	unsigned long start = enclave->base + (visit->tcs->ssa_offset & PAGE_MASK) + frame * size;
+	void *first, *last;
 
-	/* ERESUME with a CSSA of 0 wraps, and so is refused too. */
-	visit->frame = READ_ONCE(visit->tcs->ssa_index) - resume;
-	if (visit->frame >= visit->tcs->nr_ssa_frames)
+	/* The frame before frame 0 wraps, and so is refused too. */
+	if (frame >= visit->tcs->nr_ssa_frames)
 		return protection_fault(fault);
 
-	start = enclave->base + visit->tcs->ssa_offset + visit->frame * size;
-	first = sgx_model_translate(start, SGX_PAGE_TYPE_REG, enclave, fault);
-	if (!first)
-		return false;
-	last = sgx_model_translate(start + size - PAGE_SIZE, SGX_PAGE_TYPE_REG, enclave, fault);
+	first = sgx_model_translate(start, enclave, true, fault);
+	last = first ? sgx_model_translate(start + size - PAGE_SIZE, enclave, true, fault) : NULL;
 	if (!last)
 		return false;
 
-	visit->xsave_area = sgx_model_contents(first);
-	visit->ssa = sgx_model_contents(last) + PAGE_SIZE - sizeof(*visit->ssa);
+	visit->frame = frame;
+	visit->xsave_area = first;
+	visit->ssa = last + PAGE_SIZE - sizeof(*visit->ssa);
 	return true;
 }
 
@@ -160,17 +172,26 @@ static bool find_destination(struct destination *to, const struct visit *visit, 
 	return max3(to->ip, to->fs_base, to->gs_base) < TASK_SIZE_MAX;
 }
 
-/* Everything that can fail in an entry. On success the TCS is ours. */
+/*
+ * Everything that can fail in an entry. On success the TCS is ours. If the frame to
+ * be resumed asks to be notified, *@resume is cleared and ERESUME acts as EENTER.
+ */
 static bool claim(struct visit *visit, struct destination *to, const struct pt_regs *regs,
-		  bool resume, struct sgx_model_event *fault)
+		  bool *resume, struct sgx_model_event *fault)
 {
 	if (regs->cx >= TASK_SIZE_MAX)
 		return protection_fault(fault);
-	if (!find_tcs(visit, regs->bx, fault) || !find_frame(visit, resume, fault))
+	if (!find_tcs(visit, regs->bx, fault) ||
+	    !find_frame(visit, READ_ONCE(visit->tcs->ssa_index) - *resume, fault))
 		return false;
-	if (!find_destination(to, visit, resume))
+	if (*resume && visit->notifies && (READ_ONCE(visit->ssa->notify) & 1)) {
+		*resume = false;
+		if (!find_frame(visit, visit->frame + 1, fault))
+			return false;
+	}
+	if (!find_destination(to, visit, *resume))
 		return protection_fault(fault);
-	if (resume && !sgx_model_restore_xstate(visit->xsave_area, visit->enclave->xfrm))
+	if (*resume && !sgx_model_restore_xstate(visit->xsave_area, visit->enclave->xfrm))
 		return protection_fault(fault);
 
 	visit->tcs_page->entered = true;
@@ -231,7 +252,6 @@ static void eenter(struct visit *visit, struct pt_regs *regs)
 	visit->ssa->host_bp = regs->bp;
 	regs->ax = visit->frame;
 	regs->cx = regs->ip + ENCLU_SIZE;
-	sgx_model_count(SGX_MODEL_EENTER);
 }
 
 static void eresume(struct visit *visit, struct pt_regs *regs)
@@ -240,7 +260,6 @@ static void eresume(struct visit *visit, struct pt_regs *regs)
 	FOR_EACH_GPR(LOAD);
 	regs->flags = (regs->flags & ~RESUMED_FLAGS) | (visit->ssa->flags & RESUMED_FLAGS);
 	WRITE_ONCE(visit->tcs->ssa_index, visit->frame);
-	sgx_model_count(SGX_MODEL_ERESUME);
 }
 
 /*
@@ -255,11 +274,12 @@ void sgx_model_enter(struct pt_regs *regs, struct sgx_model_event *event)
 	bool claimed;
 
 	raw_spin_lock(&sgx_model_lock);
-	claimed = claim(visit, &to, regs, resume, event);
+	claimed = claim(visit, &to, regs, &resume, event);
 	raw_spin_unlock(&sgx_model_lock);
 	if (!claimed)
 		return;
 
+	sgx_model_count((u32)regs->ax == ERESUME ? SGX_MODEL_ERESUME : SGX_MODEL_EENTER);
 	begin(visit, &to, regs);
 	if (resume)
 		eresume(visit, regs);
@@ -273,6 +293,18 @@ void sgx_model_enter(struct pt_regs *regs, struct sgx_model_event *event)
 		sgx_model_raise(event, X86_TRAP_GP);
 	else
 		sgx_model_raise(event, SGX_MODEL_NO_EVENT);
+}
+
+/* Gives up the running frame: the next exit fills the one before it. */
+bool sgx_model_edeccssa(struct sgx_model_event *fault)
+{
+	struct visit *visit = this_cpu_ptr(&current_visit);
+
+	if (!find_frame(visit, visit->frame - 1, fault))
+		return false;
+
+	WRITE_ONCE(visit->tcs->ssa_index, visit->frame);
+	return true;
 }
 
 /* EEXIT scrubs nothing and does not restore the stack. */

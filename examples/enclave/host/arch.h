@@ -17,6 +17,8 @@
 
 #define ATTRIBUTE_DEBUG	0x2
 #define ATTRIBUTE_64BIT	0x4
+#define ATTRIBUTE_AEX_NOTIFY 0x400
+#define TCS_AEX_NOTIFY	0x2
 #define XFRM_X87_SSE	0x3
 
 #define KEY_SIZE	384
@@ -82,7 +84,8 @@ _Static_assert(sizeof(struct sigstruct) == ENCLAVE_SIGSTRUCT_SIZE, "SIGSTRUCT");
 
 static inline uint64_t enclave_attributes(const struct enclave *enclave)
 {
-	return ATTRIBUTE_64BIT | (enclave->options.production ? 0 : ATTRIBUTE_DEBUG);
+	return ATTRIBUTE_64BIT | (enclave->options.production ? 0 : ATTRIBUTE_DEBUG) |
+	       (enclave->options.aex_notify ? ATTRIBUTE_AEX_NOTIFY : 0);
 }
 
 extern const char enclave_key_pem[];

@@ -31,6 +31,7 @@ struct enclave_options {
 	uint32_t miscselect;
 	uint64_t xfrm;			/* x87 and SSE */
 	bool production;		/* no debug access */
+	bool aex_notify;		/* allow it, in the attributes and in each TCS */
 	bool skip_header;		/* leave out the segment with the ELF header */
 };
 

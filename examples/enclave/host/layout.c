@@ -12,7 +12,7 @@
 
 #include "arch.h"
 
-#define MAX_ENCLAVE_SIZE	(1UL << 36)
+#define MAX_ENCLAVE_SIZE	(1UL << 40)
 #define REGIONS_PER_THREAD	3
 #define SECINFO_DATA		(SECINFO_REG | SECINFO_R | SECINFO_W)
 
@@ -172,6 +172,7 @@ static void add_thread(struct enclave *enclave, size_t tcs, size_t entry)
 
 	*(uint64_t *)(enclave->contents + thread_page + THREAD_SSA_FRAME_SIZE) = frame_size;
 	*(struct tcs *)(enclave->contents + tcs) = (struct tcs){
+		.flags = options->aex_notify ? TCS_AEX_NOTIFY : 0,
 		.ssa_offset = ssa,
 		.nssa = options->ssa_frames,
 		.entry_offset = entry,
@@ -199,7 +200,7 @@ static int place(struct enclave *enclave, const struct image *image)
 	enclave->thread_size = below_tcs + pages(1 + ssa_pages);
 	if (heap_end > MAX_ENCLAVE_SIZE || ssa_pages > MAX_ENCLAVE_SIZE ||
 	    enclave->thread_size > (MAX_ENCLAVE_SIZE - heap_end) / options->threads)
-		return refuse(image, "the enclave would be larger than 64 GiB");
+		return refuse(image, "the enclave would be larger than 1 TiB");
 
 	enclave->regions = calloc(image->nr_segments + 1 +
 				  (size_t)options->threads * REGIONS_PER_THREAD,

@@ -56,7 +56,16 @@ enum lwfp_source {
 	LWFP_SOURCE_AEX		  = 1,	/* asynchronous exits from any enclave */
 	LWFP_SOURCE_EPC_FAULT	  = 2,	/* evicted enclave pages that were brought back */
 	LWFP_SOURCE_ENCLAVE_STATE = 3,	/* see struct lwfp_enclave_state */
+	LWFP_SOURCE_OPT_IN	  = 4,	/* see below */
 };
+
+/*
+ * Hardware counters stop in an enclave unless its threads have opted in. While an
+ * event of LWFP_SOURCE_OPT_IN is open, those of every debug enclave have: each that
+ * its task mapped when it was opened, and each that the task or an heir of the event
+ * initializes while it is enabled. It counts the enclaves for which that failed,
+ * such as production ones.
+ */
 
 enum lwfp_cmp {
 	LWFP_CMP_NONE	= 0,
@@ -70,7 +79,7 @@ enum lwfp_cmp {
 
 /* The runtime put a breakpoint here itself: count it, skip it and leave it. */
 #define LWFP_SITE_MARKER	(1U << 0)
-/* Give LWFP_NOTICE_SITE to the watches that were opened on this set. Not in an enclave. */
+/* Give LWFP_NOTICE_SITE to the watches that were opened on this set. */
 #define LWFP_SITE_HOLD		(1U << 1)
 
 /**
@@ -473,6 +482,8 @@ struct lwfp_enclaves {
 
 #define LWFP_MAX_ENCLAVE_STACK	61440
 #define LWFP_MAX_ENCLAVE_FRAMES	8
+#define LWFP_MAX_OTHER_STACKS	4
+#define LWFP_OTHER_STACK	0xffffffff
 
 /**
  * struct lwfp_enclave_state - the PERF_SAMPLE_RAW of LWFP_SOURCE_ENCLAVE_STATE
@@ -496,6 +507,11 @@ struct lwfp_enclaves {
  *
  * config2 is the most stack to read, up to LWFP_MAX_ENCLAVE_STACK. The event
  * cannot sample a callchain, a user stack, AUX data or its group's counts.
+ *
+ * A library OS runs system calls and handlers on stacks of its own, and saves the
+ * registers there. config3 is how many other stacks to read for a frame, up to
+ * LWFP_MAX_OTHER_STACKS, where saved registers seem to lead to them. Each comes
+ * before that frame's sample, with LWFP_OTHER_STACK as @frame and only sp in @regs.
  */
 struct lwfp_enclave_state {
 	__u32 size;

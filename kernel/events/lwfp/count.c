@@ -134,17 +134,15 @@ struct lwfp_context lwfp_paged_context(struct pt_regs *regs, u64 next)
 }
 
 /* Hold the thread for each site at its ip that asks for it, and whose conditions hold. */
-void lwfp_hold_at_site(struct lwfp_mm *lmm, struct pt_regs *regs)
+void lwfp_hold_at_site(struct lwfp_mm *lmm, struct lwfp_space *space, struct lwfp_context context)
 {
-	struct lwfp_context context = lwfp_paged_context(regs, LWFP_ALL_CLAIMS);
-	struct lwfp_space *space = &lmm->space;
 	struct lwfp_probe *probe;
 	struct lwfp_claim *claim;
 	LIST_HEAD(holds);
 
 	context.dry_run = true;
 	lwfp_space_enter(space);
-	probe = lwfp_probe_at(space, instruction_pointer(regs));
+	probe = lwfp_probe_at(space, instruction_pointer(context.regs));
 	if (probe && !lwfp_probe_check(space, probe, true)) {
 		hlist_for_each_entry(claim, &probe->claims, in_probe) {
 			if (lwfp_claim_holds(claim) && !evaluate(claim, &context))

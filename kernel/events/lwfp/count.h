@@ -8,7 +8,7 @@
 u64 lwfp_count_quickly(struct lwfp_probe *probe, struct pt_regs *regs);
 void lwfp_count_slowly(struct lwfp_probe *probe, struct lwfp_context *context);
 struct lwfp_context lwfp_paged_context(struct pt_regs *regs, u64 next);
-void lwfp_hold_at_site(struct lwfp_mm *lmm, struct pt_regs *regs);
+void lwfp_hold_at_site(struct lwfp_mm *lmm, struct lwfp_space *space, struct lwfp_context context);
 
 /* Would anything come of a hit on this CPU? */
 static __always_inline bool lwfp_set_listens(struct lwfp_set *set)

@@ -12,6 +12,8 @@
 #include "space.h"
 #include "table.h"
 
+#define MAX_RETRY_DELAY	(10 * HZ)
+
 static atomic_t lwfp_nr_enclaves;
 
 bool lwfp_any_enclave_space(void)
@@ -93,26 +95,75 @@ static int enclave_admit_semaphore(struct lwfp_space *space, unsigned long addr,
 	return sgx_debug_page_access(to_enclave(space)->encl, addr) & VM_WRITE ? 0 : -ENXIO;
 }
 
-static int enclave_prepare(struct lwfp_space *space, struct lwfp_probe *probe)
+static int opt_in(struct lwfp_enclave *enclave)
 {
-	struct lwfp_enclave *enclave = to_enclave(space);
+	int ret;
 
-	if (!lwfp_sgx_can_emulate(&probe->insn))
-		return -EOPNOTSUPP;
 	if (enclave->opted_in)
 		return 0;
 	enclave->opted_in = true;
-	return sgx_debug_opt_in(enclave->encl);
+	ret = sgx_debug_opt_in(enclave->encl);
+	if (ret > 0)
+		lwfp_enclave_await_thread(enclave);
+	return min(ret, 0);
+}
+
+static void opt_out_if_unused(struct lwfp_enclave *enclave)
+{
+	if (enclave->space.entered && enclave->opted_in && !enclave->nr_keepers &&
+	    RB_EMPTY_ROOT(&enclave->space.probes)) {
+		enclave->opted_in = false;
+		sgx_debug_opt_out(enclave->encl);
+	}
+}
+
+/* Undo it with lwfp_enclave_drop_opt_in(), even if it fails. */
+int lwfp_enclave_keep_opt_in(struct lwfp_space *space)
+{
+	int err = lwfp_space_enter(space) ? opt_in(to_enclave(space)) : -ENOENT;
+
+	to_enclave(space)->nr_keepers++;
+	lwfp_space_leave(space);
+	return err;
+}
+
+void lwfp_enclave_drop_opt_in(struct lwfp_space *space)
+{
+	lwfp_space_enter(space);
+	to_enclave(space)->nr_keepers--;
+	opt_out_if_unused(to_enclave(space));
+	lwfp_space_leave(space);
+}
+
+/* A new TCS cannot be written until the enclave accepts it, and nothing says when that is. */
+static void opt_in_new_threads(struct work_struct *work)
+{
+	struct lwfp_enclave *enclave =
+		container_of(to_delayed_work(work), struct lwfp_enclave, opt_in_new_threads);
+	unsigned long delay = READ_ONCE(enclave->retry_delay);
+
+	if (lwfp_space_enter(&enclave->space) && enclave->opted_in &&
+	    sgx_debug_opt_in(enclave->encl) && delay < MAX_RETRY_DELAY) {
+		WRITE_ONCE(enclave->retry_delay, 2 * delay);
+		queue_delayed_work(lwfp_wq, &enclave->opt_in_new_threads, delay);
+	}
+	lwfp_space_leave(&enclave->space);
+}
+
+void lwfp_enclave_await_thread(struct lwfp_enclave *enclave)
+{
+	WRITE_ONCE(enclave->retry_delay, 1);
+	mod_delayed_work(lwfp_wq, &enclave->opt_in_new_threads, 1);
+}
+
+static int enclave_prepare(struct lwfp_space *space, struct lwfp_probe *probe)
+{
+	return lwfp_sgx_can_emulate(&probe->insn) ? opt_in(to_enclave(space)) : -EOPNOTSUPP;
 }
 
 static void enclave_unprepare(struct lwfp_space *space, struct lwfp_probe *probe)
 {
-	struct lwfp_enclave *enclave = to_enclave(space);
-
-	if (space->entered && enclave->opted_in && RB_EMPTY_ROOT(&space->probes)) {
-		enclave->opted_in = false;
-		sgx_debug_opt_out(enclave->encl);
-	}
+	opt_out_if_unused(to_enclave(space));
 }
 
 static void enclave_free(struct lwfp_space *space)
@@ -139,6 +190,7 @@ static void forget_enclave(struct work_struct *work)
 {
 	struct lwfp_space *space = &container_of(work, struct lwfp_enclave, release)->space;
 
+	disable_delayed_work_sync(&to_enclave(space)->opt_in_new_threads);
 	lwfp_space_enter(space);
 	lwfp_space_clear(space, 0, ULONG_MAX, LWFP_UNMAPPED);
 	lwfp_space_leave(space);
@@ -161,11 +213,16 @@ struct lwfp_space *lwfp_enclave_space(struct sgx_encl *encl)
 	return enclave ? &enclave->space : NULL;
 }
 
-static struct lwfp_space *create_space(struct sgx_encl *encl)
+/* The same, but NULL only if memory is short. */
+struct lwfp_space *lwfp_enclave_make_space(struct sgx_encl *encl)
 {
-	struct lwfp_enclave *enclave = kzalloc(sizeof(*enclave), GFP_KERNEL_ACCOUNT);
 	static struct lock_class_key enclave_lock_class;
+	struct lwfp_enclave *enclave;
 
+	if (lwfp_enclave_space(encl))
+		return lwfp_enclave_space(encl);
+
+	enclave = kzalloc(sizeof(*enclave), GFP_KERNEL_ACCOUNT);
 	if (!enclave || lwfp_space_init(&enclave->space, &lwfp_enclave_ops)) {
 		kfree(enclave);
 		return NULL;
@@ -174,6 +231,7 @@ static struct lwfp_space *create_space(struct sgx_encl *encl)
 	spin_lock_init(&enclave->encl_lock);
 	enclave->encl = encl;
 	INIT_WORK(&enclave->release, forget_enclave);
+	INIT_DELAYED_WORK(&enclave->opt_in_new_threads, opt_in_new_threads);
 	atomic_inc(&lwfp_nr_enclaves);
 
 	if (cmpxchg(&sgx_debug_state(encl)->lwfp, NULL, enclave))
@@ -195,7 +253,7 @@ struct sgx_encl *lwfp_enclave_get(struct mm_struct *mm, unsigned long addr)
 }
 
 /* Get the first enclave from *@addr on, and move *@addr past it. */
-static struct sgx_encl *get_next(struct mm_struct *mm, unsigned long *addr)
+struct sgx_encl *lwfp_enclave_get_next(struct mm_struct *mm, unsigned long *addr)
 {
 	VMA_ITERATOR(vmi, mm, *addr);
 	struct sgx_encl *encl = NULL;
@@ -228,7 +286,7 @@ struct lwfp_space *lwfp_space_of(struct lwfp_mm *lmm, unsigned long addr)
 	struct lwfp_space *space = &lmm->space;
 
 	if (encl)
-		space = lwfp_enclave_space(encl) ?: create_space(encl);
+		space = lwfp_enclave_make_space(encl);
 	if (space)
 		refcount_inc(&space->refs);
 	if (encl)
@@ -242,7 +300,7 @@ struct lwfp_space *lwfp_next_enclave_space(struct mm_struct *mm, unsigned long *
 	struct lwfp_space *space = NULL;
 	struct sgx_encl *encl;
 
-	while (!space && (encl = get_next(mm, addr))) {
+	while (!space && (encl = lwfp_enclave_get_next(mm, addr))) {
 		space = lwfp_enclave_space(encl);
 		if (space)
 			refcount_inc(&space->refs);
@@ -254,7 +312,7 @@ struct lwfp_space *lwfp_next_enclave_space(struct mm_struct *mm, unsigned long *
 int lwfp_next_enclave_info(struct mm_struct *mm, unsigned long *addr,
 			   struct lwfp_enclave_info *out)
 {
-	struct sgx_encl *encl = get_next(mm, addr);
+	struct sgx_encl *encl = lwfp_enclave_get_next(mm, addr);
 	struct sgx_debug_info info;
 
 	if (!encl)

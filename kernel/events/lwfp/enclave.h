@@ -8,7 +8,11 @@
 /* An enclave's space. Made on first use. The enclave's reference is dropped by @release. */
 struct lwfp_enclave {
 	struct lwfp_space space;
-	bool opted_in;		/* under space.lock */
+	/* Its threads are opted in while it has probes or keepers. Under space.lock. */
+	bool opted_in;
+	unsigned int nr_keepers;
+	struct delayed_work opt_in_new_threads;
+	unsigned long retry_delay;
 
 	spinlock_t encl_lock;	/* to get a reference to encl */
 	struct sgx_encl *encl;	/* NULL once it has been released */
@@ -22,7 +26,12 @@ static inline struct lwfp_enclave *to_enclave(struct lwfp_space *space)
 
 bool lwfp_any_enclave_space(void);
 struct sgx_encl *lwfp_enclave_get(struct mm_struct *mm, unsigned long addr);
+struct sgx_encl *lwfp_enclave_get_next(struct mm_struct *mm, unsigned long *addr);
 struct lwfp_space *lwfp_enclave_space(struct sgx_encl *encl);
+struct lwfp_space *lwfp_enclave_make_space(struct sgx_encl *encl);
+int lwfp_enclave_keep_opt_in(struct lwfp_space *space);
+void lwfp_enclave_drop_opt_in(struct lwfp_space *space);
+void lwfp_enclave_await_thread(struct lwfp_enclave *enclave);
 void lwfp_enclave_release(struct lwfp_enclave *enclave);
 
 struct lwfp_space *lwfp_space_of(struct lwfp_mm *lmm, unsigned long addr);

@@ -22,7 +22,7 @@
 
 DEFINE_STATIC_KEY_FALSE(lwfp_counts_aex);
 
-static DEFINE_PER_CPU(struct hlist_head, source_events[LWFP_SOURCE_ENCLAVE_STATE + 1]);
+static DEFINE_PER_CPU(struct hlist_head, source_events[LWFP_SOURCE_OPT_IN + 1]);
 
 /* The events that are scheduled in on this CPU. Interrupts are off. */
 struct hlist_head *lwfp_source_events(enum lwfp_source source)
@@ -30,18 +30,31 @@ struct hlist_head *lwfp_source_events(enum lwfp_source source)
 	return this_cpu_ptr(&source_events[source]);
 }
 
-static size_t stack_wanted(void)
+/* The stacks of one frame: its own, and then the others that it leads to. */
+struct stacks {
+	size_t most_bytes;
+	unsigned int most, nr;
+	struct stack {
+		unsigned long sp;
+		size_t len;
+		u64 *words;
+	} at[1 + LWFP_MAX_OTHER_STACKS];
+};
+
+static void find_wants(struct stacks *stacks)
 {
 	struct perf_event *event;
-	size_t most = 0;
 
 	guard(irq)();
-	hlist_for_each_entry(event, lwfp_source_events(LWFP_SOURCE_ENCLAVE_STATE), hlist_entry)
-		most = max_t(size_t, most, event->attr.config2);
-	return most;
+	hlist_for_each_entry(event, lwfp_source_events(LWFP_SOURCE_ENCLAVE_STATE), hlist_entry) {
+		stacks->most_bytes = max_t(size_t, stacks->most_bytes, event->attr.config2);
+		stacks->most = max_t(unsigned int, stacks->most, 1 + event->attr.config3);
+	}
 }
 
-static void output_state(struct lwfp_enclave_state *state, void *stack, size_t stack_len)
+/* @other is zero for a frame's own stack, and counts the others from one. */
+static void output_state(struct lwfp_enclave_state *state, void *stack, size_t stack_len,
+			 unsigned int other)
 {
 	struct perf_event *event;
 
@@ -57,7 +70,7 @@ static void output_state(struct lwfp_enclave_state *state, void *stack, size_t s
 		};
 		struct perf_sample_data data;
 
-		if (event->hw.state)
+		if (event->hw.state || other > event->attr.config3)
 			continue;
 		state->stack_len = min_t(size_t, stack_len, event->attr.config2);
 		tail.size = state->stack_len;
@@ -72,29 +85,88 @@ static void output_state(struct lwfp_enclave_state *state, void *stack, size_t s
 	}
 }
 
+static int add_stack(struct stacks *stacks, struct lwfp_sgx_cpu *cpu, unsigned long sp)
+{
+	struct stack *stack = &stacks->at[stacks->nr];
+
+	if (!stack->words)
+		stack->words = kvmalloc(stacks->most_bytes, GFP_KERNEL | __GFP_NOWARN);
+	if (!stack->words)
+		return -ENOMEM;
+	stack->sp = sp;
+	stack->len = sgx_debug_read_stack(cpu->encl, &cpu->frames, sp, stack->words,
+					  stacks->most_bytes);
+	stacks->nr++;
+	return 0;
+}
+
+static bool is_other_stack(const struct stacks *stacks, struct sgx_encl *encl, u64 sp, u64 ip)
+{
+	for (unsigned int i = 0; i < stacks->nr; i++) {
+		if (sp - stacks->at[i].sp < stacks->at[i].len)
+			return false;
+	}
+	return IS_ALIGNED(sp, sizeof(long)) && (sgx_debug_page_access(encl, sp) & VM_WRITE) &&
+	       (sgx_debug_page_access(encl, ip) & VM_EXEC);
+}
+
+static int read_stacks(struct stacks *stacks, struct lwfp_sgx_cpu *cpu)
+{
+	int err;
+
+	stacks->nr = 0;
+	err = add_stack(stacks, cpu, cpu->regs.sp);
+
+	for (struct stack *stack = stacks->at; stack < stacks->at + stacks->nr; stack++) {
+		size_t at = 0, nr = stack->len / sizeof(u64);
+		u64 sp, ip;
+
+		while (!err && stacks->nr < stacks->most &&
+		       (at = lwfp_sgx_find_saved_sp(stack->words, at, nr, &sp, &ip))) {
+			if (is_other_stack(stacks, cpu->encl, sp, ip))
+				err = add_stack(stacks, cpu, sp);
+		}
+	}
+	return err;
+}
+
+static void output_frame(struct lwfp_sgx_cpu *cpu, struct lwfp_enclave_state *state,
+			 const struct stacks *stacks)
+{
+	memset(state->regs, 0, sizeof(state->regs));
+	state->frame = LWFP_OTHER_STACK;
+	for (unsigned int i = 1; i < stacks->nr; i++) {
+		state->regs[PERF_REG_X86_SP] = stacks->at[i].sp;
+		output_state(state, stacks->at[i].words, stacks->at[i].len, i);
+	}
+
+	state->frame = cpu->frame;
+	for (int nr = 0; nr < ARRAY_SIZE(state->regs); nr++) {
+		if (LWFP_FILTER_REGS & BIT_ULL(nr))
+			state->regs[nr] = arch_lwfp_reg(&cpu->regs, nr);
+	}
+	output_state(state, stacks->at->words, stacks->at->len, 0);
+}
+
 /* Returns zero once frame zero has gone out. */
 static int output_frames(struct lwfp_sgx_cpu *cpu, struct lwfp_enclave_state *state)
 {
-	void *stack __free(kvfree) = NULL;
-	size_t max = stack_wanted();
+	struct stacks stacks = {};
+	int err;
 
-	stack = kvmalloc(max, GFP_KERNEL | __GFP_NOWARN);
-	if (!stack)
-		return -ENOMEM;
-
-	for (int left = LWFP_MAX_ENCLAVE_FRAMES - 1; !lwfp_sgx_load_all(cpu); left--) {
-		state->frame = cpu->frame;
-		for (int nr = 0; nr < ARRAY_SIZE(state->regs); nr++) {
-			if (LWFP_FILTER_REGS & BIT_ULL(nr))
-				state->regs[nr] = arch_lwfp_reg(&cpu->regs, nr);
-		}
-		output_state(state, stack, sgx_debug_read_stack(cpu->encl, &cpu->frames,
-								cpu->regs.sp, stack, max));
-		if (!cpu->frame)
-			return 0;
+	find_wants(&stacks);
+	for (int left = LWFP_MAX_ENCLAVE_FRAMES - 1;; left--) {
+		err = lwfp_sgx_load_all(cpu) ?: read_stacks(&stacks, cpu);
+		if (!err)
+			output_frame(cpu, state, &stacks);
+		if (err || !cpu->frame)
+			break;
 		lwfp_sgx_load_frame(cpu, left > 1 ? cpu->frame - 1 : 0);
 	}
-	return cpu->err;
+
+	for (unsigned int i = 0; i < ARRAY_SIZE(stacks.at); i++)
+		kvfree(stacks.at[i].words);
+	return err;
 }
 
 /* Output the state that this thread's samples are waiting for, if any. */
@@ -119,7 +191,7 @@ void lwfp_enclave_output_state(void)
 	}
 	if (err) {
 		state = (struct lwfp_enclave_state){ sizeof(state), err, info.base };
-		output_state(&state, NULL, 0);
+		output_state(&state, NULL, 0, 0);
 	}
 }
 
@@ -173,9 +245,9 @@ int lwfp_source_event_init(struct perf_event *event, enum lwfp_source source)
 	bool state = source == LWFP_SOURCE_ENCLAVE_STATE;
 	struct mm_struct *mm;
 
-	if (source > LWFP_SOURCE_ENCLAVE_STATE || (attr->config & ~LWFP_CONFIG_SOURCE_MASK) ||
-	    attr->config1 || attr->config3 ||
-	    attr->config2 > (state ? LWFP_MAX_ENCLAVE_STACK : 0) ||
+	if (source > LWFP_SOURCE_OPT_IN || (attr->config & ~LWFP_CONFIG_SOURCE_MASK) ||
+	    attr->config1 || attr->config2 > (state ? LWFP_MAX_ENCLAVE_STACK : 0) ||
+	    attr->config3 > (state ? LWFP_MAX_OTHER_STACKS : 0) ||
 	    (state && (attr->sample_type & LARGE_SAMPLE_TYPES)))
 		return -EINVAL;
 

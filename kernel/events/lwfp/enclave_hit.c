@@ -17,6 +17,7 @@
 #include "probe.h"
 #include "space.h"
 #include "table.h"
+#include "task.h"
 #include "text.h"
 
 static bool needs_registers(struct lwfp_probe *probe)
@@ -65,16 +66,39 @@ static u64 read_special(struct lwfp_context *context, enum lwfp_op op, unsigned 
 				      lwfp_sgx_segment_base(to_cpu(context), nr);
 }
 
-/* Returns true if the hit has been counted, and the instruction must now be emulated. */
-static bool count_hit(struct lwfp_space *space, struct lwfp_probe *probe,
-		      struct lwfp_sgx_cpu *cpu)
+static struct lwfp_context context_of(struct lwfp_sgx_cpu *cpu)
 {
-	struct lwfp_context context = {
+	return (struct lwfp_context){
 		.regs = &cpu->regs,
 		.read = read_operand,
 		.special = read_special,
 		.next = LWFP_ALL_CLAIMS,
 	};
+}
+
+static void expect_retry(struct lwfp_sgx_cpu *cpu, unsigned long addr)
+{
+	lwfp_task_get(current)->enclave_retry =
+		(struct lwfp_interrupted){ addr, lwfp_sgx_stack_pointer(cpu) };
+}
+
+/* Was this hit counted before its instruction found a page missing? */
+static bool take_retry(struct lwfp_sgx_cpu *cpu)
+{
+	struct lwfp_task *task = current->lwfp;
+
+	if (!task || task->enclave_retry.ip != cpu->regs.ip ||
+	    task->enclave_retry.sp != lwfp_sgx_stack_pointer(cpu))
+		return false;
+	task->enclave_retry.ip = 0;
+	return true;
+}
+
+/* Returns true if the hit has been counted, and the instruction must now be emulated. */
+static bool count_hit(struct lwfp_space *space, struct lwfp_probe *probe,
+		      struct lwfp_sgx_cpu *cpu)
+{
+	struct lwfp_context context = context_of(cpu);
 
 	if (lwfp_probe_check(space, probe, true))
 		return false;
@@ -85,7 +109,8 @@ static bool count_hit(struct lwfp_space *space, struct lwfp_probe *probe,
 	if (needs_registers(probe) && lwfp_sgx_load_all(cpu))
 		return false;
 
-	lwfp_count_slowly(probe, &context);
+	if (!take_retry(cpu))
+		lwfp_count_slowly(probe, &context);
 	return true;
 }
 
@@ -101,11 +126,21 @@ static void give_up(struct lwfp_space *space, unsigned long addr)
 	lwfp_space_leave(space);
 }
 
+static bool holds_at(struct lwfp_space *space, unsigned long addr)
+{
+	struct lwfp_probe *probe;
+
+	guard(rcu)();
+	probe = rhashtable_lookup(&space->table, &addr, lwfp_table_params);
+	/* A probe is not ready while one of its sites holds. */
+	return READ_ONCE(space->nr_holds) && probe && !READ_ONCE(probe->ready);
+}
+
 static bool handle_exit(struct lwfp_space *space, struct pt_regs *regs, int trapnr)
 {
 	struct lwfp_probe *probe;
 	struct lwfp_sgx_cpu cpu;
-	bool ours, counted = false;
+	bool ours, held = false, counted = false;
 	struct lwfp_insn insn;
 	unsigned long addr;
 	int err;
@@ -115,9 +150,14 @@ static bool handle_exit(struct lwfp_space *space, struct pt_regs *regs, int trap
 		return err == -ENOMEM || err == -EINTR;
 	addr = cpu.regs.ip;
 
+	if (current->mm->lwfp && holds_at(space, addr) && !lwfp_sgx_load_all(&cpu)) {
+		held = true;
+		lwfp_hold_at_site(current->mm->lwfp, space, context_of(&cpu));
+	}
+
 	lwfp_space_enter(space);
 	probe = lwfp_probe_at(space, addr);
-	ours = probe || (trapnr == X86_TRAP_BP && breakpoint_has_gone(&cpu));
+	ours = probe || held || (trapnr == X86_TRAP_BP && breakpoint_has_gone(&cpu));
 	if (ours)
 		lwfp_sgx_hide_exit(&cpu);
 	if (probe && !cpu.err) {
@@ -134,13 +174,23 @@ static bool handle_exit(struct lwfp_space *space, struct pt_regs *regs, int trap
 
 	lwfp_enclave_output_state();
 	err = lwfp_sgx_emulate(&cpu, &insn);
+	if (err == -EAGAIN || cpu.fault.is_retried)
+		expect_retry(&cpu, addr);
 	if (cpu.fault.vector)
 		lwfp_sgx_raise_fault(&cpu, regs);
-	else if (err)
+	else if (err && err != -EAGAIN)
 		give_up(space, addr);
-	else if (arch_lwfp_stepping(regs))
+	else if (!err && arch_lwfp_stepping(regs))
 		arch_lwfp_report_step(regs);
 	return true;
+}
+
+static bool follows_host_probe(struct pt_regs *regs)
+{
+	struct lwfp_mm *lmm = lwfp_mm_of(current->mm);
+	unsigned long addr = arch_lwfp_trap_addr(regs);
+
+	return lmm && rhashtable_lookup_fast(&lmm->space.table, &addr, lwfp_table_params);
 }
 
 bool lwfp_enclave_hit(struct pt_regs *regs, int trapnr)
@@ -161,7 +211,8 @@ bool lwfp_enclave_hit(struct pt_regs *regs, int trapnr)
 		sgx_debug_put(encl);
 	} else {
 		/* It was unmapped after the exit, so let the thread fault as it returns. */
-		ours = trapnr == X86_TRAP_BP && lwfp_sgx_is_resuming(regs);
+		ours = trapnr == X86_TRAP_BP && !follows_host_probe(regs) &&
+		       lwfp_sgx_is_resuming(regs);
 	}
 	local_irq_disable();
 	return ours;

@@ -65,7 +65,7 @@ static void step_slowly(struct lwfp_mm *lmm, struct pt_regs *regs, u64 uncounted
 	struct lwfp_insn insn;
 
 	if (uncounted == LWFP_ALL_CLAIMS && READ_ONCE(lmm->space.nr_holds))
-		lwfp_hold_at_site(lmm, regs);
+		lwfp_hold_at_site(lmm, &lmm->space, context);
 
 	do {
 		struct lwfp_probe *probe;

@@ -11,6 +11,7 @@
 #include "enclave.h"
 #include "enclave_events.h"
 #include "enclave_hit.h"
+#include "enclave_opt_in.h"
 #include "fixed.h"
 #include "foreign.h"
 #include "fork.h"
@@ -48,7 +49,11 @@ void __lwfp_prepare_sample(struct perf_sample_data *data, struct perf_event *eve
 {
 	struct lwfp_mm *lmm = lwfp_mm_of(current->mm);
 
-	lwfp_enclave_sampled(event);
+	/* A precise sample has the enclave's ip among its registers, with the host's stack. */
+	if (lwfp_enclave_sampled(event) &&
+	    (event->attr.sample_type & (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)) &&
+	    data->regs_user.regs)
+		data->regs_user.regs = task_pt_regs(current);
 	if (lmm && (data->sample_flags & PERF_SAMPLE_IP))
 		data->ip = lwfp_original_ip(lmm, data->ip);
 
@@ -187,12 +192,21 @@ void __lwfp_enclave_exit(struct pt_regs *regs)
 }
 
 /* A loader may have mapped its enclave before there was any code in it. */
-void lwfp_enclave_initialized(unsigned long base, unsigned long size)
+void lwfp_enclave_initialized(struct sgx_encl *encl)
 {
 	struct lwfp_mm *lmm = lwfp_mm_of(current->mm);
+	struct sgx_debug_info info;
 
+	lwfp_opt_in_new_enclave(encl);
+	sgx_debug_describe(encl, &info);
 	if (lmm)
-		lwfp_defer_new_code(lmm, base, base + size);
+		lwfp_defer_new_code(lmm, info.base, info.base + info.size);
+}
+
+void lwfp_enclave_new_thread(struct lwfp_enclave *enclave)
+{
+	if (enclave)
+		lwfp_enclave_await_thread(enclave);
 }
 
 void lwfp_enclave_released(struct lwfp_enclave *enclave)

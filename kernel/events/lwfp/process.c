@@ -74,7 +74,6 @@ static const struct lwfp_space_ops lwfp_mm_ops = {
 	.may_inspect		= mm_may_inspect,
 	.may_hold_copy		= lwfp_text_may_hold_copy,
 	.restore_leftovers	= lwfp_text_restore_leftovers,
-	.can_hold		= IS_ENABLED(CONFIG_LWFP_WATCH),
 };
 
 /* The result lasts while the caller is a user of @mm. NULL if memory is short. */

@@ -123,7 +123,7 @@ int lwfp_site_add(struct lwfp_space *space, struct lwfp_set *set, const struct l
 		return -EINVAL;
 	if (site->addr >= TASK_SIZE_MAX)
 		return -EFAULT;
-	if ((site->flags & LWFP_SITE_HOLD) && !space->ops->can_hold)
+	if ((site->flags & LWFP_SITE_HOLD) && !IS_ENABLED(CONFIG_LWFP_WATCH))
 		return -EOPNOTSUPP;
 
 	/* Nearby too, so that their breakpoints are not taken for code. */

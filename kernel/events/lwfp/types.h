@@ -16,7 +16,7 @@
  *   text	text
  *   probes	table slot history semaphore claim probe space
  *   sets	set dormant heal site
- *   processes	process fork foreign watch enclave enclave_events
+ *   processes	process fork foreign watch enclave enclave_events enclave_opt_in
  *   hits	output count hit enclave_hit
  *   entries	fixed ioctl deferred hooks
  *
@@ -229,7 +229,6 @@ struct lwfp_space;
  * @may_inspect: optional; may the caller still see its threads' registers?
  * @may_hold_copy: optional; could a breakpoint here be a copy of one of ours?
  * @restore_leftovers: for a space that forks; as lwfp_text_restore_leftovers()
- * @can_hold:	its hits call lwfp_hold_at_site()
  */
 struct lwfp_space_ops {
 	bool (*enter)(struct lwfp_space *space);
@@ -247,7 +246,6 @@ struct lwfp_space_ops {
 	bool (*may_inspect)(struct lwfp_space *space);
 	bool (*may_hold_copy)(struct lwfp_space *space, unsigned long addr);
 	unsigned int (*restore_leftovers)(struct lwfp_space *space);
-	bool can_hold;
 };
 
 /* Referenced by its memory while that lasts, and by whoever is about to lock it. */
@@ -315,6 +313,9 @@ struct lwfp_task {
 	struct pid *forked_from;
 
 	struct list_head armed_at_exec;	/* events, under lwfp_exec_lock */
+
+	/* A counted hit in an enclave, whose instruction will be run again. */
+	struct lwfp_interrupted enclave_retry;
 
 	/* The enclave thread whose state the last samples lack, or zero, and their ip. */
 	unsigned long sampled_tcs, sampled_ip;

@@ -11,6 +11,7 @@ struct lwfp_sgx_fault {
 	unsigned int vector;
 	int signal, code;
 	unsigned long error_code, addr;
+	bool is_retried;	/* the enclave accepts the page, and runs the instruction again */
 };
 
 /**
@@ -38,6 +39,8 @@ struct lwfp_sgx_cpu {
 int lwfp_sgx_open(struct lwfp_sgx_cpu *cpu, struct sgx_encl *encl, unsigned long tcs);
 int lwfp_sgx_load_frame(struct lwfp_sgx_cpu *cpu, unsigned int frame);
 int lwfp_sgx_load_all(struct lwfp_sgx_cpu *cpu);
+unsigned long lwfp_sgx_stack_pointer(struct lwfp_sgx_cpu *cpu);
+size_t lwfp_sgx_find_saved_sp(const u64 *words, size_t from, size_t nr, u64 *sp, u64 *ip);
 u64 lwfp_sgx_vector_reg(struct lwfp_sgx_cpu *cpu, unsigned int nr);
 u64 lwfp_sgx_segment_base(struct lwfp_sgx_cpu *cpu, unsigned int nr);
 bool lwfp_sgx_exited_at_breakpoint(struct lwfp_sgx_cpu *cpu);

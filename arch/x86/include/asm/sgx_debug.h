@@ -90,6 +90,9 @@ void sgx_debug_describe(struct sgx_encl *encl, struct sgx_debug_info *info);
 
 /* Memory */
 unsigned long sgx_debug_page_access(struct sgx_encl *encl, unsigned long addr);
+bool sgx_debug_is_restricted(struct sgx_encl *encl, unsigned long addr, unsigned long access);
+bool sgx_debug_is_pending(struct sgx_encl *encl, unsigned long addr);
+bool sgx_debug_has_page(struct sgx_encl *encl, unsigned long addr);
 int sgx_debug_read(struct sgx_encl *encl, unsigned long addr, void *buf, size_t len);
 int sgx_debug_write(struct sgx_encl *encl, unsigned long addr, const void *buf, size_t len);
 void sgx_debug_begin_store(struct sgx_encl *encl, unsigned long addr, size_t len, bool exclusive);
@@ -97,7 +100,6 @@ void sgx_debug_end_store(struct sgx_encl *encl);
 void sgx_debug_interrupt(struct sgx_encl *encl);
 
 /* Threads */
-bool sgx_debug_is_tcs(struct sgx_encl *encl, unsigned long addr);
 unsigned int sgx_debug_count_threads(struct sgx_encl *encl);
 int sgx_debug_opt_in(struct sgx_encl *encl);
 void sgx_debug_opt_out(struct sgx_encl *encl);

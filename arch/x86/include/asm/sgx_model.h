@@ -23,7 +23,7 @@ int sgx_model_encls(int leaf, unsigned long *rbx, unsigned long rcx, unsigned lo
 void sgx_model_cpuid(unsigned int subleaf, u32 *eax, u32 *ebx, u32 *ecx, u32 *edx);
 void sgx_model_set_lepubkeyhash(const u64 *hash);
 void sgx_model_mmap(struct vm_area_struct *vma);
-pte_t sgx_model_keep_pkey(pte_t old, pte_t pte);
+pte_t sgx_model_protect(pte_t pte);
 pgprot_t sgx_model_pgprot(struct vm_area_struct *vma, unsigned long pfn);
 
 /* For the leaves that leave RBX as it was. */
