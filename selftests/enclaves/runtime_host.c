@@ -6,6 +6,7 @@
  *
  *   oe, oe-module, sdk, gramine  which list; the offsets are the runtime's own
  *   simulate    run the image in ordinary memory
+ *   own-stack   and on a stack of its own, with its file kept open, as the SDK does
  *   loop, wild  the list's node points to itself, or to nowhere
  *   endless     the SDK's list goes on with images that are not there
  *   offset      put the image further into the enclave, and leave its header out
@@ -19,6 +20,7 @@
  */
 
 #include <err.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,6 +34,9 @@
 #define THREADS		3
 #define ENDLESS_NODES	100000
 #define SPIN_ROUNDS	1000003
+
+/* Only frame pointers lead from a simulation's stack to its host's. */
+#define LINKED		__attribute__((noipa, optimize("no-omit-frame-pointer")))
 
 void *oe_debug_enclaves_list, *g_debug_enclave_info_list, *g_debug_map;
 
@@ -115,14 +120,17 @@ static void list_as_sdk(const char *path)
 	}
 }
 
-/* Gramine lists the host's own files too. */
+/* Gramine lists the host's own files too, and a vDSO that it has made. */
 static void list_as_gramine(const char *path)
 {
-	char *host = new_node(), *node = new_node();
+	char *host = new_node(), *vdso = new_node(), *node = new_node();
 
 	put(host, 0, (uintptr_t)"/proc/self/exe");
 	put(host, 8, getauxval(AT_PHDR) & -ENCLAVE_PAGE);
-	put(host, 16, (uintptr_t)node);
+	put(host, 16, (uintptr_t)vdso);
+	put(vdso, 0, (uintptr_t)"[vdso_libos]");
+	put(vdso, 8, (uintptr_t)enclave.heap);
+	put(vdso, 16, (uintptr_t)node);
 	put(node, 0, (uintptr_t)path);
 	put(node, 8, (uintptr_t)enclave.image);
 	end_list(node, 16);
@@ -158,14 +166,16 @@ static enum subject_ecall choose_ecall(const struct subject_job *job)
 	return job->heap_pages ? SUBJECT_TOUCH : SUBJECT_WORK;
 }
 
-static __attribute__((noipa)) long make_ecall(struct enclave_thread *thread, struct subject_job *job)
+static LINKED long make_ecall(struct enclave_thread *thread, struct subject_job *job)
 {
-	long (*simulated)(long ecall, void *job, void *frame) = (void *)enclave.image + SUBJECT_MAIN;
+	static _Alignas(16) char stack[1 << 16];
+	long (*simulated)(long ecall, void *job, void *frame, void *stack) =
+		(void *)enclave.image + (word("own-stack") ? SUBJECT_ENTRY : SUBJECT_MAIN);
 	long ecall = choose_ecall(job);
 	long result;
 
 	if (word("simulate"))
-		result = simulated(ecall, job, NULL);
+		result = simulated(ecall, job, NULL, stack + sizeof(stack) / 2);
 	else if (word("own-enclu"))
 		result = own_enter(ecall, job, enclave_tcs(&enclave, 0));
 	else if (enclave_call(thread, ecall, job, &result))
@@ -185,6 +195,8 @@ static void load(struct enclave_thread *thread, struct subject_job *job)
 
 	if (!path)
 		errx(2, "ENCLAVE is not set");
+	if (word("own-stack") && open(path, O_RDONLY) < 0)
+		err(1, "%s", path);
 	if (enclave_lay_out(&enclave, path, &options))
 		exit(1);
 	if (word("simulate") ? simulate() : enclave_sign(&enclave) || enclave_launch(&enclave) ||
@@ -201,7 +213,7 @@ static void load(struct enclave_thread *thread, struct subject_job *job)
 		list_as_gramine(listed);
 }
 
-int main(int argc, char **argv)
+LINKED int main(int argc, char **argv)
 {
 	struct enclave_thread thread = {};
 	struct subject_job job = {};

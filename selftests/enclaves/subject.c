@@ -14,6 +14,20 @@ asm(".text\n"
 	"starts_with_x87: fldpi; fstp %st(0); ret\n"
 	".size starts_with_x87, . - starts_with_x87\n");
 
+/* Fortanix's converter overwrites this section. */
+asm(".section .text_no_sgx, \"ax\"; .ascii \"outside only\"; .text\n");
+
+/* As the entry of the SDK's simulation: it moves to the stack in RCX, and links a frame there. */
+asm(".text\n"
+	".globl simulated_entry; .type simulated_entry, @function\n"
+	"simulated_entry: .cfi_startproc\n"
+	"pop %r8; xchg %rcx, %rsp; push %rcx; push %rcx; push %r8; push %rbp\n"
+	".cfi_def_cfa_offset 16; .cfi_offset %rbp, -16\n"
+	"mov %rsp, %rbp; .cfi_def_cfa_register %rbp\n"
+	"call enclave_main\n"
+	"pop %rbp; pop %r8; pop %rsp; jmp *%r8; .cfi_endproc\n"
+	".size simulated_entry, . - simulated_entry\n");
+
 static VISIBLE unsigned long inner(unsigned long rounds)
 {
 	unsigned long state = 1;

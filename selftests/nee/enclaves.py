@@ -15,6 +15,7 @@ EXAMPLE_ELF = BUILD / "examples/enclave/enclave.elf"
 FIXTURES = BUILD / "selftests/enclaves"
 HOST = FIXTURES / "runtime_host"
 SUBJECT = FIXTURES / "subject.elf"
+LIBRARY_OS = (FIXTURES / "library_os_host", FIXTURES / "pal.elf")
 CHECK_ACCOUNT = ("-e", "elwfp:check_account", "--image", EXAMPLE_ELF)
 ENTRY = ("enclave_main", "enclave_entry")
 # The vDSO's frame has a name only through the build-id cache, which record() leaves out.
@@ -37,6 +38,11 @@ def loader_counts(output):
 def hosting(**paths):
     """The options that run runtime_host.c on subject.elf."""
     return {"env": {**os.environ, "ENCLAVE": str(SUBJECT), **paths}}
+
+
+def generated(runtime, idles=0, seals=0, crashes=0):
+    """The arguments that launch sdk/host.c, as built for "sdk" or "oe"."""
+    return ["--", FIXTURES / f"{runtime}_host", FIXTURES / f"{runtime}.elf", idles, seals, crashes]
 
 
 def plain_samples():

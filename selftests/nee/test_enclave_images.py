@@ -54,6 +54,19 @@ def test_an_image_that_differs_in_one_byte_is_refused(workload, tmp_path):
     assert "they differ at 0x" in refusal("stat", *INNER, "--image", "near.elf", "-p", target.pid)
 
 
+def test_code_that_fortanix_overwrites_is_no_difference(workload, tmp_path):
+    code = SUBJECT.read_bytes()
+    assert code.count(b"outside only") == 1
+    (tmp_path / "converted").write_bytes(code.replace(b"outside only", b"\x90" * 12))
+    target = workload(HOST, **hosting(ENCLAVE="converted"))
+    assert count(*INNER, "--image", SUBJECT, *target.drive("4")).counts == [4]
+
+
+def test_a_launched_simulation_is_counted_from_its_first_call():
+    result = count(*INNER, "--", HOST, "sdk", "simulate", "own-stack", input="5\n", **hosting())
+    assert result.counts == [own_count(result.stdout)] == [5] and result.inexact == [False]
+
+
 def test_a_launched_enclave_is_counted_from_its_first_call():
     result = count(*CHECK_ACCOUNT, "-e", "elwfp:check_account", "--filter", "di < 10",
                    "--", EXAMPLE, "-t", "2", "-n", "3", "-s", "2")

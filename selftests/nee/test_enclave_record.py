@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from enclaves import (CHECK_ACCOUNT, ENTRY, EXAMPLE, EXAMPLE_ELF, EXAMPLE_HOST, FIXTURES, GATE,
-                      HOST, SPLIT, hosting, needs_sgx, plain_samples)
+                      HOST, SPLIT, generated, hosting, needs_sgx, plain_samples)
 from harness import perf
 from recordings import DWARF, record, stacks_to_main, stock
 
@@ -84,6 +84,33 @@ def test_each_ssa_frame_is_unwound_in_turn(workload):
     for _, stack in found:
         assert stack[:7] == ("skip_fault", *ENTRY, "faulting", *ENTRY, GATE)
         assert "handle_exception" in stack and "main" in stack
+
+
+def test_a_handlers_second_stage_leads_on_to_the_faulting_code():
+    record("-e", "elwfp:users_handler", *DWARF, *generated("sdk", crashes=2))
+    found = plain_samples()
+    assert len(found) == 2
+    for _, stack in found:
+        assert stack[:stack.index(GATE)] == ("users_handler", "second_stage", "faulting", "crash",
+                                             "sgx_crash", "foreign_ecall", "enclave_entry")
+        assert "main" in stack
+
+
+def test_an_entry_probe_keeps_its_caller_without_unwind_tables():
+    bare = FIXTURES / "bare.elf"
+    record("-e", "elwfp:inner", *DWARF, "--image", bare, "--", HOST, input="1\n",
+           **hosting(ENCLAVE=str(bare)))
+    [(_, stack)] = plain_samples()
+    assert stack[:4] == ("inner", "outer", *ENTRY) and "main" in stack
+
+
+def test_a_simulations_stack_runs_through_its_entry():
+    record(*SAMPLING, *DWARF, "--", HOST, "spin", "sdk", "simulate", "own-stack", input="40\n",
+           **hosting())
+    found = [sample for sample in plain_samples() if sample.stack[0] == "inner"]
+    assert len(found) > 10
+    assert stacks_to_main(found) == {
+        ("inner", "outer", "enclave_main", "simulated_entry", "make_ecall", "main")}
 
 
 @pytest.mark.parametrize("words", ["gramine own-enclu", "oe simulate"])

@@ -222,6 +222,8 @@ public:
 	// These events have no sites, and count in the task that they are opened on.
 	virtual perf_event_attr async_exits() const = 0;
 	virtual perf_event_attr epc_faults() const = 0;
+	// It lets hardware counters run in debug enclaves, and counts the enclaves where they stop.
+	virtual perf_event_attr opt_in() const = 0;
 	// It follows each sample that was taken in an enclave with the enclave's own state.
 	virtual RecordedEvent states(uint64_t stack_bytes) const = 0;
 };

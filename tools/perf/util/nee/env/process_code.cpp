@@ -43,7 +43,7 @@ ProcessCode::ProcessCode(Process process, const EnvironmentSetup &setup, bool ne
 		}
 	}
 	environments_.push_back(follow_mapped_files(setup.files));
-	environments_.push_back(follow_enclaves(setup.enclaves, setup.images));
+	environments_.push_back(follow_enclaves(setup.enclaves, setup.runtimes, setup.images));
 	for (const auto &image : setup.images)
 		environments_.push_back(follow_loaded_image(image));
 }
@@ -63,7 +63,11 @@ Findings ProcessCode::refresh(const Range &fresh)
 	Findings findings{};
 	for (const auto &environment : environments_)
 		environment->refresh(process_, fresh, findings);
+	return follow_images(std::move(findings));
+}
 
+Findings ProcessCode::follow_images(Findings findings)
+{
 	std::vector<CodeChange> images;
 	std::copy_if(findings.changes.begin(), findings.changes.end(), std::back_inserter(images),
 		     [](const CodeChange &change) { return bool(change.unit->source->elf); });
@@ -88,7 +92,7 @@ Findings ProcessCode::follow_hook(const HookHit &hit)
 	Findings findings{};
 	for (const auto &environment : environments_)
 		environment->follow_hook(process_, hit, findings);
-	return without_superseded(std::move(findings));
+	return follow_images(std::move(findings));
 }
 
 void ProcessCode::expire()

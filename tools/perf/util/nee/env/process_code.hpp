@@ -59,6 +59,7 @@ public:
 
 private:
 	explicit ProcessCode(Process process) : process_(std::move(process)) {}
+	Findings follow_images(Findings findings);
 	bool is_superseded(const CodeUnit &unit) const;
 	Findings without_superseded(Findings findings);
 

@@ -5,6 +5,7 @@
 #include <bitset>
 
 #include "nee/arch/x86_64/system_calls.hpp"
+#include "nee/image/elf_sections.hpp"
 
 namespace nee {
 namespace {
@@ -21,13 +22,27 @@ size_t variety(std::string_view bytes)
 	return seen.count();
 }
 
+// Fortanix's converter overwrites or drops the code that is for use outside an enclave.
+std::vector<Range> loaded_code(const ElfImage &image)
+{
+	const std::vector<Section> sections = sections_of(image.handle());
+	std::vector<Range> code = image.code_ranges();
+
+	if (const Section *unused = section_named(sections, ".text_no_sgx"))
+		code.erase(
+			std::remove_if(code.begin(), code.end(),
+				       [&](const Range &r) { return r.overlaps(unused->range()); }),
+			code.end());
+	return code;
+}
+
 } // namespace
 
 Result<Fingerprint> Fingerprint::of(const ElfImage &image)
 {
 	Fingerprint print;
 	print.image_ = &image;
-	print.code_ = image.code_ranges();
+	print.code_ = loaded_code(image);
 	print.relocated_ = image.relocated_ranges();
 	std::sort(print.relocated_.begin(), print.relocated_.end(),
 		  [](const Range &a, const Range &b) { return a.end < b.end; });
@@ -64,7 +79,8 @@ void Fingerprint::choose_anchor(uint64_t size)
 	}
 }
 
-std::optional<uint64_t> Fingerprint::first_difference(uint64_t bias, const Reader &read) const
+std::optional<uint64_t> Fingerprint::first_difference(uint64_t bias, const Reader &read,
+						      std::vector<uint64_t> *breakpoints) const
 {
 	for (const Range &code : code_) {
 		uint64_t after_breakpoint = UINT64_MAX;
@@ -82,6 +98,8 @@ std::optional<uint64_t> Fingerprint::first_difference(uint64_t bias, const Reade
 				if (byte != arch::BREAKPOINT || at == after_breakpoint)
 					return at + bias;
 				after_breakpoint = at + 1;
+				if (breakpoints)
+					breakpoints->push_back(at + bias);
 			}
 			if (loaded.size() < linked.size())
 				return start + bias + loaded.size();

@@ -24,8 +24,10 @@ public:
 	uint64_t anchor_address() const { return anchor_.start; }
 
 	// The first address in memory at which a copy moved by `bias` differs.
-	// A debugger's breakpoints are not differences.
-	std::optional<uint64_t> first_difference(uint64_t bias, const Reader &read) const;
+	// A debugger's breakpoints are not differences; their addresses are added to `breakpoints`.
+	std::optional<uint64_t>
+	first_difference(uint64_t bias, const Reader &read,
+			 std::vector<uint64_t> *breakpoints = nullptr) const;
 
 private:
 	bool relocated(const Range &range) const;

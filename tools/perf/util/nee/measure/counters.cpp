@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "nee/measure/perf_events.hpp"
+#include "nee/probe/enclave_counters.hpp"
 #include "nee/probe/enclave_events.hpp"
 
 namespace nee {
@@ -45,6 +46,8 @@ Result<Counters> Counters::open(const Session &session, const Target &target,
 		all.counters_[index].name = event.name;
 		all.counters_[index].supported =
 			event.is_tool ? event.name == "duration_time" : event.supported;
+		all.counters_[index].stops_in_enclaves =
+			!event.is_tool && event.supported && stops_in_enclaves(event.attr);
 	}
 	all.start_ = monotonic_ns();
 	return all;

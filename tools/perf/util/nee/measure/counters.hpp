@@ -19,6 +19,7 @@ struct Counter {
 	const Event *event = nullptr; // that it came from
 	bool is_probe = false;
 	bool supported = true;
+	bool stops_in_enclaves = false;
 };
 
 // Probes and perf's own events, side by side.

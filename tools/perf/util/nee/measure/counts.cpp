@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/measure/counts.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "nee/measure/counters.hpp"
+#include "nee/probe/enclave_counters.hpp"
 #include "nee/probe/enclave_events.hpp"
 
 namespace nee {
@@ -23,6 +25,9 @@ public:
 		}
 		counters_ = NEE_TRY(Counters::open(session, target, events));
 		previous_.resize(counters_.list().size());
+		if (std::any_of(counters_.list().begin(), counters_.list().end(),
+				[](const Counter &counter) { return counter.stops_in_enclaves; }))
+			in_enclaves_ = EnclaveCounters::open(session, target);
 		return {};
 	}
 
@@ -77,6 +82,8 @@ private:
 		const std::optional<EnclaveCount> enclave = counter.event->spec().enclave;
 		if (enclave == EnclaveCount::Ecalls || enclave == EnclaveCount::Exits)
 			row.mark_inexact(missed_transitions_);
+		if (counter.stops_in_enclaves && in_enclaves_ && !in_enclaves_->doubt().empty())
+			row.mark_inexact(in_enclaves_->doubt());
 
 		// A counter that had to share the hardware is scaled up, as in perf stat.
 		const bool multiplexed =
@@ -92,6 +99,7 @@ private:
 	CountProbes probes_;
 	const Session *session_ = nullptr;
 	Counters counters_;
+	std::unique_ptr<EnclaveCounters> in_enclaves_;
 	std::vector<Reading> previous_;
 	std::string missed_transitions_; // why ecalls and exits may be too few
 };

@@ -5,6 +5,7 @@
 
 #include "nee/backend/router.hpp"
 #include "nee/measure/counts.hpp"
+#include "nee/measure/enclave_tallies.hpp"
 #include "nee/measure/hit_tallies.hpp"
 #include "nee/measure/kernel_tallies.hpp"
 
@@ -33,6 +34,7 @@ Result<StatPlan> StatPlan::make(const Target &target, std::vector<EventSpec> eve
 	const bool in_tool =
 		probes && (breakdown.latency || breakdown.has_symbol() || !router->runs_programs());
 	auto kernel = std::make_unique<KernelTallies>(breakdown);
+	auto enclave_calls = tally_enclave_calls(events, breakdown);
 	std::vector<EventSpec>
 		tallied; // the probes; all else that the session gets is only counted
 	for (EventSpec &event : events) {
@@ -45,10 +47,10 @@ Result<StatPlan> StatPlan::make(const Target &target, std::vector<EventSpec> eve
 		if (event.probe)
 			tallied.push_back(std::move(event));
 	}
-	if (breakdown.latency && !probes && !kernel->times_any())
+	if (breakdown.latency && !probes && !enclave_calls && !kernel->times_any())
 		return fail(
 			"--latency needs a function or a system call, as in -e syscalls:sys_enter_read");
-	if (!probes && kernel->empty())
+	if (!probes && !enclave_calls && kernel->empty())
 		return fail("--by needs a probe or a tracepoint; give one with -e");
 
 	if (in_tool)
@@ -57,6 +59,8 @@ Result<StatPlan> StatPlan::make(const Target &target, std::vector<EventSpec> eve
 		NEE_CHECK(kernel->load(tallied));
 		plan.measurements.push_back(std::move(kernel));
 	}
+	if (enclave_calls)
+		plan.measurements.push_back(std::move(enclave_calls));
 	plan.measurements.push_back(measure_counts(CountProbes::No));
 	plan.events.insert(plan.events.end(), tallied.begin(), tallied.end());
 	return plan;

@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/probe/enclave_events.hpp"
 
+#include <array>
 #include <cerrno>
 #include <cinttypes>
+#include <cstring>
 #include <unistd.h>
 
 #include "nee/arch/x86_64/instructions.hpp"
 #include "nee/base/text.hpp"
+#include "nee/env/read_values.hpp"
 #include "nee/image/dwarf/unwind.hpp"
 #include "nee/probe/scope.hpp"
 
@@ -15,12 +18,28 @@ namespace {
 
 constexpr const char *LEAF_IS_EENTER = "ax:u32 == 2";
 
-bool needs_sites(EnclaveCount count)
+// The members of a Transition, in order.
+Expression emit_transition()
 {
-	return count == EnclaveCount::Ecalls || count == EnclaveCount::Exits;
+	const auto &arguments = arch::ARGUMENT_REGISTERS;
+
+	return {{LWFP_OP_REG, 0, arguments[0]},
+		{LWFP_OP_EMIT, 0, 0},
+		{LWFP_OP_REG, 0, arguments[1]},
+		{LWFP_OP_LOAD, 0, sizeof(uint64_t)},
+		{LWFP_OP_EMIT, 0, 0},
+		{LWFP_OP_REG, 0, arguments[2]},
+		{LWFP_OP_EMIT, 0, 0},
+		{LWFP_OP_REG, 0, arch::TCS_REGISTER},
+		{LWFP_OP_EMIT, 0, 0}};
 }
 
 } // namespace
+
+bool counts_transitions(EnclaveCount count)
+{
+	return count == EnclaveCount::Ecalls || count == EnclaveCount::Exits;
+}
 
 std::optional<RecordedEvent> enclave_state_event(const Target &target, uint64_t stack_bytes)
 {
@@ -89,8 +108,15 @@ EnclaveEvents::create(Router &router, const std::vector<EventSpec> &specs, bool 
 		NEE_TRY(router.create_set({"enclave:ecalls", is_eenter, inherit}));
 	events->exits_ = NEE_TRY(router.create_set({"enclave:exits", {}, inherit}));
 	events->vdso_ = open_vdso();
-	for (const EventSpec &spec : specs)
-		events->sites_wanted_ |= spec.enclave && needs_sites(*spec.enclave);
+	events->is_eenter_ = is_eenter;
+	for (const EventSpec &spec : specs) {
+		if (!spec.enclave || !counts_transitions(*spec.enclave))
+			continue;
+		events->sites_wanted_ = true;
+		if (spec.detail != Detail::Count && !events->transitions_)
+			events->transitions_ = NEE_TRY(
+				router.create_set({spec.text, {}, inherit, {}, Yield::Stream}));
+	}
 	if (events->sites_wanted_)
 		NEE_CHECK(check_disassembler());
 	return events;
@@ -103,51 +129,102 @@ void EnclaveEvents::update(const ProcessCode &code)
 	Host &host = entry->second;
 
 	host.thread = process.live_thread();
-	if (std::exchange(host.mappings_version, process.mappings_version()) ==
-		    process.mappings_version() ||
-	    !(is_new || maps_enclave(process)))
-		return;
-	refresh(host);
-	if (is_new)
-		host.first_evictions = host.evictions;
-	if (!maps_enclave(process))
-		return;
+	if (std::exchange(host.mappings_version, process.mappings_version()) !=
+		    process.mappings_version() &&
+	    (is_new || maps_enclave(process))) {
+		refresh(host);
+		if (is_new)
+			host.first_evictions = host.evictions;
+		if (maps_enclave(process))
+			arm_all(code, host);
+	}
+	if (transitions_ && host.has_enclave)
+		calls_[process.pid()].update(code, host.side_exits);
+}
+
+void EnclaveEvents::arm_all(const ProcessCode &code, Host &host)
+{
+	const Process &process = code.process();
 
 	enclave_seen_ = true;
+	if (!std::exchange(host.has_enclave, true))
+		calls_.erase(process.pid());
 	if (!sites_wanted_)
 		return;
+	host.side_exits.clear();
 	for (const Mapping &mapping : process.mappings()) {
 		if (vdso_ && mapping.path == "[vdso]")
-			arm(process, vdso_, mapping.start);
+			arm(process, vdso_, mapping.start, host);
 	}
 	code.for_each([&](const CodeRef &unit) {
 		if (unit->source->mapped_file)
-			arm(process, unit->source->elf, unit->bias);
+			arm(process, unit->source->elf, unit->bias, host);
 	});
 }
 
 void EnclaveEvents::arm(const Process &process, const std::shared_ptr<const ElfImage> &elf,
-			uint64_t bias)
+			uint64_t bias, Host &host)
 {
 	const auto [gates, is_new] = gates_.try_emplace(elf);
 
 	if (is_new)
 		gates->second = find_enclave_gates(*elf);
 	for (const EnclaveGate &gate : gates->second) {
-		add(gate.always_enters ? *entries_ : *filtered_entries_, process,
-		    gate.before + bias);
-		add(*exits_, process, gate.after + bias);
+		add(process, gate.before + bias, Transition::Kind::Entry, !gate.always_enters);
+		add(process, gate.after + bias, Transition::Kind::Exit);
+		if (gate.side_exit)
+			add(process, host.side_exits.emplace_back(gate.side_exit + bias),
+			    Transition::Kind::SideExit);
 	}
 }
 
-void EnclaveEvents::add(SiteSet &set, const Process &process, uint64_t address)
+void EnclaveEvents::add(const Process &process, uint64_t address, Transition::Kind kind,
+			bool filtered)
 {
-	const Status added = set.add(process, {{address}}).front();
+	SiteRequest site{address};
+	SiteSet *set = kind != Transition::Kind::Entry ? exits_.get()
+		       : filtered		       ? filtered_entries_.get()
+						       : entries_.get();
+
+	if (transitions_) {
+		set = transitions_.get();
+		site.cookie = uint64_t(kind) + 1;
+		if (filtered) {
+			site.statements = is_eenter_;
+			site.statements.push_back({LWFP_OP_REQUIRE, 0, 0});
+		}
+		for (const lwfp_filter_insn &instruction : emit_transition())
+			site.statements.push_back(instruction);
+	}
+
+	const Status added = set->add(process, {site}).front();
 
 	armed_ |= bool(added);
 	if (!added && added.error().code != ESRCH && !refusal_)
 		refusal_ = fail("cannot probe %#" PRIx64 ", beside an ENCLU: %s", address,
 				added.error().message.c_str());
+}
+
+std::optional<Transition> EnclaveEvents::transition_in(std::string_view hit)
+{
+	const auto values = value_in<std::array<uint64_t, 4>>(hit, sizeof(lwfp_hit));
+
+	if (!values)
+		return std::nullopt;
+	const auto &[code, function, extra, tcs] = *values;
+	lwfp_hit header;
+
+	memcpy(&header, hit.data(), sizeof(header));
+	return Transition{Transition::Kind(header.cookie - 1), code,
+			  header.faults ? std::nullopt : std::optional(function), extra, tcs};
+}
+
+const EnclaveCalls &EnclaveEvents::calls_of(pid_t pid) const
+{
+	static const EnclaveCalls unknown;
+	const auto found = calls_.find(pid);
+
+	return found == calls_.end() ? unknown : found->second;
 }
 
 void EnclaveEvents::refresh(Host &host)
@@ -160,7 +237,8 @@ void EnclaveEvents::refresh(Host &host)
 	host.evictions = std::max(host.evictions, table->evictions);
 	for (const Enclave &enclave : table->enclaves)
 		threads += enclave.threads;
-	most_threads_ = std::max(most_threads_, threads);
+	if (threads > host.most_threads)
+		most_threads_ += threads - std::exchange(host.most_threads, threads);
 }
 
 void EnclaveEvents::forget(pid_t pid, bool still_there)
@@ -214,11 +292,12 @@ Status EnclaveEvents::check(const EventSpec &event) const
 
 	if (!enclave_seen_)
 		return fail("%s: the target has mapped no SGX enclave", name);
-	if (needs_sites(*event.enclave) && refusal_)
+	if (counts_transitions(*event.enclave) && refusal_)
 		return fail("%s: %s", name, refusal_->message.c_str());
-	if (needs_sites(*event.enclave) && !armed_)
-		return fail("%s: the target has no ENCLU in a vDSO, or that a symbol leads to",
-			    name);
+	if (counts_transitions(*event.enclave) && !armed_)
+		return fail(
+			"%s: the target has no ENCLU in a vDSO, or that a symbol or unwind table leads to",
+			name);
 	return {};
 }
 

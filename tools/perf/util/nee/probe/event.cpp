@@ -13,6 +13,8 @@ SiteSet *Event::sites() const
 
 RoutedSet *Event::routed_sites() const
 {
+	if (enclave_)
+		return spec_.detail == Detail::Count ? nullptr : enclave_->transitions();
 	return probe_ ? &probe_->set() : nullptr;
 }
 

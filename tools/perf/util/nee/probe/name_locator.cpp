@@ -10,6 +10,7 @@
 
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
+#include "nee/env/sgx/enclave_calls.hpp"
 #include "nee/image/dwarf/parameters.hpp"
 #include "nee/probe/boundary.hpp"
 #include "nee/probe/call_sites.hpp"
@@ -100,6 +101,8 @@ public:
 		const auto &elf = unit.source->elf;
 		if (elf && means_another(code, *unit.source, match.fit))
 			return Plan();
+		if (elf && spec_.image.empty() && is_proxy(unit, match.symbol))
+			return Plan();
 		auto plan = NEE_TRY(at_offset_ ? plan_offset(code.process(), unit, match.symbol)
 				    : elf      ? plan_linked(code, unit, match)
 					       : plan_generated(code, unit));
@@ -126,6 +129,9 @@ public:
 
 	std::string why_unknown(const std::vector<const ProcessCode *> &searched) const override
 	{
+		if (!proxy_file_.empty())
+			return "only its proxy across an enclave's boundary was found; to probe that, add @" +
+			       proxy_file_;
 		NearNames near(spec_.name);
 		bool has_generated = false;
 		for (const ProcessCode *code : searched) {
@@ -207,6 +213,17 @@ private:
 			found = theirs > fit || calls_it(other) ||
 				(theirs == Fit::Unqualified && is_own(other));
 		});
+		return found;
+	}
+
+	// An ecall or ocall has a namesake on the other side, and is to be counted once.
+	bool is_proxy(const CodeUnit &unit, Symbol function)
+	{
+		function.address -= unit.bias;
+		const bool found = proxies_.try_emplace(unit.source->elf, *unit.source->elf)
+					   .first->second.holds(function);
+		if (found)
+			proxy_file_ = base_name(unit.source->path);
 		return found;
 	}
 
@@ -339,6 +356,8 @@ private:
 	// They keep what has been learnt of each file for the next process that loads it.
 	std::map<const ElfImage *, std::shared_ptr<const WindowFinder>> surveyed_;
 	Imports imports_;
+	std::map<std::shared_ptr<const ElfImage>, EnclaveProxies> proxies_;
+	std::string proxy_file_; // in which one was passed over
 };
 
 } // namespace

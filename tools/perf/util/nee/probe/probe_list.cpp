@@ -60,6 +60,8 @@ Result<ProbeList> ProbeList::create(const std::vector<EventSpec> &events, Router
 
 void ProbeList::choose_sources(EnvironmentSetup &setup) const
 {
+	if (enclave_events_ && enclave_events_->transitions())
+		setup.enclaves->names_wanted = true;
 	for (const auto &probe : probes_) {
 		setup.enclaves->names_wanted = true;
 		setup.runtimes->wanted |= !probe->spec().usdt;

@@ -42,6 +42,21 @@ bool measures_time(const perf_event_attr &attr)
 	       (attr.config & PERF_HW_EVENT_MASK) == PERF_COUNT_HW_CPU_CYCLES;
 }
 
+bool samples_hardware(const Target &target, const std::vector<EventSpec> &events)
+{
+	const auto visit = [](void *found, const nee_event *event) {
+		*static_cast<bool *>(found) |= stops_in_enclaves(*event->attr);
+	};
+	bool found = events.empty() && event_for_enclaves(target) != "cpu-clock";
+
+	for (const EventSpec &event : events) {
+		if (!event.probe)
+			nee_parse_events(event.text.c_str(), visit, &found);
+	}
+	// Without a PMU, perf falls back to the clock.
+	return found && pmu_type("cpu");
+}
+
 } // namespace
 
 uint64_t enclave_stack_bytes(std::string_view call_graph)
@@ -67,6 +82,8 @@ EnclaveRecording::EnclaveRecording(Session &session, const Target &target,
 					     -1},
 	  output_(std::move(output))
 {
+	if (machine_has_sgx() && samples_hardware(target, events_))
+		counters_ = EnclaveCounters::open(session, target);
 	if (!stops_enclaves(target))
 		return;
 	follow_hosts();
@@ -144,6 +161,9 @@ void EnclaveRecording::finish()
 	if (!started_)
 		warnings_.push_back("an enclave was not sampled in full: " +
 				    started_.error().message);
+	if (const std::string doubt = counters_ ? counters_->doubt() : ""; !doubt.empty())
+		warnings_.push_back("a hardware event may have missed much: " + doubt +
+				    "; sample cpu-clock");
 	if (totals.stops)
 		notes_.push_back(format("enclaves: used ptrace, for %" PRIu64 " stops of %" PRIu64
 					" us each",

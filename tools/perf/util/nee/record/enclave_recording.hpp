@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "nee/base/pending_file.hpp"
+#include "nee/probe/enclave_counters.hpp"
 #include "nee/probe/session.hpp"
 #include "nee/record/enclave_stopper.hpp"
 #include "nee/record/sampler.hpp"
@@ -20,7 +21,8 @@ uint64_t enclave_stack_bytes(std::string_view call_graph);
 // Whether enclaves would have to be sampled by stopping their threads.
 bool stops_enclaves(const Target &target);
 
-// If stops_enclaves(), runs the stopper from the moment that the target has a debug enclave.
+// Keeps hardware counters running in the target's enclaves. If stops_enclaves(), it also runs
+// the stopper, from the moment that the target has a debug enclave.
 class EnclaveRecording {
 public:
 	// Just before the session runs. Its file goes beside `output`.
@@ -47,6 +49,7 @@ private:
 	StopperSetup setup_;
 	std::string output_;
 	bool enclave_seen_ = false;
+	std::unique_ptr<EnclaveCounters> counters_; // if a hardware event is sampled
 	Status started_;
 	std::vector<pid_t> hosts_;
 	std::optional<PendingFile> file_;

@@ -22,16 +22,33 @@ lwfp_enclave_state header_of(std::string_view bytes)
 	return state;
 }
 
-EnclaveFrame frame_of(std::string_view bytes)
-{
-	const lwfp_enclave_state state = header_of(bytes);
-	uint64_t regs[std::size(state.regs)];
+// A frame's other stacks come before it.
+class FrameList {
+public:
+	// Returns how many of the bytes it has taken.
+	size_t add(std::string_view bytes)
+	{
+		const lwfp_enclave_state state = header_of(bytes);
+		const size_t header = std::min<size_t>(state.size, bytes.size());
+		uint64_t regs[std::size(state.regs)];
 
-	std::copy_n(state.regs, std::size(regs), regs);
-	bytes.remove_prefix(std::min<size_t>(state.size, bytes.size()));
-	return {Frame::from_perf_registers(regs),
-		{regs[arch::STACK_POINTER], bytes.substr(0, state.stack_len)}};
-}
+		std::copy_n(state.regs, std::size(regs), regs);
+		const StackDump stack{regs[arch::STACK_POINTER],
+				      bytes.substr(header, state.stack_len)};
+
+		if (state.frame == LWFP_OTHER_STACK)
+			others_.push_back(stack);
+		else
+			frames.push_back({Frame::from_perf_registers(regs), stack,
+					  std::exchange(others_, {})});
+		return sizeof(state) + stack.bytes.size();
+	}
+
+	std::vector<EnclaveFrame> frames;
+
+private:
+	std::vector<StackDump> others_;
+};
 
 } // namespace
 
@@ -87,13 +104,11 @@ std::vector<EnclaveFrame> EnclaveStates::frames_of_stop(nee_sample &sample)
 	if (!sample.in_user_mode || !sample.measures_time)
 		return {};
 
-	std::vector<EnclaveFrame> frames;
-	for (std::string_view rest = stops_.substitute(sample); !rest.empty();) {
-		frames.push_back(frame_of(rest));
-		rest.remove_prefix(sizeof(lwfp_enclave_state) + frames.back().stack.bytes.size());
-	}
-	unjoined_ += frames.empty();
-	return frames;
+	FrameList list;
+	for (std::string_view rest = stops_.substitute(sample); !rest.empty();)
+		rest.remove_prefix(list.add(rest));
+	unjoined_ += list.frames.empty();
+	return list.frames;
 }
 
 std::vector<EnclaveFrame> EnclaveStates::frames_of(nee_sample &sample)
@@ -125,10 +140,10 @@ std::vector<EnclaveFrame> EnclaveStates::frames_of(nee_sample &sample)
 		return {};
 	}
 
-	std::vector<EnclaveFrame> frames;
+	FrameList list;
 	for (; first <= last; ++first)
-		frames.push_back(frame_of(first->bytes));
-	return frames;
+		list.add(first->bytes);
+	return list.frames;
 }
 
 std::vector<std::string> EnclaveStates::warnings() const

@@ -19,6 +19,8 @@ namespace nee {
 struct EnclaveFrame {
 	Frame frame{};
 	StackDump stack;
+	// Those that its runtime has switched from, as for a system call.
+	std::vector<StackDump> other_stacks = {};
 };
 
 // Finds the enclave's side of each sample that was taken at an asynchronous exit.

@@ -20,6 +20,7 @@
 #include "nee/bridge/mend.h"
 #include "nee/bridge/record.h"
 #include "nee/bridge/rewrite.h"
+#include "nee/probe/enclave_counters.hpp"
 #include "nee/probe/enclave_events.hpp"
 #include "nee/record/enclave_recording.hpp"
 #include "nee/record/file_keeper.hpp"
@@ -160,12 +161,15 @@ Result<Invocation> plan(const Session &session, const SampledRun &run,
 			record.add("--filter", run.events[i].filter);
 		}
 	}
+	const std::string for_enclaves = run.events.empty() ? event_for_enclaves(run.target) : "";
+
+	record.add("--event", for_enclaves);
 	if (stops_enclaves(run.target)) {
 		record.extras.exit_registers = arch::ENCLAVE_EXIT_REGISTERS;
 	} else if (auto states = enclave_state_event(run.target,
 						     enclave_stack_bytes(sampling.call_graph))) {
 		// perf adds its default only where there is no event at all.
-		record.add("--event", run.events.empty() ? "cycles:P" : "");
+		record.add("--event", run.events.empty() && for_enclaves.empty() ? "cycles:P" : "");
 		record.add_enclave_states(*states);
 	}
 

@@ -5,6 +5,7 @@
 #include <linux/perf_event.h>
 
 #include "nee/arch/x86_64/frame_layout.hpp"
+#include "nee/record/enclave_stacks.hpp"
 
 namespace nee {
 namespace {
@@ -262,13 +263,26 @@ bool StackBuilder::append_enclave_part(const nee_sample &sample,
 {
 	// Some runtimes link their outermost frame to the host's, which is not to come twice.
 	const auto locate = [&](uint64_t address) {
-		return code_.in_enclave(sample.pid, address) ? code_.locate(sample.pid, address)
-							     : std::nullopt;
+		std::optional<CodePlace> place = code_.in_enclave(sample.pid, address)
+							 ? code_.locate(sample.pid, address)
+							 : std::nullopt;
+
+		// Small runtimes have no unwind tables, and a probe is where there is no frame yet.
+		if (place && place->elf &&
+		    rule_at(sample.pid, address)->caller == CallerRule::Unknown) {
+			const Symbol *function =
+				place->elf->function_holding(address - place->bias);
+
+			place->function_entry =
+				function && function->address == address - place->bias;
+		}
+		return place;
 	};
 	bool whole = true;
 
-	for (const auto &[innermost, dump] : states) {
-		const UnwoundStack unwound = unwinder_.unwind(innermost, dump, locate);
+	for (const EnclaveFrame &state : states) {
+		const StackDump &dump = state.stack;
+		const UnwoundStack unwound = unwind_in_enclave(unwinder_, state, locate);
 		const std::optional<Rule> last =
 			rule_at(sample.pid, unwound.frames.back().address());
 

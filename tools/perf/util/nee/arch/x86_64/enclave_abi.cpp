@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/arch/x86_64/enclave_abi.hpp"
 
+#include <cstring>
+
+#include "nee/arch/x86_64/decoder.hpp"
 #include "nee/arch/x86_64/instructions.hpp"
 #include "nee/base/system.hpp"
 #include "nee/base/text.hpp"
@@ -28,6 +31,22 @@ bool sets_leaf(const Instruction &instruction)
 	return ends_with(instruction.text, " %eax") || ends_with(instruction.text, " %rax");
 }
 
+void find_addresses(std::string_view code, uint64_t address, EnclaveGate &gate)
+{
+	Decoder decoder;
+
+	for (uint64_t at = 0; const auto step = decoder.decode(code.substr(at), address + at);
+	     at += step->size) {
+		const bool is_known =
+			step->kind == Step::Kind::LoadAddress && step->second.is_fixed_memory();
+
+		if (step->written & 1U << PERF_REG_X86_CX)
+			gate.exit_pointer = is_known ? step->second.value : 0;
+		if (step->written & 1U << PERF_REG_X86_DX)
+			gate.side_exit = is_known ? step->second.value : 0;
+	}
+}
+
 } // namespace
 
 bool is_at_enclave_exit(const uint64_t *regs)
@@ -53,6 +72,7 @@ std::optional<EnclaveGate> enclave_gate_ending(std::string_view code, uint64_t a
 		return std::nullopt;
 
 	EnclaveGate gate{address + before->offset, address + code.size(), false};
+	find_addresses(code.substr(0, enclu->offset), address, gate);
 	Result<Instruction> earlier = before;
 	for (unsigned count = 0; count < MAX_LOOK_BACK && earlier && earlier->offset &&
 				 !sets_leaf(*earlier) && !ends_path(*earlier);
@@ -68,12 +88,34 @@ std::optional<EnclaveGate> enclave_gate_ending(std::string_view code, uint64_t a
 	return constant || !gate.always_enters ? std::optional(gate) : std::nullopt;
 }
 
+bool are_user_flags(uint64_t word)
+{
+	// The status flags, and TF, DF, NT, RF, AC and ID.
+	constexpr uint64_t FREE = 0x254dd5, INTERRUPTS = 0x200;
+
+	return (word & ~FREE) == (INTERRUPTS | FLAG_ALWAYS_SET);
+}
+
+// GPRSGX has the stack pointer 12 words before the flags, and a sigcontext 2.
+std::vector<uint64_t> saved_stack_pointers(std::string_view stack)
+{
+	std::vector<uint64_t> words(stack.size() / sizeof(uint64_t)), pointers;
+
+	if (!words.empty())
+		memcpy(words.data(), stack.data(), words.size() * sizeof(uint64_t));
+	for (size_t at = std::size(SavedRegisters().general); at < words.size(); at++) {
+		if (are_user_flags(words[at]))
+			pointers.insert(pointers.end(), {words[at - 2], words[at - 12]});
+	}
+	return pointers;
+}
+
 bool EnclaveSaveArea::is_plausible() const
 {
 	return host_sp && (flags & FLAG_ALWAYS_SET);
 }
 
-RegisterValues EnclaveSaveArea::registers() const
+RegisterValues SavedRegisters::registers() const
 {
 	RegisterValues values{};
 	for (const Register &known : REGISTERS) {

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "nee/arch/x86_64/registers.hpp"
 
@@ -19,6 +20,9 @@ struct EnclaveGate {
 	uint64_t before;    // the instruction that leads to it
 	uint64_t after;	    // where an EEXIT comes back to, by custom
 	bool always_enters; // or else that depends on RAX at `before`
+	// These are zero unless the function loads them relative to its own code.
+	uint64_t exit_pointer = 0; // where asynchronous exits go
+	uint64_t side_exit = 0;	   // an address in RDX, to which Gramine's ocalls leave
 };
 
 // Whether the registers, indexed by number, are those that an asynchronous exit leaves.
@@ -37,17 +41,27 @@ constexpr uint64_t ENCLAVE_EXIT_REGISTERS = 1ULL << PERF_REG_X86_AX | 1ULL << PE
 // Nothing if those are part of another instruction, or cannot be an EENTER.
 std::optional<EnclaveGate> enclave_gate_ending(std::string_view code, uint64_t address);
 
-// GPRSGX: the enclave's registers, saved at the end of an SSA frame.
-struct EnclaveSaveArea {
+// Whether a word can be the flags of user code, which sets saved registers apart on a stack.
+bool are_user_flags(uint64_t word);
+// The stack pointers of the registers that seem to be saved in a copy of a stack.
+std::vector<uint64_t> saved_stack_pointers(std::string_view stack);
+
+// The start of GPRSGX, which is also how runtimes give registers to an exception handler.
+struct SavedRegisters {
 	uint64_t general[16]; // by encoding
 	uint64_t flags, ip;
+
+	RegisterValues registers() const;
+};
+
+// GPRSGX: the enclave's registers, saved at the end of an SSA frame.
+struct EnclaveSaveArea : SavedRegisters {
 	uint64_t host_sp, host_bp;
 	uint64_t exit_info;
 	uint64_t fs_base, gs_base;
 
 	// Whether the CPU can have written it.
 	bool is_plausible() const;
-	RegisterValues registers() const;
 };
 
 } // namespace arch

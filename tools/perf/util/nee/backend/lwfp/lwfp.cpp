@@ -97,13 +97,21 @@ public:
 
 	perf_event_attr async_exits() const override { return source_event(LWFP_SOURCE_AEX); }
 	perf_event_attr epc_faults() const override { return source_event(LWFP_SOURCE_EPC_FAULT); }
+	perf_event_attr opt_in() const override { return source_event(LWFP_SOURCE_OPT_IN); }
 
 	RecordedEvent states(uint64_t stack_bytes) const override
 	{
+		perf_event_attr attr = source_event(LWFP_SOURCE_ENCLAVE_STATE);
+
+		// The running kernel may be older than the tool, and read only one stack.
+		attr.config3 = LWFP_MAX_OTHER_STACKS;
+		if (!open_perf_event(attr, 0))
+			attr.config3 = 0;
 		return {"lwfp",
-			format("source=%d,value=%" PRIu64, LWFP_SOURCE_ENCLAVE_STATE,
+			format("source=%d,mask=%d,value=%" PRIu64, LWFP_SOURCE_ENCLAVE_STATE,
+			       int(attr.config3),
 			       std::min<uint64_t>(stack_bytes, LWFP_MAX_ENCLAVE_STACK)),
-			source_event(LWFP_SOURCE_ENCLAVE_STATE)};
+			attr};
 	}
 
 private:

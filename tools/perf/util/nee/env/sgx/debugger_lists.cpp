@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "nee/env/read_values.hpp"
+#include "nee/image/elf_sections.hpp"
 
 namespace nee {
 namespace {
@@ -160,6 +161,18 @@ std::string read_path(const Process &process, const ListedImage &image)
 	const std::string text = process.read(image.path);
 
 	return text.substr(0, text.find('\0'));
+}
+
+uint64_t signed_size(const ElfImage &elf)
+{
+	constexpr std::string_view MAGIC = "\x4c\x0e\x5d\x63\x94\x02\xa8\x86";
+	constexpr uint64_t SIZE_OFFSET = 40;
+	const std::string_view metadata = table_named(elf.handle(), ".note.sgxmeta");
+	const size_t start = metadata.find(MAGIC);
+
+	return start == metadata.npos
+		       ? 0
+		       : value_in<uint64_t>(metadata, start + SIZE_OFFSET).value_or(0);
 }
 
 } // namespace nee

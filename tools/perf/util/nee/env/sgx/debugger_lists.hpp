@@ -41,6 +41,8 @@ struct DebuggerList {
 std::vector<ListHead> find_list_heads(const ElfImage &elf);
 void read_debugger_list(const Process &process, const ListHead &head, DebuggerList &list);
 std::string read_path(const Process &process, const ListedImage &image);
+// The size that Intel's SDK has signed an image's enclave for; or zero.
+uint64_t signed_size(const ElfImage &elf);
 
 } // namespace nee
 

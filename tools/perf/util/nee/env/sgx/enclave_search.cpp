@@ -13,6 +13,8 @@ namespace {
 constexpr uint64_t WORD_BYTES = 8;
 // Code that is larger than this is searched only for an image that starts on a page.
 constexpr uint64_t MAX_BYTES_READ_WHOLE = 1 << 20;
+// With SGX2, a heap of a terabyte has pages only at one end or the other.
+constexpr uint64_t MAX_ABSENT_PAGES = 1024;
 constexpr size_t MAX_PATHS_TRIED = 256;
 constexpr size_t MAX_IMAGES_TRIED = 16;
 
@@ -28,13 +30,18 @@ std::string read_link(const std::string &path)
 	return {target, size_t(std::max<ssize_t>(readlink(path.c_str(), target, PATH_MAX), 0))};
 }
 
-bool has_anchor(const Process &process, const Fingerprint &fingerprint, uint64_t bias)
+// Nothing if there is no page there.
+std::optional<bool> has_anchor(const Process &process, const Fingerprint &fingerprint,
+			       uint64_t bias)
 {
 	const std::string_view anchor = fingerprint.anchor();
 	const uint64_t start = fingerprint.anchor_address() + bias;
 	const uint64_t first_word = std::min(WORD_BYTES - start % WORD_BYTES, anchor.size());
+	const std::string word = process.read({start, start + first_word});
 
-	return process.read({start, start + first_word}) == anchor.substr(0, first_word) &&
+	if (word.empty())
+		return std::nullopt;
+	return word == anchor.substr(0, first_word) &&
 	       process.read({start, start + anchor.size()}) == anchor;
 }
 
@@ -59,10 +66,11 @@ std::vector<std::string> paths_at_hand(const Process &process)
 
 } // namespace
 
-bool is_loaded_at(const Process &process, ImagePattern &pattern, uint64_t bias)
+bool is_loaded_at(const Process &process, ImagePattern &pattern, uint64_t bias,
+		  std::vector<uint64_t> *breakpoints)
 {
 	const auto difference = pattern.fingerprint.first_difference(
-		bias, [&](const Range &range) { return process.read(range); });
+		bias, [&](const Range &range) { return process.read(range); }, breakpoints);
 
 	if (difference)
 		pattern.mismatch = difference;
@@ -74,10 +82,19 @@ void search_enclave(const Process &process, const Range &code, const ImagePatter
 {
 	const Fingerprint &fingerprint = pattern.fingerprint;
 	const uint64_t linked = fingerprint.anchor_address();
+	Range left = code;
 
-	for (uint64_t at = code.start + linked % PAGE_BYTES; at < code.end; at += PAGE_BYTES) {
-		if (has_anchor(process, fingerprint, at - linked) && accept(at - linked))
-			return;
+	for (const bool upwards : {true, false}) {
+		for (uint64_t absent = 0; left.size() >= PAGE_BYTES && absent < MAX_ABSENT_PAGES;) {
+			const uint64_t page = upwards ? (left.start += PAGE_BYTES) - PAGE_BYTES
+						      : left.end -= PAGE_BYTES;
+			const uint64_t bias = page + linked % PAGE_BYTES - linked;
+			const std::optional<bool> found = has_anchor(process, fingerprint, bias);
+
+			absent = found ? 0 : absent + 1;
+			if (found.value_or(false) && accept(bias))
+				return;
+		}
 	}
 	if (code.size() > MAX_BYTES_READ_WHOLE)
 		return;
@@ -91,10 +108,14 @@ void search_enclave(const Process &process, const Range &code, const ImagePatter
 	}
 }
 
+std::string whole_path(const Process &process, const std::string &path)
+{
+	return starts_with(path, "/") ? path : read_link(proc_entry(process, "cwd")) + "/" + path;
+}
+
 Result<PatternRef> open_named_image(const Process &process, const std::string &path)
 {
-	const std::string whole =
-		starts_with(path, "/") ? path : read_link(proc_entry(process, "cwd")) + "/" + path;
+	const std::string whole = whole_path(process, path);
 	Fd file = NEE_TRY(process.open_file(whole));
 	const auto elf = NEE_TRY(ElfImage::open(std::move(file), whole, process.opener()));
 	auto pattern = std::make_shared<ImagePattern>();

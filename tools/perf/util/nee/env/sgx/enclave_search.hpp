@@ -16,12 +16,15 @@ namespace nee {
 using PatternRef = std::shared_ptr<ImagePattern>;
 
 // Whether the image's code is in memory at that bias. A near miss is noted in the pattern.
-bool is_loaded_at(const Process &process, ImagePattern &pattern, uint64_t bias);
+bool is_loaded_at(const Process &process, ImagePattern &pattern, uint64_t bias,
+		  std::vector<uint64_t> *breakpoints = nullptr);
 
 // Calls `accept` with each bias that puts the image's anchor within `code`, until it returns true.
 void search_enclave(const Process &process, const Range &code, const ImagePattern &pattern,
 		    const std::function<bool(uint64_t bias)> &accept);
 
+// A path that the process gave, from its own folder.
+std::string whole_path(const Process &process, const std::string &path);
 // Opens a path that the process gave, as the process would see it.
 Result<PatternRef> open_named_image(const Process &process, const std::string &path);
 

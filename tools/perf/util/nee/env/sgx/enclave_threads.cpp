@@ -12,6 +12,22 @@ constexpr uint64_t TCS_SSA_OFFSET = 16;
 constexpr uint64_t MAX_ENCLAVE_BYTES = 1ULL << 47;
 constexpr uint64_t MAX_FRAME_PAGES = 64;
 
+std::string with_stack(lwfp_enclave_state frame, const std::string &stack)
+{
+	frame.size = sizeof(frame);
+	frame.stack_len = stack.size();
+	return std::string(reinterpret_cast<const char *>(&frame), sizeof(frame)) + stack;
+}
+
+std::string other_stack(uint64_t sp, const std::string &stack)
+{
+	lwfp_enclave_state frame = {};
+
+	frame.frame = LWFP_OTHER_STACK;
+	frame.regs[arch::STACK_POINTER] = sp;
+	return with_stack(frame, stack);
+}
+
 } // namespace
 
 Range Tcs::fields_at(uint64_t address)
@@ -126,21 +142,38 @@ std::optional<SsaReader::State> SsaReader::read_state(const uint64_t *host_regs,
 		const arch::RegisterValues registers = saved.registers();
 		static_assert(sizeof(frame.regs) == sizeof(registers));
 		memcpy(frame.regs, registers.data(), sizeof(frame.regs));
-		const uint64_t sp = frame.regs[arch::STACK_POINTER];
-		// Nothing records a stack's top, but above it runtimes put the thread's data
-		// (fs or gs), its SSA or an unreadable page. Any of those that lies below sp
-		// gives a difference that wraps round, and so sets no limit.
-		const uint64_t size =
-			std::min({most_stack, frames[0].fs_base - sp, frames[0].gs_base - sp,
-				  state.base + tcs->ssa_offset - sp});
-		const std::string stack = read({sp, sp + size});
+		std::vector<Range> copied;
+		std::vector<uint64_t> starts = {frame.regs[arch::STACK_POINTER]};
+		std::string own;
 
-		frame.size = sizeof(frame);
+		for (size_t next = 0;
+		     next < starts.size() && copied.size() <= LWFP_MAX_OTHER_STACKS; next++) {
+			const uint64_t sp = starts[next];
+			const auto holds_it = [&](const Range &range) { return range.holds(sp); };
+
+			if (std::any_of(copied.begin(), copied.end(), holds_it))
+				continue;
+			// Nothing records a stack's top, but above it runtimes put the thread's
+			// data (fs or gs), its SSA or an unreadable page. Any of those that lies
+			// below sp gives a difference that wraps round, and so sets no limit.
+			const uint64_t size = std::min({most_stack, frames[0].fs_base - sp,
+							frames[0].gs_base - sp,
+							state.base + tcs->ssa_offset - sp});
+			const std::string stack = read({sp, sp + size});
+
+			if (stack.empty())
+				continue;
+			copied.push_back({sp, sp + stack.size()});
+			for (const uint64_t other : arch::saved_stack_pointers(stack))
+				starts.push_back(other);
+			if (next)
+				state.frames += other_stack(sp, stack);
+			else
+				own = stack;
+		}
 		frame.base = state.base;
 		frame.frame = --number;
-		frame.stack_len = stack.size();
-		state.frames.append(reinterpret_cast<const char *>(&frame), sizeof(frame));
-		state.frames += stack;
+		state.frames += with_stack(frame, own);
 	}
 	return state;
 }

@@ -37,7 +37,7 @@ public:
 	struct State {
 		uint64_t base;
 		// As LWFP gives them: a struct lwfp_enclave_state and a stack for
-		// each SSA frame, innermost first.
+		// each SSA frame, innermost first, and before that for its other stacks.
 		std::string frames;
 	};
 

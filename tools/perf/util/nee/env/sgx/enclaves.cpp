@@ -2,8 +2,9 @@
 /*
  * Finds a process's enclaves, and the ELF images in them. The kernel lists the enclaves,
  * or on a stock kernel they are worked out from the mappings. An image is one that the
- * user named, one that the host has at hand, or one in the runtime's list for debuggers;
- * in each case its code is compared with the enclave's before it is believed.
+ * user named, one that the host has at hand, one in the runtime's list for debuggers,
+ * or one that Gramine has loaded since. In each case its code is compared with the enclave's
+ * before it is believed.
  */
 #include "nee/env/sgx/enclaves.hpp"
 
@@ -13,11 +14,14 @@
 
 #include "nee/base/text.hpp"
 #include "nee/env/sgx/enclave_mappings.hpp"
+#include "nee/env/sgx/gramine.hpp"
 
 namespace nee {
 namespace {
 
 constexpr size_t MAX_WARNINGS = 8;
+// After a look at what an enclave may have loaded, the next waits this many times as long.
+constexpr uint64_t REST_FACTOR = 10;
 
 // Executable memory that is not an ordinary mapping of a file, nor the vDSO.
 bool holds_nested_code(const Mapping &mapping)
@@ -28,11 +32,14 @@ bool holds_nested_code(const Mapping &mapping)
 }
 
 // Enclave memory is read only when something has happened: a mapping has become
-// executable, an enclave has been initialized, or a runtime's list has changed.
+// executable, an enclave has been initialized, or a runtime's list has changed. The
+// exception is code that an enclave loads by itself, where no hook tells of it.
 class Enclaves final : public Environment {
 public:
-	Enclaves(std::shared_ptr<EnclaveSetup> setup, std::vector<PatternRef> wanted)
-		: setup_(std::move(setup)), wanted_(std::move(wanted))
+	Enclaves(std::shared_ptr<EnclaveSetup> setup, std::shared_ptr<const RuntimeSetup> runtimes,
+		 std::vector<PatternRef> wanted)
+		: setup_(std::move(setup)), runtimes_(std::move(runtimes)),
+		  wanted_(std::move(wanted))
 	{
 	}
 
@@ -49,12 +56,42 @@ public:
 			survey(process, fresh, findings);
 		if (!setup_->names_wanted)
 			return;
-		if (has_nested_code_)
+		if (has_nested_code_ && !gramine_)
 			read_lists(process, findings);
 		for (auto &[base, followed] : enclaves_) {
 			if (remapped)
 				search(process, followed, fresh, findings);
 		}
+		if (has_nested_code_ && fresh.size())
+			search_simulation(process, fresh, findings);
+		if (!enclaves_.empty())
+			poll(process, findings);
+	}
+
+	void follow_hook(Process &process, const HookHit &hit, Findings &findings) override
+	{
+		if (!gramine_)
+			return;
+
+		const Gramine::Change change = gramine_->follow_hook(process, *runtimes_, hit);
+		const auto is_there = [&](const Gramine::Copy &copy) {
+			return add_loaded(process, copy, true, findings);
+		};
+
+		drop_if(findings, [&](uint64_t, const Image &image) {
+			return image.unit != gramine_->pal() &&
+			       image.unit->overlaps(change.replaced);
+		});
+		if (change.needs_survey)
+			survey_gramine(process, true, findings);
+		else if (std::none_of(change.copies.begin(), change.copies.end(), is_there))
+			survey_due_ = true;
+	}
+
+	void expire() override
+	{
+		next_poll_ = 0;
+		survey_due_ = true;
 	}
 
 	void for_each(const Visitor &visit) const override
@@ -166,6 +203,8 @@ private:
 			       (fresh.holds(anchor_of(*image.pattern, bias)) &&
 				!is_loaded_at(process, *image.pattern, bias));
 		});
+		if (gramine_ && !images_.count(gramine_->pal()->bias))
+			gramine_.reset();
 		// What a list names may have been mapped by now.
 		for (auto entry = listed_.begin(); fresh.size() && entry != listed_.end();)
 			entry = images_.count(entry->first) ? std::next(entry)
@@ -213,25 +252,105 @@ private:
 		return nullptr;
 	}
 
-	void add(const PatternRef &pattern, uint64_t bias, bool listed, Findings &findings)
+	// How we have come by an image.
+	enum class Found {
+		WithItsMapping,
+		Later,
+		AtHook
+	};
+
+	void add(const Process &process, const PatternRef &pattern, uint64_t bias, Found how,
+		 Findings &findings)
 	{
+		EnclaveSetup::Sighting *enclave = enclave_at(anchor_of(*pattern, bias));
 		const CodeSource &file = *pattern->source;
 		Range range{file.elf->extent().start + bias, file.elf->extent().end + bias};
 
 		// A loader need not load the header, or anything else that is not code.
-		if (EnclaveSetup::Sighting *enclave = enclave_at(anchor_of(*pattern, bias))) {
+		if (enclave)
 			range = {range.start > range.end ? enclave->start
 							 : std::max(range.start, enclave->start),
 				 std::min(range.end, enclave->end)};
-			enclave->has_image = true;
-		}
-		const auto source = std::make_shared<CodeSource>(
-			CodeSource{"enclave", file.path, file.elf, false, !listed});
+		const auto source = std::make_shared<CodeSource>(CodeSource{
+			"enclave", file.path, file.elf, false, how == Found::WithItsMapping});
 		const auto unit = std::make_shared<CodeUnit>(CodeUnit{range, source, bias, {}});
 
+		unit->held = how == Found::AtHook;
 		images_[bias] = {unit, pattern};
 		findings.changes.push_back({true, unit});
 		pattern->found = true;
+		if (enclave && !gramine_ && Gramine::is_pal(*file.elf)) {
+			gramine_.emplace(unit, *enclave, wanted_);
+			hooked_ = gramine_->add_hooks(process, *runtimes_);
+			expire();
+		} else if (enclave) {
+			enclave->has_image = true;
+		}
+	}
+
+	bool add_loaded(const Process &process, const Gramine::Copy &copy, bool held,
+			Findings &findings)
+	{
+		std::vector<uint64_t> breakpoints;
+
+		if (images_.count(copy.bias) ||
+		    !is_loaded_at(process, *copy.pattern, copy.bias, &breakpoints))
+			return false;
+		if (held)
+			remove_copied_breakpoints(process, *copy.pattern->source->elf, copy.bias,
+						  breakpoints);
+		add(process, copy.pattern, copy.bias, held ? Found::AtHook : Found::Later,
+		    findings);
+		return true;
+	}
+
+	void survey_gramine(const Process &process, bool held, Findings &findings)
+	{
+		drop_if(findings, [&](uint64_t, const Image &image) {
+			return !gramine_->is_still_there(process, *image.unit);
+		});
+		for (bool more = true; std::exchange(more, false);) {
+			std::vector<CodeRef> known;
+
+			for_each([&](const CodeRef &unit) { known.push_back(unit); });
+			for (const Gramine::Copy &copy :
+			     gramine_->survey(process, known, findings.warnings))
+				more |= add_loaded(process, copy, held, findings);
+		}
+	}
+
+	// A library OS that we do not know may have copied one of the user's images into its heap.
+	void search_heaps(const Process &process, Followed &followed, Findings &findings)
+	{
+		for (const Mapping &mapping : process.mappings_in(*followed.sighting)) {
+			for (const PatternRef &pattern : wanted_) {
+				if (followed.sighting->mode == Enclave::Mode::Debug &&
+				    mapping.executable && mapping.writable)
+					look_for(process, followed, pattern, mapping, Found::Later,
+						 findings);
+			}
+		}
+	}
+
+	void poll(const Process &process, Findings &findings)
+	{
+		const uint64_t start = monotonic_ns();
+		const size_t changes = findings.changes.size();
+
+		if (start < next_poll_)
+			return;
+		if (!gramine_) {
+			for (auto &[base, followed] : enclaves_)
+				search_heaps(process, followed, findings);
+		} else if (std::exchange(survey_due_, false) || !hooked_) {
+			survey_gramine(process, false, findings);
+		}
+		if (last_poll_ && findings.changes.size() > changes)
+			findings.unseen_since = std::min(findings.unseen_since, last_poll_);
+		last_poll_ = start;
+		// What it took to compare a new image says nothing of the next look.
+		if (findings.changes.size() == changes)
+			next_poll_ = start + (monotonic_ns() - start) * (REST_FACTOR + 1);
 	}
 
 	bool holds(const Followed &followed, const PatternRef &pattern) const
@@ -243,26 +362,26 @@ private:
 	}
 
 	bool try_image(const Process &process, Followed &followed, const PatternRef &pattern,
-		       uint64_t bias, Findings &findings)
+		       uint64_t bias, Found how, Findings &findings)
 	{
 		if (!is_loaded_at(process, *pattern, bias)) {
 			followed.near_misses.emplace(pattern, bias);
 			return false;
 		}
 		if (!images_.count(bias))
-			add(pattern, bias, false, findings);
+			add(process, pattern, bias, how, findings);
 		pattern->found = true;
 		return true;
 	}
 
 	void look_for(const Process &process, Followed &followed, const PatternRef &pattern,
-		      const Range &code, Findings &findings)
+		      const Range &code, Found how, Findings &findings)
 	{
 		const auto accept = [&](uint64_t bias) {
-			return try_image(process, followed, pattern, bias, findings);
+			return try_image(process, followed, pattern, bias, how, findings);
 		};
 
-		if (holds(followed, pattern))
+		if (gramine_ || holds(followed, pattern))
 			return;
 		if (!pattern->address)
 			return search_enclave(process, code, *pattern, accept);
@@ -272,26 +391,70 @@ private:
 			accept(bias);
 	}
 
+	void search_mapping(const Process &process, Followed &followed, const Mapping &mapping,
+			    Findings &findings)
+	{
+		constexpr Found HOW = Found::WithItsMapping;
+
+		for (const auto &[pattern, bias] : std::exchange(followed.near_misses, {}))
+			try_image(process, followed, pattern, bias, HOW, findings);
+		for (const PatternRef &pattern : wanted_)
+			look_for(process, followed, pattern, mapping, HOW, findings);
+		// A runtime lists its image too late for the first calls to be counted.
+		if (gramine_ || followed.sighting->has_image || mapping.writable)
+			return;
+		for (const PatternRef &pattern : images_at_hand(process)) {
+			if (wanted_.empty() || Gramine::is_pal(*pattern->source->elf))
+				look_for(process, followed, pattern, mapping, HOW, findings);
+		}
+	}
+
 	void search(const Process &process, Followed &followed, const Range &fresh,
 		    Findings &findings)
 	{
-		for (const Mapping &mapping : process.mappings()) {
-			if (followed.sighting->mode != Enclave::Mode::Debug ||
-			    !mapping.executable || !mapping.overlaps(*followed.sighting))
-				continue;
-			if (!followed.searched.emplace(mapping.start, mapping.end).second &&
-			    !mapping.overlaps(fresh))
-				continue;
-			for (const auto &[pattern, bias] : std::exchange(followed.near_misses, {}))
-				try_image(process, followed, pattern, bias, findings);
-			for (const PatternRef &pattern : wanted_)
-				look_for(process, followed, pattern, mapping, findings);
-			// A runtime lists its image too late for the first calls to be counted.
-			if (!wanted_.empty() || followed.sighting->has_image || mapping.writable)
-				continue;
-			for (const PatternRef &pattern : images_at_hand(process))
-				look_for(process, followed, pattern, mapping, findings);
+		std::vector<Mapping> mappings = process.mappings_in(*followed.sighting);
+
+		// A heap is large, and need not be searched once its owner is known.
+		std::stable_partition(mappings.begin(), mappings.end(),
+				      [](const Mapping &mapping) { return !mapping.writable; });
+		for (const Mapping &mapping : mappings) {
+			if (followed.sighting->mode == Enclave::Mode::Debug && mapping.executable &&
+			    (followed.searched.emplace(mapping.start, mapping.end).second ||
+			     mapping.overlaps(fresh)))
+				search_mapping(process, followed, mapping, findings);
 		}
+	}
+
+	// A simulation's runtime, too, lists its image late. The user's own is found like any copy.
+	void search_simulation(const Process &process, const Range &fresh, Findings &findings)
+	{
+		const Mapping *mapping = process.mapping_at(fresh.start);
+		const auto has_list = [&](const CodeRef &file) { return !heads_of(file).empty(); };
+
+		if (!wanted_.empty() || !mapping || !holds_nested_code(*mapping) ||
+		    is_enclave_device(mapping->path) ||
+		    std::none_of(files_.begin(), files_.end(), has_list))
+			return;
+		for (const PatternRef &pattern : images_at_hand(process)) {
+			const uint64_t size = pattern->source->elf->extent().size();
+			const Range code{fresh.start, std::min(fresh.end, fresh.start + size)};
+
+			search_enclave(process, code, *pattern, [&](uint64_t bias) {
+				if (!images_.count(bias) && is_loaded_at(process, *pattern, bias))
+					add(process, pattern, bias, Found::WithItsMapping,
+					    findings);
+				return images_.count(bias);
+			});
+		}
+	}
+
+	const std::vector<ListHead> &heads_of(const CodeRef &file) const
+	{
+		const auto [heads, is_new] = setup_->list_heads.try_emplace(file->source->elf);
+
+		if (is_new)
+			heads->second = find_list_heads(*file->source->elf);
+		return heads->second;
 	}
 
 	DebuggerList read_all(const Process &process)
@@ -299,12 +462,7 @@ private:
 		DebuggerList list;
 
 		for (const CodeRef &file : files_) {
-			const auto [heads, is_new] =
-				setup_->list_heads.try_emplace(file->source->elf);
-
-			if (is_new)
-				heads->second = find_list_heads(*file->source->elf);
-			for (const ListHead &head : heads->second)
+			for (const ListHead &head : heads_of(file))
 				read_debugger_list(process,
 						   {head.runtime, head.address + file->bias}, list);
 		}
@@ -332,9 +490,12 @@ private:
 		});
 		size_t ignored = 0;
 		for (const ListedImage &image : list.images) {
-			if (!before.emplace(image.bias, image.path.start).second ||
-			    images_.count(image.bias))
+			if (gramine_ || !before.emplace(image.bias, image.path.start).second)
 				continue;
+			if (const auto known = images_.find(image.bias); known != images_.end()) {
+				note_simulation(image, *known->second.pattern);
+				continue;
+			}
 			const Status added = add_listed(process, image, findings);
 
 			if (!added && ++ignored <= MAX_WARNINGS)
@@ -364,19 +525,23 @@ private:
 			if (is_loaded_at(process, *pattern, image.bias)) {
 				// In ordinary memory, it is found like any loaded image.
 				if (enclave_at(anchor_of(*pattern, image.bias)))
-					add(pattern, image.bias, true, findings);
+					add(process, pattern, image.bias, Found::Later, findings);
 				note_simulation(image, *pattern);
 				return {};
 			}
 			pattern->mismatch = earlier;
 		}
 
-		const PatternRef pattern =
-			NEE_TRY(open_named_image(process, read_path(process, image)));
+		// Gramine lists the host's vDSO, and its own.
+		const std::string path = read_path(process, image);
+		if (starts_with(path, "[vdso"))
+			return {};
+
+		const PatternRef pattern = NEE_TRY(open_named_image(process, path));
 		if (!is_loaded_at(process, *pattern, image.bias))
 			return fail("%s is not the code in memory; they differ at %#" PRIx64,
 				    pattern->source->path.c_str(), *pattern->mismatch);
-		add(pattern, image.bias, true, findings);
+		add(process, pattern, image.bias, Found::Later, findings);
 		note_simulation(image, *pattern);
 		return {};
 	}
@@ -387,14 +552,17 @@ private:
 			return;
 
 		const auto same = [&](const auto &seen) { return seen->start == image.bias; };
+		const ElfImage &elf = *pattern.source->elf;
 		auto enclave = *image.simulation;
 
-		enclave.end = std::max(enclave.end, image.bias + pattern.source->elf->extent().end);
+		enclave.end = std::max({enclave.end, image.bias + elf.extent().end,
+					image.bias + signed_size(elf)});
 		if (std::none_of(setup_->sightings.begin(), setup_->sightings.end(), same))
 			add_sighting(enclave)->has_image = true;
 	}
 
 	std::shared_ptr<EnclaveSetup> setup_;
+	std::shared_ptr<const RuntimeSetup> runtimes_;
 	std::vector<PatternRef> wanted_;
 	EnclaveMappings mappings_;
 	uint64_t version_ = 0;
@@ -403,6 +571,11 @@ private:
 	std::map<uint64_t, Followed> enclaves_; // by base
 	std::map<uint64_t, Image> images_;	// by bias
 	std::set<Entry> listed_;
+	std::optional<Gramine> gramine_;
+	bool hooked_ = false; // Gramine tells of each load
+	bool survey_due_ = false;
+	uint64_t last_poll_ = 0;
+	uint64_t next_poll_ = 0;
 };
 
 } // namespace
@@ -437,9 +610,10 @@ bool EnclaveSetup::has_debug_enclave(const Process &process) const
 }
 
 std::unique_ptr<Environment> follow_enclaves(std::shared_ptr<EnclaveSetup> setup,
+					     std::shared_ptr<const RuntimeSetup> runtimes,
 					     std::vector<PatternRef> images)
 {
-	return std::make_unique<Enclaves>(std::move(setup), std::move(images));
+	return std::make_unique<Enclaves>(std::move(setup), std::move(runtimes), std::move(images));
 }
 
 } // namespace nee

@@ -16,7 +16,7 @@ namespace nee {
 struct EnclaveSetup {
 	// An enclave that has been seen, whether or not it is still there.
 	struct Sighting : Enclave {
-		bool has_image = false;
+		bool has_image = false; // beyond that of a library OS's loader
 	};
 
 	EnclaveLister list; // without one, they are worked out from the mappings
@@ -32,6 +32,7 @@ struct EnclaveSetup {
 // The ELF images in a process's enclaves: those of `images` that are there, and
 // those that its runtime lists. It must be refreshed after the mapped files.
 std::unique_ptr<Environment> follow_enclaves(std::shared_ptr<EnclaveSetup> setup,
+					     std::shared_ptr<const RuntimeSetup> runtimes,
 					     std::vector<PatternRef> images);
 
 } // namespace nee

@@ -9,7 +9,8 @@
 
 namespace nee {
 
-// Finds those that a symbol leads to, since nothing else says where instructions start.
+// Finds those that a symbol or an unwind table leads to, since nothing else says where
+// instructions start.
 std::vector<EnclaveGate> find_enclave_gates(const ElfImage &elf);
 
 } // namespace nee
