@@ -10,7 +10,7 @@
 /* The ecalls take one of these, in the host's memory, and return their result. */
 struct job {
 	uint64_t seed;
-	/* The enclave adds its calls of check_account() or derive_key(). */
+	/* The enclave adds its calls of check_account(), derive_key() or any one rule. */
 	uint64_t calls;
 	uint64_t batch[BATCH_SIZE];
 };
@@ -18,6 +18,7 @@ struct job {
 enum ecall {
 	ECALL_AUDIT,
 	ECALL_SPLIT,
+	ECALL_SCREEN,
 };
 
 enum ocall {

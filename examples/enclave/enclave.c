@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The example's enclave: it checks account numbers, and stretches keys. */
+/* The example's enclave: it checks account numbers, screens payments and stretches keys. */
 
 #include "runtime/runtime.h"
 #include "calls.h"
@@ -33,6 +33,33 @@ static VISIBLE long audit_batch(struct job *job)
 	for (unsigned long i = 0; i < BATCH_SIZE; i++)
 		valid += check_account(i, job->batch[i], job);
 	return valid;
+}
+
+/* Each of these flags about one payment in 2^(n % 8 + 1). */
+#define DEFINE_RULE(n)							\
+static VISIBLE uint64_t rule_##n(uint64_t payment)			\
+{									\
+	return !((payment ^ (n)) * 0x9e3779b97f4a7c15 >> (63 - (n) % 8));	\
+}
+
+#define TEN_RULES(X, tens) \
+	X(tens##0) X(tens##1) X(tens##2) X(tens##3) X(tens##4) \
+	X(tens##5) X(tens##6) X(tens##7) X(tens##8) X(tens##9)
+#define APPLY_RULE(n)	flags += rule_##n(payment);
+
+TEN_RULES(DEFINE_RULE, 1)
+TEN_RULES(DEFINE_RULE, 2)
+
+static VISIBLE long screen_batch(struct job *job)
+{
+	uint64_t first = job->seed * BATCH_SIZE, flags = 0;
+
+	for (uint64_t payment = first; payment < first + BATCH_SIZE; payment++) {
+		TEN_RULES(APPLY_RULE, 1)
+		TEN_RULES(APPLY_RULE, 2)
+	}
+	job->calls += BATCH_SIZE;
+	return flags;
 }
 
 /* Each round needs the one before, so time is in proportion to @tenths. */
@@ -82,7 +109,10 @@ long enclave_main(long ecall, void *argument, unsigned long *interrupted)
 	if (interrupted)
 		return -1;
 
-	result = ecall == ECALL_AUDIT ? audit_batch(job) : (long)(derive_key(job) >> 48);
+	if (ecall == ECALL_SPLIT)
+		result = derive_key(job) >> 48;
+	else
+		result = ecall == ECALL_AUDIT ? audit_batch(job) : screen_batch(job);
 	job->seed++;
 	return result;
 }

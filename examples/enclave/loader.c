@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * loader [-m audit|split] [-t THREADS] [-n ECALLS] [-w] [-p] [-s PAGES] [-H] [ENCLAVE.elf]
+ * loader [-m MODE] [-t THREADS] [-n ECALLS] [-w] [-p] [-s PAGES] [-H] [ENCLAVE.elf]
  *
  * Runs enclave.elf, from beside this program, on SGX or on the SGX model.
  *
  *   -m audit  an ecall makes one ocall and 100 calls of check_account() (default)
  *   -m split  an ecall calls derive_key() once, which spends 70%, 20% and 10% of
  *             its time in stretch_70(), expand_20() and finish_10()
+ *   -m screen an ecall makes 100 calls of each of rule_10() to rule_29()
  *   -t        threads, of which the first is main()'s (1)
  *   -n        ecalls a thread (100); 0 runs until SIGINT or SIGTERM
  *   -w        once loaded, print "READY PID BASE" and wait for a line or the end of input
@@ -32,7 +33,7 @@
 #include "host/enclave.h"
 #include "calls.h"
 
-#define USAGE "usage: loader [-m audit|split] [-t THREADS] [-n ECALLS] [-w] [-p] [-s PAGES] [-H] [ELF]"
+#define USAGE "usage: loader [-m MODE] [-t THREADS] [-n ECALLS] [-w] [-p] [-s PAGES] [-H] [ELF]"
 
 #define MAX_THREADS		1024
 #define MAX_SSA_FRAME_PAGES	64
@@ -103,7 +104,9 @@ static enum ecall parse_mode(void)
 		return ECALL_AUDIT;
 	if (!strcasecmp(optarg, "split"))
 		return ECALL_SPLIT;
-	errx(2, "-m takes audit or split, not '%s'", optarg);
+	if (!strcasecmp(optarg, "screen"))
+		return ECALL_SCREEN;
+	errx(2, "-m takes audit, split or screen, not '%s'", optarg);
 }
 
 static void parse_options(int argc, char **argv, struct enclave_options *options)

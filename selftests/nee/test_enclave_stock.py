@@ -56,7 +56,7 @@ def test_with_lwfp_off(marks):
     run = subprocess.run(
         [BUILD.parent / "scripts/lab", "--icount", "--append", "lwfp=off", "--", "env",
          "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", sys.executable, "-m", "pytest", "-m",
-         f"{marks} and not host", __file__],
+         f"{marks} and not host", __file__, Path(__file__).with_name("test_enclave_jumps.py")],
         capture_output=True, text=True, timeout=3 * TIMEOUT, stdin=subprocess.DEVNULL,
         cwd=BUILD.parent, env=ENVIRONMENT)
     assert run.returncode == 0 and "skipped" not in run.stdout, run.stdout + run.stderr
@@ -153,9 +153,9 @@ def test_a_production_enclave_is_refused_and_its_host_profiled():
 
 
 @needs_sgx
-def test_a_probe_inside_needs_lwfp(workload):
+def test_a_probe_inside_needs_a_jump_or_lwfp(workload):
     target = workload(EXAMPLE, "-w")
-    assert "only LWFP can probe inside an enclave" in refusal(
+    assert "only a jump or LWFP can probe inside an enclave" in refusal(
         "stat", *STOCK, *CHECK_ACCOUNT, "-p", target.pid)
 
 

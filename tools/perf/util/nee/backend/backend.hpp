@@ -89,6 +89,7 @@ struct SetOptions {
 	std::vector<HitProgram> programs = {};
 	Yield yield{Yield::Total};
 	SampleShape sample = {};
+	bool has_general = false; // the router sets it if a general back end takes what is refused
 };
 
 // What a site has summed up by itself. Durations belong to the entry of their function.

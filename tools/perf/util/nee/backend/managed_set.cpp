@@ -13,7 +13,7 @@ Status check_plain_code(const Process &process, uint64_t address)
 	if (!mapping->executable)
 		return Error{"it is not executable", ENOEXEC};
 	if (is_enclave_device(mapping->path))
-		return fail("only LWFP can probe inside an enclave");
+		return fail("only a jump or LWFP can probe inside an enclave");
 	return {};
 }
 

@@ -364,10 +364,12 @@ Result<std::unique_ptr<RoutedSet>> Router::create_set(const SetOptions &options)
 		return fail("%s: --bpf and --by on a probe need LWFP", options.name.c_str());
 	std::unique_ptr<RoutedSet> routed(new RoutedSet(*this));
 	sets_.push_back(routed.get());
+	SetOptions told = options;
+	told.has_general = first_with(&Backend::Traits::general);
 	for (size_t index = unused_; index < backends_.size(); index++) {
 		Backend *backend = backends_[index].get();
 		if (options.programs.empty() || backend->traits().runs_programs)
-			routed->parts_.push_back({backend, NEE_TRY(backend->create_set(options))});
+			routed->parts_.push_back({backend, NEE_TRY(backend->create_set(told))});
 	}
 	return routed;
 }

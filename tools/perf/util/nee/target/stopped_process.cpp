@@ -113,6 +113,17 @@ public:
 		return threads;
 	}
 
+	std::vector<Context> contexts() override
+	{
+		std::vector<Context> all;
+		for (const StoppedThread &thread : threads_) {
+			all.push_back({arch::register_values(thread.registers), false});
+			for (const arch::SignalFrame &frame : signal_frames_of(thread))
+				all.push_back({frame.registers, true});
+		}
+		return all;
+	}
+
 	Result<std::vector<uint64_t>> resume_points() override
 	{
 		std::vector<uint64_t> points;
@@ -120,7 +131,8 @@ public:
 			points.push_back(arch::instruction_pointer(thread.registers));
 			points.push_back(
 				arch::instruction_pointer(arch::after_restart(thread.registers)));
-			add_signal_frames(thread, points);
+			for (const arch::SignalFrame &frame : signal_frames_of(thread))
+				points.push_back(frame.ip);
 		}
 		std::sort(points.begin(), points.end());
 		points.erase(std::unique(points.begin(), points.end()), points.end());
@@ -280,8 +292,9 @@ private:
 	}
 
 	// A handler on an alternate stack leads back to the thread's own, which may hold more.
-	void add_signal_frames(const StoppedThread &thread, std::vector<uint64_t> &points)
+	std::vector<arch::SignalFrame> signal_frames_of(const StoppedThread &thread)
 	{
+		std::vector<arch::SignalFrame> frames;
 		std::vector<uint64_t> stacks = {arch::stack_pointer(thread.registers)};
 		for (size_t next = 0; next < std::min(stacks.size(), MOST_STACKS); next++) {
 			Range stack{stacks[next], stacks[next] + MOST_STACK_BYTES};
@@ -293,11 +306,12 @@ private:
 				stack.end = own;
 			for (const arch::SignalFrame &frame :
 			     arch::signal_frames_in(read_stack(thread.tid, stack), stack.start)) {
-				points.push_back(frame.ip);
+				frames.push_back(frame);
 				if (!stack.holds(frame.sp))
 					stacks.push_back(frame.sp);
 			}
 		}
+		return frames;
 	}
 
 	// Unlike read(), this ends at a guard page.

@@ -11,6 +11,7 @@
 #include <memory>
 #include <vector>
 
+#include "nee/arch/x86_64/registers.hpp"
 #include "nee/target/process.hpp"
 
 namespace nee {
@@ -40,7 +41,14 @@ public:
 		uint64_t thread_pointer; // zero if it has none, or if that is not known
 	};
 
+	struct Context {
+		arch::RegisterValues registers;
+		bool in_signal_frame;
+	};
+
 	virtual std::vector<Thread> threads() const = 0;
+	// Of each thread, and as in arch::SignalFrame, of each signal that it may be handling.
+	virtual std::vector<Context> contexts() = 0;
 	// In ascending order, every address at which a thread may go on other than by returning
 	// from a call: where it stands, and where each signal that it is handling interrupted it.
 	virtual Result<std::vector<uint64_t>> resume_points() = 0;

@@ -14,6 +14,9 @@ std::vector<SignalFrame> signal_frames_in(std::string_view stack, uint64_t addre
 	constexpr size_t SEGMENTS_AT = offsetof(ucontext_t, uc_mcontext.gregs[REG_CSGSFS]);
 	constexpr size_t CONTEXT_BYTES = offsetof(ucontext_t, uc_sigmask);
 	constexpr uint64_t KNOWN_FLAGS = 7, MOST_FRAME_BYTES = 1024;
+	constexpr std::pair<int, int> KEPT[] = {
+		{PERF_REG_X86_AX, REG_RAX}, {PERF_REG_X86_BX, REG_RBX}, {PERF_REG_X86_CX, REG_RCX},
+		{PERF_REG_X86_BP, REG_RBP}, {PERF_REG_X86_SP, REG_RSP}, {PERF_REG_X86_IP, REG_RIP}};
 
 	std::vector<SignalFrame> frames;
 	for (size_t at = 0; at + CONTEXT_BYTES <= stack.size(); at++) {
@@ -29,8 +32,11 @@ std::vector<SignalFrame> signal_frames_in(std::string_view stack, uint64_t addre
 		if ((address + at) % 16 || context.uc_flags & ~KNOWN_FLAGS || context.uc_link ||
 		    vectors % 64 || vectors - (address + at) > MOST_FRAME_BYTES)
 			continue;
-		frames.push_back({uint64_t(context.uc_mcontext.gregs[REG_RIP]),
-				  uint64_t(context.uc_mcontext.gregs[REG_RSP])});
+		RegisterValues registers{};
+		for (const auto &[number, saved] : KEPT)
+			registers[number] = context.uc_mcontext.gregs[saved];
+		frames.push_back(
+			{registers[INSTRUCTION_POINTER], registers[STACK_POINTER], registers});
 	}
 	return frames;
 }

@@ -6,12 +6,15 @@
 #include <string_view>
 #include <vector>
 
+#include "nee/arch/x86_64/registers.hpp"
+
 namespace nee::arch {
 
 // Where a signal interrupted a thread.
 struct SignalFrame {
 	uint64_t ip;
 	uint64_t sp;
+	RegisterValues registers; // those two, and all that an enclave's exit sets
 };
 
 // Those in a piece of stack that lies at `address`. One whose handler has returned is found

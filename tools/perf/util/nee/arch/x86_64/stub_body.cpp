@@ -19,7 +19,8 @@
 
 extern "C" const char nee_stub_start[], nee_stub_identify[], nee_stub_copy[], nee_stub_load[],
 	nee_stub_walk[], nee_stub_begin_hit[], nee_stub_mark[], nee_stub_unmark[], nee_stub_enter[],
-	nee_stub_loop[], nee_stub_leave[], nee_stub_end[];
+	nee_stub_loop[], nee_stub_leave[], nee_stub_end[], nee_stub_enclave_hit[],
+	nee_stub_enclave_hit_end[];
 
 namespace nee::arch {
 namespace {
@@ -31,6 +32,8 @@ constexpr int32_t WORD = 8, RED_ZONE = 128;
 constexpr uint8_t SAVED[] = {RCX, RDX, RSI, RDI, R8, RBX};
 constexpr int32_t FLAGS_AT = std::size(SAVED) * WORD, RAX_AT = FLAGS_AT + WORD,
 		  FRAME_BYTES = RAX_AT + WORD;
+// Above the frame of a shared body, and its return address.
+constexpr int32_t PUSHED_AT = FRAME_BYTES + WORD, NUMBER_AT = PUSHED_AT + WORD;
 constexpr uint32_t ROUTINE_STACK_BYTES = 176, MOST_FRAMES = 1024, MOST_DUMP_BYTES = 64 << 10;
 
 // Opcodes that take a register and a register or memory.
@@ -55,15 +58,44 @@ void flags_from_ax(Emitter &code)
 	code.bytes({0x04, 0x7f, 0x9e}); // add $127, %al; sahf
 }
 
+bool has_rdpid()
+{
+	static const bool has = cpu_features(7, true) & bit_RDPID;
+	return has;
+}
+
 // Linux keeps the CPU's number in the low 12 bits of both, as its vDSO relies on.
 void cpu_to_ecx(Emitter &code)
 {
-	static const bool has_rdpid = cpu_features(7, true) & bit_RDPID;
 	constexpr uint32_t CPU_NUMBER_SELECTOR = 0x7b;
-	if (has_rdpid)
+	if (has_rdpid())
 		return code.bytes({0xf3, 0x0f, 0xc7, 0xf9});
 	code.set(RCX, CPU_NUMBER_SELECTOR);
 	code.between(0x0f03, RCX, RCX, false); // lsl
+}
+
+// Enclaves may not use most instructions on segments. Threads differ in their stacks too.
+void enclave_shard_to_ecx(Emitter &code)
+{
+	if (has_rdpid())
+		return cpu_to_ecx(code);
+	code.between(IMUL_CONSTANT, RCX, RSP, false);
+	code.word(0x9e3779b1);
+	code.bytes({0xc1, 0xe9, 23}); // shr, which leaves nine bits
+}
+
+void push_constant(Emitter &code, uint32_t value)
+{
+	if (int32_t(value) == int8_t(value))
+		return code.bytes({0x6a, uint8_t(value)});
+	code.bytes({0x68});
+	code.word(value);
+}
+
+// Returns to the site, past the words that it pushed and the red zone.
+void leave_shared(Emitter &code, uint8_t words)
+{
+	code.bytes({0xc2, uint8_t(RED_ZONE + words * WORD), 0});
 }
 
 // From the CPU's number in %ecx, which it changes.
@@ -87,6 +119,14 @@ void add_to_shard(Emitter &code, const Sharded &counter)
 {
 	cpu_to_ecx(code);
 	shard_address(code, RDX, counter);
+	increment(code, RDX);
+}
+
+void add_to_enclave_shard(Emitter &code, const Sharded &first, Memory offset)
+{
+	enclave_shard_to_ecx(code);
+	shard_address(code, RDX, first);
+	code.with_memory(ADD, RDX, offset);
 	increment(code, RDX);
 }
 
@@ -174,6 +214,16 @@ bool stubs_can_read_segments()
 	return getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE;
 }
 
+// Where CPUID shows no SGX at all, an enclave is the SGX model's.
+bool stubs_can_time_in_enclaves()
+{
+	constexpr uint32_t SGX_LEAF = 0x12, SGX2 = 1 << 1;
+	uint32_t abilities = 0, features = 0, unused = 0;
+	__get_cpuid_count(7, 0, &unused, &features, &unused, &unused);
+	__get_cpuid_count(SGX_LEAF, 0, &abilities, &unused, &unused, &unused);
+	return stubs_can_read_segments() && (!(features & bit_SGX) || abilities & SGX2);
+}
+
 uint64_t read_tsc()
 {
 	__builtin_ia32_lfence();
@@ -191,6 +241,35 @@ void emit_counting(Emitter &code, const Sharded &counter)
 	flags_from_ax(code);
 	std::for_each(std::rbegin(USED), std::rend(USED), [&](uint8_t used) { code.pop(used); });
 	code.address_of(RSP, {RSP, RED_ZONE});
+}
+
+void call_shared_body(Emitter &code, const StubSite &site, uint32_t number)
+{
+	code.address_of(RSP, {RSP, -RED_ZONE});
+	push_constant(code, number);
+	push_constant(code, site.pushed);
+	code.call(site.routines);
+}
+
+std::string shared_counting(const Sharded &first)
+{
+	constexpr uint8_t USED[] = {RAX, RCX, RDX};
+	Emitter code(0);
+	for (const uint8_t used : USED)
+		code.push(used);
+	flags_to_ax(code);
+	add_to_enclave_shard(code, first, {RSP, (std::size(USED) + 1) * WORD});
+	flags_from_ax(code);
+	std::for_each(std::rbegin(USED), std::rend(USED), [&](uint8_t used) { code.pop(used); });
+	leave_shared(code, 1);
+	return code.code();
+}
+
+void call_shared_counting(Emitter &code, const StubSite &site, uint32_t offset)
+{
+	code.address_of(RSP, {RSP, -RED_ZONE});
+	push_constant(code, offset);
+	code.call(site.routines);
 }
 
 HitShape::HitShape(const Expression &statements, const StackWanted &wanted)
@@ -212,7 +291,8 @@ HitShape::HitShape(const Expression &statements, const StackWanted &wanted)
 StubBody::StubBody(Emitter &code, const StubSite &site, const Expression &statements)
 	: code_(code), site_(site), statements_(statements)
 {
-	code_.address_of(RSP, {RSP, -RED_ZONE});
+	if (!site_.shared)
+		code_.address_of(RSP, {RSP, -RED_ZONE});
 	code_.push(RAX);
 	flags_to_ax(code_);
 	code_.push(RAX);
@@ -247,7 +327,10 @@ void StubBody::finish()
 	code_.pop(RAX);
 	flags_from_ax(code_);
 	code_.pop(RAX);
-	code_.address_of(RSP, {RSP, RED_ZONE});
+	if (site_.shared)
+		leave_shared(code_, 2);
+	else
+		code_.address_of(RSP, {RSP, RED_ZONE});
 }
 
 void StubBody::tally(uint64_t counter)
@@ -377,6 +460,9 @@ void StubBody::read_register(uint64_t number)
 		code_.bytes({0xc1, 0xe0, OVERFLOW_BIT, 0x0d}); // shl; or
 		code_.word(INTERRUPTS_ON);
 		code_.with_memory(0x8a, RAX, {RBX, FLAGS_AT + 1}, false);
+	} else if (number == STACK_POINTER && site_.shared) {
+		code_.address_of(RAX, {RBX, NUMBER_AT + WORD + RED_ZONE});
+		code_.with_memory(ADD, RAX, {RBX, PUSHED_AT});
 	} else if (number == STACK_POINTER) {
 		code_.address_of(RAX, {RBX, int32_t(FRAME_BYTES + RED_ZONE + site_.pushed)});
 	} else if (encoding == RAX) {
@@ -420,7 +506,10 @@ void StubBody::use_mark(bool set)
 
 void StubBody::count(const Sharded &counter)
 {
-	add_to_shard(code_, counter);
+	if (site_.shared)
+		add_to_enclave_shard(code_, counter, {RBX, NUMBER_AT});
+	else
+		add_to_shard(code_, counter);
 }
 
 void StubBody::store_byte(uint64_t address, uint8_t value)
@@ -476,16 +565,27 @@ void StubBody::copy_bytes(size_t last, uint32_t to, Label &unknown)
 void StubBody::stream(const Sharded &ring, uint32_t cells, uint32_t number, const HitShape &shape)
 {
 	require_clock();
-	cpu_to_ecx(code_);
+	if (site_.shared)
+		code_.bytes({0x0f, 0x01, 0xf9}); // rdtscp
+	else
+		cpu_to_ecx(code_);
 	code_.push(RCX);
 	shard_address(code_, R8, ring);
 	code_.set(RCX, shape.cells);
 	code_.set(RDX, cells);
-	call_with_scratch(nee_stub_begin_hit);
+	if (site_.shared)
+		code_.bytes(std::string_view(nee_stub_enclave_hit,
+					     uintptr_t(nee_stub_enclave_hit_end) -
+						     uintptr_t(nee_stub_enclave_hit)));
+	else
+		call_with_scratch(nee_stub_begin_hit);
 	code_.pop(RCX);
 	code_.jump(end_, Condition::Below);
 	code_.store32({R8, HIT_CPU}, RCX);
-	code_.set(RAX, number);
+	if (site_.shared)
+		code_.load(RAX, {RBX, NUMBER_AT});
+	else
+		code_.set(RAX, number);
 	code_.store32({R8, HIT_SITE}, RAX);
 	code_.bytes({0x0f, 0x31}); // rdtsc
 	code_.store32({R8, HIT_TIME}, RAX);

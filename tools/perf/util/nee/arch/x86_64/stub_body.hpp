@@ -30,6 +30,7 @@ uint32_t registers_read(const Expression &statements);
 // Whether this CPU and kernel have the instructions to stream and time, and to read %fs's base.
 bool stubs_can_time();
 bool stubs_can_read_segments();
+bool stubs_can_time_in_enclaves();
 // The clock that stubs read.
 uint64_t read_tsc();
 
@@ -50,10 +51,18 @@ struct StubSite {
 	// Counters: of hits whose condition could not be read, and of those missed otherwise.
 	uint64_t unreadable = 0;
 	uint64_t missed = 0;
+	bool shared = false; // the body is one that call_shared_body() calls
 };
 
 // Adds one to the counter. This needs none of StubSite.
 void emit_counting(Emitter &code, const Sharded &counter);
+
+// In an enclave, sites call bodies that they share, at `site.routines`. Those call no routine and
+// run at any address. To count() a site's number is the offset of its counter.
+void call_shared_body(Emitter &code, const StubSite &site, uint32_t number);
+// As emit_counting().
+std::string shared_counting(const Sharded &first);
+void call_shared_counting(Emitter &code, const StubSite &site, uint32_t offset);
 
 // What a sample takes of its thread's stack. With either, it has the registers too.
 struct StackWanted {

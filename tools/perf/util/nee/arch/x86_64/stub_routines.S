@@ -184,6 +184,25 @@ ROUTINE(walk):
 	pop	%r9
 	ret
 
+/* The first part of the routine below. It changes %rsi. */
+.macro	reserve_cells full
+	mov	RING_HEAD(%r8), %rax
+9:	lea	(%rax,%rcx), %rsi
+	sub	RING_TAIL(%r8), %rsi
+	cmp	%rdx, %rsi
+	jg	\full
+	lea	(%rax,%rcx), %rsi
+	lock cmpxchg %rsi, RING_HEAD(%r8)
+	jne	9b
+	dec	%edx
+	and	%eax, %edx
+	shl	$CELL_SHIFT, %rdx
+	lea	RING_CELLS(%r8,%rdx), %r8
+	inc	%rax
+	not	%rax
+	mov	%rax, HIT_TAG(%r8)
+.endm
+
 /*
  * Reserves cells in a ring and fills in who and when. The caller adds the rest, and then
  * complements the tag.
@@ -193,21 +212,7 @@ ROUTINE(walk):
  */
 ROUTINE(begin_hit):
 	push	%rsi
-	mov	RING_HEAD(%r8), %rax
-1:	lea	(%rax,%rcx), %rsi
-	sub	RING_TAIL(%r8), %rsi
-	cmp	%rdx, %rsi
-	jg	2f
-	lea	(%rax,%rcx), %rsi
-	lock cmpxchg %rsi, RING_HEAD(%r8)
-	jne	1b
-	dec	%edx
-	and	%eax, %edx
-	shl	$CELL_SHIFT, %rdx
-	lea	RING_CELLS(%r8,%rdx), %r8
-	inc	%rax
-	not	%rax
-	mov	%rax, HIT_TAG(%r8)
+	reserve_cells 2f
 	pop	%rsi
 	call	.Lidentify
 	mov	%eax, HIT_PID(%r8)
@@ -574,5 +579,25 @@ ROUTINE(leave):
 	jmp	.Lleft
 
 ROUTINE(end):
+
+/*
+ * As begin_hit, but it is copied into a body in an enclave. A thread there is known only by the
+ * base of %gs, which its TCS sets. That is given as a negative id.
+ */
+ROUTINE(enclave_hit):
+	reserve_cells 1f
+	rdgsbase %rax
+	shr	$12, %rax
+	bts	$31, %eax
+	mov	%eax, HIT_TID(%r8)
+	xor	%eax, %eax
+	mov	%eax, HIT_PID(%r8)
+	mov	%eax, HIT_FAULTS(%r8)
+	jmp	2f
+1:	lock incq RING_LOST(%r8)
+	stc
+2:
+	.globl nee_stub_enclave_hit_end
+nee_stub_enclave_hit_end:
 
 	.section .note.GNU-stack, "", @progbits

@@ -20,9 +20,9 @@ void ForeignJumps::scan(const Process &process, const Owner &own)
 			if (!std::count(tried_.begin(), tried_.end(), owner) && !owner.is_alive()) {
 				tried_.push_back(owner);
 				// What stays is kept clear of, like a live run's.
-				(void)remove_jumps(process, owner);
+				(void)remove_jumps(process, owner, true);
 			}
-			if (mapping.has_stubs)
+			if (mapping.has_stubs())
 				regions_.push_back({mapping, 0});
 		}
 	}
@@ -32,7 +32,7 @@ void ForeignJumps::scan(const Process &process, const Owner &own)
 	};
 	for (auto &[region, known] : regions_) {
 		for (const JournalEntry &entry : read_journal(read, region, known)) {
-			jumps_.emplace(entry.address, Jump(entry, region.start));
+			jumps_.emplace(entry.address, Jump(entry, region.stubs.start));
 			known++;
 		}
 	}

@@ -23,8 +23,9 @@ public:
 private:
 	uint64_t mappings_version_ = 0;
 	std::vector<Owner> tried_; // dead runs, whose jumps we have set out to remove
-	std::vector<std::pair<Range, JournalLength>> regions_; // with the entries read so far
-	std::multimap<uint64_t, Jump> jumps_;		       // by window
+	std::vector<std::pair<OwnedMapping, JournalLength>>
+		regions_;		      // with the entries read so far
+	std::multimap<uint64_t, Jump> jumps_; // by window
 };
 
 } // namespace nee

@@ -79,6 +79,13 @@ JournalEntry journal_entry(const JumpWindow &window, uint32_t stub, uint64_t sem
 	return entry;
 }
 
+void append_to_journal(const SharedBlock &block, JournalLength &length, const JournalEntry &entry)
+{
+	const uint64_t end = block.range().size() - sizeof(length);
+	memcpy(block.bytes(end - ++length * sizeof(entry)), &entry, sizeof(entry));
+	block.store(end, length);
+}
+
 std::vector<JournalEntry> read_journal(const CodeReader &read, const Range &region,
 				       JournalLength known)
 {

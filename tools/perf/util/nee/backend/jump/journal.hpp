@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "nee/backend/jump/shared_block.hpp"
 #include "nee/image/flow/jump_window.hpp"
 
 namespace nee {
@@ -67,6 +68,8 @@ bool holds(const CodeReader &read, uint64_t address, std::string_view bytes);
 bool is_in_place(const CodeReader &read, const Jump &jump);
 
 JournalEntry journal_entry(const JumpWindow &window, uint32_t stub, uint64_t semaphore);
+// `length` is the number of entries that the block has, and is raised.
+void append_to_journal(const SharedBlock &block, JournalLength &length, const JournalEntry &entry);
 // From a region in a target, oldest first, but for the `known` oldest.
 std::vector<JournalEntry> read_journal(const CodeReader &read, const Range &region,
 				       JournalLength known = 0);

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "nee/backend/jump/enclave/enclave_users.hpp"
 #include "nee/backend/jump/jump_set.hpp"
 #include "nee/backend/managed_set.hpp"
 #include "nee/backend/shared_code.hpp"
@@ -23,6 +24,8 @@ public:
 
 	Status accepts(const Process &process, uint64_t address) const override
 	{
+		if (is_in_enclave(process, address) && process.mapping_at(address)->executable)
+			return {};
 		NEE_CHECK(check_plain_code(process, address));
 		if (is_shared_code(process, *process.mapping_at(address)))
 			return fail("a jump cannot go in memory that is shared");

@@ -8,6 +8,7 @@
  *   jump_targets     what the probes share in each process
  *   patched_process  the windows of one process; patching.cpp writes them
  *   stub_region      where stubs live, with the journal by which removal undoes them
+ *   enclave/         what differs inside a debug enclave
  *   hit_store        counters; call_timers and hit_ring are the other stores
  */
 #ifndef PERF_NEE_BACKEND_JUMP_JUMP_HPP

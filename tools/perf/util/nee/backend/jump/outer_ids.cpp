@@ -59,6 +59,8 @@ OuterIds::Ids OuterIds::of(const Ids &inner)
 OuterIds::Ids OuterIds::look_up(const Ids &inner)
 {
 	const auto [inner_pid, inner_tid] = inner;
+	if (inner_tid < 0)
+		return {first_, -++enclave_threads_};
 	if (is_nested_ && inner_pid > 0 && !processes_.count(inner_pid)) {
 		for (const pid_t pid : process_tree(first_))
 			processes_.emplace(inner_id(pid), pid);

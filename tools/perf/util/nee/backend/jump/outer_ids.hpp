@@ -16,6 +16,7 @@ public:
 	// For a process and each of its forked children.
 	void add(const Process &process);
 	// A thread that ended before it could be looked up in another namespace is -1.
+	// In an enclave a stub knows only its TCS, and those are numbered from -1 down.
 	Ids of(const Ids &inner);
 	bool any_running() const;
 
@@ -24,6 +25,7 @@ private:
 	void read_threads(pid_t inner_pid, pid_t pid);
 
 	pid_t first_ = 0;
+	pid_t enclave_threads_ = 0;
 	bool is_nested_ = false;	   // the first is in another namespace
 	std::map<pid_t, pid_t> processes_; // by inner pid
 	std::map<Ids, Ids> known_;

@@ -70,6 +70,11 @@ std::string Owner::name_beside(const Range &scratch) const
 	return name_for(format("@%" PRIx64, scratch.start / PAGE_BYTES).c_str());
 }
 
+std::string Owner::name_for_room(uint64_t start) const
+{
+	return name_for(format("+%" PRIx64, start).c_str());
+}
+
 bool is_stub_region(std::string_view path)
 {
 	return consume(path, PATH_PREFIX) && take_field(path) == STUBS;
@@ -85,8 +90,12 @@ std::vector<OwnedMapping> owned_mappings(const Process &process)
 		std::string_view purpose = take_field(name);
 		OwnedMapping &owned = found.emplace_back(OwnedMapping{mapping});
 		owned.owner = {pid_t(take_number(name)), take_number(name), take_number(name)};
-		owned.has_stubs = purpose == STUBS;
-		if (consume(purpose, "@")) {
+		if (purpose == STUBS) {
+			owned.stubs = mapping;
+		} else if (consume(purpose, "+")) {
+			owned.stubs.start = take_number(purpose);
+			owned.stubs.end = (owned.stubs.start | (PAGE_BYTES - 1)) + 1;
+		} else if (consume(purpose, "@")) {
 			owned.scratch.start = take_number(purpose) * PAGE_BYTES;
 			owned.scratch.end = owned.scratch.start + SCRATCH_BYTES;
 		}

@@ -30,12 +30,17 @@ struct Owner {
 	std::string name_for(const char *purpose) const;
 	// For one that goes with scratch memory, which is private and has no name of its own.
 	std::string name_beside(const Range &scratch) const;
+	// For the journal of an EnclaveRoom, which runs from `start` to the end of that page.
+	std::string name_for_room(uint64_t start) const;
 };
 
 struct OwnedMapping : Range {
 	Owner owner{};
-	bool has_stubs = false;
+	Range stubs{}; // those of its journal, if it has one: itself, or an EnclaveRoom
 	Range scratch{};
+
+	bool has_stubs() const { return stubs.size(); }
+	bool is_for_enclave() const { return has_stubs() && stubs.start != start; }
 };
 
 bool is_stub_region(std::string_view path);

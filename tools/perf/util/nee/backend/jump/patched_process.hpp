@@ -13,6 +13,7 @@
 #include <set>
 
 #include "nee/arch/x86_64/stub_body.hpp"
+#include "nee/backend/jump/enclave/enclave_room.hpp"
 #include "nee/backend/jump/foreign_jumps.hpp"
 #include "nee/backend/jump/pause.hpp"
 #include "nee/backend/jump/stub_region.hpp"
@@ -23,6 +24,7 @@ namespace nee {
 struct StubAction {
 	std::function<void(arch::Emitter &, arch::StubSite)> emit;
 	uint64_t semaphore = 0;
+	std::string body = {}; // in an enclave: what `emit` calls, at the site's `routines`
 };
 
 class PatchedProcess {
@@ -69,7 +71,7 @@ public:
 	void undo_in(uint64_t start, char *copy, size_t size) const;
 
 	void set_tid_offset(uint32_t offset);
-	bool has_stubs() const { return !regions_.empty(); }
+	bool has_stubs() const { return !regions_.empty() || !rooms_.empty(); }
 
 private:
 	struct Patch {
@@ -91,7 +93,12 @@ private:
 	Result<Placement> place_in(Patch &patch, uint64_t site, const JumpWindow &wanted);
 	void forget(Patch &patch);
 
+	using RoutineFinder = std::function<Result<uint64_t>(const StubAction &)>;
+
+	Result<std::string> stub_for(const Patch &patch, uint64_t address,
+				     const RoutineFinder &routines_of) const;
 	Result<std::string> stub_for(const Patch &patch, uint64_t address, uint64_t routines) const;
+	Result<Change> prepare_in_enclave(Pause &pause, Patch &patch);
 	Result<Change> prepare(Pause &pause, Patch &patch, size_t more);
 	Result<StubRegion *> map_region(Pause &pause, uint64_t near, uint64_t size);
 	Result<bool> is_in_the_way(Pause &pause, const Change &change);
@@ -103,11 +110,12 @@ private:
 	uint64_t mappings_version_ = 0;
 	uint32_t tid_offset_ = 0;
 	std::vector<std::shared_ptr<StubRegion>> regions_;
-	std::map<uint64_t, Patch> patches_;	   // by window
-	std::map<uint64_t, uint64_t> relays_;	   // to their windows
-	std::map<uint64_t, Placement> placements_; // by site
-	std::set<uint64_t> changed_;		   // windows
-	std::set<uint64_t> left_;		   // the sites of other back ends
+	std::map<uint64_t, std::shared_ptr<EnclaveRoom>> rooms_; // by address
+	std::map<uint64_t, Patch> patches_;			 // by window
+	std::map<uint64_t, uint64_t> relays_;			 // to their windows
+	std::map<uint64_t, Placement> placements_;		 // by site
+	std::set<uint64_t> changed_;				 // windows
+	std::set<uint64_t> left_;				 // the sites of other back ends
 	// A thread in the stub of a window that has gone still comes back to that window's end.
 	std::set<uint64_t> old_ends_;
 	std::optional<std::pair<Range, Error>> no_room_; // for stubs, during one commit()

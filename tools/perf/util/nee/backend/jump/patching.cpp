@@ -12,6 +12,7 @@
 
 #include "nee/arch/x86_64/displace.hpp"
 #include "nee/arch/x86_64/system_calls.hpp"
+#include "nee/backend/jump/enclave/enclave_users.hpp"
 
 namespace nee {
 namespace {
@@ -82,12 +83,19 @@ PatchedProcess::Refusals PatchedProcess::commit(Pause &pause)
 Result<std::string> PatchedProcess::stub_for(const Patch &patch, uint64_t address,
 					     uint64_t routines) const
 {
+	return stub_for(patch, address, [routines](const StubAction &) { return routines; });
+}
+
+Result<std::string> PatchedProcess::stub_for(const Patch &patch, uint64_t address,
+					     const RoutineFinder &routines_of) const
+{
 	const JumpWindow &window = patch.window;
 	arch::Emitter code(address);
 	for (uint64_t at = window.start; at < window.end;) {
 		for (const auto &[key, action] : patch.actions) {
 			if (const Placement &place = placements_.at(key.first); place.point == at)
-				action.emit(code, {key.first, place.pushed, routines});
+				action.emit(code, {key.first, place.pushed,
+						   NEE_TRY(routines_of(action))});
 		}
 		const std::string_view rest =
 			std::string_view(window.code).substr(at - window.start);
@@ -101,12 +109,37 @@ Result<std::string> PatchedProcess::stub_for(const Patch &patch, uint64_t addres
 	return code.code();
 }
 
+Result<PatchedProcess::Change> PatchedProcess::prepare_in_enclave(Pause &pause, Patch &patch)
+{
+	const JumpWindow &window = patch.window;
+	std::shared_ptr<EnclaveRoom> &known = rooms_[window.spare.start];
+	if (!known || !known->is_intact(pause.reader())) {
+		auto claimed = EnclaveRoom::claim(pause, owner_, window.spare);
+		if (!claimed) {
+			rooms_.erase(window.spare.start);
+			return claimed.error();
+		}
+		known = std::move(*claimed);
+	}
+	const auto body_of = [&](const StubAction &action) {
+		return known->share(pause, action.body);
+	};
+	// The bodies come first, since they move the place for which the stub is made.
+	for (const auto &[key, action] : patch.actions)
+		NEE_CHECK(body_of(action));
+	const std::string code = NEE_TRY(stub_for(patch, known->next(), body_of));
+	const JournalEntry entry = NEE_TRY(known->add(pause, code, window));
+	return Change{&patch, Jump(entry, known->range().start), {}};
+}
+
 // `more` is how many stubs are still to come, for the size of a new region.
 Result<PatchedProcess::Change> PatchedProcess::prepare(Pause &pause, Patch &patch, size_t more)
 {
 	Change change{&patch, {}, {}};
 	if (patch.actions.empty())
 		return change;
+	if (is_in_enclave(pause.process(), patch.window.start))
+		return prepare_in_enclave(pause, patch);
 	for (const auto &[key, action] : patch.actions) {
 		if (action.semaphore)
 			change.semaphores.push_back(action.semaphore);
@@ -167,11 +200,14 @@ Result<bool> PatchedProcess::is_in_the_way(Pause &pause, const Change &change)
 	if (window.unrun && change.semaphores.empty())
 		return false;
 
-	const auto old_end = old_ends_.upper_bound(window.start);
-	for (const auto &region : regions_) {
-		if (old_end != old_ends_.end() && *old_end < window.end &&
-		    NEE_TRY(pause.may_resume_in(region->block().range())))
+	if (const auto old_end = old_ends_.upper_bound(window.start);
+	    old_end != old_ends_.end() && *old_end < window.end) {
+		if (window.spare.size() && NEE_TRY(pause.may_resume_in(window.spare)))
 			return true;
+		for (const auto &region : regions_) {
+			if (NEE_TRY(pause.may_resume_in(region->block().range())))
+				return true;
+		}
 	}
 	return pause.may_resume_in({window.start + 1, window.end});
 }

@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <unistd.h>
 
+#include "nee/backend/jump/enclave/enclave_users.hpp"
 #include "nee/base/text.hpp"
 
 namespace nee {
@@ -37,6 +38,7 @@ void Pause::release()
 {
 	stopped_.reset();
 	resume_points_.reset();
+	enclave_points_.reset();
 }
 
 void Pause::release_if_long()
@@ -66,9 +68,12 @@ bool Pause::wait_for_threads()
 Result<bool> Pause::may_resume_in(const Range &range)
 {
 	StoppedProcess *stopped = NEE_TRY(hold());
-	if (!resume_points_)
-		resume_points_ = stopped->resume_points();
-	const Result<std::vector<uint64_t>> &points = *resume_points_;
+	const bool inside = is_in_enclave(process_, range.start);
+	auto &known = inside ? enclave_points_ : resume_points_;
+	if (!known)
+		known = inside ? resume_points_in_enclaves(process_, *stopped)
+			       : stopped->resume_points();
+	const Result<std::vector<uint64_t>> &points = *known;
 	if (!points)
 		return points.error().code == EAGAIN ? Result<bool>(true) : points.error();
 	const auto first = std::lower_bound(points->begin(), points->end(), range.start);

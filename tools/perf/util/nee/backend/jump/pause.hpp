@@ -40,7 +40,7 @@ private:
 	const Process &process_;
 	std::unique_ptr<StoppedProcess> stopped_;
 	std::optional<Error> refusal_;
-	std::optional<Result<std::vector<uint64_t>>> resume_points_;
+	std::optional<Result<std::vector<uint64_t>>> resume_points_, enclave_points_;
 	std::optional<WindowLimits> limits_;
 	uint64_t since_ = 0;
 	unsigned steps_ = 0; // since the stop became long

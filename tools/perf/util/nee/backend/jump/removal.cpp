@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
+#include <list>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -11,6 +12,8 @@
 #include <unistd.h>
 
 #include "nee/arch/x86_64/system_calls.hpp"
+#include "nee/backend/jump/enclave/enclave_room.hpp"
+#include "nee/backend/jump/enclave/enclave_users.hpp"
 #include "nee/backend/jump/pause.hpp"
 
 namespace nee {
@@ -29,13 +32,13 @@ bool is_under_breakpoint(const CodeReader &read, const Jump &jump)
 }
 
 // Adds the relays that are still to be restored.
-Status restore_windows(Pause &pause, const Range &region, std::vector<Overwrite> &relays)
+Status restore_windows(Pause &pause, const OwnedMapping &region, std::vector<Overwrite> &relays)
 {
 	const CodeReader read = pause.reader();
 	const std::vector<JournalEntry> entries = read_journal(read, region);
 	Status outcome{};
 	for (size_t index = 0, next; index < entries.size(); index = next) {
-		const Jump jump(entries[index], region.start);
+		const Jump jump(entries[index], region.stubs.start);
 		for (next = index;
 		     next < entries.size() && entries[next].stub == entries[index].stub;)
 			next++;
@@ -71,7 +74,7 @@ Status restore_relays(Pause &pause, const std::vector<Overwrite> &relays)
 Result<bool> is_in_use(Pause &pause, const std::vector<OwnedMapping> &mappings)
 {
 	for (const OwnedMapping &mapping : mappings) {
-		if (mapping.has_stubs && NEE_TRY(pause.may_resume_in(mapping)))
+		if (mapping.has_stubs() && NEE_TRY(pause.may_resume_in(mapping.stubs)))
 			return true;
 	}
 	return false;
@@ -87,6 +90,27 @@ std::vector<OwnedMapping> mappings_of(const Owner &owner, Process process)
 	return all;
 }
 
+// Whether threads that we cannot see may be in the stubs of an enclave: those of another process,
+// or those that a library OS has set aside.
+bool hides_threads(const Process &process, const OwnedMapping &mapping, bool long_after)
+{
+	const uint64_t address = mapping.stubs.start;
+	return mapping.is_for_enclave() && is_in_enclave(process, address) &&
+	       ((process.mapping_at(address)->writable && !long_after) ||
+		!sharers_of_enclave(process, address).empty());
+}
+
+// An enclave's code is written a word at a time, so nothing may be running it.
+Status restore_enclave_windows(Pause &pause, const OwnedMapping &room,
+			       std::vector<Overwrite> &relays)
+{
+	const std::vector<Process> sharers = sharers_of_enclave(pause.process(), room.stubs.start);
+	std::list<Pause> others;
+	for (const Process &sharer : sharers)
+		NEE_CHECK(others.emplace_back(sharer).hold());
+	return restore_windows(pause, room, relays);
+}
+
 uint64_t ticks_now()
 {
 	timespec now;
@@ -96,15 +120,21 @@ uint64_t ticks_now()
 
 } // namespace
 
-Status remove_jumps(const Process &process, const Owner &owner)
+Status remove_jumps(const Process &process, const Owner &owner, bool long_after)
 {
 	Pause pause(process);
 	NEE_CHECK(pause.hold());
 	std::vector<Overwrite> relays;
+	bool hidden = false;
 	for (const OwnedMapping &mapping : mappings_of(owner, process)) {
-		if (mapping.has_stubs)
+		if (mapping.is_for_enclave())
+			NEE_CHECK(restore_enclave_windows(pause, mapping, relays));
+		else if (mapping.has_stubs())
 			NEE_CHECK(restore_windows(pause, mapping, relays));
+		hidden |= hides_threads(process, mapping, long_after);
 	}
+	if (hidden)
+		return fail("a thread may still be in an enclave's stub");
 	NEE_CHECK(restore_relays(pause, relays));
 
 	// While it ran, it may have become another program, or another run may have done this.
@@ -121,6 +151,8 @@ Status remove_jumps(const Process &process, const Owner &owner)
 	// If this is cut short, scratch memory is leaked; the other order could unmap it twice.
 	StoppedProcess &stopped = *NEE_TRY(pause.hold());
 	for (const OwnedMapping &mapping : mappings) {
+		if (mapping.is_for_enclave())
+			NEE_CHECK(vacate_room(pause, mapping));
 		NEE_CHECK(stopped.unmap(mapping));
 		if (mapping.scratch.size())
 			NEE_CHECK(stopped.unmap(mapping.scratch));

@@ -5,6 +5,8 @@
 #include <cerrno>
 
 #include "nee/arch/x86_64/registers.hpp"
+#include "nee/backend/jump/enclave/enclave_sites.hpp"
+#include "nee/backend/jump/enclave/enclave_users.hpp"
 #include "nee/backend/site_runner.hpp"
 #include "nee/expr/statements.hpp"
 #include "nee/target/status_file.hpp"
@@ -38,7 +40,7 @@ StubNeeds needs_of(const JumpSite &site, const SetOptions &options)
 {
 	StubNeeds needs;
 	needs.clock = site.job != Job::Count;
-	needs.ids = site.job == Job::Stream;
+	needs.ids = site.job == Job::Stream && !site.in_enclave;
 	needs.reads = arch::loads_by_system_call(site.statements) || stack_wanted(options).any();
 	needs.scratch = needs.clock || needs.reads || uses_marks(site.statements);
 	return needs;
@@ -89,13 +91,14 @@ void SiteBatch::add(const SiteRequest &request, Status &outcome)
 
 	const Yield yield = probe_.options.yield;
 	JumpSite site{request, probe_.options.filter};
+	site.in_enclave = is_in_enclave(pause_.process(), request.address);
 	if (!site.statements.empty())
 		site.statements.push_back({LWFP_OP_REQUIRE, 0, 0});
 	site.statements.insert(site.statements.end(), request.statements.begin(),
 			       request.statements.end());
 	if (yield == Yield::Total || yield == Yield::Totals)
 		site.statements = conditions_of(site.statements);
-	else if (yield == Yield::Durations && arch::stubs_can_read_segments())
+	else if (yield == Yield::Durations && arch::stubs_can_read_segments() && !site.in_enclave)
 		site.job = Job::Time;
 	else
 		site.job = Job::Stream;
@@ -136,7 +139,9 @@ void SiteBatch::arm()
 		pause_.release();
 	for_each_left([&](const JumpSite &site) { return place(site); });
 	stream_where_untimeable();
+	keep_enclave_functions_whole();
 	write();
+	keep_enclave_functions_whole();
 
 	// A thread was in the way of one of a function's sites, or its code had changed.
 	wanted_ = stream_where_untimeable();
@@ -157,6 +162,15 @@ Status SiteBatch::check(const JumpSite &site) const
 	NEE_CHECK(check_statements(site.statements));
 	if (reads_segment(site.statements) && !arch::stubs_can_read_segments())
 		return fail("a jump cannot read a thread-local without FSGSBASE");
+	if (site.in_enclave) {
+		NEE_CHECK(check_enclave_site(site, probe_.options));
+		const Process &process = pause_.process();
+		const auto [known, is_new] =
+			private_enclaves_.try_emplace(process.mapping_at(request.address)->start);
+		if (is_new)
+			known->second = check_enclave_is_private(process, request.address);
+		return known->second;
+	}
 	if (!request.semaphore)
 		return {};
 	if (patched_.is_left(request.address))
@@ -211,6 +225,26 @@ std::vector<SiteBatch::Wanted> SiteBatch::stream_where_untimeable()
 	return changed;
 }
 
+// Hits of another back end have the thread's real id, and so cannot be paired with a jump's.
+void SiteBatch::keep_enclave_functions_whole()
+{
+	std::map<uint64_t, Error> refused; // by function
+	bool changed = false;
+	for (const auto &[site, outcome] : wanted_) {
+		if (site->in_enclave && probe_.options.yield == Yield::Durations && !*outcome)
+			refused.emplace(site->request.call.function, outcome->error());
+	}
+	for_each_left([&](const JumpSite &site) -> Status {
+		const auto refusal = refused.find(site.request.call.function);
+		if (refusal == refused.end())
+			return {};
+		changed |= is_armed(site.request.address);
+		return refusal->second;
+	});
+	if (changed)
+		patched_.commit(pause_);
+}
+
 // The first call may commit guards, and so must come before any site is placed.
 Status SiteBatch::provide(const JumpSite &site)
 {
@@ -236,8 +270,9 @@ void SiteBatch::write()
 		const CallEnd &call = site->request.call;
 		FunctionTimers &own = call.has_versions ? sites_.lasting_timers : timers;
 		if (*outcome && site->job == Job::Time && call.entry && !own.count(call.function))
-			own[call.function] = {sites_.timers,
-					      sites_.timers->add(site->request.cookie, toll_ticks_)};
+			own[call.function] = {
+				sites_.timers,
+				sites_.timers->add(site->request.cookie, toll_ticks_)};
 	}
 	for (const auto &[site, outcome] : wanted_) {
 		if (*outcome)
@@ -298,6 +333,7 @@ StubAction SiteBatch::action_for(const std::shared_ptr<const JumpSite> &site,
 	const SiteRequest &request = site->request;
 	std::shared_ptr<const HitStore> store;
 	std::function<void(arch::StubBody &)> emit;
+	uint32_t number = 0;
 	if (site->job == Job::Count) {
 		const arch::Sharded counter = probe_.options.yield == Yield::Total
 						      ? sites_.counters->at(0)
@@ -306,9 +342,14 @@ StubAction SiteBatch::action_for(const std::shared_ptr<const JumpSite> &site,
 		const auto count = [store, counter](arch::Emitter &code, arch::StubSite) {
 			arch::emit_counting(code, counter);
 		};
+		const arch::Sharded first = sites_.counters->at(0);
+		number = counter.address - first.address;
 		if (only_counts(*site))
-			return {count, request.semaphore};
-		emit = [counter](arch::StubBody &body) { body.count(counter); };
+			return site->in_enclave ? enclave_counting(store, first, number)
+						: StubAction{count, request.semaphore};
+		emit = [own = site->in_enclave ? first : counter](arch::StubBody &body) {
+			body.count(own);
+		};
 	} else if (site->job == Job::Time) {
 		const auto &own = (request.call.has_versions ? sites_.lasting_timers : timers)
 					  .at(request.call.function);
@@ -317,7 +358,7 @@ StubAction SiteBatch::action_for(const std::shared_ptr<const JumpSite> &site,
 			emit_timing(body, call, timer);
 		};
 	} else {
-		const uint32_t number = sites_.ring->add_site(
+		number = sites_.ring->add_site(
 			request.address, request.cookie,
 			arch::HitShape(site->statements, stack_wanted(probe_.options)));
 		store = sites_.ring;
@@ -330,6 +371,8 @@ StubAction SiteBatch::action_for(const std::shared_ptr<const JumpSite> &site,
 	store->describe(memory);
 	if (const auto &scratch = probe_.targets.of(pause_.process()).scratch)
 		scratch->describe(memory);
+	if (site->in_enclave)
+		return enclave_action(*site, store, memory, number, emit);
 	const auto emit_body = [store, site, emit, memory](arch::Emitter &code,
 							   arch::StubSite where) {
 		arch::StubSite whole = memory;

@@ -32,6 +32,7 @@ struct JumpSite {
 	SiteRequest request;
 	Expression statements; // the probe's filter, and then its own
 	Job job{};
+	bool in_enclave = false;
 };
 
 // By CallEnd::function, each with the store that holds it.
@@ -77,6 +78,7 @@ private:
 	Status provide(const JumpSite &site);
 	Status place(const JumpSite &site);
 	std::vector<Wanted> stream_where_untimeable();
+	void keep_enclave_functions_whole();
 	void write();
 	Status provide_stores();
 	StubAction action_for(const std::shared_ptr<const JumpSite> &site,
@@ -86,6 +88,7 @@ private:
 	Pause pause_;
 	PatchedProcess &patched_;
 	ProcessSites &sites_;
+	mutable std::map<uint64_t, Status> private_enclaves_; // by mapping
 	std::vector<Wanted> wanted_;
 	uint32_t toll_ticks_ = 0;
 	std::map<std::tuple<bool, bool, bool, bool>, Status> provided_; // by StubNeeds

@@ -106,9 +106,8 @@ JournalEntry StubRegion::add(std::string_view code, const JumpWindow &window,
 	used_ += aligned(code.size());
 	for (size_t index = 0; index < std::max<size_t>(semaphores.size(), 1); index++) {
 		entry.semaphore = semaphores.empty() ? 0 : semaphores[index];
-		memcpy(block_.bytes(journal_start(++length_)), &entry, sizeof(entry));
+		append_to_journal(block_, length_, entry);
 	}
-	block_.store(journal_start(0), length_);
 	return entry;
 }
 

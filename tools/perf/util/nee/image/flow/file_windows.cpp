@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <map>
 
+#include "nee/arch/x86_64/enclave_abi.hpp"
 #include "nee/base/text.hpp"
 #include "nee/image/elf_sections.hpp"
 #include "nee/image/flow/copied_code.hpp"
@@ -103,7 +104,38 @@ public:
 		return search_window(*survey_, site, rules, limits);
 	}
 
+	// The code by which threads enter and leave runs on no stack of its own, and runtimes
+	// tell what state a thread is in by its address there.
+	Result<JumpWindow> find_in_enclave(uint64_t site, const WindowRules &rules,
+					   const WindowLimits &limits)
+	{
+		JumpWindow window = NEE_TRY(find(site, rules, limits));
+		const CodePart part = *map_->part_at(site);
+		GElf_Ehdr header = {};
+		gelf_getehdr(elf_->handle(), &header);
+		if (part.holds(header.e_entry) || contains(elf_->bytes_at(part), arch::ENCLU))
+			return fail("its function enters or leaves the enclave");
+		const Range spare = spare_bytes_after(site);
+		window.spare = {spare.start + rules.bias, spare.end + rules.bias};
+		return window;
+	}
+
 private:
+	Range spare_bytes_after(uint64_t site) const
+	{
+		Range spare;
+		for (const Segment &segment : elf_->segments()) {
+			const uint64_t end = segment.address + segment.memory_size;
+			if (site >= segment.address && site < end)
+				spare = {end, (end + PAGE_BYTES - 1) & -PAGE_BYTES};
+		}
+		for (const Segment &segment : elf_->segments()) {
+			if (spare.holds(segment.address))
+				spare.end = segment.address;
+		}
+		return spare;
+	}
+
 	Status prepare()
 	{
 		const std::vector<Section> sections = sections_of(elf_->handle());
@@ -206,19 +238,23 @@ private:
 class FileWindows final : public WindowFinder {
 public:
 	FileWindows(std::shared_ptr<FileSurvey> file, uint64_t bias, Loader loader)
-		: file_(std::move(file))
+		: file_(std::move(file)), loader_(loader)
 	{
 		rules_.bias = bias;
 		rules_.moves_faults = loader == Loader::System;
+		rules_.parks_anywhere = loader == Loader::LibraryOs;
 	}
 
 	Result<JumpWindow> find(uint64_t site, const WindowLimits &limits) const override
 	{
-		return file_->find(site - rules_.bias, rules_, limits);
+		if (loader_ == Loader::System || loader_ == Loader::Program)
+			return file_->find(site - rules_.bias, rules_, limits);
+		return file_->find_in_enclave(site - rules_.bias, rules_, limits);
 	}
 
 private:
 	std::shared_ptr<FileSurvey> file_;
+	Loader loader_;
 	WindowRules rules_;
 };
 

@@ -13,7 +13,10 @@ namespace nee {
 // Who put the file in memory. A program's own loader may also handle its faults by their address.
 enum class Loader {
 	System,
-	Program
+	Program,
+	// These put it in an enclave. A library OS may set a thread aside at any instruction.
+	EnclaveBuilder,
+	LibraryOs
 };
 
 // It reads nothing until it is asked. All the finders of one file share what they have learnt.

@@ -29,11 +29,13 @@ struct JumpWindow : Range {
 
 	// The instruction in the window before which the hit is taken. It is the site, or
 	// follows it without a branch, so that a function's first instruction is left to uprobes.
+	// For an exit with no room, it is in the epilogue that leads to the site without a branch.
 	uint64_t point = 0;
-	uint32_t pushed = 0;  // by how much the stack has grown between the site and the point
+	uint32_t pushed = 0;  // by how much the stack is deeper at the point than at the site
 	uint32_t changed = 0; // a bit for each other register that differs there, flags included
 
 	uint32_t stack_room = UINT32_MAX; // bytes below the stack pointer that a stub may use
+	Range spare = {};   // in an enclave: the executable bytes that its image does not use
 	bool unrun = false; // no thread can run it until the tool has released its runtime
 };
 
@@ -54,7 +56,8 @@ public:
 	virtual ~WindowFinder() = default;
 
 	// Fails, saying why, if no window is safe. It prefers one that leaves room for the windows
-	// of the function's entry and exits, or else one that holds those sites as well.
+	// of the function's entry and exits, or else one that holds those sites as well. The
+	// code is ETXTBSY if the program would copy whatever was written there.
 	virtual Result<JumpWindow> find(uint64_t site, const WindowLimits &limits) const = 0;
 };
 

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * What a stub can do inside an enclave, where there are no system calls and little room. It
+ * counts, or streams values that are in registers. Calls are timed by the tool, from that stream.
+ */
+#ifndef PERF_NEE_BACKEND_JUMP_ENCLAVE_ENCLAVE_SITES_HPP
+#define PERF_NEE_BACKEND_JUMP_ENCLAVE_ENCLAVE_SITES_HPP
+
+#include "nee/backend/jump/site_batch.hpp"
+
+namespace nee {
+
+Status check_enclave_site(const JumpSite &site, const SetOptions &options);
+
+// Fails if the enclave that holds the address is another process's too, which lacks our memory.
+Status check_enclave_is_private(const Process &process, uint64_t address);
+
+// `emit` adds to a body what is to happen at a hit, and is given `number` by the site.
+StubAction enclave_action(const JumpSite &site, std::shared_ptr<const HitStore> store,
+			  arch::StubSite memory, uint32_t number,
+			  const std::function<void(arch::StubBody &)> &emit);
+// For a site that has no condition. `offset` is that of its counter from `first`.
+StubAction enclave_counting(std::shared_ptr<const HitStore> store, const arch::Sharded &first,
+			    uint32_t offset);
+
+} // namespace nee
+
+#endif
