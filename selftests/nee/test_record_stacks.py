@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, IMAGES, LOADER, NODE, own_count, perf
-from recordings import (CHECKSUM, DWARF, IN_IMAGE, NAMED_CODE, OUT_TO_MAIN, STOCK_PERF, loading,
-                        record, samples, stacks_to_main, stock)
+from recordings import (CHECKSUM, DWARF, IN_IMAGE, NAMED_CODE, OUT_TO_MAIN, STACKS, STOCK_PERF,
+                        loading, record, samples, stacks_to_main, stock)
 
 
 @pytest.mark.host
@@ -107,6 +107,12 @@ def test_stacks_pass_through_the_vdso():
     in_vdso = [block for block in blocks if "[vdso]" in block]
     assert in_vdso
     assert all(" render (" in block and " main (" in block for block in in_vdso)
+
+
+@pytest.mark.host
+def test_the_vdso_is_named_without_the_cache():
+    record("-N", "-e", "cpu-clock:u", "-F", 2000, "--", STACKS, "clock")
+    assert "__vdso_time" in stock("script", "-F", "ip,sym")
 
 
 @pytest.mark.parametrize("call_graph", ["dwarf", "fp"])

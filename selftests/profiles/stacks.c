@@ -191,6 +191,9 @@ int main(int argc, char **argv)
 	} else if (!strcmp(shape, "faults")) {
 		pthread_create(&thread, NULL, take_faults, NULL);
 		pthread_join(thread, NULL);
+	} else if (!strcmp(shape, "clock")) {
+		for (long i = 0; i < 20000000; i++)
+			time(NULL);
 	} else if (!strcmp(shape, "stairs")) {
 		stair(count);
 	} else if (!strcmp(shape, "inlined")) {

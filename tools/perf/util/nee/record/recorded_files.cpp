@@ -55,7 +55,10 @@ bool is_stripped(const ElfImage &elf)
 
 RecordedFiles::RecordedFiles(const CodeLog &log, uint64_t started) : started_(started)
 {
-	at_paths_[VDSO] = {VDSO, open_vdso(), Naming::ByPath};
+	const std::shared_ptr<const ElfImage> vdso = open_vdso();
+
+	// perf finds the vDSO only in its build-id cache, which a recording may have to do without.
+	at_paths_[VDSO] = {VDSO, vdso, vdso ? Naming::ByCopy : Naming::ByPath};
 	for (const CodeRecord &record : log) {
 		if (record.type != CodeRecord::Type::Load || !record.unit->source->mapped_file)
 			continue;
@@ -136,7 +139,8 @@ RecordedFiles::File *RecordedFiles::file_of(const nee_mapping &mapping)
 
 		return &logged_.try_emplace({path, elf.get()}, File{path, elf}).first->second;
 	}
-	if (path != VDSO && !leads_to_file(path))
+	// A 32-bit process has another vDSO than ours.
+	if (path == VDSO ? mapping.start <= UINT32_MAX : !leads_to_file(path))
 		return nullptr;
 	if (path != VDSO && is_replaced(mapping))
 		return &replaced_.try_emplace(path, File{path, nullptr}).first->second;
