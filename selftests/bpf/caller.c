@@ -48,17 +48,31 @@ static void *ask_session(void *count)
 	return NULL;
 }
 
-/* Opens /dev/zero by a name that is in a page which has not been touched. */
-static void open_cold(void)
+/* A copy of the text, in a page that has not been touched. */
+static char *cold(const char *text)
 {
 	int file = memfd_create("name", 0);
-	char *name;
+	char *copy;
 
-	dprintf(file, "/dev/zero");
-	name = mmap(NULL, 1, PROT_READ, MAP_SHARED, file, 0);
+	dprintf(file, "%s", text);
+	copy = mmap(NULL, 1, PROT_READ, MAP_SHARED, file, 0);
+	close(file);
+	return copy;
+}
+
+static void open_cold(void)
+{
+	char *name = cold("/dev/zero");
+
 	close(open(name, O_RDONLY));
 	munmap(name, 1);
-	close(file);
+}
+
+static void run_cold(const char *program)
+{
+	if (!fork())
+		_exit(execl(cold(program), program, NULL));
+	wait(NULL);
 }
 
 /* Sends a datagram to a socket of its own, or connects to one. */
@@ -90,6 +104,8 @@ static void repeat(const char *verb, long i)
 		close(open(i % 4 ? "/dev/null" : "/no/such/file", O_RDONLY));
 	else if (!strcmp(verb, "cold"))
 		open_cold();
+	else if (!strcmp(verb, "run"))
+		run_cold(i % 2 ? "/proc/self/exe" : "/no/such/file");
 	else if (!strcmp(verb, "wild"))
 		syscall(SYS_openat, AT_FDCWD, 8, O_RDONLY);
 	else if (!strcmp(verb, "send"))

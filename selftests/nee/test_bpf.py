@@ -85,6 +85,24 @@ def test_usdt_arguments_reach_libbpfs_macros_beside_a_fetch():
     assert maps_in(lines) == {"sums": [60, -100, -40], "arguments": 3}
 
 
+def test_ring_records_from_the_kernels_hooks_are_in_order_with_the_trace():
+    run = perf("nee", "trace", "--json", "-o", "trace", *fixture("announce"), "-e",
+               "syscalls:sys_exit_getsid", "--", CALLER, "session", 2, "send", 1)
+    rows = [(row["comm"], row["args"].get("value", "exit"))
+            for row in json_lines(Path("trace").read_text())]
+    # The first call asks about a pid that the kernel does not know. A packet has no task.
+    assert rows == [("caller", step) for step in (
+        "TRACEPOINT", "TAIL_CALL", "FENTRY", "exit",
+        "TRACEPOINT", "TAIL_CALL", "FENTRY", "LSM", "exit")] + [("", "XDP")]
+    assert "inexact" not in run.stderr
+
+
+@pytest.mark.slow
+def test_list_names_the_probe_of_a_program(workload):
+    workload("perf", "nee", "stat", *fixture("paint"), "--", CALLER, "wait", 0)
+    assert "    on probe elwfp:paint\n" in perf("nee", "list", "--bpf-prog", "on_paint").stdout
+
+
 @enclaves.needs_sgx
 def test_a_program_sees_an_enclaves_registers_and_memory():
     run = stat(*enclaves.CHECK_ACCOUNT, "--fetch", "+0(%sp) @+0:char[4]", *fixture("account"),

@@ -11,8 +11,6 @@ import pytest
 from bpf_objects import CALLER, fixture, maps_in
 from harness import TIMEOUT, TOOL_FAILED, json_lines
 
-pytestmark = [pytest.mark.host, pytest.mark.skipif(os.geteuid(), reason="BPF needs root")]
-
 SHORT = ("-n", 240, "-r", 6, "--json")
 STAT = ("perf", "nee", "stat", "--json", "-e", "duration_time")
 SETUP = "ip link set lo up && mount -t bpf none /sys/fs/bpf"
@@ -35,11 +33,7 @@ def maps_of(run):
 @pytest.fixture
 def cgroup():
     """A new cgroup, so that the programs see no process but the test's."""
-    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
-    roots = [Path(mount[1]) for mount in mounts if mount[2] == "cgroup2" and "rw" in mount[3]]
-    if not roots:
-        pytest.skip("no writable cgroup2 file system is mounted")
-    folder = roots[0] / f"perf-nee-test-{os.getpid()}"
+    folder = Path(f"/sys/fs/cgroup/perf-nee-test-{os.getpid()}")
     folder.mkdir()
     yield folder
     folder.rmdir()
@@ -56,11 +50,24 @@ def test_tc_programs_see_each_packet_in_their_direction():
     assert "give --interface" in run.stderr
 
 
+@pytest.mark.parametrize("qdisc, sides", [
+    ("clsact", ["egress", "ingress"]),
+    pytest.param("ingress", ["ingress"], marks=pytest.mark.slow)])
+def test_list_finds_tc_filters(qdisc, sides):
+    filters = (f"tc filter add dev lo {side} bpf da obj {fixture('traffic')[1]} sec tc"
+               for side in sides)
+    run = isolated("perf", "nee", "list", "--json", "--bpf-prog",
+                   first=" && ".join([f"tc qdisc add dev lo {qdisc}", *filters]))
+    assert sorted(point for row in json_lines(run.stdout) for point in row["attach_points"]
+                  if point.startswith("tc_")) == [f"tc_{side} lo" for side in sides]
+
+
 def test_cgroup_programs_go_on_the_cgroup_of_a_launched_command(cgroup):
     run = isolated(*STAT, *fixture("sockets"), "--", CALLER, *TALK, first=joining(cgroup))
     assert maps_of(run) == {"connects": 7, "established": 7, "datagrams": 20}
 
 
+@pytest.mark.slow
 def test_cgroup_programs_go_on_the_cgroup_of_a_running_process(cgroup, workload):
     target = workload("sh", "-c", f'{joining(cgroup)} && exec "$@"', "sh", CALLER,
                       "wait", 0, *TALK, "wait", 0)
@@ -69,6 +76,7 @@ def test_cgroup_programs_go_on_the_cgroup_of_a_running_process(cgroup, workload)
     assert maps_of(run) == {"connects": 7, "established": 7, "datagrams": 20}
 
 
+@pytest.mark.slow
 def test_a_cgroup_can_be_named(cgroup):
     script = f"{CALLER} send 5 && {joining(cgroup)} && {CALLER} send 20"
     for name in (cgroup, cgroup.name):
@@ -79,6 +87,7 @@ def test_a_cgroup_can_be_named(cgroup):
     assert "has the cgroup" in run.stderr
 
 
+@pytest.mark.slow
 def test_bench_finds_the_workloads_of_network_programs(cgroup):
     def fired(name):
         run = isolated("perf", "nee", "bench", *SHORT, *fixture(name), first=joining(cgroup))
@@ -100,6 +109,7 @@ def pin(name, kind, value_size=4):
             "entries 1 name other")
 
 
+@pytest.mark.slow
 def test_a_pinned_map_is_used_but_pinned_tail_calls_are_left_alone():
     run = bench_pinned(
         first=f"{pin('verdict', 'array')} && {pin('steps', 'prog_array')} && "
@@ -116,11 +126,13 @@ def test_a_pinned_map_is_printed_under_its_declared_name():
     assert maps_of(run) == {"verdict": [(0, 2)]}
 
 
+@pytest.mark.slow
 def test_nothing_is_pinned_that_was_not():
     row, *pins = bench_pinned(then="ls /sys/fs/bpf").stdout.splitlines()
     assert json.loads(row)["verdict"] == "XDP_PASS" and not {"verdict", "steps"} & set(pins)
 
 
+@pytest.mark.slow
 def test_a_pinned_map_of_another_shape_is_refused():
     run = bench_pinned(first=pin("verdict", "array", 8), status=TOOL_FAILED)
     assert "/sys/fs/bpf/verdict: its value size is 8, and the object declares 4" in run.stderr

@@ -22,7 +22,7 @@ Status check_plain_code(const Process &process, uint64_t address);
 
 class ManagedSet : public SiteSet {
 public:
-	explicit ManagedSet(const SetOptions &options) : runner_(options.filter) {}
+	explicit ManagedSet(const SetOptions &options) : runner_(options) {}
 
 	std::vector<Status> add(const Process &process,
 				const std::vector<SiteRequest> &requests) override;

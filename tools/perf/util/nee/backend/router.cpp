@@ -52,6 +52,14 @@ const char *advice_on_room(const SiteRequest &site, bool has_lwfp)
 			: "LWFP would probe any number of sites, in any private memory";
 }
 
+bool can_run(const Backend &backend, const std::vector<HitProgram> &programs)
+{
+	const Backend::Traits traits = backend.traits();
+	return std::all_of(programs.begin(), programs.end(), [&](const HitProgram &program) {
+		return traits.runs_programs || (traits.links_programs && program.code);
+	});
+}
+
 } // namespace
 
 RoutedSet::~RoutedSet()
@@ -360,17 +368,17 @@ Backend *Router::first_with(bool Backend::Traits::*trait) const
 
 Result<std::unique_ptr<RoutedSet>> Router::create_set(const SetOptions &options)
 {
-	if (!options.programs.empty() && !runs_programs())
-		return fail("%s: --bpf and --by on a probe need LWFP", options.name.c_str());
 	std::unique_ptr<RoutedSet> routed(new RoutedSet(*this));
 	sets_.push_back(routed.get());
 	SetOptions told = options;
 	told.has_general = first_with(&Backend::Traits::general);
 	for (size_t index = unused_; index < backends_.size(); index++) {
 		Backend *backend = backends_[index].get();
-		if (options.programs.empty() || backend->traits().runs_programs)
+		if (can_run(*backend, options.programs))
 			routed->parts_.push_back({backend, NEE_TRY(backend->create_set(told))});
 	}
+	if (routed->parts_.empty())
+		return fail("%s: a jump cannot run BPF; leave out --backend", options.name.c_str());
 	return routed;
 }
 

@@ -27,8 +27,10 @@ void SiteRunner::Row::set_cookie(uint64_t cookie)
 	runner_->table()->rows[number_].cookie = cookie;
 }
 
-SiteRunner::SiteRunner(Expression filter) : filter_(std::move(filter))
+SiteRunner::SiteRunner(const SetOptions &options) : event_(options.name), filter_(options.filter)
 {
+	for (const HitProgram &program : options.programs)
+		linked_.push_back({program.code, uint32_t(program.cookie)});
 	if (!filter_.empty())
 		filter_.push_back({LWFP_OP_REQUIRE, 0, 0});
 }
@@ -42,7 +44,7 @@ volatile SiteTable *SiteRunner::table() const
 Result<SitePrograms *> SiteRunner::programs()
 {
 	if (!programs_) {
-		programs_ = SitePrograms::create();
+		programs_ = SitePrograms::create(event_, linked_);
 		if (const Status connected = connect(); !connected)
 			programs_ = connected.error();
 	}
@@ -123,6 +125,7 @@ void SiteRunner::add_to(SetReport &report) const
 	if (!table())
 		return;
 	report.unreadable += table()->unreadable;
+	report.dropped += table()->dropped;
 	if (const uint64_t crowded = table()->crowded)
 		report.inexact.push_back(format(
 			"%" PRIu64 " hits were missed, as too many were in progress on one CPU",

@@ -40,8 +40,10 @@ public:
 		uint32_t number_;
 	};
 
-	explicit SiteRunner(Expression filter);
+	explicit SiteRunner(const SetOptions &options);
 
+	// Whether users' programs run at each site, so that even one without statements needs BPF.
+	bool links_programs() const { return !linked_.empty(); }
 	// Fails, saying why, if BPF cannot be used.
 	Result<SitePrograms *> programs();
 	// The set's filter, and then the site's own.
@@ -59,7 +61,9 @@ private:
 	volatile SiteTable *table() const;
 	Status connect();
 
+	std::string event_;
 	Expression filter_;
+	std::vector<LinkedProgram> linked_;
 	std::optional<Result<std::unique_ptr<SitePrograms>>> programs_;
 	uint32_t next_row_ = 0;
 	std::shared_ptr<SampleOutlet> outlet_;

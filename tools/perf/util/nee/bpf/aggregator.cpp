@@ -27,7 +27,6 @@ using Label = Assembler::Label;
 constexpr uint8_t STACK = BPF_REG_7, KEY = BPF_REG_8, DURATION = BPF_REG_9;
 constexpr int WORD = sizeof(uint64_t);
 constexpr int COMM_BYTES = 16;
-constexpr uint64_t FIRST_PID_NAMESPACE = 0xeffffffc;
 // From the top of the BPF stack: scratch, which can hold a Tally; a call's id; the key.
 constexpr int SCRATCH = -32, CALL = SCRATCH - WORD, KEY_END = CALL;
 
@@ -132,8 +131,7 @@ Result<Aggregator> Aggregator::create(std::vector<AggregatedSource> sources, uin
 			bytes = std::max(bytes, bytes_for(source.key[part]));
 		made.part_starts_.push_back(made.last_word() + WORD + bytes);
 	}
-	if (const PidNamespace own = NEE_TRY(PidNamespace::of("self"));
-	    own.inode != FIRST_PID_NAMESPACE)
+	if (const PidNamespace own = NEE_TRY(PidNamespace::of("self")); !own.is_initial())
 		made.own_namespace_ = own;
 
 	made.tallies_ = NEE_TRY(create_bpf_map(BPF_MAP_TYPE_PERCPU_HASH, "nee_tallies",

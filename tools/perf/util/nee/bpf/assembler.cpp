@@ -5,12 +5,17 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <memory>
+#include <set>
 
 #include "nee/base/text.hpp"
+#include "nee/bpf/loaded_code.hpp"
 #include "nee/bpf/object.hpp"
+#include "nee/bpf/verifier_log.hpp"
 
 namespace nee {
 namespace {
+
+constexpr size_t LOG_BYTES = 1 << 20;
 
 // "static int NAME(void)"
 Result<Fd> describe_function(const char *name)
@@ -24,6 +29,28 @@ Result<Fd> describe_function(const char *name)
 	uint32_t size = 0;
 	const void *bytes = btf__raw_data(types.get(), &size);
 	return bpf_descriptor(bpf_btf_load(bytes, size, nullptr), "load BTF");
+}
+
+bool is_function_call(const bpf_insn &insn)
+{
+	return insn.code == (BPF_JMP | BPF_CALL) && insn.src_reg == BPF_PSEUDO_CALL;
+}
+
+// All are described alike. The verifier follows a static function from each of its calls, and so
+// does not need its real type.
+std::vector<bpf_func_info> functions_in(const std::vector<bpf_insn> &code)
+{
+	std::set<uint32_t> starts = {0};
+	for (uint32_t at = 0; at < code.size(); at++) {
+		if (is_function_call(code[at]) ||
+		    (code[at].code == (BPF_LD | BPF_DW) && code[at].src_reg == BPF_PSEUDO_FUNC))
+			starts.insert(at + 1 + code[at].imm);
+	}
+	std::vector<bpf_func_info> functions;
+	functions.reserve(starts.size());
+	for (const uint32_t start : starts)
+		functions.push_back({start, DESCRIBED_FUNCTION});
+	return functions;
 }
 
 } // namespace
@@ -111,6 +138,11 @@ void Assembler::call(bpf_func_id helper)
 void Assembler::return_value(int32_t value)
 {
 	compute(BPF_MOV, R0, value);
+	leave();
+}
+
+void Assembler::leave()
+{
 	emit(BPF_JMP | BPF_EXIT, 0, 0, 0, 0);
 }
 
@@ -142,6 +174,24 @@ void Assembler::jump_if_register(uint8_t condition, uint8_t left, uint8_t right,
 	emit(BPF_JMP | condition | BPF_X, left, right, 0, 0);
 }
 
+void Assembler::call_function(Label label)
+{
+	jumps_.emplace_back(code_.size(), label);
+	emit(BPF_JMP | BPF_CALL, 0, BPF_PSEUDO_CALL, 0, 0);
+}
+
+void Assembler::append(const std::vector<bpf_insn> &code,
+		       const std::map<bpf_func_id, Label> &stand_ins)
+{
+	for (const bpf_insn &insn : code) {
+		if (const auto found = stand_ins.find(helper_called_by(insn));
+		    found != stand_ins.end())
+			call_function(found->second);
+		else
+			code_.push_back(insn);
+	}
+}
+
 void Assembler::find_value(const Fd &map, Label otherwise, uint32_t index)
 {
 	constexpr int16_t KEY = -4;
@@ -166,31 +216,54 @@ void Assembler::atomically(int32_t operation, uint8_t base, int16_t offset)
 	emit(BPF_STX | BPF_ATOMIC | BPF_DW, base, R1, offset, operation | BPF_FETCH);
 }
 
-Result<Fd> Assembler::load_program(const char *name, const ProgramKind &kind, bool described) const
+std::vector<bpf_insn> Assembler::instructions() const
 {
 	std::vector<bpf_insn> code = code_;
-	for (const auto &[from, label] : jumps_)
-		code[from].off = int16_t(labels_[label] - from - 1);
+	for (const auto &[from, label] : jumps_) {
+		const auto distance = int32_t(labels_[label] - from - 1);
+		if (is_function_call(code[from]))
+			code[from].imm = distance;
+		else
+			code[from].off = int16_t(distance);
+	}
+	return code;
+}
+
+Result<Fd> Assembler::load_program(const char *name, const ProgramKind &kind, bool described) const
+{
+	const std::vector<bpf_insn> code = instructions();
+	const std::vector<bpf_func_info> functions = functions_in(code);
+	const bool has_functions = functions.size() > 1;
 
 	bpf_prog_load_opts options = {};
 	options.sz = sizeof(options);
 	options.expected_attach_type = kind.attach_type;
-	options.prog_flags = kind.sleeps ? BPF_F_SLEEPABLE : 0;
+	options.prog_flags = (kind.sleeps ? BPF_F_SLEEPABLE : 0) |
+			     (kind.takes_fragments ? BPF_F_XDP_HAS_FRAGS : 0);
 	options.attach_btf_id = kind.function;
 	options.attach_prog_fd = kind.program;
+	options.attach_btf_obj_fd = kind.types;
 
-	const bpf_func_info function = {0, DESCRIBED_FUNCTION};
+	// Callbacks, and tail calls from a function, need BTF too.
 	Fd types;
-	if (described) {
+	if (described || has_functions) {
 		types = NEE_TRY(describe_function(name));
 		options.prog_btf_fd = types.get();
-		options.func_info = &function;
-		options.func_info_cnt = 1;
-		options.func_info_rec_size = sizeof(function);
+		options.func_info = functions.data();
+		options.func_info_cnt = functions.size();
+		options.func_info_rec_size = sizeof(bpf_func_info);
 	}
-	return bpf_descriptor(
-		bpf_prog_load(kind.type, name, "GPL", code.data(), code.size(), &options),
-		"load a BPF program");
+	// Only a user's code has functions, and only that is likely to be refused.
+	std::string log(has_functions ? LOG_BYTES : 0, '\0');
+	options.log_buf = has_functions ? log.data() : nullptr;
+	options.log_size = log.size();
+
+	const int result =
+		bpf_prog_load(kind.type, name, "GPL", code.data(), code.size(), &options);
+	const std::string reason = parse_verifier_log(log.c_str()).reason;
+	if (result < 0 && !reason.empty())
+		return fail("the verifier refused %s: %s", name, reason.c_str());
+	return bpf_descriptor(result, "load a BPF program");
 }
 
 Result<PerCpuValue> PerCpuValue::create(const char *name, size_t words)

@@ -4,6 +4,7 @@
 #define PERF_NEE_BPF_ASSEMBLER_HPP
 
 #include <linux/bpf.h>
+#include <map>
 #include <vector>
 
 #include "nee/base/result.hpp"
@@ -27,7 +28,9 @@ struct ProgramKind {
 	bpf_attach_type attach_type = {};
 	uint32_t function = 0; // for fentry and fexit: its BTF id
 	int program = 0;       // the BPF program that has that function, if the kernel does not
+	int types = 0;	       // or else the kernel's BTF object that has it, if that is a module's
 	bool sleeps = false;
+	bool takes_fragments = false; // of packets, for XDP
 };
 
 // Operations are BPF_ADD and the like, and conditions BPF_JEQ and the like.
@@ -48,13 +51,20 @@ public:
 	void load_map_value(uint8_t target, const Fd &map);
 	void load_map(uint8_t target, const Fd &map);
 	void call(bpf_func_id helper);
+	// Both return from the program, or from one of its functions.
 	void return_value(int32_t value);
+	void leave();
 
 	Label new_label();
 	void place(Label label);
 	void jump(Label label);
 	void jump_if(uint8_t condition, uint8_t left, int32_t right, Label label);
 	void jump_if_register(uint8_t condition, uint8_t left, uint8_t right, Label label);
+	// A function is called as a helper is, and has a stack frame of its own.
+	void call_function(Label label);
+	// Code from elsewhere. Its calls of the helpers in `stand_ins` go to those functions.
+	void append(const std::vector<bpf_insn> &code,
+		    const std::map<bpf_func_id, Label> &stand_ins);
 
 	// Leaves in r0 the address of an array's element. Uses the top word of the stack.
 	void find_value(const Fd &map, Label otherwise, uint32_t index = 0);
@@ -63,6 +73,7 @@ public:
 	// Applies BPF_ADD or BPF_XCHG with 1 to the 64 bits there, and leaves what they were in r1.
 	void atomically(int32_t operation, uint8_t base, int16_t offset);
 
+	std::vector<bpf_insn> instructions() const;
 	// With `described`, it has the BTF that lets fentry attach to it.
 	Result<Fd> load_program(const char *name, const ProgramKind &kind,
 				bool described = false) const;

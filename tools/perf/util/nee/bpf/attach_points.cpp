@@ -13,11 +13,13 @@
 #include "nee/base/system.hpp"
 #include "nee/base/text.hpp"
 #include "nee/bpf/btf_names.hpp"
+#include "nee/bpf/probe_label.hpp"
+#include "nee/bpf/tc_filters.hpp"
 
 namespace nee {
 namespace {
 
-constexpr size_t MAX_PROGRAMS_A_CGROUP_HOOK = 64;
+constexpr size_t MAX_PROGRAMS_A_HOOK = 64;
 
 template <typename Info>
 bool describe(const Fd &object, Info &info)
@@ -37,6 +39,12 @@ std::string interface_name(uint32_t index)
 {
 	char name[IF_NAMESIZE];
 	return if_indextoname(index, name) ? name : format("interface %u", index);
+}
+
+std::string tcx_text(uint32_t side, uint32_t interface)
+{
+	return (side == BPF_TCX_INGRESS ? "tcx_ingress " : "tcx_egress ") +
+	       interface_name(interface);
 }
 
 std::string place(const char *kind, const std::string &name, uint64_t offset)
@@ -122,8 +130,7 @@ std::string link_text(const Fd &link, bpf_link_info &info)
 	case BPF_LINK_TYPE_XDP:
 		return "xdp " + interface_name(info.xdp.ifindex);
 	case BPF_LINK_TYPE_TCX:
-		return (info.tcx.attach_type == BPF_TCX_INGRESS ? "tcx_ingress " : "tcx_egress ") +
-		       interface_name(info.tcx.ifindex);
+		return tcx_text(info.tcx.attach_type, info.tcx.ifindex);
 	case BPF_LINK_TYPE_NETKIT:
 		return "netkit " + interface_name(info.netkit.ifindex);
 	case BPF_LINK_TYPE_NETFILTER:
@@ -170,7 +177,19 @@ void add_perf_events(AttachPoints &points)
 	}
 }
 
-// An XDP program that was attached through netlink has no link either.
+// Some programs are on tcx without a link.
+void add_tcx(AttachPoints &points, const struct if_nameindex &interface)
+{
+	for (const bpf_attach_type side : {BPF_TCX_INGRESS, BPF_TCX_EGRESS}) {
+		uint32_t ids[MAX_PROGRAMS_A_HOOK], count = std::size(ids);
+		if (bpf_prog_query(int(interface.if_index), side, 0, nullptr, ids, &count))
+			continue;
+		while (count--)
+			points[ids[count]].insert(tcx_text(side, interface.if_index));
+	}
+}
+
+// Nor has a program that was attached through netlink.
 void add_interfaces(AttachPoints &points)
 {
 	struct if_nameindex *all = if_nameindex();
@@ -184,8 +203,20 @@ void add_interfaces(AttachPoints &points)
 			if (id)
 				points[id].insert(format("xdp %s", one->if_name));
 		}
+		add_tcx(points, *one);
 	}
 	if_freenameindex(all);
+	for (const TcFilter &filter : tc_filters())
+		points[filter.program].insert(
+			format("tc_%s %s", filter.side, interface_name(filter.interface).c_str()));
+}
+
+void add_probes(AttachPoints &points)
+{
+	for (uint32_t id = 0; !bpf_prog_get_next_id(id, &id);) {
+		for (const std::string &event : probe_labels_of(Fd(bpf_prog_get_fd_by_id(id))))
+			points[id].insert("probe " + event);
+	}
 }
 
 void add_cgroup(AttachPoints &points, const char *path)
@@ -193,7 +224,7 @@ void add_cgroup(AttachPoints &points, const char *path)
 	const Fd folder(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 	for (uint32_t type = 0; type < __MAX_BPF_ATTACH_TYPE; type++) {
 		const std::string name = attach_type_name(type);
-		uint32_t ids[MAX_PROGRAMS_A_CGROUP_HOOK], count = std::size(ids);
+		uint32_t ids[MAX_PROGRAMS_A_HOOK], count = std::size(ids);
 		if (!contains(name, "cgroup") ||
 		    bpf_prog_query(folder.get(), bpf_attach_type(type), 0, nullptr, ids, &count))
 			continue;
@@ -241,6 +272,7 @@ AttachPoints attach_points()
 	add_perf_events(points);
 	add_interfaces(points);
 	add_cgroups(points);
+	add_probes(points);
 	return points;
 }
 

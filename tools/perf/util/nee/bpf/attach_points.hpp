@@ -13,7 +13,7 @@ namespace nee {
 // By program id; each is a kind and then a place, such as "kprobe vfs_read".
 using AttachPoints = std::map<uint32_t, std::set<std::string>>;
 
-// Links, perf events, the interfaces of this namespace, cgroups and program arrays.
+// Links, perf events, the interfaces of this namespace, cgroups, our probes and program arrays.
 AttachPoints attach_points();
 // Only the program arrays.
 AttachPoints tail_call_points();

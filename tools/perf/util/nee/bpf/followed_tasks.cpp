@@ -47,6 +47,11 @@ Result<PidNamespace> PidNamespace::of(const std::string &process)
 			    file.st_ino};
 }
 
+bool PidNamespace::is_initial() const
+{
+	return inode == INITIAL_NAMESPACE;
+}
+
 void PidNamespace::emit_ids(Assembler &code, Assembler::Label elsewhere) const
 {
 	code.load_constant(R1, device);
@@ -86,7 +91,7 @@ Result<FollowedTasks> FollowedTasks::open(pid_t pid, bool from_exec,
 	if (!forks)
 		return tasks;
 
-	const bool sees_all_ids = NEE_TRY(PidNamespace::of("self")).inode == INITIAL_NAMESPACE;
+	const bool sees_all_ids = NEE_TRY(PidNamespace::of("self")).is_initial();
 	if (!from_exec && !sees_all_ids)
 		tasks.add_roots(forks->existing());
 	NEE_CHECK(tasks.follow_forks(*forks));

@@ -17,6 +17,7 @@ struct PidNamespace {
 
 	// `process` is a number, or "self".
 	static Result<PidNamespace> of(const std::string &process);
+	bool is_initial() const;
 	// Leaves the current task's ids in r0, as bpf_get_current_pid_tgid() would, but
 	// as this namespace has them. Uses the top word of the stack.
 	void emit_ids(Assembler &code, Assembler::Label elsewhere) const;

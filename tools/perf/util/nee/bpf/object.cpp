@@ -12,11 +12,16 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <fcntl.h>
+#include <map>
 #include <net/if.h>
 #include <unistd.h>
 
 #include "nee/base/text.hpp"
+#include "nee/bpf/assembler.hpp"
+#include "nee/bpf/buffers/record_stamps.hpp"
 #include "nee/bpf/cgroups.hpp"
+#include "nee/bpf/loaded_code.hpp"
 #include "nee/bpf/pinned_maps.hpp"
 #include "nee/bpf/verifier_log.hpp"
 
@@ -27,6 +32,8 @@ using Hook = BpfProgram::Hook;
 
 // The most that every kernel takes. Only what is written becomes memory.
 constexpr size_t LOG_BYTES = (1 << 24) - 1;
+// A ring buffer is emptied a hundred times a second, and not whenever it has a record.
+constexpr uint32_t LEAST_RING_BYTES = 8 << 20;
 
 // Collects libbpf's warnings while it lives: they hold causes that errno does not.
 class LibbpfWarnings {
@@ -142,6 +149,40 @@ uint32_t id_of(int program)
 	return bpf_obj_get_info_by_fd(program, &info, &size) ? 0 : info.id;
 }
 
+// The kernel would refuse a buffer whose declaration gives the type of its records.
+void prepare_buffer(bpf_map *map, bool will_be_read)
+{
+	if (bpf_map__type(map) == BPF_MAP_TYPE_PERF_EVENT_ARRAY)
+		bpf_map__set_value_size(map, sizeof(int));
+	if (bpf_map__type(map) != BPF_MAP_TYPE_RINGBUF)
+		return;
+	bpf_map__set_value_size(map, 0);
+	if (will_be_read && bpf_map__max_entries(map) < LEAST_RING_BYTES)
+		bpf_map__set_max_entries(map, LEAST_RING_BYTES);
+}
+
+std::shared_ptr<const LoadedCode> code_of(const BpfProgram &program)
+{
+	const bpf_insn *start = bpf_program__insns(program.handle);
+	return std::make_shared<LoadedCode>(
+		LoadedCode{program.name, {start, start + bpf_program__insn_cnt(program.handle)}});
+}
+
+// Visits each slot of the object's program arrays that has a program, with that program's id.
+template <typename Visit>
+void for_each_tail_call(const std::vector<BpfMap> &maps, const Visit &visit)
+{
+	for (const BpfMap &map : maps) {
+		if (bpf_map__type(map.handle) != BPF_MAP_TYPE_PROG_ARRAY)
+			continue;
+		const int array = bpf_map__fd(map.handle);
+		for (uint32_t slot = 0, id; slot < bpf_map__max_entries(map.handle); slot++) {
+			if (!bpf_map_lookup_elem(array, &slot, &id))
+				visit(array, slot, id);
+		}
+	}
+}
+
 Result<Fd> attach_to_interface(const BpfProgram &program)
 {
 	const char *interface = program.target.c_str();
@@ -243,6 +284,7 @@ Result<BpfObject> BpfObject::open(const std::string &path, BpfSettings settings)
 	{
 		object.maps_.push_back({map, bpf_map__name(map), bpf_map__btf_key_type_id(map),
 					bpf_map__btf_value_type_id(map)});
+		prepare_buffer(map, object.settings_.reads_buffers);
 	}
 	return object;
 }
@@ -259,15 +301,24 @@ Status BpfObject::load()
 	}
 
 	const LibbpfWarnings warnings;
-	if (const Status adopted = adopt_pinned_maps(handle()); !adopted)
+	const Result<std::set<const bpf_map *>> adopted = adopt_pinned_maps(handle());
+	if (!adopted)
 		return fail("%s: %s", path_.c_str(), adopted.error().message.c_str());
+	for (BpfMap &map : maps_)
+		map.shared = adopted->count(map.handle);
 	const int code = -bpf_object__load(handle());
 	if (!code) {
 		for (BpfProgram &program : programs_) {
 			program.fd = bpf_program__fd(program.handle);
 			program.id = id_of(program.fd);
+			program.code = code_of(program);
 		}
 		find_tail_calls();
+		// Without stamps, the records can still be read.
+		if (const Status stamped = settings_.reads_buffers ? stamp_records() : Status();
+		    !stamped && settings_.verbose)
+			print_lines(path_ +
+				    ": cannot stamp its records: " + stamped.error().message);
 		return {};
 	}
 
@@ -290,20 +341,45 @@ Status BpfObject::load()
 
 void BpfObject::find_tail_calls()
 {
-	bpf_map *map;
-	bpf_object__for_each_map(map, handle())
-	{
-		if (bpf_map__type(map) != BPF_MAP_TYPE_PROG_ARRAY)
-			continue;
-		for (uint32_t slot = 0, id; slot < bpf_map__max_entries(map); slot++) {
-			if (bpf_map_lookup_elem(bpf_map__fd(map), &slot, &id))
-				continue;
-			for (BpfProgram &program : programs_) {
-				if (program.id == id)
-					program.hook = Hook::TailCall;
-			}
+	for_each_tail_call(maps_, [&](int, uint32_t, uint32_t id) {
+		for (BpfProgram &program : programs_) {
+			if (program.id == id)
+				program.hook = Hook::TailCall;
 		}
+	});
+}
+
+// A ring buffer's records all have stamps or none has, so all programs are replaced or none is.
+Status BpfObject::stamp_records()
+{
+	for (const BpfMap &map : maps_) {
+		if (map.shared && bpf_map__type(map.handle) == BPF_MAP_TYPE_RINGBUF)
+			return fail("%s is pinned, and its reader does not expect stamps",
+				    map.name.c_str());
 	}
+	Fd losses = NEE_TRY(create_bpf_map(BPF_MAP_TYPE_PERCPU_ARRAY, "nee_losses",
+					   sizeof(uint32_t), sizeof(uint64_t), 1));
+	std::map<uint32_t, StampingProgram> copies; // by the id of the original
+	for (const BpfProgram &program : programs_) {
+		if (writes_ring_records(*program.code))
+			copies.emplace(program.id, NEE_TRY(load_with_stamps(program, losses)));
+	}
+
+	for_each_tail_call(maps_, [&](int array, uint32_t slot, uint32_t id) {
+		if (const int copy = copies.count(id) ? copies.at(id).program.get() : -1; copy >= 0)
+			bpf_map_update_elem(array, &slot, &copy, BPF_ANY);
+	});
+	for (BpfProgram &program : programs_) {
+		const auto copy = copies.find(program.id);
+		if (copy == copies.end())
+			continue;
+		// libbpf attaches whatever its own descriptor refers to.
+		dup3(copy->second.program.get(), program.fd, O_CLOEXEC);
+		program.id = id_of(program.fd);
+		program.code = copy->second.code;
+	}
+	ring_losses_ = std::move(losses);
+	return {};
 }
 
 Status BpfObject::attach(const BpfProgram &program, BpfLinks &links) const

@@ -57,19 +57,25 @@ Status check_same_shape(const bpf_map *map, const Fd &pinned)
 	return {};
 }
 
-Status adopt(bpf_map *map, const std::string &path)
+// False if nothing is pinned there.
+Result<bool> adopt(bpf_map *map, const std::string &path)
 {
 	const Fd pinned(bpf_obj_get(path.c_str()));
+	if (!pinned && errno == ENOENT)
+		return false;
 	if (!pinned)
-		return errno == ENOENT ? Status() : Error{bpf_failure_text(errno), errno};
+		return Error{bpf_failure_text(errno), errno};
 	NEE_CHECK(check_same_shape(map, pinned));
-	return bpf_map__reuse_fd(map, pinned.get()) ? fail_errno("cannot reuse it") : Status();
+	if (bpf_map__reuse_fd(map, pinned.get()))
+		return fail_errno("cannot reuse it");
+	return true;
 }
 
 } // namespace
 
-Status adopt_pinned_maps(bpf_object *object)
+Result<std::set<const bpf_map *>> adopt_pinned_maps(bpf_object *object)
 {
+	std::set<const bpf_map *> shared;
 	bpf_map *map;
 	bpf_object__for_each_map(map, object)
 	{
@@ -77,11 +83,14 @@ Status adopt_pinned_maps(bpf_object *object)
 		bpf_map__set_pin_path(map, nullptr);
 		if (path.empty() || lists_own_programs(object, map))
 			continue;
-		if (const Status adopted = adopt(map, path); !adopted)
+		const Result<bool> adopted = adopt(map, path);
+		if (!adopted)
 			return fail("cannot use the map pinned at %s: %s", path.c_str(),
 				    adopted.error().message.c_str());
+		if (*adopted)
+			shared.insert(map);
 	}
-	return {};
+	return shared;
 }
 
 } // namespace nee

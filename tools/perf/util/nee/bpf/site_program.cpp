@@ -3,6 +3,11 @@
  * A site's program finds its row of the SiteTable, claims a per-CPU workspace, and runs the
  * statements, which build a struct lwfp_hit there. If no condition stops it, it counts the hit
  * and, once a period, sends the struct to the tool.
+ *
+ * Users' programs are linked in as functions, and are called between the statements and the
+ * count. They get the kernel's own context, which helpers insist on. Under LWFP the hit follows
+ * the registers there, and is read with bpf_probe_read_kernel(). Here it does not, so those calls
+ * go to a function that turns an address in the context into one in the workspace.
  */
 #include "nee/bpf/site_program.hpp"
 
@@ -13,6 +18,7 @@
 
 #include "nee/arch/x86_64/registers.hpp"
 #include "nee/bpf/expression.hpp"
+#include "nee/bpf/hit_context.hpp"
 #include "nee/expr/statements.hpp"
 
 namespace nee {
@@ -29,9 +35,14 @@ struct Mark {
 
 struct Workspace {
 	uint64_t busy;
-	uint64_t size; // of the hit so far
-	uint64_t mark; // the key that LWFP_OP_MARK was given, until the statements end
+	uint64_t mark;	  // the key that LWFP_OP_MARK was given, until the statements end
+	uint64_t owner;	  // the thread, while users' programs run
+	uint64_t context; // their context's address
+	uint64_t pointer; // what is stored here comes back as a number
 	EvaluationStack stack;
+	// The rest is laid out as the context is under LWFP.
+	char registers[arch::PT_REGS_SIZE];
+	uint64_t size;					// of the hit so far
 	char hit[LWFP_MAX_HIT_SIZE + sizeof(uint64_t)]; // with room for a string's NUL
 };
 
@@ -40,33 +51,42 @@ constexpr uint8_t TABLE = BPF_REG_7, SAVED = BPF_REG_8, WORK = BPF_REG_9;
 constexpr int16_t SIZE = offsetof(Workspace, size), MARK = offsetof(Workspace, mark),
 		  HIT = offsetof(Workspace, hit);
 
+constexpr bpf_func_id KERNEL_READERS[] = {BPF_FUNC_probe_read_kernel, BPF_FUNC_probe_read};
+
 class SiteTranslator {
 public:
-	SiteTranslator(const SiteProgram &program, const Fd &table, const Fd &workspaces,
-		       const Fd &outputs, const Fd &marks)
-		: program_(program), table_(table), workspaces_(workspaces), outputs_(outputs),
-		  marks_(marks)
+	SiteTranslator(const SiteProgram &program, const std::vector<LinkedProgram> &linked,
+		       const Fd &table, const Fd &workspaces, const Fd &outputs, const Fd &marks)
+		: program_(program), linked_(linked), table_(table), workspaces_(workspaces),
+		  outputs_(outputs), marks_(marks)
 	{
 	}
 
 	Result<Fd> load()
 	{
 		find_site();
-		if (has_statements()) {
+		if (has_workspace()) {
 			claim_workspace();
 			start_hit();
 		}
 		for (const lwfp_filter_insn &insn : program_.statements)
 			translate(insn);
+		if (!linked_.empty())
+			call_linked();
 		if (!program_.pager)
 			count_and_sample();
 		code_.place(release_);
 		if (keeps_marks())
 			set_mark();
-		if (has_statements())
+		if (has_workspace())
 			code_.store_constant(WORK, offsetof(Workspace, busy), 0);
 		code_.place(out_);
 		code_.return_value(0);
+		if (!linked_.empty()) {
+			append_linked();
+			return code_.load_program(linked_.front().code->name.c_str(),
+						  program_.kind);
+		}
 		return code_.load_program(program_.pager ? "nee_pager" : "nee_site", program_.kind);
 	}
 
@@ -75,6 +95,7 @@ private:
 	using Context = ExpressionTranslator::Context;
 
 	bool has_statements() const { return !program_.statements.empty(); }
+	bool has_workspace() const { return has_statements() || !linked_.empty(); }
 	// A pager runs beside the real program, and must not repeat its effects.
 	bool keeps_marks() const { return !program_.pager && uses_marks(program_.statements); }
 
@@ -267,6 +288,113 @@ private:
 		code_.jump_if(BPF_JSGT, R0, 0, copied);
 	}
 
+	bool linked_call(bpf_func_id helper) const
+	{
+		return std::any_of(linked_.begin(), linked_.end(), [&](const LinkedProgram &each) {
+			return each.code->calls(helper);
+		});
+	}
+
+	// All of them run, and any can drop the hit.
+	void call_linked()
+	{
+		constexpr int16_t OWNER = offsetof(Workspace, owner);
+		const Label kept = code_.new_label();
+
+		for (const bpf_func_id helper : KERNEL_READERS) {
+			if (linked_call(helper))
+				readers_[helper] = code_.new_label();
+		}
+		if (!readers_.empty())
+			show_context();
+		code_.compute(BPF_MOV, SAVED, 1);
+		for (size_t index = 0; index < linked_.size(); index++) {
+			const Label next = code_.new_label();
+			code_.combine(BPF_MOV, R1, CONTEXT_REGISTER);
+			code_.call_function(entries_.emplace_back(code_.new_label()));
+			code_.compute(BPF_LSH, R0, 32);
+			code_.jump_if(BPF_JNE, R0, 0, next);
+			code_.compute(BPF_MOV, SAVED, 0);
+			code_.place(next);
+		}
+		code_.store_constant(WORK, OWNER, 0);
+		code_.jump_if(BPF_JNE, SAVED, 0, kept);
+		count(offsetof(SiteTable, dropped));
+		code_.jump(release_);
+		code_.place(kept);
+	}
+
+	void show_context()
+	{
+		for (size_t at = 0; at < arch::PT_REGS_SIZE; at += sizeof(uint64_t)) {
+			code_.load(R1, CONTEXT_REGISTER, int16_t(at));
+			code_.store(WORK, int16_t(offsetof(Workspace, registers) + at), R1);
+		}
+		code_.store(WORK, offsetof(Workspace, context), CONTEXT_REGISTER);
+		code_.call(BPF_FUNC_get_current_pid_tgid);
+		code_.store(WORK, offsetof(Workspace, owner), R0);
+	}
+
+	void append_linked()
+	{
+		for (size_t index = 0; index < linked_.size(); index++) {
+			std::vector<bpf_insn> code = linked_[index].code->instructions;
+			for (bpf_insn &insn : code) {
+				if (helper_called_by(insn) == BPF_FUNC_get_attach_cookie)
+					insn = {BPF_ALU64 | BPF_MOV | BPF_K, R0, 0, 0,
+						int32_t(linked_[index].cookie)};
+			}
+			code_.place(entries_[index]);
+			code_.append(code, readers_);
+		}
+		for (const auto &[helper, label] : readers_) {
+			code_.place(label);
+			read_through_workspace(helper);
+		}
+	}
+
+	// A function that stands in for the helper.
+	void read_through_workspace(bpf_func_id helper)
+	{
+		constexpr uint8_t TO = BPF_REG_6, BYTES = BPF_REG_7, FROM = BPF_REG_8,
+				  THREAD = BPF_REG_9;
+		const Label found = code_.new_label(), read = code_.new_label();
+		const auto as_number = [&](uint8_t target, uint8_t pointer) {
+			code_.store(R0, offsetof(Workspace, pointer), pointer);
+			code_.load(target, R0, offsetof(Workspace, pointer));
+		};
+
+		code_.combine(BPF_MOV, TO, R1);
+		code_.combine(BPF_MOV, BYTES, R2);
+		code_.combine(BPF_MOV, FROM, R3);
+		code_.call(BPF_FUNC_get_current_pid_tgid);
+		code_.combine(BPF_MOV, THREAD, R0);
+		for (uint32_t index = 0; index < WORKSPACES; index++) {
+			code_.find_value(workspaces_, read, index);
+			code_.load(R1, R0, offsetof(Workspace, owner));
+			code_.jump_if_register(BPF_JEQ, R1, THREAD, found);
+		}
+		code_.jump(read);
+
+		code_.place(found);
+		as_number(R1, FROM);
+		code_.load(R2, R0, offsetof(Workspace, context));
+		code_.combine(BPF_SUB, R1, R2);
+		code_.load(R2, R0, SIZE);
+		code_.compute(BPF_ADD, R2, HIT_AT);
+		code_.jump_if_register(BPF_JGE, R1, R2, read);
+		as_number(FROM, R0);
+		code_.compute(BPF_ADD, FROM, offsetof(Workspace, registers));
+		code_.combine(BPF_ADD, FROM, R1);
+
+		code_.place(read);
+		code_.combine(BPF_MOV, R1, TO);
+		code_.combine(BPF_MOV, R2, BYTES);
+		code_.combine(BPF_MOV, R3, FROM);
+		code_.call(helper);
+		code_.leave();
+	}
+
 	void count_and_sample()
 	{
 		count(offsetof(SiteTable, hits));
@@ -291,6 +419,7 @@ private:
 	}
 
 	const SiteProgram &program_;
+	const std::vector<LinkedProgram> &linked_;
 	const Fd &table_, &workspaces_, &outputs_, &marks_;
 	Assembler code_;
 	const Label release_ = code_.new_label(), out_ = code_.new_label();
@@ -298,13 +427,17 @@ private:
 		code_, program_.pager ? Context::SleepingRegisters : Context::Registers, WORK,
 		offsetof(Workspace, stack)};
 	unsigned emitted_ = 0;
+	std::vector<Label> entries_; // of linked_
+	std::map<bpf_func_id, Label> readers_;
 };
 
 } // namespace
 
-Result<std::unique_ptr<SitePrograms>> SitePrograms::create()
+Result<std::unique_ptr<SitePrograms>> SitePrograms::create(const std::string &event,
+							   std::vector<LinkedProgram> linked)
 {
-	std::unique_ptr<SitePrograms> maps(new SitePrograms);
+	std::unique_ptr<SitePrograms> maps(new SitePrograms(event));
+	maps->linked_ = std::move(linked);
 	maps->table_map_ = NEE_TRY(create_bpf_map(BPF_MAP_TYPE_ARRAY, "nee_sites", sizeof(uint32_t),
 						  sizeof(SiteTable), 1, BPF_F_MMAPABLE));
 	maps->outputs_ =
@@ -324,17 +457,29 @@ SitePrograms::~SitePrograms()
 		munmap(table_, sizeof(SiteTable));
 }
 
+bool SitePrograms::makes_tail_calls() const
+{
+	return std::any_of(linked_.begin(), linked_.end(), [](const LinkedProgram &program) {
+		return program.code->calls(BPF_FUNC_tail_call);
+	});
+}
+
 Result<Fd> SitePrograms::load(const SiteProgram &program)
 {
 	NEE_CHECK(check_statements(program.statements));
-	if (!workspaces_ && !program.statements.empty())
+	if (!workspaces_ && !(program.statements.empty() && linked_.empty()))
 		workspaces_ =
 			NEE_TRY(create_bpf_map(BPF_MAP_TYPE_PERCPU_ARRAY, "nee_workspaces",
 					       sizeof(uint32_t), sizeof(Workspace), WORKSPACES));
 	if (!marks_ && uses_marks(program.statements))
 		marks_ = NEE_TRY(
 			create_bpf_map(BPF_MAP_TYPE_HASH, "nee_marks", sizeof(Mark), 1, MAX_MARKS));
-	return SiteTranslator(program, table_map_, workspaces_, outputs_, marks_).load();
+	const std::vector<LinkedProgram> linked =
+		program.pager ? std::vector<LinkedProgram>() : linked_;
+	Fd loaded = NEE_TRY(
+		SiteTranslator(program, linked, table_map_, workspaces_, outputs_, marks_).load());
+	label_.put_on(loaded.get());
+	return loaded;
 }
 
 Status SitePrograms::send_samples(int cpu, const Fd &event)

@@ -7,6 +7,8 @@
 #include <optional>
 
 #include "nee/bpf/assembler.hpp"
+#include "nee/bpf/loaded_code.hpp"
+#include "nee/bpf/probe_label.hpp"
 #include "nee/expr/operand.hpp"
 
 namespace nee {
@@ -25,6 +27,7 @@ struct SiteTable {
 	uint64_t hits;
 	uint64_t unreadable; // hits with a condition that could not be evaluated
 	uint64_t crowded;    // hits that found no workspace free
+	uint64_t dropped;    // hits for which a user's program returned zero
 	uint64_t period;     // one hit in so many is sampled; none if zero
 	Row rows[ROWS];
 };
@@ -38,22 +41,33 @@ struct SiteProgram {
 	bool pager = false;
 };
 
+// A user's program, which a site's program calls once the conditions hold.
+struct LinkedProgram {
+	std::shared_ptr<const LoadedCode> code;
+	uint32_t cookie;
+};
+
 // The maps that the programs of one probe share.
 class SitePrograms {
 public:
-	static Result<std::unique_ptr<SitePrograms>> create();
+	static Result<std::unique_ptr<SitePrograms>> create(const std::string &event = {},
+							    std::vector<LinkedProgram> linked = {});
 	SitePrograms(const SitePrograms &) = delete;
 	SitePrograms &operator=(const SitePrograms &) = delete;
 	~SitePrograms();
 
 	volatile SiteTable &table() const { return *table_; }
+	// If so, a site's program must be of the kind that the callees are: one for a perf event.
+	bool makes_tail_calls() const;
 	Result<Fd> load(const SiteProgram &program);
 	// `event` is a PERF_COUNT_SW_BPF_OUTPUT on that CPU. Its raw data is a struct lwfp_hit.
 	Status send_samples(int cpu, const Fd &event);
 
 private:
-	SitePrograms() = default;
+	explicit SitePrograms(const std::string &event) : label_(event) {}
 
+	ProbeLabel label_;
+	std::vector<LinkedProgram> linked_;
 	Fd table_map_, workspaces_, outputs_, marks_;
 	SiteTable *table_ = nullptr;
 };

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "nee/backend/router.hpp"
 #include "nee/base/text.hpp"
 #include "nee/cmd/commands.hpp"
 #include "nee/probe/bpf_probes.hpp"
@@ -58,8 +57,7 @@ Status BpfOptions::load(RunOptions &run, bool reads_buffers)
 
 	settings_.verbose = run.target.verbose;
 	settings_.reads_buffers = reads_buffers;
-	settings_.usdt_by_libbpf =
-		run.target.system_wide || !NEE_TRY(Router::open())->runs_programs();
+	settings_.usdt_by_libbpf = run.target.system_wide;
 	// A launched command starts in the tool's own cgroup.
 	settings_.cgroup_member = run.target.pid;
 	if (run.target.system_wide && settings_.cgroup.empty())

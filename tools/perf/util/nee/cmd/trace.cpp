@@ -10,11 +10,13 @@
 #include <unistd.h>
 
 #include "nee/base/text.hpp"
+#include "nee/bpf/buffers/object_buffers.hpp"
 #include "nee/cmd/bpf_options.hpp"
 #include "nee/cmd/commands.hpp"
 #include "nee/cmd/object_maps.hpp"
 #include "nee/cmd/options.hpp"
 #include "nee/measure/call_graph.hpp"
+#include "nee/measure/call_strings.hpp"
 #include "nee/measure/probe_tolls.hpp"
 #include "nee/output/line_writer.hpp"
 #include "nee/output/tracepoints.hpp"
@@ -100,7 +102,7 @@ Result<TraceOptions> parse_trace_options(int argc, const char **argv)
 			    "with --graph, leave out calls shorter than this, such as 50us", least),
 	};
 	static_cast<RunOptions &>(options) =
-		NEE_TRY(parse_run_options(argc, argv, usage, std::move(own)));
+		NEE_TRY(parse_run_options(argc, argv, usage, std::move(own), true));
 
 	options.format = NEE_TRY(choose_format(format_name, json, options.output));
 	if (!least.empty())
@@ -137,6 +139,7 @@ public:
 	Result<int> run()
 	{
 		survive_failed_writes();
+		buffers_ = NEE_TRY(ObjectBuffers::open(options_.target.bpf, print_warning));
 		session_ = NEE_TRY(Session::open(options_.target, options_.events, false));
 		std::vector<const Event *> events;
 		for (const Event &event : session_->events())
@@ -145,8 +148,8 @@ public:
 			*session_, options_.target, events,
 			{[this](const Hit &hit) { print(hit); },
 			 [this](pid_t tid) { graph_.end_thread(tid); }, [this] { note_gap(); },
-			 [this] { return !writer_->full(); },
-			 [this](uint64_t time) { graph_.advance(time); }}));
+			 [this] { return is_ready(); }, [this](uint64_t time) { advance(time); }}));
+		open_strings();
 		for (const HitSource &source : stream_->sources()) {
 			if (source.format)
 				prepare_tracepoint(source.format);
@@ -156,6 +159,7 @@ public:
 		NEE_CHECK(open_output());
 		NEE_CHECK(session_->run());
 		NEE_CHECK(stream_->finish());
+		buffers_->take_rest(print_record_);
 		graph_.end_all(CallRow::Ending::Unfinished);
 		writer_->send(lines_);
 		writer_->wait(LAST_LINES_MS);
@@ -165,6 +169,7 @@ public:
 			print_marks();
 		const int status = cut_short_ ? session_->exit_status() : report_outcome(*session_);
 		NEE_CHECK(print_object_maps(options_.target, format_));
+		strings_.reset();
 		stream_.reset();
 		session_.reset();
 		const Status written = writer_->finish();
@@ -198,8 +203,40 @@ private:
 		session_->stop();
 	}
 
+	void open_strings()
+	{
+		auto strings = CallStrings::open(options_.target, *session_, stream_->sources());
+		if (strings)
+			strings_ = std::move(*strings);
+		else
+			print_warning("the strings of system calls are shown as addresses: " +
+				      strings.error().message);
+	}
+
+	bool is_ready() { return !writer_->full() && !(strings_ && strings_->are_awaited()); }
+
+	void advance(uint64_t time)
+	{
+		if (strings_)
+			strings_->advance(time);
+		buffers_->poll();
+		buffers_->take_until(time, print_record_);
+		graph_.advance(time);
+	}
+
+	void print(const BufferRecord &record)
+	{
+		const HitSource source{record.buffer};
+		const std::string_view comm = record.tid && record.comm.empty()
+						      ? stream_->name_of(record.tid)
+						      : record.comm;
+		const Hit hit{0, record.time, record.pid, record.tid, 0, comm, 0, {}};
+		write_in_place({source, hit, DecodedHit(), {}, nullptr, &record.value});
+	}
+
 	void print(const Hit &hit)
 	{
+		buffers_->take_until(hit.time, print_record_);
 		const HitSource &source = stream_->sources()[hit.source];
 		decoded_.layout = nullptr;
 		if (source.event->spec().probe &&
@@ -209,10 +246,20 @@ private:
 		}
 		if (source.event->spec().detail == Detail::Calls)
 			graph_.add(source, hit, decoded_);
-		else if (!options_.graph)
-			write(HitRow{source, hit, decoded_});
-		else if (const std::optional<size_t> depth = graph_.place(hit))
-			write(HitRow{source, hit, decoded_, depth});
+		else
+			write_in_place({source,
+					hit,
+					decoded_,
+					{},
+					strings_ ? strings_->of(hit) : nullptr});
+	}
+
+	void write_in_place(HitRow row)
+	{
+		if (options_.graph)
+			row.depth = graph_.place(row.hit);
+		if (!options_.graph || row.depth)
+			write(row);
 	}
 
 	template <typename Row>
@@ -256,6 +303,11 @@ private:
 			if (!why.empty())
 				print_inexact({source.name, why}, format_);
 		}
+		for (const auto &[buffer, why] : buffers_->marks())
+			print_inexact({buffer, why}, format_);
+		if (const uint64_t lost = strings_ ? strings_->lost() : 0)
+			print_inexact({"syscalls:*", format("%" PRIu64 " strings were lost", lost)},
+				      format_);
 	}
 
 	TraceOptions options_;
@@ -266,6 +318,11 @@ private:
 	std::optional<LineWriter> writer_;
 	std::unique_ptr<Session> session_;
 	std::unique_ptr<HitStream> stream_;
+	std::unique_ptr<CallStrings> strings_; // null if there are none
+	std::unique_ptr<ObjectBuffers> buffers_;
+	const ObjectBuffers::Handler print_record_ = [this](const BufferRecord &record) {
+		print(record);
+	};
 	std::string lines_;
 	DecodedHit decoded_;
 	std::vector<uint64_t> malformed_; // hits, by source

@@ -70,6 +70,8 @@ public:
 	// Stops the events, delivers what is left and reads how much was lost.
 	Status finish();
 	const std::vector<HitSource> &sources() const { return sources_; }
+	// As of the last hit that was delivered. It lasts until the next.
+	std::string_view name_of(pid_t tid) { return names_.of(tid); }
 
 private:
 	struct Pending {

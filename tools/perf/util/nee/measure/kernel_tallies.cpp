@@ -42,19 +42,6 @@ Result<Expression> compile_for(const Tracepoint &tracepoint, const std::string &
 	return parsed->code;
 }
 
-Result<FollowedTasks> follow(const Target &target, const Session &session)
-{
-	const pid_t pid = session.pid();
-	if (!target.inherit)
-		return FollowedTasks::open(pid, target.launched(), std::nullopt);
-	const Tracepoint forks = NEE_TRY(find_tracepoint("sched:sched_process_fork"));
-	const Operand *child = find_operand(forks.fields, "child_pid");
-	if (!child)
-		return fail("%s has no child_pid", forks.name.c_str());
-	return FollowedTasks::open(pid, target.launched(),
-				   {{forks.id, child->code, [&] { return session.processes(); }}});
-}
-
 using Buckets = std::map<size_t, Tally>;
 
 // The hits of one key between two readings. The longest call of that time is not kept, so the
@@ -148,7 +135,7 @@ Status KernelTallies::start(Session &session, const Target &target)
 {
 	if (session.pid() && std::any_of(events_.begin(), events_.end(),
 					 [](const TalliedEvent &event) { return event.entry; }))
-		aggregator_->restrict_to(NEE_TRY(follow(target, session)));
+		aggregator_->restrict_to(NEE_TRY(follow_tasks(target, session)));
 
 	const std::vector<const Event *> probes = probes_of(session);
 	auto probe = probes.begin();

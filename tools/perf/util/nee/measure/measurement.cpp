@@ -44,6 +44,7 @@ Result<StatPlan> StatPlan::make(const Target &target, std::vector<EventSpec> eve
 			NEE_CHECK(kernel->add_perf_events(event, plan.events));
 		else if (!in_tool)
 			NEE_CHECK(kernel->add_probe(event));
+		event.tallied = true;
 		if (event.probe)
 			tallied.push_back(std::move(event));
 	}

@@ -7,7 +7,9 @@ extern "C" {
 
 #include "nee/base/text.hpp"
 #include "nee/bpf/expression.hpp"
+#include "nee/expr/scanner.hpp"
 #include "nee/measure/perf_events.hpp"
+#include "nee/probe/session.hpp"
 
 namespace nee {
 namespace {
@@ -100,6 +102,30 @@ Result<Tracepoint> find_tracepoint(const std::string &name)
 	if (!events || !events->front().tracepoint)
 		return fail("this kernel lacks the tracepoint %s", name.c_str());
 	return *events->front().tracepoint;
+}
+
+Result<FollowedTasks> follow_tasks(const Target &target, const Session &session)
+{
+	const pid_t pid = session.pid();
+	if (!target.inherit)
+		return FollowedTasks::open(pid, target.launched(), std::nullopt);
+	const Tracepoint forks = NEE_TRY(find_tracepoint("sched:sched_process_fork"));
+	const Operand *child = find_operand(forks.fields, "child_pid");
+	if (!child)
+		return fail("%s has no child_pid", forks.name.c_str());
+	return FollowedTasks::open(pid, target.launched(),
+				   {{forks.id, child->code, [&] { return session.processes(); }}});
+}
+
+bool is_user_string(const tep_format_field &field)
+{
+	const std::string_view call = field.event->name, name = field.name, type = field.type;
+	if (!starts_with(call, "sys_enter_"))
+		return false;
+	if (type == "char *")
+		return call == "sys_enter_mount" || call == "sys_enter_umount";
+	// The others are data, which have a length and no NUL.
+	return type == "const char *" && name != "buf" && !ends_with(name, "msg_ptr");
 }
 
 } // namespace nee

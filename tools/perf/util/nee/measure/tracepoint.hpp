@@ -8,9 +8,15 @@
 #include <vector>
 
 #include "nee/base/result.hpp"
+#include "nee/bpf/followed_tasks.hpp"
 #include "nee/expr/operand.hpp"
 
+struct tep_format_field;
+
 namespace nee {
+
+class Session;
+struct Target;
 
 struct Tracepoint {
 	std::string name; // SYSTEM:EVENT
@@ -27,6 +33,10 @@ struct PerfEvent {
 // Parses an event list in perf's syntax, and expands its globs.
 Result<std::vector<PerfEvent>> expand_perf_events(const std::string &text);
 Result<Tracepoint> find_tracepoint(const std::string &name);
+// For programs on tracepoints, if the session has a process.
+Result<FollowedTasks> follow_tasks(const Target &target, const Session &session);
+// Whether it is an argument of a system call that points to a C string.
+bool is_user_string(const tep_format_field &field);
 
 } // namespace nee
 

@@ -195,7 +195,7 @@ public:
 
 	void write(std::string &out, const HitRow &row) const override
 	{
-		const auto &[source, hit, decoded, depth] = row;
+		const auto &[source, hit, decoded, depth, strings, record] = row;
 		const HitLayout *layout = decoded.layout;
 		Line line(out);
 		line.member("time", hit.time).member("comm", hit.comm);
@@ -208,7 +208,9 @@ public:
 		std::vector<std::string> truncated;
 		line.key("args").begin_object();
 		if (source.format)
-			write_tracepoint_fields(line, source.format, hit.raw);
+			write_tracepoint_fields(line, row, truncated);
+		for (size_t index = 0; record && index < record->parts.size(); index++)
+			write_typed(line.key(record->parts[index].name), record->parts[index]);
 		write_values(line, ShownValues(decoded), truncated);
 		write_truncated(line.end_object(), truncated);
 	}

@@ -122,8 +122,11 @@ public:
 				    if (row.source.format)
 					    Annotation(instant, "fields")
 						    .add_string(annotation::STRING,
-								tracepoint_text(row.source.format,
-										hit.raw));
+								tracepoint_text(row));
+				    if (row.record)
+					    Annotation(instant, "fields")
+						    .add_string(annotation::STRING,
+								typed_text(*row.record));
 			    });
 	}
 

@@ -77,7 +77,7 @@ public:
 
 	void write(std::string &out, const HitRow &row) const override
 	{
-		const auto &[source, hit, decoded, depth] = row;
+		const auto &[source, hit, decoded, depth, strings, record] = row;
 		const HitLayout *layout = decoded.layout;
 		if (depth)
 			start_graph_line(out, hit, *depth);
@@ -85,8 +85,10 @@ public:
 			start_hit_line(out, hit);
 		out.append(printable(source.name)).append(": ");
 
-		if (source.format)
-			out += tracepoint_text(source.format, hit.raw);
+		if (record)
+			out += typed_text(*record);
+		else if (source.format)
+			out += tracepoint_text(row);
 		else if (layout && !layout->symbol.empty())
 			out += place_of(*layout);
 		else

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/output/tracepoints.hpp"
 
+#include <cinttypes>
 #include <cstring>
 
 extern "C" {
@@ -9,6 +10,8 @@ extern "C" {
 
 #include "nee/base/system.hpp"
 #include "nee/base/text.hpp"
+#include "nee/measure/call_strings.hpp"
+#include "nee/measure/values.hpp"
 
 namespace nee {
 namespace {
@@ -68,6 +71,36 @@ void write_field(Json &json, const tep_format_field &field, std::string_view raw
 	json.end_array();
 }
 
+// Null if the field is not one of the row's strings.
+const CallString *string_in(const HitRow &row, const tep_format_field &field)
+{
+	for (size_t index = 0; row.strings && index < row.strings->size(); index++) {
+		if ((*row.strings)[index].offset == field.offset)
+			return &(*row.strings)[index];
+	}
+	return nullptr;
+}
+
+// As the kernel's own format has it, but with the strings that could be read.
+std::string system_call_text(const HitRow &row)
+{
+	std::string text;
+	for (const tep_format_field *field = row.source.format->format.fields; field;
+	     field = field->next) {
+		if (starts_with(field->name, "__"))
+			continue;
+		const CallString *string = string_in(row, *field);
+		uint64_t number = 0;
+		bytes_of(*field, row.hit.raw)
+			.copy(reinterpret_cast<char *>(&number), sizeof(number));
+		text += format("%s%s: ", text.empty() ? "" : ", ", field->name);
+		text += string && string->value.known
+				? value_text({{}, string->type, {}}, string->value)
+				: format("0x%08" PRIx64, number);
+	}
+	return text;
+}
+
 } // namespace
 
 void prepare_tracepoint(tep_event *event)
@@ -80,21 +113,32 @@ void prepare_tracepoint(tep_event *event)
 		tep_parse_kallsyms(event->tep, symbols->c_str());
 }
 
-std::string tracepoint_text(tep_event *event, std::string_view raw)
+std::string tracepoint_text(const HitRow &row)
 {
-	tep_record record = record_of(raw);
+	if (row.strings)
+		return system_call_text(row);
+	tep_record record = record_of(row.hit.raw);
 	trace_seq line;
 	trace_seq_init(&line);
-	tep_print_event(event->tep, &line, &record, "%s", TEP_PRINT_INFO);
+	tep_print_event(row.source.format->tep, &line, &record, "%s", TEP_PRINT_INFO);
 	std::string text = printable(trim({line.buffer, line.len}));
 	trace_seq_destroy(&line);
 	return text;
 }
 
-void write_tracepoint_fields(Json &json, tep_event *event, std::string_view raw)
+void write_tracepoint_fields(Json &json, const HitRow &row, std::vector<std::string> &truncated)
 {
-	for (const tep_format_field *field = event->format.fields; field; field = field->next)
-		write_field(json.key(field->name), *field, raw);
+	for (const tep_format_field *field = row.source.format->format.fields; field;
+	     field = field->next) {
+		const CallString *string = string_in(row, *field);
+		if (!string) {
+			write_field(json.key(field->name), *field, row.hit.raw);
+			continue;
+		}
+		write_value(json.key(field->name), string->type, string->value);
+		if (is_truncated(string->type, string->value))
+			truncated.emplace_back(field->name);
+	}
 }
 
 } // namespace nee

@@ -4,9 +4,10 @@
 #define PERF_NEE_OUTPUT_TRACEPOINTS_HPP
 
 #include <string>
-#include <string_view>
+#include <vector>
 
 #include "nee/base/json.hpp"
+#include "nee/output/writer.hpp"
 
 struct tep_event;
 
@@ -16,10 +17,10 @@ namespace nee {
 void prepare_tracepoint(tep_event *event);
 
 // A record as the tracepoint's own format prints it, safe for a terminal.
-std::string tracepoint_text(tep_event *event, std::string_view raw);
+std::string tracepoint_text(const HitRow &row);
 
-// Its fields, as members of the object that is open.
-void write_tracepoint_fields(Json &json, tep_event *event, std::string_view raw);
+// Its fields, as members of the object that is open. Adds the names of strings that were cut.
+void write_tracepoint_fields(Json &json, const HitRow &row, std::vector<std::string> &truncated);
 
 } // namespace nee
 

@@ -16,6 +16,7 @@ namespace nee {
 
 struct Ability;
 struct CallRow;
+struct CallString;
 struct DecodedHit;
 struct EnclaveListing;
 struct Hit;
@@ -24,6 +25,7 @@ struct ImageListing;
 struct LoadedProgram;
 struct MapContents;
 struct Report;
+struct TypedValue;
 struct UsdtListing;
 
 // One line of perf nee trace.
@@ -32,6 +34,8 @@ struct HitRow {
 	const Hit &hit;
 	const DecodedHit &decoded;	  // has no layout unless the source is a probe
 	std::optional<size_t> depth = {}; // if it stands among nested calls
+	const std::vector<CallString> *strings = nullptr; // of a system call
+	const TypedValue *record = nullptr; // if it is a BPF program's record, and no hit
 };
 
 // The inexact mark of an event, where no row of its own can carry the cause.

@@ -91,7 +91,7 @@ private:
 // What --by or --latency does with a probe's hits would not allow for dropping some.
 bool takes_programs(const EventSpec &event)
 {
-	return event.programs.empty() && event.detail != Detail::Calls;
+	return event.programs.empty() && !event.tallied && event.detail != Detail::Calls;
 }
 
 } // namespace
@@ -125,7 +125,8 @@ Result<std::vector<EventSpec>> with_programs(const Target &target, std::vector<E
 			all.begin(), all.end(), std::back_inserter(programs),
 			[&](const Placed &placed) { return same_probe(placed.event, wanted); });
 		for (const Placed &placed : programs)
-			event->programs.push_back({placed.program->fd, placed.number});
+			event->programs.push_back(
+				{placed.program->fd, placed.number, placed.program->code});
 		if (wanted.probe->usdt)
 			event->program_values = UsdtArguments(*wanted.probe, std::move(programs));
 		else if (!event->fetch.empty())

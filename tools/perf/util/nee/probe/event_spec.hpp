@@ -64,7 +64,8 @@ struct EventSpec {
 	std::vector<HitProgram> programs = {};
 	// The values that a site's hits start with, for those programs. It may refuse the site.
 	std::function<Result<Operands>(const Scope &, const Operands &fetched)> program_values = {};
-	bool listed = true; // false if it has no row, and exists only to run its programs
+	bool tallied = false; // by --by or --latency, so that no program may drop its hits
+	bool listed = true;   // false if it has no row, and exists only to run its programs
 };
 
 // Splits the argument of one -e.

@@ -217,7 +217,9 @@ private:
 	{
 		site.close();
 		const Expression statements = NEE_TRY(runner_.statements_of(site.request));
-		if (!statements.empty() && runner_.programs())
+		if (runner_.links_programs())
+			NEE_CHECK(runner_.programs());
+		if ((!statements.empty() || runner_.links_programs()) && runner_.programs())
 			return open_with_bpf(pid, site, statements);
 		if (!statements.empty()) {
 			why_no_bpf_ = runner_.programs().error().message;
@@ -287,6 +289,7 @@ public:
 	{
 		Traits traits{"debug register"};
 		traits.patches = false;
+		traits.links_programs = true;
 		return traits;
 	}
 

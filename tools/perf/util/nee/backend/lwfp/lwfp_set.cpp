@@ -11,6 +11,7 @@
 #include "nee/backend/hit_cost.hpp"
 #include "nee/backend/site_runner.hpp"
 #include "nee/base/text.hpp"
+#include "nee/bpf/probe_label.hpp"
 
 namespace nee {
 namespace {
@@ -84,6 +85,7 @@ Result<std::unique_ptr<LwfpSet>> LwfpSet::create(uint32_t pmu, const SetOptions 
 		const lwfp_bpf request = {sizeof(request), 0, program.fd, 0, program.cookie};
 		if (ioctl(set->fd(), LWFP_IOC_ATTACH_BPF, &request))
 			return fail_errno("%s: cannot attach a BPF program", options.name.c_str());
+		ProbeLabel(options.name).put_on(program.fd);
 	}
 	return set;
 }

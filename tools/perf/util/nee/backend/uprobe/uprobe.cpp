@@ -211,7 +211,12 @@ private:
 
 class UprobeBackend final : public Backend {
 public:
-	Traits traits() const override { return {"uprobe"}; }
+	Traits traits() const override
+	{
+		Traits traits{"uprobe"};
+		traits.links_programs = true;
+		return traits;
+	}
 
 	Status accepts(const Process &process, uint64_t address) const override
 	{

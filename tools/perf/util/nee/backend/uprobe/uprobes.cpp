@@ -207,8 +207,8 @@ Result<std::shared_ptr<Uprobes>> Uprobes::plant(const Process &process, const Pr
 {
 	auto planted = std::make_shared<Uprobes>();
 	// One link holds them all, but it finds the address space through the first thread.
-	const bool one_link =
-		process.live_thread() == process.pid() && links_serve_all_threads(programs);
+	const bool one_link = process.live_thread() == process.pid() &&
+			      !programs.makes_tail_calls() && links_serve_all_threads(programs);
 	SiteProgram source{one_link ? FOR_LINK : FOR_EVENT, statements, std::nullopt};
 	planted->thread_ = one_link ? 0 : process.live_thread();
 
