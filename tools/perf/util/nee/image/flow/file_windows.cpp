@@ -31,7 +31,11 @@ constexpr std::string_view PINNED_FUNCTIONS[] = {
 	// NativeAOT knows its write barriers by address.
 	"RhpAssignRef", "RhpCheckedAssignRef", "RhpByRefAssignRef",
 	// A thread is cancelled only if the signal finds it in these, in glibc and in musl.
-	"__syscall_cancel_arch", "__syscall_cp_asm", "__cp_begin"};
+	"__syscall_cancel_arch", "__syscall_cp_asm", "__cp_begin",
+	// Older glibc unwinds from any instruction between these, and a stub has no unwind rules.
+	"__pthread_enable_asynccancel", "__pthread_disable_asynccancel",
+	"__libc_enable_asynccancel", "__libc_disable_asynccancel",
+	"__GI___pthread_enable_asynccancel", "__GI___pthread_disable_asynccancel"};
 
 // These turn faults at addresses that they know into exceptions, or resume elsewhere.
 constexpr std::string_view FILES_THAT_HANDLE_FAULTS[] = {"libjvm.", "libcoreclr.", "libmono"};
@@ -241,13 +245,14 @@ public:
 		: file_(std::move(file)), loader_(loader)
 	{
 		rules_.bias = bias;
-		rules_.moves_faults = loader == Loader::System;
+		rules_.moves_faults =
+			loader == Loader::System || loader == Loader::ProgramWithoutHandlers;
 		rules_.parks_anywhere = loader == Loader::LibraryOs;
 	}
 
 	Result<JumpWindow> find(uint64_t site, const WindowLimits &limits) const override
 	{
-		if (loader_ == Loader::System || loader_ == Loader::Program)
+		if (loader_ != Loader::EnclaveBuilder && loader_ != Loader::LibraryOs)
 			return file_->find(site - rules_.bias, rules_, limits);
 		return file_->find_in_enclave(site - rules_.bias, rules_, limits);
 	}

@@ -14,6 +14,7 @@ namespace nee {
 enum class Loader {
 	System,
 	Program,
+	ProgramWithoutHandlers,
 	// These put it in an enclave. A library OS may set a thread aside at any instruction.
 	EnclaveBuilder,
 	LibraryOs
