@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "nee/arch/x86_64/displace.hpp"
+#include "nee/arch/x86_64/instructions.hpp"
 
 namespace nee {
 namespace {
@@ -107,19 +108,19 @@ Result<PatchedProcess::Placement> PatchedProcess::place(Pause &pause, uint64_t s
 		};
 		return finder.find(site, limits);
 	};
-	const Result<JumpWindow> window = find(true);
-	if (window) {
-		changed_.insert(window->start);
-		if (window->relay)
-			relays_[window->relay] = window->start;
-		return place_in(patches_[window->start] = {*window}, site, *window);
-	}
+	const Result<JumpWindow> found = find(true);
 	// The window of an exit can start just after the entry, where the entry's hit is taken.
-	if (const Result<JumpWindow> wanted = find(false)) {
-		if (Patch *patch = patch_over(pause, {wanted->point, wanted->point + 1}))
+	if (!found || patch_over(pause, {site, site + MAX_INSTRUCTION_BYTES})) {
+		const Result<JumpWindow> wanted = find(false);
+		if (Patch *patch = wanted ? patch_over(pause, {wanted->point, wanted->point + 1})
+					  : nullptr)
 			return place_in(*patch, site, *wanted);
 	}
-	return window.error();
+	const JumpWindow window = NEE_TRY(found);
+	changed_.insert(window.start);
+	if (window.relay)
+		relays_[window.relay] = window.start;
+	return place_in(patches_[window.start] = {window}, site, window);
 }
 
 Result<PatchedProcess::Placement> PatchedProcess::place_in(Patch &patch, uint64_t site,

@@ -171,8 +171,12 @@ private:
 		if (site_ == entry || window.holds(entry) ||
 		    window.start - entry >= MAX_LEAD_BYTES || is_taken({entry, entry + 1}))
 			return 0;
-		const std::optional<Choice> left =
-			Search(survey_, entry, rules_, limits_, &window).run();
+		Search for_entry(survey_, entry, rules_, limits_, &window);
+		// The entry's hit can be taken in this window, if that starts just after it.
+		if (Choice after{{entry, entry}, entry};
+		    rules_.spares_first && for_entry.skip(after) && after.start == window.start)
+			return 0;
+		const std::optional<Choice> left = for_entry.run();
 		return left ? left->cost : NO_ENTRY_COST;
 	}
 
