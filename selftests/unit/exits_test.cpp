@@ -63,6 +63,12 @@ TEST(Exits, AfterACallTheFrameMustGo)
 	EXPECT_THAT(describe("\x55\xff\xd0\xc3"), testing::StartsWith("the bytes at +0x3"));
 }
 
+TEST(Exits, ACallThroughATrampolineAtTheEndHidesNoExit)
+{
+	// push %rbp; call 1f; pop %rbp; ret; 1: mov $0, %ebx; jmp outside
+	EXPECT_EQ(describe("\x55\xe8\x02\0\0\0\x5d\xc3\xbb\0\0\0\0\xe9\0\x10\0\0"s), "ret+7 only");
+}
+
 TEST(Exits, AReturnAddressCanBeMovedOverTheArguments)
 {
 	// pop %r10; lea (%rsp,%rcx,8), %rsp; push %r10; ret

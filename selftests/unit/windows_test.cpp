@@ -163,6 +163,7 @@ TEST(FileWindows, WhatMayFaultStaysWhereAHandlerGoesByItsAddress)
 {
 	EXPECT_EQ(File().window("loads"), "0-8@0");
 	EXPECT_THAT(File("hazards.so", Loader::Program).window("loads"), HasSubstr("may fault"));
+	EXPECT_EQ(File("hazards.so", Loader::ProgramWithoutHandlers).window("loads"), "0-8@0");
 	EXPECT_THAT(File("faults-thrown").window("load"), HasSubstr("may fault"));
 }
 
@@ -247,6 +248,15 @@ TEST(GeneratedWindows, ATableInTheCodeIsRead)
 	const auto joins = [](auto &, auto &, bool) { return true; };
 	EXPECT_THAT(generated(code, 26, joins), HasSubstr("control can arrive"));
 	EXPECT_EQ(generated(code, 32, joins), "28-33@32");
+}
+
+TEST(GeneratedWindows, ATableMayFollowACallThatNeverReturns)
+{
+	// push %rbp; mov %rsp, %rbp; push %rsi; 1: lea 2f(%rip), %rax; jmp *(%rax,%rdi,8)
+	// call *%rcx; 2: .quad 1b, 1b
+	const std::string code = "\x55\x48\x89\xe5\x56\x48\x8d\x05\x05\0\0\0\xff\x24\xf8\xff\xd1"
+				 "\x05\0\x01\0\0\0\0\0\x05\0\x01\0\0\0\0\0"s;
+	EXPECT_EQ(generated(code, 0, [](auto &, auto &, bool) { return true; }), "0-5@0");
 }
 
 } // namespace

@@ -127,8 +127,9 @@ bool CodeSurvey::sweep_part(const Range &part, Sweep &sweep)
 	const std::string_view code = view_(part);
 	bool cut = false;
 	for (uint64_t at = part.start, end; at < part.end; at = end) {
-		if (cut && marks_at(at) & TAKEN && map_.is_generated()) {
-			end = skip_table(at, part, sweep);
+		if (marks_at(at) & TAKEN && map_.is_generated()) {
+			end = skip_table(at, part, cut, sweep);
+			cut |= end > at;
 			if (end > at)
 				continue;
 		}
@@ -187,12 +188,15 @@ void CodeSurvey::note_operands(const Encoding &instruction, uint64_t address, co
 }
 
 // Generated code has its jump tables in line, as addresses or as distances. Returns the end.
-uint64_t CodeSurvey::skip_table(uint64_t table, const Range &part, Sweep &sweep)
+// Addresses cannot be mistaken for code, so they may also follow a call that never returns.
+uint64_t CodeSurvey::skip_table(uint64_t table, const Range &part, bool after_cut, Sweep &sweep)
 {
 	const auto pointer_at = [&](uint64_t at) {
 		return value_at<uint64_t>(view_({at, at + sizeof(uint64_t)}), 0);
 	};
 	const bool pointers = part.holds(pointer_at(table));
+	if (!pointers && !after_cut)
+		return table;
 	const uint64_t width = pointers ? sizeof(uint64_t) : sizeof(int32_t);
 	uint64_t at = table;
 	for (; at + width <= part.end && (at == table || !(marks_at(at) & ENTERED)); at += width) {

@@ -75,7 +75,7 @@ private:
 	bool sweep_part(const Range &part, Sweep &sweep);
 	void note_operands(const arch::Encoding &instruction, uint64_t address, const Range &part,
 			   Sweep &sweep);
-	uint64_t skip_table(uint64_t table, const Range &part, Sweep &sweep);
+	uint64_t skip_table(uint64_t table, const Range &part, bool after_cut, Sweep &sweep);
 	void enter_unless_joined(const Range &part, const Sweep &sweep);
 	bool has_unknown_entries(const CodePart &part, const Sweep &sweep) const;
 	void enter_everywhere(const CodePart &part);

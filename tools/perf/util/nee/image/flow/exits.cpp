@@ -260,7 +260,8 @@ private:
 		if (never_returns(name))
 			return;
 		const uint64_t target = is_call && step.is_direct() ? step.first.value : entry_;
-		if (target != entry_ && target != step.end() && body_at(target))
+		if (target != entry_ && target != step.end() && body_at(target) &&
+		    !is_trampoline(target))
 			doubt("it calls into its own middle, at ", step.address, "");
 
 		// With no frame to take down, what follows is proven only if the callee can return.
@@ -273,6 +274,17 @@ private:
 		path.address = step.end();
 		if (body_at(step.address)->holds(path.address))
 			trial_.leads.emplace_back(Lead::AfterCall, path);
+	}
+
+	// HotSpot calls an interpreted method through a load and a jump at the end of the caller.
+	bool is_trampoline(uint64_t address)
+	{
+		const FunctionBody &body = *body_at(address);
+		const std::optional<Step> load = body.decode(address);
+		const auto jump = load ? body.decode(load->end()) : std::nullopt;
+		return map_.is_generated() && jump && load->kind == Step::Kind::Move &&
+		       jump->kind == Step::Kind::Jump && jump->is_direct() &&
+		       !body_at(jump->first.value);
 	}
 
 	// Nothing if the callee's code is not in this map.

@@ -3,7 +3,8 @@
  * What V8 does to code that it has published, on x86-64:
  *
  * - The collector reads and rewrites pointers to objects, which are 64-bit constants (32-bit if
- *   pointers are compressed, which node's are not), and calls of other code on the heap. It
+ *   pointers are compressed, which node's are not), and calls of other code on the heap. From
+ *   node 24 it also reads the 32-bit handles by which optimised code calls functions. It
  *   passes over calls of builtins. Deoptimisation changes return addresses, and no instruction.
  * - A fault in WebAssembly is a trap, which is found by its address. JavaScript never faults.
  * - An exception goes to a handler that only a table names. In Sparkplug's code that follows a
@@ -31,9 +32,12 @@ bool is_movable(const Encoding &instruction, uint64_t target, const Range &funct
 	if (instruction.immediate_size == sizeof(uint64_t) || instruction.is_rip_relative() ||
 	    instruction.kind == Encoding::Kind::Nop)
 		return false;
+	if (tier != Tier::Optimised)
+		return true;
 	// Only optimised JavaScript goes straight to other code on the heap, and never by a jcc.
-	return !instruction.relative || tier != Tier::Optimised || function.holds(target) ||
-	       instruction.kind == Encoding::Kind::Branch;
+	if (instruction.relative)
+		return function.holds(target) || instruction.kind == Encoding::Kind::Branch;
+	return instruction.immediate_size < sizeof(uint32_t) || instruction.shapes_frame();
 }
 
 bool is_outside_frame(const Encoding &before, const Encoding &after, bool calls)
