@@ -10,6 +10,7 @@
 #include <map>
 #include <set>
 
+#include "nee/arch/x86_64/instructions.hpp"
 #include "nee/arch/x86_64/registers.hpp"
 #include "nee/arch/x86_64/stub_body.hpp"
 #include "nee/base/json.hpp"
@@ -136,10 +137,10 @@ void print(const Site &site, const std::optional<Result<JumpWindow>> &found)
 void survey(const std::vector<Site> &sites)
 {
 	Taken taken{};
-	WindowLimits limits;
+	WindowLimits limits, unhindered;
 	limits.is_taken = [&](const Range &range) { return taken.overlaps(range); };
 
-	// Nothing for a site that an earlier window holds.
+	// Nothing for a site whose hit is taken in an earlier window.
 	std::vector<std::optional<Result<JumpWindow>>> found(sites.size());
 	const double start = cpu_seconds();
 	double first = 0;
@@ -147,7 +148,12 @@ void survey(const std::vector<Site> &sites)
 		const Site &site = sites[index];
 		if (taken.overlaps({site.address, site.address + 1}))
 			continue;
-		limits.needed = site.needed;
+		limits.needed = unhindered.needed = site.needed;
+		if (taken.overlaps({site.address, site.address + MAX_INSTRUCTION_BYTES})) {
+			const auto wanted = site.finder->find(site.address, unhindered);
+			if (wanted && taken.overlaps({wanted->point, wanted->point + 1}))
+				continue;
+		}
 		if (const auto &window =
 			    found[index].emplace(site.finder->find(site.address, limits)))
 			taken.add(*window);

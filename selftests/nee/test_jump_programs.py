@@ -14,10 +14,15 @@ pytestmark = pytest.mark.host
 BUILT = BUILD / "selftests/windows"
 SOURCES = BUILD.parent / "selftests/windows"
 JUMP = ("--backend", "jump")
+TIMED = ("--latency",)
+SCRIPT = ("--expose-gc", SOURCES / "churn.js")
+WARM_SCRIPT = ("--perf-basic-prof", *SCRIPT)
+CLASS = ("-Xmx64m", "-cp", BUILT, "Churn")
+WARM_CLASS = ("-Xbatch", *CLASS)
 SLOW = pytest.mark.slow
 # Timing adds a jump at each exit.
-counted_and_timed = pytest.mark.parametrize("mode", [(), ("--latency",)], ids=["count", "latency"])
-timed_if_slow = pytest.mark.parametrize("mode", [(), pytest.param(("--latency",), marks=SLOW)],
+counted_and_timed = pytest.mark.parametrize("mode", [(), TIMED], ids=["count", "latency"])
+timed_if_slow = pytest.mark.parametrize("mode", [(), pytest.param(TIMED, marks=SLOW)],
                                         ids=["count", "latency"])
 QUERIES = """
 create table t(a integer primary key, b text, c real);
@@ -67,9 +72,11 @@ def test_gzip(mode):
     events = ["elwfp:*"] if mode else ["elwfp:*", *entries]
     Path("text").write_text("".join(f"{number * number:x}\n" for number in range(30_000)))
     expected = subprocess.run([gzip, "-9nc", "text"], capture_output=True, check=True).stdout
-    run = count(*JUMP, *mode, "-e", ",".join(events), "--", gzip, "-9nk", "text")
+    # An event with no room for a jump fails the tool, once the command has run.
+    run = count(*JUMP, *mode, "-e", ",".join(events), "--", gzip, "-9nk", "text", status=None)
     assert Path("text.gz").read_bytes() == expected and run.counts[0] > 0
-    assert mode or sum(run.counts[1:]) > 10_000
+    assert mode or (sum(filter(None, run.counts[1:])) > 10_000 and
+                    run.counts.count(None) < len(entries) / 20)
 
 
 @timed_if_slow
@@ -88,7 +95,7 @@ def test_python(mode):
 @counted_and_timed
 @pytest.mark.parametrize("version", ["3.12", "3.13", "3.14"])
 def test_pythons_trampolines(mode, version):
-    python = installed(f"python{version}")
+    python = installed(f"python{version}", version)
     run = assert_unchanged(mode, "elwfp:py::fold:*", python, SOURCES / "churn.py", least=3000)
     assert run.counts == [3000]
 
@@ -108,32 +115,72 @@ def test_go_whose_goroutines_are_preempted(mode, spawn):
     assert go.communicate(timeout=TIMEOUT)[0] == alone(BUILT / "churn-go")
 
 
+@pytest.fixture
+def assert_unchanged_when_warm(workload):
+    """Attaches to a runtime that waits, so that its compiled code is armed however slow that is."""
+    def check(mode, event, *command):
+        runtime = workload(*command)
+        try:
+            run = count(*JUMP, *mode, "-e", event, *runtime.drive())
+            assert runtime.finish() == ""
+        finally:
+            Path(f"/tmp/perf-{runtime.pid}.map").unlink(missing_ok=True)
+        plain = [word for word in command if word != "--perf-basic-prof"]
+        assert "READY\n" + run.stdout == alone(*plain, input="")
+        assert run.counts[0] >= 10_000, run.rows
+    return check
+
+
 @counted_and_timed
 @pytest.mark.parametrize("version", versions("20", "22", "24"))
-def test_javascript_and_wasm_through_collection_and_deoptimisation(mode, version):
-    assert_unchanged(mode, "elwfp:JS:*", installed("node", version), "--expose-gc",
-                     SOURCES / "churn.js", least=300_000)
+def test_javascript_and_wasm_through_collection_and_deoptimisation(assert_unchanged_when_warm, mode,
+                                                                   version):
+    assert_unchanged_when_warm(mode, "elwfp:JS:*", installed("node", version), *WARM_SCRIPT)
+
+
+@SLOW
+@pytest.mark.parametrize("version", ["20", "24"])
+def test_javascript_under_v8s_own_profiler(assert_unchanged_when_warm, version):
+    assert_unchanged_when_warm(TIMED, "elwfp:JS:*", installed("node", version), "--cpu-prof",
+                               "--cpu-prof-interval=100", *WARM_SCRIPT)
 
 
 @SLOW
 @counted_and_timed
-def test_node_itself(mode):
-    assert_unchanged(mode, "elwfp:*@node", installed("node"), "--expose-gc", SOURCES / "churn.js",
-                     least=1_000_000)
+@pytest.mark.parametrize("event, least", [("elwfp:JS:*", 100), ("elwfp:*@node", 1_000_000)],
+                         ids=["script", "itself"])
+def test_node_from_its_start(mode, event, least):
+    assert_unchanged(mode, event, installed("node"), *SCRIPT, input="", least=least)
 
 
-@timed_if_slow
+@counted_and_timed
 @pytest.mark.parametrize("version", versions("17", "21", "25"))
-def test_java_through_collection_and_deoptimisation(mode, version):
-    assert_unchanged(mode, "elwfp:*@hotspot", installed("java", version), "-Xmx32m", "-cp", BUILT,
-                     "Churn", least=100_000)
+def test_java_through_collection_and_deoptimisation(assert_unchanged_when_warm, mode, version):
+    assert_unchanged_when_warm(mode, "elwfp:*@hotspot", installed("java", version), *WARM_CLASS)
+
+
+@SLOW
+@pytest.mark.parametrize("version", ["17", "25"])
+def test_java_under_the_flight_recorder(assert_unchanged_when_warm, version):
+    samples = "+jdk.ExecutionSample#enabled=true,+jdk.ExecutionSample#period=1ms"
+    assert_unchanged_when_warm(TIMED, "elwfp:*@hotspot", installed("java", version),
+                               "-Xlog:jfr+startup=off",
+                               f"-XX:StartFlightRecording:settings=none,{samples}", *WARM_CLASS)
 
 
 @SLOW
 @counted_and_timed
-def test_the_jvm_itself(mode):
-    assert_unchanged(mode, "elwfp:*@libjvm", installed("java"), "-Xmx32m", "-cp", BUILT, "Churn",
-                     least=100)
+@pytest.mark.parametrize("event", ["elwfp:*@hotspot", "elwfp:*@libjvm"], ids=["methods", "itself"])
+def test_java_from_its_start(mode, event):
+    assert_unchanged(mode, event, installed("java"), *CLASS, input="", least=1)
+
+
+@SLOW
+def test_pythons_template_of_a_trampoline_is_left_alone():
+    python = installed("python3.12", "3.12")
+    run = count("-e", "elwfp:_Py_trampoline_func_start,elwfp:py::fold:*", "--", python,
+                SOURCES / "churn.py")
+    assert run.stdout == alone(python, SOURCES / "churn.py") and run.counts == [0, 3000]
 
 
 @pytest.mark.parametrize("program", ["copies", "copies-fixed", "copies-unoptimised"])

@@ -2,12 +2,14 @@
 """Random prologues, epilogues and register states give the same with and without jumps, and a hit
 sees the registers of its own site, wherever its window is."""
 
+import json
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness import BUILD, TIMEOUT, count
+from harness import BUILD, TIMEOUT, perf
 from traces import trace
 
 pytestmark = pytest.mark.host
@@ -28,12 +30,13 @@ def alone(program):
 
 @pytest.mark.parametrize("mode", [(), ("--latency",)], ids=["count", "latency"])
 def test_every_register_flag_and_red_zone_byte_is_kept(program, mode):
-    run = count(*JUMP, *mode, "--by", "symbol", "-e", "elwfp:plain_*,elwfp:tail_*,elwfp:helper_*",
-                "--", program)
+    run = perf("nee", "stat", "--json", *JUMP, *mode, "--by", "symbol", "-o", "rows.json",
+               "-e", "elwfp:plain_*,elwfp:tail_*,elwfp:helper_*", "--", program)
     assert run.stdout == alone(program)
-    exact = [calls for calls, row, marked in zip(run.counts, run.rows, run.inexact)
-             if not marked and re.search(r"(plain|tail)_\d", ",".join(row))]
-    assert len(exact) > 230 and set(exact) == {CALLS_OF_EACH}
+    rows = [json.loads(line) for line in Path("rows.json").read_text().splitlines()
+            if re.search(r'"(plain|tail)_\d+"', line)]
+    whole = [float(row["counter-value"]) for row in rows if "refused" not in row.get("why", "")]
+    assert len(whole) > 230 and set(whole) == {CALLS_OF_EACH}
 
 
 @pytest.mark.parametrize("suffix, columns", [("", slice(1, 5)), ("%return", slice(5, 9))])

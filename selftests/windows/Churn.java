@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
+import java.io.IOException;
 import java.util.HashMap;
 import java.util.Map;
 
-/** Takes methods through both compilers and back, with collections, faults and stack overflows. */
+/**
+ * Takes methods through both compilers and back, with collections, faults and stack overflows.
+ * Once it is warm it prints READY, and waits for input or its end.
+ */
 public class Churn {
     interface Shape { int area(int side); }
 
@@ -49,7 +53,11 @@ public class Churn {
         return sum;
     }
 
-    public static void main(String[] arguments) throws InterruptedException {
+    public static void main(String[] arguments) throws InterruptedException, IOException {
+        long sum = round(0) + round(1);
+        System.out.println("READY");
+        System.in.read();
+
         // Its collections stop the main thread at the polls of its returns.
         Thread other = new Thread(() -> {
             for (int count = 0; count < 5; count++) {
@@ -58,11 +66,11 @@ public class Churn {
             }
         });
         other.start();
-        long sum = 0;
-        for (int round = 0; round < 6; round++) {
+        for (int round = 1; round < 6; round++) {
             sum = sum * 31 + round(round);
         }
         other.join();
         System.out.println(sum);
+        System.in.readAllBytes();
     }
 }

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 // Takes functions through every tier and back, while the collector moves the objects that their
 // code points to, and through exceptions, traps and stack overflows. Needs --expose-gc.
+// Once it is warm it prints READY, and waits for input or its end.
 'use strict';
+const fs = require('fs');
 
 // (func $at (param i32) (result i32) (i32.load (local.get 0)))
 // (func $over (param i32 i32) (result i32) (i32.div_s (local.get 0) (local.get 1)))
@@ -47,5 +49,10 @@ for (let round = 0; round < 6; round++) {
   sum += attempt(() => endless(0)) + attempt(() => wasm.at(1 << 20));
   sum += attempt(() => wasm.over(1, 0)) + add(`${round}`, 'x').length;
   gc();
+  if (round === 1) {
+    fs.writeSync(1, 'READY\n');
+    fs.readSync(0, Buffer.alloc(1));
+  }
 }
-console.log(sum);
+fs.writeSync(1, `${sum}\n`);
+fs.readFileSync(0);
