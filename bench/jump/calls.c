@@ -20,7 +20,7 @@
 
 #define MAX_THREADS	2
 #define MAX_BATCHES	101
-#define TWIN_CALLS	20
+#define TWIN_ROUNDS	2000	/* in a batch; it must be too short to be preempted often */
 
 typedef long function_t(long a, long b);
 
@@ -128,14 +128,14 @@ static void print_cost(char **words)
 static void print_known_length(function_t *probed, function_t *twin, long rounds, long count)
 {
 	double lengths[MAX_BATCHES];
-	long chained = 3;
+	long chained = 3, twin_calls = 1 + TWIN_ROUNDS / rounds;
 
 	for (int batch = 0; batch < MAX_BATCHES; batch++) {
 		double idle = now(CLOCK_MONOTONIC), start = now(CLOCK_MONOTONIC);
 
-		for (int call = 0; call < TWIN_CALLS; call++)
+		for (int call = 0; call < twin_calls; call++)
 			chained = twin(rounds, chained);
-		lengths[batch] = (now(CLOCK_MONOTONIC) - start - (start - idle)) / TWIN_CALLS;
+		lengths[batch] = (now(CLOCK_MONOTONIC) - start - (start - idle)) / twin_calls;
 		for (long call = 0; call < count / MAX_BATCHES; call++)
 			chained = probed(rounds, chained);
 	}

@@ -6,7 +6,7 @@
 struct image_call {
 	unsigned long (*now)(void);	/* a service of the host */
 	unsigned long work;		/* scales the time that a request takes */
-	unsigned long checksums;	/* counted by checksum() itself, or by the rules */
+	unsigned long checksums;	/* calls of checksum(), or of the rules */
 	unsigned long result;
 };
 

@@ -17,13 +17,13 @@
 	HUNDRED(each, 8) HUNDRED(each, 9)
 
 #define DEFINE_RULE(n)									\
-	static __attribute__((__noipa__)) void rule_##n(struct image_call *call)	\
+	static __attribute__((__noipa__)) unsigned long rule_##n(unsigned long state)	\
 	{										\
-		call->checksums++;							\
 		for (int round = 999; round < 1##n; round++)				\
-			call->result = (call->result ^ call->result >> 29) * 31 + 1;	\
+			state = (state ^ state >> 29) * 31 + 1;				\
+		return state;								\
 	}
-#define CALL_RULE(n) rule_##n(call),
+#define CALL_RULE(n) call->result = rule_##n(call->result), call->checksums++,
 
 THOUSAND(DEFINE_RULE)
 

@@ -12,11 +12,13 @@ import pytest
 
 from harness import BUILD, NOBODY, TIMEOUT
 
-NEEDED = ["examples/demo", "build/bin/perf", "build/examples/node", "build/examples/loader"]
+NEEDED = ["examples/demo", "build/bin/perf", "build/examples/node", "build/examples/loader",
+          "build/selftests/graph/deny_perf"]
 
 
 @pytest.mark.host
-def test_the_demo_times_a_thousand_functions_without_root():
+@pytest.mark.parametrize("prefix", [[], ["build/selftests/graph/deny_perf"]], ids=["with-perf-events", "without"])
+def test_the_demo_times_a_thousand_functions_without_root(prefix):
     # The checkout may be closed to other users.
     with tempfile.TemporaryDirectory() as top:
         for name in NEEDED:
@@ -25,9 +27,9 @@ def test_the_demo_times_a_thousand_functions_without_root():
             copy(BUILD.parent / name, Path(top, name))
         Path(top).chmod(0o755)
         Path(top, "build").chmod(0o777)
-        run = subprocess.run([f"{top}/examples/demo", "--host"], capture_output=True, text=True,
-                             timeout=TIMEOUT, env={"PATH": os.environ["PATH"], "HOME": top},
-                             cwd=top, **({} if os.geteuid() else NOBODY))
+        run = subprocess.run([*prefix, f"{top}/examples/demo", "--host"], capture_output=True,
+                             text=True, env={"PATH": os.environ["PATH"], "HOME": top}, cwd=top,
+                             timeout=TIMEOUT, **({} if os.geteuid() else NOBODY))
     assert run.returncode == 0, run.stdout[-2000:] + run.stderr
     rows = re.findall(r"^ +200(?: +[\d.]+ [num]?s){6}  rule_(\d+)$", run.stdout, re.MULTILINE)
     assert sorted(map(int, rows)) == sorted([*range(1000)] * 2)

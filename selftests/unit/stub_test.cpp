@@ -463,6 +463,16 @@ TEST_F(StubTest, ACallerIsSparedTheTollsOfItsOwnThreadsCalls)
 	EXPECT_EQ(beside.nested_ns + beside.unsure_ns, 0U);
 	EXPECT_GT(beside.durations.max(), 990 * SLEEP_US);
 
+	const uint64_t streamed =
+		stub(*ring_, {FIRST, EMIT}, [](arch::StubBody &body) { body.add_unknown_toll(); });
+	const SiteTally mixed = tally_of([&] {
+		call_often();
+		call(streamed);
+		call(leave, 0x9000);
+	});
+	EXPECT_GT(mixed.nested_ns, 4900 * CALLS);
+	EXPECT_GT(mixed.unsure_ns, 990 * SLEEP_US);
+
 	const SiteTally moved = tally_of([&] { std::thread(call, leave, 0x9000, 1).join(); });
 	EXPECT_EQ(moved.nested_ns, 0U);
 	EXPECT_GT(moved.unsure_ns, 990 * SLEEP_US);

@@ -78,13 +78,20 @@ struct Tolls {
 	}
 };
 
-void add_calls(CallTally &sum, const SiteTally &site, const Tolls &kept, const Tolls &streamed)
+// Of all probes. A stub that times calls knows of the hits of other stubs, but not of traps.
+struct AllTolls {
+	Tolls kept;    // of the calls that stubs timed
+	Tolls trapped; // of the calls that began with a trap
+	double streamed_ns = 0;
+};
+
+void add_calls(CallTally &sum, const SiteTally &site, const AllTolls &tolls)
 {
 	sum.durations.merge(site.durations);
 	sum.taken_off += {site.probe_cost_ns * site.durations.count() + site.nested_ns, 0, 0,
 			  site.nested_ns};
-	sum.unseen_ns +=
-		std::min(double(site.unsure_ns), kept.total_ns) + streamed.most_in(site.durations);
+	sum.unseen_ns += std::min(double(site.unsure_ns), tolls.kept.total_ns + tolls.streamed_ns) +
+			 tolls.trapped.most_in(site.durations);
 	sum.tail_calls += site.tail_calls;
 	sum.abandoned += site.abandoned;
 	sum.unfinished += site.unfinished;
@@ -105,7 +112,10 @@ void fill_in(CountRow &row, CallTally tally, uint64_t strays)
 		row.calls->probe_cost_ns = tally.taken_off.ns / timed;
 	row.mark_inexact(tally.abandoned + tally.unfinished + tally.unmatched + strays, "call",
 			 "seen at one end only");
-	if (const char *doubt = tally.taken_off.doubt(row.total_ns(), timed))
+	// A few long calls make the total right, and leave the percentiles as they are.
+	const double typical_ns =
+		std::min(row.total_ns(), double(row.durations->percentile(50)) * double(timed));
+	if (const char *doubt = tally.taken_off.doubt(typical_ns, timed))
 		row.mark_inexact(doubt);
 	else if (!is_tolerable(tally.unseen_ns, row.total_ns(), timed))
 		row.mark_inexact(UNSEEN_COST);
@@ -172,12 +182,13 @@ public:
 			probe.sites = probe.event->sites()->take_tallies(stopped_);
 			// About half of a call's cost falls between its time stamps.
 			for (const auto &[cookie, site] : probe.sites)
-				kept_.add(2 * site.probe_cost_ns, double(site.durations.count()));
+				tolls_.kept.add(2 * site.probe_cost_ns,
+						double(site.durations.count()));
 		}
 		for (TalliedProbe &probe : probes_)
 			report.events.push_back(take_rows_of(probe, report));
 		gap_ = false;
-		kept_ = streamed_ = {};
+		tolls_ = {};
 		return {};
 	}
 
@@ -240,7 +251,9 @@ private:
 		end.role = decoded_.layout->role;
 		end.chosen = !filtered || values[1].number;
 		end.tolls = hit.tolls;
-		streamed_.add(2 * hit.tolls.own.ns, 0.5);
+		tolls_.streamed_ns += double(hit.tolls.own.ns);
+		if (end.role.entry && hit.tolls.own.in_traps_ns)
+			tolls_.trapped.add(2 * hit.tolls.own.ns, 1);
 		if (by_site_ || (end.role.entry && end.chosen))
 			end.group = group_of(probe, &hit, decoded_.layout->function);
 		probe.pairs.add(end);
@@ -285,7 +298,7 @@ private:
 					       tally.unfinished || tally.unmatched;
 			if (breakdown_.latency && has_calls)
 				add_calls(calls[group_of(probe, nullptr, site.function)], tally,
-					  kept_, streamed_);
+					  tolls_);
 			else if (!breakdown_.latency && tally.hits)
 				count(probe, nullptr, site, tally.hits);
 		}
@@ -332,7 +345,7 @@ private:
 	{
 		std::map<size_t, CallTally> calls = probe.pairs.take_tallies();
 		for (auto &[group, tally] : calls)
-			tally.unseen_ns = kept_.most_in(tally.durations);
+			tally.unseen_ns = tolls_.kept.most_in(tally.durations);
 		add_site_tallies(probe, calls);
 		const Marks marks = probe.event->take_marks();
 		const CountRow common = take_common_row(probe, marks, report.span_ns);
@@ -371,8 +384,7 @@ private:
 	std::unique_ptr<HitStream> stream_;
 	DecodedHit decoded_;
 	// These are since the last rows.
-	Tolls kept_;
-	Tolls streamed_;
+	AllTolls tolls_;
 	bool gap_ = false; // hits were lost
 	bool stopped_ = false;
 };

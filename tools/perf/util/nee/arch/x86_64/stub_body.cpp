@@ -19,8 +19,8 @@
 
 extern "C" const char nee_stub_start[], nee_stub_identify[], nee_stub_copy[], nee_stub_load[],
 	nee_stub_walk[], nee_stub_begin_hit[], nee_stub_mark[], nee_stub_unmark[], nee_stub_enter[],
-	nee_stub_loop[], nee_stub_leave[], nee_stub_end[], nee_stub_enclave_hit[],
-	nee_stub_enclave_hit_end[];
+	nee_stub_loop[], nee_stub_leave[], nee_stub_add_unknown_toll[], nee_stub_end[],
+	nee_stub_enclave_hit[], nee_stub_enclave_hit_end[];
 
 namespace nee::arch {
 namespace {
@@ -721,6 +721,13 @@ void StubBody::leave(uint64_t timer, uint64_t buckets, uint32_t flags, uint32_t 
 	code_.set(RDX, toll << CALL_FLAG_BITS | flags);
 	read_strand(RCX);
 	call(nee_stub_leave);
+}
+
+void StubBody::add_unknown_toll()
+{
+	read_strand(RAX);
+	code_.set(RDI, site_.scratch);
+	call(nee_stub_add_unknown_toll);
 }
 
 } // namespace nee::arch

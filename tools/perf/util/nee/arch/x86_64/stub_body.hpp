@@ -113,6 +113,8 @@ public:
 	void enter(uint64_t timer);
 	void loop(uint64_t timer, uint32_t flags, uint32_t toll);
 	void leave(uint64_t timer, uint64_t buckets, uint32_t flags, uint32_t toll);
+	// Tells the timed calls that are in progress of a probe which they cannot account for.
+	void add_unknown_toll();
 
 	// For actions that are written elsewhere. They may change %rax, %rcx, %rdx, %rsi, %rdi
 	// and %r8, and must leave the stack pointer as it was.

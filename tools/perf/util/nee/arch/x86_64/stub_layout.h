@@ -28,8 +28,10 @@
 
 /*
  * The toll of a strand, which is a thread or a goroutine: what timing has cost it so far. It is
- * in ticks, above a low byte of zero. Only differences mean anything.
+ * in ticks, above a low byte of zero. The top bits count hits whose cost is not known. Only
+ * differences mean anything.
  */
+#define TOLL_UNKNOWN_SHIFT	48
 #define TOLL_TICKS		0
 #define TOLL_OWNER		8
 #define TOLL_SHIFT		6
@@ -59,7 +61,7 @@
 #define TIMER_LEAST		24	/* the complement of the shortest */
 #define TIMER_NESTED		32	/* the tolls that were taken off its calls */
 #define TIMER_TAIL_CALLS	40
-#define TIMER_UNSURE		48	/* the time in calls whose tolls are not known */
+#define TIMER_UNSURE		48	/* the time in calls whose tolls are not all known */
 #define TIMER_ABANDONED		56
 #define TIMER_UNMATCHED		64
 #define TIMER_NO_SLOT		72

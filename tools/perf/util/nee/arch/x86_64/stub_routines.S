@@ -556,18 +556,21 @@ ROUTINE(leave):
 	add_time_to_toll %rsi
 	jmp	.Lleft
 
-	/* One that is several times the call's whole time has leapt. */
 .Ltake_off_toll:
-	shr	$CALL_FLAG_BITS, %rcx
+	mov	%rcx, %rax
+	shr	$TOLL_UNKNOWN_SHIFT, %rax
+	jz	1f
+	lock add %r10, TIMER_UNSURE(%r11)
+1:	shl	$64 - TOLL_UNKNOWN_SHIFT, %rcx
+	shr	$64 - TOLL_UNKNOWN_SHIFT + CALL_FLAG_BITS, %rcx
+	/* One that is several times the call's whole time has leapt. */
 	lea	(,%r10,8), %rax
 	cmp	%rax, %rcx
-	ja	1f
+	ja	.Ltally_call
 	cmp	%r10, %rcx
 	cmova	%r10, %rcx
 	sub	%rcx, %r10
 	lock add %rcx, TIMER_NESTED(%r11)
-	jmp	.Ltally_call
-1:	lock add %r10, TIMER_UNSURE(%r11)
 	jmp	.Ltally_call
 
 .Lsearch_calls:
@@ -577,6 +580,13 @@ ROUTINE(leave):
 	lock incq TIMER_UNMATCHED(%r8,%r11)
 	pop	%rax
 	jmp	.Lleft
+
+/* In: %rdi scratch, %rax the strand. */
+ROUTINE(add_unknown_toll):
+	imul	.Lgolden_ratio(%rip), %rax
+	find_toll %rax
+	incw	TOLL_TICKS + TOLL_UNKNOWN_SHIFT / 8(%rax)
+	ret
 
 ROUTINE(end):
 

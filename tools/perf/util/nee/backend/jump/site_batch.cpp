@@ -31,6 +31,11 @@ bool reads_segment(const Expression &statements)
 			   [](const lwfp_filter_insn &insn) { return insn.op == LWFP_OP_SEGMENT; });
 }
 
+bool stubs_time_calls(const SetOptions &options)
+{
+	return options.yield == Yield::Durations && arch::stubs_can_read_segments();
+}
+
 arch::StackWanted stack_wanted(const SetOptions &options)
 {
 	return {options.sample.stack_bytes, options.sample.frames};
@@ -98,7 +103,7 @@ void SiteBatch::add(const SiteRequest &request, Status &outcome)
 			       request.statements.end());
 	if (yield == Yield::Total || yield == Yield::Totals)
 		site.statements = conditions_of(site.statements);
-	else if (yield == Yield::Durations && arch::stubs_can_read_segments() && !site.in_enclave)
+	else if (stubs_time_calls(probe_.options) && !site.in_enclave)
 		site.job = Job::Time;
 	else
 		site.job = Job::Stream;
@@ -131,7 +136,7 @@ void SiteBatch::for_each_left(const Step &step)
 void SiteBatch::arm()
 {
 	// The first time, this takes milliseconds, for which the process need not be stopped.
-	if (probe_.options.yield == Yield::Durations && !wanted_.empty() && check_tsc())
+	if (stubs_time_calls(probe_.options) && !wanted_.empty() && check_tsc())
 		toll_ticks_ = probe_.targets.timing().toll_ticks;
 	for_each_left([&](const JumpSite &site) { return check(site); });
 	for_each_left([&](const JumpSite &site) { return provide(site); });
@@ -362,8 +367,12 @@ StubAction SiteBatch::action_for(const std::shared_ptr<const JumpSite> &site,
 			request.address, request.cookie,
 			arch::HitShape(site->statements, stack_wanted(probe_.options)));
 		store = sites_.ring;
-		emit = [ring = sites_.ring.get(), number, period = probe_.options.sample.period](
-			       arch::StubBody &body) { ring->emit(body, number, period); };
+		emit = [ring = sites_.ring.get(), number, period = probe_.options.sample.period,
+			among_timers = stubs_time_calls(probe_.options) && !site->in_enclave](arch::StubBody &body) {
+			if (among_timers)
+				body.add_unknown_toll();
+			ring->emit(body, number, period);
+		};
 	}
 
 	arch::StubSite memory;
