@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * calls cost FUNCTION CALLS BATCHES THREADS PAUSE_MS
+ * calls cost FUNCTION CALLS BATCHES THREADS [FILE]
  *	Each thread calls the function in batches, on a CPU of its own. Prints the CPU nanoseconds
  *	of a call in the best batch, for the slowest thread; and then the calls a second of all
- *	threads together, in the batch that had the most.
+ *	threads together, in the batch that had the most. Between batches, it waits for FILE
+ *	to grow and then to stop growing.
  *
  * calls known|outer ROUNDS CALLS
  *	Calls that function, and prints the median nanoseconds of a call of its twin.
@@ -15,9 +16,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
+#define QUIET_US	200000
 #define MAX_THREADS	2
 #define MAX_BATCHES	101
 #define TWIN_ROUNDS	2000	/* in a batch; it must be too short to be preempted often */
@@ -39,7 +42,8 @@ static const struct {
 };
 
 static function_t *function;
-static long calls, batches, pause_ms;
+static long calls, batches;
+static const char *output;
 static pthread_barrier_t together;
 static double costs[MAX_THREADS], elapsed[MAX_BATCHES];
 
@@ -75,6 +79,21 @@ static void pin(long place)
 	errx(1, "there are fewer CPUs than threads");
 }
 
+static void wait_for_output(void)
+{
+	static off_t at_last_batch;
+	struct stat file = { .st_size = at_last_batch };
+	off_t size;
+
+	do {
+		size = file.st_size;
+		usleep(QUIET_US);
+		if (stat(output, &file))
+			err(1, "%s", output);
+	} while (file.st_size != size || size == at_last_batch);
+	at_last_batch = size;
+}
+
 static void *run_batches(void *number)
 {
 	long thread = (long)number;
@@ -83,7 +102,8 @@ static void *run_batches(void *number)
 	for (long batch = 0; batch < batches; batch++) {
 		double began, start, each;
 
-		usleep(1000 * pause_ms);
+		if (output && batch && !thread)
+			wait_for_output();
 		pthread_barrier_wait(&together);
 		began = now(CLOCK_MONOTONIC);
 		start = now(CLOCK_THREAD_CPUTIME_ID);
@@ -110,7 +130,7 @@ static void print_cost(char **words)
 	}
 	calls = atol(words[1]);
 	batches = atol(words[2]);
-	pause_ms = atol(words[4]);
+	output = words[4];
 	if (!function || count < 1 || count > MAX_THREADS || batches < 1 || batches > MAX_BATCHES)
 		errx(2, "no such function, or too many threads or batches");
 
@@ -145,7 +165,7 @@ static void print_known_length(function_t *probed, function_t *twin, long rounds
 
 int main(int argc, char **argv)
 {
-	if (argc == 7 && !strcmp(argv[1], "cost"))
+	if ((argc == 6 || argc == 7) && !strcmp(argv[1], "cost"))
 		print_cost(argv + 2);
 	else if (argc == 4 && !strcmp(argv[1], "known"))
 		print_known_length(known, known_twin, atol(argv[2]), atol(argv[3]));

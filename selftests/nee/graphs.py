@@ -3,6 +3,7 @@
 
 from harness import BUILD
 
+SOURCES = BUILD.parent / "selftests/graph"
 NESTED = BUILD / "selftests/graph/nested"
 DENY_PERF = BUILD / "selftests/graph/deny_perf"
 APP = ("-e", "elwfp:app::*@nested")

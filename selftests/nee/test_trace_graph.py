@@ -11,7 +11,7 @@ import pytest
 
 import backends
 import viewers
-from graphs import APP, MS, NESTED, functions
+from graphs import APP, MS, NESTED, SOURCES, functions
 from harness import BUILD, IMAGES, LOADER, TIMEOUT, perf, refusal
 from traces import trace
 
@@ -90,6 +90,15 @@ def test_calls_nest_from_a_host_through_an_image_and_back():
 
 
 @host
+def test_calls_nest_from_javascript_into_libc(workload):
+    node = workload("node", "--perf-basic-prof", "--always-sparkplug", SOURCES / "nested.js")
+    calls = trace("--graph", "-e", "elwfp:descend@perf-map,elwfp:getegid@libc", *node.drive()).hits
+    assert [(call["function"], call["depth"], call["ended_by"]) for call in calls] == [
+        ("getegid", 3, "return"), *(("descend", depth, "return") for depth in (2, 1, 0))]
+    node.finish()
+
+
+@host
 def test_each_goroutine_nests_by_itself():
     run = trace("--graph", "-e", "elwfp:main.descend", "--", BUILD / "selftests/latency/grows",
                 env={**os.environ, "GODEBUG": "asyncpreemptoff=1"})
@@ -161,8 +170,7 @@ def test_perfetto_reads_a_timeline():
     if not found:
         pytest.skip("there is no Perfetto")
     write_timeline()
-    read = json.loads(viewers.run("node", BUILD.parent / "selftests/graph/read_timeline.js",
-                                  found[0], "calls.pftrace"))
+    read = json.loads(viewers.run("node", SOURCES / "read_timeline.js", found[0], "calls.pftrace"))
     problems = {name: count for name, count in read["metadata"]["trace_processor_stats"].items()
                 if count and re.search("error|fail|invalid|misplaced|order|unknown", name)}
     assert problems == {}
