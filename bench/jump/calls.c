@@ -172,6 +172,6 @@ int main(int argc, char **argv)
 	else if (argc == 4 && !strcmp(argv[1], "outer"))
 		print_known_length(outer, outer_twin, atol(argv[2]), atol(argv[3]));
 	else
-		errx(2, "see the top of bench/jump/calls.c");
+		errx(2, "usage: calls cost|known|outer ARGUMENT...");
 	return 0;
 }

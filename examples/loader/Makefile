@@ -20,8 +20,11 @@ $(O)/image-debug-frame.so: VARIANT := -shared -fno-asynchronous-unwind-tables
 $(IMAGES): image.c image.h Makefile | $(O)
 	$(CC) $(CFLAGS) $(IMAGE_FLAGS) $(VARIANT) -o $@ $<
 
-$(O)/rules.so: rules.c image.h Makefile | $(O)
-	$(CC) $(CFLAGS) -g0 $(IMAGE_FLAGS) -shared -o $@ $<
+$(O)/rule_list.h: | $(O)
+	seq -f 'RULE(%03g)' 0 999 >$@
+
+$(O)/rules.so: rules.c $(O)/rule_list.h image.h Makefile
+	$(CC) $(CFLAGS) -g0 -I$(O) $(IMAGE_FLAGS) -shared -o $@ $<
 
 $(O)/loader: loader.c image.h Makefile | $(O)
 	$(CC) $(CFLAGS) -fno-omit-frame-pointer -pthread -o $@ $<

@@ -12,12 +12,13 @@ import pytest
 
 from harness import BUILD, NOBODY, TIMEOUT
 
+DENY_PERF = "build/selftests/graph/deny_perf"
 NEEDED = ["examples/demo", "build/bin/perf", "build/examples/node", "build/examples/loader",
-          "build/selftests/graph/deny_perf"]
+          DENY_PERF]
 
 
 @pytest.mark.host
-@pytest.mark.parametrize("prefix", [[], ["build/selftests/graph/deny_perf"]], ids=["with-perf-events", "without"])
+@pytest.mark.parametrize("prefix", [[], [DENY_PERF]], ids=["with-perf-events", "without"])
 def test_the_demo_times_a_thousand_functions_without_root(prefix):
     # The checkout may be closed to other users.
     with tempfile.TemporaryDirectory() as top:

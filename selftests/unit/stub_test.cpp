@@ -562,7 +562,9 @@ TEST_F(StubTest, ScribblesHarmNeitherStubsNorReaders)
 TEST(StubPlace, IsBelowTheCodeAndAwayFromTheHeapAndTheStack)
 {
 	const auto mapping = [](uint64_t start, uint64_t end, const char *path) {
-		Mapping made{{start, end}};
+		Mapping made{};
+		made.start = start;
+		made.end = end;
 		made.path = path;
 		return made;
 	};
