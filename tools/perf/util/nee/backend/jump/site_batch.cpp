@@ -248,6 +248,8 @@ void SiteBatch::keep_enclave_functions_whole()
 	});
 	if (changed)
 		patched_.commit(pause_);
+	if (wanted_.size() > FEW_SITES)
+		pause_.release();
 }
 
 // The first call may commit guards, and so must come before any site is placed.
@@ -368,7 +370,8 @@ StubAction SiteBatch::action_for(const std::shared_ptr<const JumpSite> &site,
 			arch::HitShape(site->statements, stack_wanted(probe_.options)));
 		store = sites_.ring;
 		emit = [ring = sites_.ring.get(), number, period = probe_.options.sample.period,
-			among_timers = stubs_time_calls(probe_.options) && !site->in_enclave](arch::StubBody &body) {
+			among_timers = stubs_time_calls(probe_.options) &&
+				       !site->in_enclave](arch::StubBody &body) {
 			if (among_timers)
 				body.add_unknown_toll();
 			ring->emit(body, number, period);
