@@ -71,6 +71,8 @@ private:
 
 Result<std::unique_ptr<Watch>> watch_by_ptrace(const WatchOptions &options)
 {
+	if (options.running)
+		return fail("ptrace is too much for a live server");
 	auto holder = NEE_TRY(CommandHolder::start({options.tid, options.inherit, options.hold_ms,
 						    options.data_mappings, Hook::PERF_MAP_PREFIX,
 						    options.execs_only}));

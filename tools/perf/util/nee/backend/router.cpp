@@ -155,7 +155,13 @@ void RoutedSet::offer(Part &part, const Process &process, const std::vector<Site
 	for (size_t at = 0; at < offered.size(); at++) {
 		Status &outcome = outcomes[offered[at]];
 		part.armed += added[at] && is_new[at];
-		if (added[at] || part.backend->traits().general) {
+		misses_copies_ |= added[at] && !part.backend->traits().patches && !outcome &&
+				  outcome.error().code == ETXTBSY;
+		// A site whose semaphore is still to be mapped is offered again at that notice. A
+		// kernel's own watch gives none for data.
+		const bool too_early = !added[at] && added[at].error().code == ENOEXEC &&
+				       part.backend->traits().fast && !router_.watches_cheaply();
+		if (added[at] || too_early || part.backend->traits().general) {
 			outcome = added[at];
 		} else {
 			add_refusal(outcome, added[at].error());
@@ -299,6 +305,9 @@ void RoutedSet::add_to(SetReport &report) const
 		part.set->add_to(report);
 	if (homeless_)
 		report.inexact.push_back("a site was given up: " + homeless_->message);
+	if (misses_copies_)
+		report.inexact.emplace_back(
+			"the program may run copies of this code, whose calls were not counted");
 }
 
 Status RoutedSet::check_room() const
@@ -429,8 +438,13 @@ bool Router::watches_cheaply() const
 
 Result<std::unique_ptr<Watch>> Router::watch(const WatchOptions &options)
 {
-	Backend *backend = first_with(&Backend::Traits::watches);
-	return backend ? backend->watch(options) : watch_by_ptrace(options);
+	if (Backend *backend = first_with(&Backend::Traits::watches))
+		return backend->watch(options);
+	for (size_t index = unused_; index < backends_.size(); index++) {
+		if (auto watch = backends_[index]->watch(options))
+			return watch;
+	}
+	return watch_by_ptrace(options);
 }
 
 Result<EnclaveMonitor *> Router::enclave_monitor() const

@@ -75,6 +75,7 @@ private:
 	std::vector<Part> parts_;
 	std::optional<Error> shortage_;
 	std::optional<Error> homeless_; // why a site that was given up found no other back end
+	bool misses_copies_ = false;
 };
 
 class Router {
@@ -99,7 +100,7 @@ public:
 	// Reads memory as it would be without any of our probes.
 	const Process::MemoryReader &reader() const { return reader_; }
 
-	// If not, watch() uses ptrace, and only on a child of the tool that is about to exec.
+	// If not, watch() changes the target: it puts hooks in its code, or else traces it.
 	bool watches_cheaply() const;
 	Result<std::unique_ptr<Watch>> watch(const WatchOptions &options);
 

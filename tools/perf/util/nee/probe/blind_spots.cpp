@@ -93,24 +93,21 @@ void BlindSpots::unfollowed(pid_t pid, const Error &cause) const
 	mark_all(format("process %s was not followed: %s", named(pid).c_str(), why));
 }
 
-// A child has its parent's jumps from birth, and they count in memory that the two share.
+// The child had its parent's jumps, but with no hook on exec, it may have run another program.
 void BlindSpots::missed_child(pid_t parent) const
 {
-	for (const auto &probe : probes_.all()) {
-		if (!probe->set().patches_code(parent) ||
-		    probe->set().manages(parent, ALL_ADDRESSES))
-			probe->mark_inexact(
-				format("a child of %s came and went before it could be armed",
-				       named(parent).c_str()));
-	}
+	for (const auto &probe : probes_.all())
+		probe->status().mark_gap(
+			format("a child of %s came and went before it could be armed",
+			       named(parent).c_str()));
 }
 
 void BlindSpots::late_child(pid_t child, pid_t parent) const
 {
 	for (const auto &probe : probes_.all()) {
 		if (probe->set().manages(parent, ALL_ADDRESSES))
-			probe->mark_inexact(format("child %s ran before it could be armed",
-						   named(child).c_str()));
+			probe->status().mark_gap(format("child %s ran before it could be armed",
+							named(child).c_str()));
 	}
 }
 
@@ -145,7 +142,7 @@ void BlindSpots::late_copy(const TrackedProcess &tracked, const Range &copy) con
 {
 	for (const Sites &sites : tracked.sites) {
 		if (sites.armed_in(copy) && sites.probe().set().patches_code(tracked.pid()))
-			sites.probe().mark_inexact(
+			sites.probe().status().mark_gap(
 				format("process %s ran a copy of its code before that was armed",
 				       named(tracked.pid()).c_str()));
 	}
@@ -156,7 +153,7 @@ void BlindSpots::late_copy(const TrackedProcess &tracked, const Range &copy) con
 void BlindSpots::outlives(const TrackedProcess &tracked) const
 {
 	const Result<ProcessStat> stat = read_process_stat(tracked.process().live_thread());
-	if (!stat || stat->state == 'Z' || stat->state == 'X')
+	if (!stat || tracked.exiting || stat->state == 'Z' || stat->state == 'X')
 		return;
 	const bool settled = stat->state == 'S' && !stat->forked && !has_children(tracked.pid());
 	for (const Sites &sites : tracked.sites) {

@@ -47,7 +47,11 @@ void CodeScanner::scan(TrackedProcess &tracked, ScanReason reason, const Range &
 	}
 	if (tracked.is_32_bit)
 		blind_spots_.scan_32_bit(tracked.process());
+	tracked.copied_sites.heal(tracked.process(), tracked.sites, fresh);
+	tracked.copied_sites.report(false);
 	router_.remap(tracked.process(), reason.held);
+	if (watch_ && !tracked.before_exec)
+		watch_->follow(tracked.code);
 	apply(tracked, findings, reason);
 	if (probes_.enclave_events() && !tracked.before_exec)
 		probes_.enclave_events()->update(tracked.code);

@@ -37,6 +37,9 @@ public:
 	void warn(const std::string &warning);
 	std::vector<std::string> warnings() const;
 
+	// Null if there is none.
+	void use_watch(Watch *watch) { watch_ = watch; }
+
 private:
 	void apply(TrackedProcess &tracked, const Findings &findings, ScanReason reason);
 
@@ -44,6 +47,7 @@ private:
 	const ProbeList &probes_;
 	BlindSpots &blind_spots_;
 	const bool keep_log_;
+	Watch *watch_ = nullptr;
 	EnvironmentSetup setup_;
 	std::vector<std::string> warnings_;
 	CodeLog log_;

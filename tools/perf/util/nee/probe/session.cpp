@@ -119,7 +119,7 @@ void Session::take_end()
 	target_ended_ = !attached_ || !command_;
 	// Until it is reaped, /proc still says how it ended.
 	if (tracker_ && target_ended_)
-		tracker_->poll();
+		tracker_->poll(true);
 	if (command_)
 		command_->reap();
 	stop();

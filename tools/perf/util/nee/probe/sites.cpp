@@ -72,6 +72,23 @@ bool Sites::armed_in(const Range &addresses) const
 	return first != users_.end() && first->first < addresses.end;
 }
 
+std::vector<uint64_t> Sites::armed_in_images() const
+{
+	if (address_state_ == State::Armed)
+		return {*probe_->spec().address};
+	std::vector<uint64_t> addresses;
+	for (const auto &[unit, candidates] : candidates_) {
+		for (const Candidate &candidate : candidates) {
+			if (!unit->source->elf || candidate.state != State::Armed)
+				continue;
+			for (const SiteRequest &request : candidate.requests)
+				addresses.push_back(request.address);
+		}
+	}
+	std::sort(addresses.begin(), addresses.end());
+	return addresses;
+}
+
 // Returns the new candidates whose code has not gone again already.
 Sites::Candidates Sites::apply(const ProcessCode &code, const std::vector<CodeChange> &changes,
 			       const ScanReason &reason)
@@ -112,7 +129,8 @@ Sites::Candidates Sites::all_due(const ScanReason &reason)
 	for (auto &[unit, candidates] : candidates_) {
 		for (Candidate &candidate : candidates) {
 			const auto remapped = [&](const SiteRequest &request) {
-				return reason.held.holds(request.address);
+				return reason.held.holds(request.address) ||
+				       (request.semaphore && reason.held.holds(request.semaphore));
 			};
 			const std::vector<SiteRequest> &sites = candidate.requests;
 			const bool maybe_missing =

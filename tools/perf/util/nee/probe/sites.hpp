@@ -37,6 +37,8 @@ public:
 	// Has the back ends count the sites that were overwritten while their code was alive.
 	void verify(const ProcessCode &code);
 	bool armed_in(const Range &addresses) const;
+	// The sites that are not in generated code, in order.
+	std::vector<uint64_t> armed_in_images() const;
 
 private:
 	enum class State {

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "nee/probe/sites.hpp"
+#include "nee/probe/copied_sites.hpp"
 
 namespace nee {
 
@@ -15,6 +15,9 @@ struct TrackedProcess {
 	uint64_t last_scan;
 	bool before_exec = false; // it is the launched command, and still a copy of the tool
 	bool is_32_bit = false;
+	bool exiting = false;
+	bool replaced = false; // it has exec'd, and the notice of that is still to come
+	CopiedSites copied_sites = {};
 
 	Process &process() { return code.process(); }
 	const Process &process() const { return code.process(); }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <set>
+#include <unistd.h>
 
 #include "nee/target/process_tree.hpp"
 
@@ -16,11 +17,21 @@ constexpr unsigned LAUNCHED_HOLD_MS = 60000;
 // With a watch, only munmap and some deaths come without notice.
 constexpr unsigned POLLS_PER_RELOAD = 25;
 constexpr unsigned NOTICES_PER_TURN = 16;
+// How long a new child has to announce itself, if it is asleep and if it may need CPU time.
+constexpr uint64_t ASLEEP_GRACE_NS = 200 * NS_PER_MS, RUNNING_GRACE_NS = 2 * NS_PER_SECOND;
+constexpr uint64_t SETTLING_NS = 500 * NS_PER_MS;
+constexpr useconds_t SETTLING_STEP_US = 2000;
 
 // Nothing of a 32-bit process lies above 4 GiB, where a 64-bit one has its stack.
 bool is_32_bit(const Process &process)
 {
 	return !process.mappings().empty() && process.mappings().back().end <= 1ULL << 32;
+}
+
+bool has_hooks(Watch &watch, pid_t pid)
+{
+	const Status added = watch.add(pid);
+	return !added && added.error().code == EEXIST;
 }
 
 } // namespace
@@ -70,11 +81,12 @@ Status Tracker::attach(bool wait)
 // The watch comes before the scan, so that no mapping falls between the two.
 Status Tracker::attach_to(pid_t pid)
 {
-	TrackedProcess &tracked = track(NEE_TRY(open_process(pid)), false);
+	auto process = NEE_TRY(open_process(pid));
 	if (pid == root_)
-		NEE_CHECK(open_watch(tracked.process(), true));
-	else if (watch_ && !tracked.is_32_bit)
-		NEE_CHECK(watch_->add(tracked.process().live_thread()));
+		NEE_CHECK(open_watch(process, true));
+	else if (watch_ && !is_32_bit(process))
+		NEE_CHECK(watch_->add(process.live_thread()));
+	TrackedProcess &tracked = track(std::move(process), false);
 	tracked.last_scan = 0;
 	tracked.process().reload_mappings();
 	scan(tracked, {ALL_ADDRESSES});
@@ -97,20 +109,21 @@ void Tracker::attach_to_descendants()
 			parents.insert(pid);
 			if (const auto status = attach_to(pid))
 				attached.insert(pid);
-			else if (status.error().code == ESRCH)
-				retire(pid);
-			else
+			else if (status.error().code == EEXIST)
+				expected_[pid] = {parent, monotonic_ns()};
+			else if (status.error().code != ESRCH)
 				give_up(pid, status.error());
 		}
-	} while (watch_ && !attached.empty());
+	} while (std::any_of(attached.begin(), attached.end(),
+			     [&](pid_t pid) { return coverage(pid) != Coverage::None; }));
 	poller_.skip_collected();
 }
 
 Status Tracker::open_watch(const Process &root, bool running)
 {
-	// ptrace is too much for a live server, and for a run that needs nothing armed or found.
+	// Without LWFP a watch changes the target, which a run with nothing to arm does not need.
 	const bool cheap = router_.watches_cheaply();
-	if (!cheap && (running || (!awaits_code() && !launch_flags_)))
+	if (!cheap && !awaits_code() && !launch_flags_)
 		return {};
 
 	WatchOptions options{root.live_thread(), inherit_,
@@ -118,15 +131,18 @@ Status Tracker::open_watch(const Process &root, bool running)
 	options.data_mappings = std::any_of(probes_.all().begin(), probes_.all().end(),
 					    [](const auto &probe) { return probe->spec().usdt; });
 	options.execs_only = !cheap && !awaits_code();
+	options.running = running;
+	options.code_of = [this](pid_t pid) { return find(pid) ? &find(pid)->code : nullptr; };
 	auto watch = router_.watch(options);
 	if (watch)
 		watch_ = std::move(*watch);
-	else if (!cheap)
+	else if (!cheap && !running)
 		scanner_.warn("the command will not wait for its code to be armed: " +
 			      watch.error().message);
-	else if (!probes_.all().empty() || probes_.enclave_events())
+	else if (cheap && (!probes_.all().empty() || probes_.enclave_events()))
 		return watch.error();
 	scanner_.setup().runtimes->hooks = options.execs_only ? nullptr : watch_.get();
+	scanner_.use_watch(watch_.get());
 	return {};
 }
 
@@ -135,12 +151,14 @@ void Tracker::close_watch()
 	if (watch_)
 		poller_.skip_collected();
 	scanner_.setup().runtimes->hooks = nullptr;
+	scanner_.use_watch(nullptr);
 	watch_.reset();
 }
 
+// A runtime that was given flags can make more code of a name that is armed already.
 bool Tracker::awaits_code() const
 {
-	return !probes_.all_armed() ||
+	return !probes_.all_armed() || (!probes_.all().empty() && !runtime_flags().empty()) ||
 	       std::any_of(scanner_.setup().images.begin(), scanner_.setup().images.end(),
 			   [](const auto &image) { return !image->found; });
 }
@@ -162,6 +180,7 @@ Result<Process> Tracker::open_process(pid_t pid)
 TrackedProcess &Tracker::track(Process process, bool newborn)
 {
 	poller_.follow(process);
+	expected_.erase(process.pid());
 	TrackedProcess tracked{{std::move(process), scanner_.setup(), newborn}, {}, last_poll_};
 	tracked.is_32_bit = is_32_bit(tracked.process());
 	for (const auto &probe : probes_.all())
@@ -180,8 +199,15 @@ void Tracker::give_up(pid_t pid, const Error &cause)
 
 void Tracker::scan(TrackedProcess &tracked, ScanReason reason, const Range &fresh)
 {
+	if (tracked.replaced)
+		return;
 	reason.files_held = files_held(tracked.pid());
 	scanner_.scan(tracked, reason, fresh);
+	// The scan has put the watch's hooks in, and files may have been mapped just before that.
+	if (!reason.files_held && files_held(tracked.pid())) {
+		tracked.process().reload_mappings();
+		scanner_.scan(tracked, {}, {});
+	}
 	if (watch_)
 		watch_->await_code(awaits_code());
 }
@@ -193,7 +219,7 @@ void Tracker::check_access(const TrackedProcess &tracked) const
 		blind_spots_.unfollowed(tracked.pid(), {{}, EACCES});
 }
 
-void Tracker::take_notices()
+bool Tracker::take_notices()
 {
 	std::optional<Notice> notice;
 	for (unsigned count = 0; count < NOTICES_PER_TURN && watch_ && (notice = watch_->next());
@@ -203,20 +229,34 @@ void Tracker::take_notices()
 	}
 	if (watch_ && watch_->ended())
 		close_watch();
+	return !notice;
 }
 
 void Tracker::handle(const Notice &notice)
 {
+	// A child that was made without the C library's fork() is heard of only now.
+	const bool in_place = notice.type == Notice::Type::Map || notice.type == Notice::Type::Hook;
+	const pid_t parent =
+		expected_.count(notice.pid) ? expected_[notice.pid].parent : notice.parent;
+	if (in_place && parent && !find(notice.pid))
+		follow_fork(notice.pid, parent, false);
+
 	TrackedProcess *tracked = find(notice.pid);
 	switch (notice.type) {
 	case Notice::Type::Exec:
 		follow_unannounced(notice.pid);
 		return follow_exec(notice.pid, true);
 	case Notice::Type::Fork:
-		return follow_fork(notice.pid, notice.parent, true);
+		return follow_fork(notice.pid, parent, true);
 	case Notice::Type::Exit:
 		follow_unannounced(notice.pid);
 		return follow_exit(notice.pid, notice.range);
+	case Notice::Type::Exiting:
+		return tracked ? follow_exiting(*tracked) : follow_unannounced(notice.pid);
+	case Notice::Type::Unseen:
+		if (!tracked && parent)
+			follow_fork(notice.pid, parent, false);
+		return blind_spots_.unfollowed(notice.pid, {notice.why});
 	case Notice::Type::Map:
 		// The kernel has refused its second exec, and it runs as it was.
 		if (launch_flags_ && launch_flags_->is_restarting(notice.pid))
@@ -242,13 +282,14 @@ void Tracker::handle(const Notice &notice)
 			each.code.expire();
 		}
 		poller_.skip_collected();
-		return poll_processes();
+		return poll_processes(true, true);
 	}
 }
 
 // A watch need not announce a child that shares its parent's memory, as that of vfork does.
-void Tracker::follow_unannounced(pid_t pid) const
+void Tracker::follow_unannounced(pid_t pid)
 {
+	expected_.erase(pid);
 	if (processes_.count(pid))
 		return;
 	if (const Result<ProcessStat> stat = read_process_stat(pid))
@@ -258,6 +299,8 @@ void Tracker::follow_unannounced(pid_t pid) const
 void Tracker::follow_exec(pid_t pid, bool held)
 {
 	router_.exit(pid);
+	if (watch_)
+		watch_->forget(pid);
 	Result<Process> process = open_process(pid);
 	// A process that is killed while it is held has run nothing.
 	if (!process && held && process.error().code == ESRCH)
@@ -268,6 +311,8 @@ void Tracker::follow_exec(pid_t pid, bool held)
 		probes_.enclave_events()->forget(pid, false);
 
 	auto old = processes_.extract(pid);
+	if (old)
+		old.mapped().copied_sites.report(true);
 	scanner_.log({CodeRecord::Type::Exec, pid, old ? old.mapped().last_scan : last_poll_,
 		      monotonic_ns(), nullptr});
 	TrackedProcess &tracked = track(std::move(*process), held);
@@ -277,7 +322,9 @@ void Tracker::follow_exec(pid_t pid, bool held)
 		tracked.process().reload_mappings();
 	}
 	tracked.before_exec = held && restarts(tracked.process());
-	if (!tracked.before_exec)
+	if (tracked.before_exec)
+		watch_->expect_exec(pid);
+	else
 		scan(tracked, {held ? ALL_ADDRESSES : Range()});
 }
 
@@ -292,7 +339,11 @@ bool Tracker::restarts(const Process &process)
 
 void Tracker::follow_fork(pid_t pid, pid_t parent_pid, bool held)
 {
+	expected_.erase(pid);
 	TrackedProcess *parent = find(parent_pid);
+	// A child that has its parent's jumps cannot be armed afresh.
+	if (!parent && watch_ && watch_->coverage(pid) == Coverage::None && has_hooks(*watch_, pid))
+		return give_up(pid, {"its parent had ended"});
 	if (!parent)
 		return follow_exec(pid, held);
 	Result<Process> child = open_process(pid);
@@ -310,6 +361,8 @@ void Tracker::follow_fork(pid_t pid, pid_t parent_pid, bool held)
 	// The child has the code that its parent has published since the last scan.
 	scan(*parent, {});
 	router_.fork(parent_pid, *child);
+	if (watch_)
+		watch_->fork(parent_pid, *child);
 	poller_.follow_fork(pid, parent_pid);
 	if (launch_flags_)
 		launch_flags_->follow_fork(pid, parent_pid);
@@ -328,7 +381,7 @@ void Tracker::follow_fork(pid_t pid, pid_t parent_pid, bool held)
 void Tracker::follow_exit(pid_t pid, const Range &trap)
 {
 	// The run may end before the root's last child has had the CPU time to announce itself.
-	if (watch_ && pid == root_ && inherit_ && find(pid)) {
+	if (coverage(pid) == Coverage::All && pid == root_ && inherit_ && find(pid)) {
 		for (const auto &[child, parent] : poller_.new_children()) {
 			if (thread_state(child, child) == 'R')
 				follow_fork(child, parent, false);
@@ -336,7 +389,23 @@ void Tracker::follow_exit(pid_t pid, const Range &trap)
 	}
 	if (const TrackedProcess *tracked = find(pid))
 		blind_spots_.check_death(*tracked, trap);
-	retire(pid);
+	// A child gets its sites from its parent's.
+	if (coverage(pid) == Coverage::Most && find(pid) && !find(pid)->exiting)
+		find_children();
+	if (!expects_child_of(pid))
+		retire(pid);
+}
+
+// Its other threads run on, so it keeps its sites. But this is the last chance to read it.
+void Tracker::follow_exiting(TrackedProcess &tracked)
+{
+	tracked.exiting = true;
+	tracked.process().reload_mappings();
+	tracked.code.expire();
+	scan(tracked, {});
+	for (Sites &sites : tracked.sites)
+		sites.verify(tracked.code);
+	find_children();
 }
 
 // Scans the process a last time, and forgets it.
@@ -354,10 +423,13 @@ void Tracker::retire(pid_t pid, bool runs_on)
 	scan(*tracked, {});
 	for (Sites &sites : tracked->sites)
 		sites.verify(tracked->code);
+	tracked->copied_sites.report(true);
 	scanner_.check_names(*tracked, pid == root_);
 	if (launch_flags_)
 		launch_flags_->clean_up(tracked->process(), !runs_on);
 	router_.exit(pid);
+	if (watch_)
+		watch_->forget(pid);
 	if (probes_.enclave_events())
 		probes_.enclave_events()->forget(pid, true);
 	scanner_.log({CodeRecord::Type::Exit, pid, earliest, monotonic_ns(), nullptr});
@@ -365,40 +437,89 @@ void Tracker::retire(pid_t pid, bool runs_on)
 	processes_.erase(pid);
 }
 
-// Finds the forks and execs that a watch would have announced.
-void Tracker::poll_processes()
+void Tracker::follow_exec_if_due(pid_t pid)
 {
-	const auto follow_exec_if_due = [this](pid_t pid) {
-		if (const TrackedProcess *tracked = find(pid);
-		    tracked && poller_.has_execd(tracked->process()))
-			follow_exec(pid, false);
-	};
-	if (inherit_) {
-		for (const auto &[pid, parent] : poller_.new_children()) {
-			follow_exec_if_due(parent);
-			follow_fork(pid, parent, false);
+	if (const TrackedProcess *tracked = find(pid);
+	    tracked && poller_.has_execd(tracked->process()))
+		follow_exec(pid, false);
+}
+
+void Tracker::find_children(bool distrust_watch)
+{
+	if (!inherit_)
+		return;
+	for (const auto &[pid, parent] : poller_.new_children()) {
+		if (!distrust_watch &&
+		    (expected_.count(parent) || coverage(parent) != Coverage::None)) {
+			expected_.try_emplace(pid, Expected{parent, monotonic_ns()});
+			continue;
+		}
+		follow_exec_if_due(parent);
+		follow_fork(pid, parent, false);
+	}
+}
+
+void Tracker::follow_overdue_children(bool last)
+{
+	if (expected_.empty() || !(take_notices() || last))
+		return;
+	for (const auto &[pid, child] : std::map(expected_)) {
+		const char state = thread_state(pid, pid);
+		const uint64_t grace =
+			state == 'R' || state == 'D' ? RUNNING_GRACE_NS : ASLEEP_GRACE_NS;
+		if (!state || state == 'Z') {
+			expected_.erase(pid);
+			blind_spots_.late_child(pid, child.parent);
+		} else if (last || (monotonic_ns() - child.since > grace &&
+				    coverage(pid) != Coverage::All)) {
+			follow_fork(pid, child.parent, false);
 		}
 	}
+}
+
+bool Tracker::expects_child_of(pid_t parent) const
+{
+	return std::any_of(expected_.begin(), expected_.end(),
+			   [&](const auto &child) { return child.second.parent == parent; });
+}
+
+// Finds the forks and execs that no watch has announced. Few get past a watch's hooks.
+void Tracker::poll_processes(bool thorough, bool distrust_watch)
+{
+	const auto covered = [&](pid_t pid) {
+		return distrust_watch ? Coverage::None : coverage(pid);
+	};
+	const auto is_due = [&](pid_t pid) {
+		return covered(pid) == Coverage::None ||
+		       (thorough && covered(pid) == Coverage::Most);
+	};
+	if (const std::vector<pid_t> all = pids(); std::any_of(all.begin(), all.end(), is_due))
+		find_children(distrust_watch);
+	follow_overdue_children(false);
 	for (const pid_t pid : pids()) {
-		if (inherit_ && poller_.missed_child(pid))
+		if (!is_due(pid))
+			continue;
+		if (inherit_ && poller_.missed_child(pid) && covered(pid) == Coverage::None)
 			blind_spots_.missed_child(pid);
 		follow_exec_if_due(pid);
 	}
 }
 
-void Tracker::poll()
+void Tracker::poll(bool thorough)
 {
 	const uint64_t start = monotonic_ns();
-	if (!watch_)
-		poll_processes();
-	const bool reload = ++polls_ % POLLS_PER_RELOAD == 0;
+	thorough |= ++polls_ % POLLS_PER_RELOAD == 0;
+	poll_processes(thorough);
 
 	for (const pid_t pid : pids()) {
-		TrackedProcess &tracked = *find(pid);
-		if (tracked.before_exec)
+		if (!find(pid) || find(pid)->before_exec)
 			continue;
-		if (reload || !holds_maps(pid))
+		TrackedProcess &tracked = *find(pid);
+		const uint64_t version = tracked.process().mappings_version();
+		if (thorough || tracked.exiting || !holds_maps(pid))
 			tracked.process().reload_mappings();
+		if (version != tracked.process().mappings_version())
+			tracked.replaced = poller_.has_execd(tracked.process());
 		if (!tracked.process().gone())
 			scan(tracked, {});
 		else if (const Result<Process> again = Process::open(pid);
@@ -410,11 +531,33 @@ void Tracker::poll()
 	last_poll_ = start;
 }
 
+// A helper often ends just after the command, or is about to sleep. It need not then be taken
+// for a child that has outlived the run.
+void Tracker::let_children_settle()
+{
+	const auto is_busy = [&](const auto &entry) {
+		const auto &[pid, tracked] = entry;
+		const char state = thread_state(pid, tracked.process().live_thread());
+		return pid != root_ && (state == 'R' || state == 'D' || state == 't') &&
+		       std::none_of(
+			       tracked.sites.begin(), tracked.sites.end(),
+			       [](const Sites &sites) { return sites.armed_in(ALL_ADDRESSES); });
+	};
+	const uint64_t deadline = monotonic_ns() + SETTLING_NS;
+	while (!probes_.all().empty() && monotonic_ns() < deadline &&
+	       std::any_of(processes_.begin(), processes_.end(), is_busy)) {
+		usleep(SETTLING_STEP_US);
+		take_notices();
+	}
+}
+
 void Tracker::finish(bool root_ended)
 {
 	take_notices();
-	if (!watch_)
-		poll_processes();
+	if (root_ended)
+		let_children_settle();
+	poll_processes(true);
+	follow_overdue_children(true);
 	for (const pid_t pid : pids()) {
 		if (root_ended && pid != root_)
 			blind_spots_.outlives(*find(pid));

@@ -36,8 +36,10 @@ public:
 
 	// Negative if there is only polling.
 	int notice_fd() const { return watch_ ? watch_->fd() : -1; }
-	void take_notices();
-	void poll();
+	// Returns whether it has taken all.
+	bool take_notices();
+	// A `thorough` poll also does what is done only now and then.
+	void poll(bool thorough = false);
 	// Holds no thread from now on, and only polls.
 	void close_watch();
 	// Scans each process a last time. If the run ends because the root has, any other
@@ -64,6 +66,10 @@ private:
 	Status open_watch(const Process &root, bool running);
 	bool holds_maps(pid_t pid) const { return watch_ && watch_->holds_maps(pid); }
 	bool files_held(pid_t pid) const { return holds_maps(pid) && !notices_lost_; }
+	Coverage coverage(pid_t pid) const
+	{
+		return watch_ ? watch_->coverage(pid) : Coverage::None;
+	}
 	bool awaits_code() const;
 
 	std::vector<pid_t> pids() const;
@@ -79,10 +85,17 @@ private:
 	void follow_exec(pid_t pid, bool held);
 	bool restarts(const Process &process);
 	void follow_fork(pid_t pid, pid_t parent, bool held);
-	void follow_unannounced(pid_t pid) const;
+	void follow_unannounced(pid_t pid);
 	void follow_exit(pid_t pid, const Range &trap);
 	void retire(pid_t pid, bool runs_on = false);
-	void poll_processes();
+	void follow_exiting(TrackedProcess &tracked);
+
+	void poll_processes(bool thorough, bool distrust_watch = false);
+	void find_children(bool distrust_watch = false);
+	void follow_overdue_children(bool last);
+	void let_children_settle();
+	void follow_exec_if_due(pid_t pid);
+	bool expects_child_of(pid_t parent) const;
 
 	const pid_t root_;
 	const bool inherit_;
@@ -97,6 +110,12 @@ private:
 	unsigned polls_ = 0;
 	uint64_t last_poll_ = monotonic_ns();
 	std::map<pid_t, TrackedProcess> processes_;
+	// Children that polling has found, and that may yet announce themselves.
+	struct Expected {
+		pid_t parent;
+		uint64_t since;
+	};
+	std::map<pid_t, Expected> expected_;
 	// An unknown name is explained from the code of the root and of the last child to exit.
 	std::optional<ProcessCode> exited_root_, exited_child_;
 };

@@ -73,7 +73,8 @@ public:
 	{
 		const int code = seize() ? 0 : errno;
 		connected_ = loop_.socket().send(code) && !code;
-		while (connected_ && (held_.empty() || monotonic_ns() < deadline_)) {
+		while (connected_ &&
+		       ((held_.empty() && stopper_.idle()) || monotonic_ns() < deadline_)) {
 			const TracerLoop::Ready ready = loop_.wait({stop_requests_.fd()});
 			if (ready.message)
 				take_request();

@@ -28,6 +28,16 @@ std::vector<pid_t> process_tree(pid_t root)
 	return tree;
 }
 
+pid_t inner_id(pid_t tid)
+{
+	const Result<std::string> status = read_file(format("/proc/%d/status", tid));
+	for (std::string_view rest = status ? std::string_view(*status) : ""; !rest.empty();) {
+		if (const std::string_view line = take_line(rest); starts_with(line, "NSpid:"))
+			return pid_t(parse_number(line.substr(line.rfind('\t') + 1)).value_or(0));
+	}
+	return status ? tid : 0;
+}
+
 bool may_inspect(pid_t pid)
 {
 	const Fd maps(open(format("/proc/%d/maps", pid).c_str(), O_RDONLY | O_CLOEXEC));

@@ -11,6 +11,9 @@ namespace nee {
 // descendants are left out, since the target may be the shell that started the tool.
 std::vector<pid_t> process_tree(pid_t root);
 
+// A thread's id in its own namespace; zero if it has gone.
+pid_t inner_id(pid_t tid);
+
 // False if the kernel denies us the process: it is another user's, or is not dumpable.
 bool may_inspect(pid_t pid);
 

@@ -50,6 +50,18 @@ std::optional<TraceStop> examine(idtype_t which, pid_t tid, int flags)
 	return classify(tid, change.si_status);
 }
 
+long options_for(unsigned stops)
+{
+	long options = PTRACE_O_TRACESYSGOOD;
+	if (stops & Tracee::NEW_THREADS)
+		options |= PTRACE_O_TRACECLONE;
+	if (stops & Tracee::CHILDREN)
+		options |= PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
+	if (stops & Tracee::EXEC_AND_EXIT)
+		options |= PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT;
+	return options;
+}
+
 } // namespace
 
 std::optional<TraceStop> next_trace_stop()
@@ -57,16 +69,19 @@ std::optional<TraceStop> next_trace_stop()
 	return examine(P_ALL, 0, WNOHANG);
 }
 
+std::optional<TraceStop> await_trace_stop()
+{
+	return examine(P_ALL, 0, __WNOTHREAD);
+}
+
 bool Tracee::seize(unsigned stops) const
 {
-	long options = PTRACE_O_TRACESYSGOOD;
-	if (stops & NEW_THREADS)
-		options |= PTRACE_O_TRACECLONE;
-	if (stops & CHILDREN)
-		options |= PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
-	if (stops & EXEC_AND_EXIT)
-		options |= PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT;
-	return !ptrace(PTRACE_SEIZE, tid_, nullptr, options);
+	return !ptrace(PTRACE_SEIZE, tid_, nullptr, options_for(stops));
+}
+
+void Tracee::set_stops(unsigned stops) const
+{
+	ptrace(PTRACE_SETOPTIONS, tid_, nullptr, options_for(stops));
 }
 
 bool Tracee::interrupt() const

@@ -38,6 +38,8 @@ struct TraceStop {
 // A stop of any thread that the caller traces. It comes again until the thread has been
 // resumed or the stop collected. Does not wait.
 std::optional<TraceStop> next_trace_stop();
+// The same, but it waits. Unset, with errno, if a signal comes or there is no tracee.
+std::optional<TraceStop> await_trace_stop();
 
 // A thread that the calling thread traces, or is about to. Any thread can be killed at any
 // time, so a request that finds it gone does nothing.
@@ -55,6 +57,8 @@ public:
 	// Does not stop the thread. Both set errno on failure.
 	bool seize(unsigned stops) const;
 	bool interrupt() const;
+	// Once it is stopped.
+	void set_stops(unsigned stops) const;
 
 	// Unset if a signal ends the wait.
 	std::optional<TraceStop> await_stop() const;

@@ -151,6 +151,19 @@ bool try_our_filters(const FilteredCall &call)
 
 } // namespace
 
+SeccompFilter read_filter(pid_t tid, uint64_t program)
+{
+	struct {
+		uint16_t length;
+		uint64_t code;
+	} header = {};
+	read_memory(tid, program, &header, sizeof(header));
+	SeccompFilter filter(header.length);
+	const size_t size = filter.size() * sizeof(FilterInstruction);
+	return read_memory(tid, header.code, filter.data(), size) == size ? filter
+									  : SeccompFilter();
+}
+
 bool filter_allows(const SeccompFilter &filter, const FilteredCall &call)
 {
 	Word a = 0, x = 0, scratch[SCRATCH_WORDS];

@@ -30,6 +30,8 @@ struct FilteredCall {
 	std::array<std::optional<uint64_t>, 6> arguments = {}; // unset for any value
 };
 
+// From a struct sock_fprog in a thread's memory. Empty if that cannot be read.
+SeccompFilter read_filter(pid_t tid, uint64_t program);
 // False too if the verdict depends on something that the call leaves open.
 bool filter_allows(const SeccompFilter &filter, const FilteredCall &call);
 

@@ -22,39 +22,23 @@ using Type = StopRequest::Type;
 constexpr uint64_t MOST_STACK_BYTES = 512 << 10;
 constexpr size_t MOST_STACKS = 8;
 
-// A tool that is stopped would keep the target stopped. SIGSTOP cannot be put off, so a timer
-// answers it with SIGCONT.
+// A tool that is stopped would keep the target stopped.
 class KeepRunning {
 public:
 	KeepRunning()
 	{
-		constexpr itimerspec EVERY_SECOND = {{1, 0}, {1, 0}};
 		sigset_t stops;
 		sigemptyset(&stops);
 		for (const int signal : {SIGTSTP, SIGTTIN, SIGTTOU})
 			sigaddset(&stops, signal);
 		pthread_sigmask(SIG_BLOCK, &stops, &blocked_before_);
-
-		sigevent wake = {};
-		wake.sigev_notify = SIGEV_SIGNAL;
-		wake.sigev_signo = SIGCONT;
-		timed_ = !timer_create(CLOCK_MONOTONIC, &wake, &timer_);
-		if (timed_)
-			timer_settime(timer_, 0, &EVERY_SECOND, nullptr);
 	}
 	KeepRunning(const KeepRunning &) = delete;
 	KeepRunning &operator=(const KeepRunning &) = delete;
-	~KeepRunning()
-	{
-		if (timed_)
-			timer_delete(timer_);
-		pthread_sigmask(SIG_SETMASK, &blocked_before_, nullptr);
-	}
+	~KeepRunning() { pthread_sigmask(SIG_SETMASK, &blocked_before_, nullptr); }
 
 private:
 	sigset_t blocked_before_ = {};
-	timer_t timer_ = {};
-	bool timed_ = false;
 };
 
 // Unset if the kernel will not say.

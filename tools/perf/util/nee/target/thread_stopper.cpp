@@ -4,11 +4,13 @@
 #include <algorithm>
 #include <csignal>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 
 #include "nee/arch/x86_64/injected_code.hpp"
 #include "nee/arch/x86_64/system_calls.hpp"
 #include "nee/base/text.hpp"
+#include "nee/target/privileged_exec.hpp"
 #include "nee/target/process.hpp"
 
 namespace nee {
@@ -18,7 +20,9 @@ using Reason = TraceStop::Reason;
 using Type = StopRequest::Type;
 
 // A wait for a tracee has no timeout, so a timer interrupts it this often.
-constexpr itimerspec TICKS = {{0, NS_PER_MS}, {0, NS_PER_MS}};
+constexpr uint64_t TICK_MS = 1, EXEC_TICK_MS = 20;
+// A signal's handler may make some between a hook and its exec.
+constexpr unsigned MOST_CALLS_BEFORE_EXEC = 256;
 // For a thread that needs only CPU time, and for one that sleeps uninterruptibly.
 constexpr uint64_t RUNNING_PATIENCE_NS = 2 * NS_PER_SECOND, SLEEPING_PATIENCE_NS = 40 * NS_PER_MS;
 
@@ -100,22 +104,48 @@ ThreadStopper::ThreadStopper(const std::set<pid_t> *held) : held_(held)
 	event._sigev_un._tid = gettid();
 	if (timer_t timer; !timer_create(CLOCK_MONOTONIC, &event, &timer))
 		ticks_ = timer;
+	event.sigev_notify = SIGEV_SIGNAL;
+	event.sigev_signo = SIGCONT;
+	if (timer_t timer; !timer_create(CLOCK_MONOTONIC, &event, &timer))
+		watchdog_ = timer;
 }
 
 ThreadStopper::~ThreadStopper()
 {
-	if (ticks_)
-		timer_delete(*ticks_);
+	for (const std::optional<timer_t> &timer : {ticks_, watchdog_}) {
+		if (timer)
+			timer_delete(*timer);
+	}
 }
 
-void ThreadStopper::tick(bool on) const
+void ThreadStopper::tick(uint64_t period_ms) const
 {
-	const itimerspec period = on ? TICKS : itimerspec{};
+	const timespec period = {0, long(period_ms * NS_PER_MS)};
+	const itimerspec setting = {period, period};
 	if (ticks_)
-		timer_settime(*ticks_, 0, &period, nullptr);
+		timer_settime(*ticks_, 0, &setting, nullptr);
+}
+
+// A tracer that is stopped would keep its tracees stopped. SIGSTOP cannot be put off, so while
+// there are any, a timer answers it with SIGCONT.
+void ThreadStopper::guard()
+{
+	const itimerspec setting = idle() ? itimerspec{} : itimerspec{{1, 0}, {1, 0}};
+	if (watchdog_ && std::exchange(guarded_, !idle()) != !idle())
+		timer_settime(*watchdog_, 0, &setting, nullptr);
 }
 
 bool ThreadStopper::serve(const StopRequest &request, const TracerSocket &socket)
+{
+	if (request.pid)
+		stops_.try_emplace(request.pid);
+	guard();
+	const bool answered = answer(request, socket);
+	guard();
+	return answered;
+}
+
+bool ThreadStopper::answer(const StopRequest &request, const TracerSocket &socket)
 {
 	if (request.type == Type::Filter) {
 		const auto filter = std::make_unique<FilterReply>();
@@ -131,8 +161,8 @@ bool ThreadStopper::serve(const StopRequest &request, const TracerSocket &socket
 
 	std::vector<StopReply> replies;
 	StopReply last;
-	tick(true);
-	if (request.type == Type::Interrupt)
+	tick(TICK_MS);
+	if (request.type == Type::Interrupt || request.type == Type::FollowExec)
 		last.error = interrupt(request.pid, request.id, stops_[request.pid]);
 	else if (request.type == Type::Stop)
 		last.error = stop(request.id, stops_[request.pid], replies);
@@ -142,7 +172,15 @@ bool ThreadStopper::serve(const StopRequest &request, const TracerSocket &socket
 		last = call(request);
 	else
 		last.error = restore(request);
-	tick(false);
+	if (request.type == Type::FollowExec && !last.error && socket.send(last)) {
+		tick(EXEC_TICK_MS);
+		last.error = follow_exec(request, socket);
+		if (last.error && resume(request.pid, 0)) {
+			socket.send(last);
+			return false;
+		}
+	}
+	tick(0);
 	replies.push_back(last);
 	return std::all_of(replies.begin(), replies.end(),
 			   [&](const StopReply &reply) { return socket.send(reply); });
@@ -293,6 +331,45 @@ int ThreadStopper::restore(const StopRequest &request) const
 		return error;
 	Tracee(request.id).block_signals(request.blocked);
 	return Tracee(request.id).set_registers(request.registers) ? 0 : ESRCH;
+}
+
+// The thread has been interrupted. It takes the id of its process as it execs.
+int ThreadStopper::follow_exec(const StopRequest &request, const TracerSocket &socket)
+{
+	using Name = arch::SystemCall::Name;
+	bool first = true;
+	for (unsigned calls = 0; calls < MOST_CALLS_BEFORE_EXEC;) {
+		const std::optional<TraceStop> stop = await_trace_stop();
+		pollfd closed{socket.fd(), POLLIN, 0};
+		if (!stop && errno == EINTR && poll(&closed, 1, 0) <= 0)
+			continue;
+		if (!stop || stop->reason == Reason::Death || stop->reason == Reason::Exit)
+			return ESRCH;
+		const Tracee tracee(stop->tid);
+		if (std::exchange(first, false)) {
+			tracee.set_stops(Tracee::EXEC_AND_EXIT);
+		} else if (stop->reason == Reason::Exec) {
+			// Until then, ptrace refuses a thread whose id has changed.
+			tracee.collect_stop();
+			stops_[request.pid] = {{stop->tid, {request.pid, true}}};
+			return 0;
+		}
+		const auto call = stop->reason == Reason::SystemCall
+					  ? arch::system_call_in(tracee.registers())
+					  : std::nullopt;
+		if (call && (call->name == Name::Execve || call->name == Name::Execveat)) {
+			if (!call->result && would_lose_privilege(stop->tid, *call))
+				return PRIVILEGED;
+			if (call->result.value_or(0) && request.index != StopRequest::FIRST_EXEC)
+				return request.index == StopRequest::SECOND_EXEC ? 0 : ENOEXEC;
+		}
+		calls += call && request.index != StopRequest::FIRST_EXEC;
+		if (stop->reason == Reason::JobControl)
+			tracee.await_continue();
+		else
+			tracee.resume_until_system_call(stop->signal);
+	}
+	return ENOEXEC;
 }
 
 int ThreadStopper::resume(pid_t pid, pid_t kept)

@@ -27,7 +27,15 @@ struct StopRequest {
 		Borrow,	   // readies the thread for calls, and gives its registers and mask
 		Call,	 // runs it from `registers`, with signals blocked, through one system call
 		Restore, // gives it `registers` and `blocked`
-		Resume	 // all threads but `id`
+		FollowExec, // of thread `id`; a second reply comes once it has stopped after that
+		Resume	    // all threads but `id`
+	};
+
+	// The `index` of FollowExec.
+	enum Exec : unsigned {
+		ANY_EXEC,   // it is let go if the call fails, or does not come soon
+		FIRST_EXEC, // it is followed until one succeeds
+		SECOND_EXEC // it stays stopped even if the call fails
 	};
 
 	Type type{};
@@ -56,6 +64,8 @@ public:
 	// The replies to Stop if the CommandHolder does not trace the process, and to Resume if
 	// some thread is still attached.
 	static constexpr int NOT_TRACED = ECHILD, STILL_ATTACHED = EBUSY;
+	// The second reply to FollowExec if it was let go so as to gain its program's privilege.
+	static constexpr int PRIVILEGED = EACCES;
 
 	struct Thread {
 		pid_t pid = 0;
@@ -76,7 +86,10 @@ public:
 	bool idle() const { return stops_.empty(); }
 
 private:
-	void tick(bool on) const;
+	void tick(uint64_t period_ms) const;
+	void guard();
+	bool answer(const StopRequest &request, const TracerSocket &socket);
+	int follow_exec(const StopRequest &request, const TracerSocket &socket);
 	int interrupt(pid_t pid, pid_t tid, Threads &threads);
 	int stop(pid_t pid, Threads &threads, std::vector<StopReply> &replies);
 	int await(pid_t tid, const Thread &thread, std::vector<StopReply> &replies);
@@ -88,7 +101,8 @@ private:
 	int resume(pid_t pid, pid_t kept);
 
 	const std::set<pid_t> *held_;
-	std::optional<timer_t> ticks_;
+	std::optional<timer_t> ticks_, watchdog_;
+	bool guarded_ = false;
 	std::map<pid_t, Threads> stops_;
 	bool has_strays_ = false; // tracees that are not in stops_
 };

@@ -81,7 +81,7 @@ void await_clones(const std::vector<pid_t> &threads)
 
 	std::vector<std::pair<pid_t, Fd>> clocks;
 	for (const pid_t tid : threads) {
-		if (may_be_cloning(tid))
+		if (tid != gettid() && may_be_cloning(tid))
 			clocks.emplace_back(tid, open_perf_event(cpu_time, tid));
 	}
 	const uint64_t deadline = monotonic_ns() + MOST_WAIT_NS;

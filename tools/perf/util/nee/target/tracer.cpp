@@ -25,6 +25,7 @@ void *serve(void *argument)
 	StopRequest request;
 	for (bool serving = socket.send(gettid()); serving;)
 		serving = socket.receive(request) > 0 && stopper.serve(request, socket);
+	shutdown(socket.fd(), SHUT_RDWR);
 	return nullptr;
 }
 
@@ -137,11 +138,22 @@ ThreadKeeper::Takeover *ThreadKeeper::take_over(pid_t pid)
 	return &(takeovers_[pid] = {tid, std::move(*tracer)});
 }
 
+void ThreadKeeper::keep(pid_t pid, std::unique_ptr<TracerThread> tracer)
+{
+	takeovers_[pid] = {pid, std::move(tracer)};
+}
+
+std::unique_ptr<TracerThread> ThreadKeeper::take_back(pid_t pid)
+{
+	const auto takeover = takeovers_.extract(pid);
+	return takeover ? std::move(takeover.mapped().tracer) : nullptr;
+}
+
 void ThreadKeeper::let_go(pid_t pid, pid_t tid)
 {
 	if (const auto found = takeovers_.find(pid);
 	    found != takeovers_.end() && found->second.tid == tid)
-		TracerThread::give_back(std::move(takeovers_.extract(found).mapped().tracer), pid);
+		TracerThread::give_back(take_back(pid), pid);
 }
 
 } // namespace nee

@@ -75,6 +75,10 @@ protected:
 	virtual void end_hold(pid_t /* tid */) {}
 	// Does nothing unless the thread has been taken over.
 	void let_go(pid_t pid, pid_t tid);
+	// The tracer has the process's one thread stopped, which is then as if taken over.
+	void keep(pid_t pid, std::unique_ptr<TracerThread> tracer);
+	// Undoes that; null if there is none.
+	std::unique_ptr<TracerThread> take_back(pid_t pid);
 
 private:
 	const pid_t owner_ = getpid();

@@ -22,9 +22,10 @@ enum Restart : int64_t {
 
 // perf builds with a short list of system calls that hides the C library's.
 constexpr std::pair<uint64_t, Name> NUMBERS[] = {
-	{1, Name::Write},     {2, Name::Open},	   {3, Name::Close},	  {9, Name::Mmap},
-	{10, Name::Mprotect}, {25, Name::Mremap},  {56, Name::Clone},	  {57, Name::Clone},
-	{58, Name::Clone},    {257, Name::Openat}, {329, Name::Mprotect}, {435, Name::Clone}};
+	{1, Name::Write},     {2, Name::Open},	    {3, Name::Close},	   {9, Name::Mmap},
+	{10, Name::Mprotect}, {25, Name::Mremap},   {56, Name::Clone},	   {57, Name::Clone},
+	{58, Name::Clone},    {257, Name::Openat},  {329, Name::Mprotect}, {435, Name::Clone},
+	{59, Name::Execve},   {322, Name::Execveat}};
 
 } // namespace
 

@@ -3,6 +3,7 @@
 #define PERF_NEE_ARCH_X86_64_SYSTEM_CALLS_HPP
 
 #include <array>
+#include <asm/perf_regs.h>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -14,21 +15,38 @@ namespace nee::arch {
 enum SystemCallNumber : long {
 	SYS_CLOSE = 3,
 	SYS_MMAP = 9,
+	SYS_MPROTECT = 10,
 	SYS_MUNMAP = 11,
 	SYS_RT_SIGPROCMASK = 14,
+	SYS_MREMAP = 25,
 	SYS_MADVISE = 28,
 	SYS_GETPID = 39,
+	SYS_CLONE = 56,
+	SYS_FORK = 57,
+	SYS_VFORK = 58,
+	SYS_EXECVE = 59,
 	SYS_PTRACE = 101,
 	SYS_PRCTL = 157,
 	SYS_GETTID = 186,
+	SYS_FUTEX = 202,
 	SYS_RESTART_SYSCALL = 219,
+	SYS_EXIT_GROUP = 231,
 	SYS_EPOLL_WAIT = 232,
+	SYS_SET_ROBUST_LIST = 273,
 	SYS_EPOLL_PWAIT = 281,
 	SYS_PROCESS_VM_READV = 310,
 	SYS_KCMP = 312,
 	SYS_SECCOMP = 317,
-	SYS_MEMFD_CREATE = 319
+	SYS_MEMFD_CREATE = 319,
+	SYS_EXECVEAT = 322,
+	SYS_PKEY_MPROTECT = 329
 };
+
+// As asm/perf_regs.h numbers them. Go passes a call's number and arguments in its first four.
+constexpr uint8_t SYSTEM_CALL_REGISTERS[] = {PERF_REG_X86_DI, PERF_REG_X86_SI, PERF_REG_X86_DX,
+					     PERF_REG_X86_R10};
+constexpr uint8_t GO_ARGUMENT_REGISTERS[] = {PERF_REG_X86_AX, PERF_REG_X86_BX, PERF_REG_X86_CX,
+					     PERF_REG_X86_DI};
 
 constexpr uint32_t AUDIT_ARCHITECTURE = 0xc000003e; // as seccomp sees it
 
@@ -43,6 +61,8 @@ struct SystemCall {
 		Mmap,
 		Mprotect, // or pkey_mprotect
 		Mremap,
+		Execve,
+		Execveat,
 		Clone // or clone3, fork or vfork
 	};
 

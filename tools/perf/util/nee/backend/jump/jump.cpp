@@ -2,16 +2,20 @@
 #include "nee/backend/jump/jump.hpp"
 
 #include <csignal>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "nee/backend/jump/enclave/enclave_users.hpp"
+#include "nee/backend/jump/hooks/jump_watch.hpp"
 #include "nee/backend/jump/jump_set.hpp"
 #include "nee/backend/managed_set.hpp"
 #include "nee/backend/shared_code.hpp"
 
 namespace nee {
 namespace {
+
+Status try_jump();
 
 class JumpBackend final : public Backend {
 public:
@@ -54,6 +58,14 @@ public:
 	}
 
 	void exit(pid_t pid) override { targets_.exit(pid); }
+
+	Result<std::unique_ptr<Watch>> watch(const WatchOptions &options) override
+	{
+		// A command inherits the tool's seccomp filter, which may rule stubs out.
+		if (!options.running && prctl(PR_GET_SECCOMP) > 0)
+			NEE_CHECK(try_jump());
+		return watch_by_jumps(targets_, options);
+	}
 
 private:
 	JumpTargets targets_;

@@ -12,16 +12,6 @@ namespace {
 // The target can claim any ids.
 constexpr size_t MOST_KNOWN = 1 << 18;
 
-pid_t inner_id(pid_t tid)
-{
-	const Result<std::string> status = read_file(format("/proc/%d/status", tid));
-	for (std::string_view rest = status ? std::string_view(*status) : ""; !rest.empty();) {
-		if (const std::string_view line = take_line(rest); starts_with(line, "NSpid:"))
-			return parse_number(line.substr(line.rfind('\t') + 1)).value_or(0);
-	}
-	return 0;
-}
-
 } // namespace
 
 void OuterIds::add(const Process &process)
