@@ -6,8 +6,9 @@ from collections import Counter
 
 import pytest
 
+from harness import own_count
 from recordings import record, samples
-from targets import SWAP_TEXT, UPROBE, WORK, host, on_both, stat
+from targets import SWAP_TEXT, UPROBE, WORK, host, on_both, read_rows, stat
 
 ROUTES = ["remap", "refill", "memfd"]
 
@@ -28,9 +29,20 @@ def test_attaching_after_the_swap(route, workload):
 
 
 @host
+@pytest.mark.parametrize("order", ["remap file", "refill memory", "memfd file"])
+def test_a_running_program_is_counted_through_the_swap(workload, order):
+    target = workload(SWAP_TEXT)
+    tool = workload("perf", "nee", "stat", "--json", "-o", "rows.json", *WORK, "-p", target.pid,
+                    "--", "sh", "-c", "echo READY; cat")
+    assert own_count("".join(map(target.ask, ["call 2", order, "call 5"]))) == 7
+    tool.finish()
+    assert read_rows() == [(7, None)] and own_count(target.ask("call 1")) == 1
+
+
+@host
 def test_a_swap_that_nothing_announces_marks_the_row(workload):
     target = workload(SWAP_TEXT)
-    [(_, why)] = stat(*WORK, *target.drive("remap file")).rows
+    [(_, why)] = stat(*UPROBE, *WORK, *target.drive("remap file")).rows
     assert "ran a copy of its code" in why
 
 
@@ -41,9 +53,24 @@ def test_samples_in_the_copy_have_names(route):
     assert Counter(sample.stack for sample in samples()).most_common(1)[0][0] == ("work",)
 
 
+@pytest.mark.parametrize("options", [(), pytest.param((), marks=host),
+                                     pytest.param(UPROBE, marks=host)],
+                         ids=["guest", "host", "uprobe"])
+def test_a_copy_at_another_address_is_healed(options):
+    [(count, why)] = stat(*options, *WORK, "--", SWAP_TEXT, "call 2", "elsewhere", "call 3").rows
+    assert count == 5 and "runs a copy of this code" in why
+
+
 @host
-def test_a_death_at_a_copied_breakpoint_is_reported():
-    run = stat(*UPROBE, *WORK, "--", SWAP_TEXT, "call 2", "elsewhere", status=128 + signal.SIGTRAP)
+def test_node_survives_copying_its_interpreter():
+    run = stat("-e", "elwfp:Builtins_InterpreterEntry*", "--", "node",
+               "--interpreted-frames-native-stack", "-p", "6 * 7")
+    assert run.stdout == "42\n" and "copies of this code" in run.rows[0][1]
+
+
+@host
+def test_a_death_at_a_breakpoint_that_was_copied_unseen_is_reported():
+    run = stat(*UPROBE, *WORK, "--", SWAP_TEXT, "call 2", "unseen", status=128 + signal.SIGTRAP)
     assert "probably because it copied this probe's breakpoint" in run.stderr
     assert "(swap_text) died of SIGTRAP" in run.rows[0][1]
 

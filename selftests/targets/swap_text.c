@@ -7,6 +7,7 @@
  *   ... file                ...with bytes from the file, and not from memory
  *   all                     swap every mapping of the program
  *   elsewhere               call a copy of work() at another address
+ *   unseen                  the same, in memory that was executable before it was filled
  *   call N, spin N, trap
  */
 #include <fcntl.h>
@@ -111,6 +112,10 @@ static long obey(const char *order)
 
 		mprotect(copy, PAGE, RX);
 		((long (*)(long))copy)(1);
+	} else if (!strcmp(word, "unseen")) {
+		void *copy = check(mmap(NULL, PAGE, RW | PROT_EXEC, ANONYMOUS, -1, 0));
+
+		((long (*)(long))memcpy(copy, __start_swapped, PAGE))(1);
 	} else if (!strcmp(word, "trap")) {
 		asm volatile("int3");
 	} else {
