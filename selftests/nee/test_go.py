@@ -100,6 +100,12 @@ def test_numbered_arguments_of_assembly_are_refused():
 
 
 @pytest.mark.host
+def test_a_call_that_grows_the_stack_counts_once():
+    result = count("-e", "elwfp:main.descend", "--", BUILD / "selftests/latency/grows")
+    assert (result.counts, result.inexact) == ([200], [False])
+
+
+@pytest.mark.host
 def test_a_profile_of_a_stripped_program():
     perf("nee", "record", "-e", "cpu-clock:u", "--", STRIPPED[0], "long")
     names = [line.split()[-1] for line in perf("script", "-F", "ip,sym").stdout.splitlines()]

@@ -91,8 +91,10 @@ def test_other_programs_see_nothing(php):
 
 
 @pytest.mark.host
-def test_a_probe_of_native_code_needs_no_flags(php):
-    assert not lines_on_flags(count_calls(["getpid@libc"], "--", php, "-r", "getmypid();"))
+@pytest.mark.parametrize("name", ["getpid@libc", "php_request_startup"])
+def test_a_probe_of_native_code_needs_no_flags(php, name):
+    run = count_calls([name], "--", php, "-r", "getmypid();")
+    assert run.counts[name] and not lines_on_flags(run)
 
 
 @pytest.mark.host

@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <gelf.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -50,6 +51,41 @@ bool has_any_setting(const Launch &launch, const LaunchChanges &changes)
 		[&](const std::string &setting) { return contains(all, " " + setting + " "); });
 }
 
+bool exports(const ElfImage &image, const std::string &name)
+{
+	Elf *elf = image.handle();
+	GElf_Shdr header;
+	GElf_Sym symbol;
+	for (Elf_Scn *section = nullptr; (section = elf_nextscn(elf, section));) {
+		if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNSYM)
+			continue;
+		Elf_Data *data = elf_getdata(section, nullptr);
+		for (int index = 0; data && gelf_getsym(data, index, &symbol); index++) {
+			const char *own = elf_strptr(elf, header.sh_link, symbol.st_name);
+			if (own && symbol.st_shndx != SHN_UNDEF && name == own)
+				return true;
+		}
+	}
+	return false;
+}
+
+// Whether the name is in the C API of the launched runtime, as rb_ary_push is. A JIT would change
+// how often that is called. A single word could be a script's function as well.
+bool is_runtimes_own(const Launch &launch, const std::string &name)
+{
+	if (!contains(name, "_"))
+		return false;
+	for (const Runtime *runtime : known_runtimes()) {
+		for (const std::string_view file : runtime->files()) {
+			const bool holds = launch.is({file}) || !launch.links(file).empty();
+			if (const auto image = holds ? launch.image(file) : nullptr;
+			    image && exports(*image, name))
+				return true;
+		}
+	}
+	return false;
+}
+
 // The names in the folder that fit the pattern.
 Strings names_matching(const Fd &folder, const std::string &pattern)
 {
@@ -80,12 +116,20 @@ void remove_leftover(const Fd &root, pid_t inner_pid, const std::string &path)
 
 Result<bool> LaunchFlags::follow_exec(const Process &process)
 {
-	Launch launch(process, wishes_);
+	LaunchWishes wishes = wishes_;
+	Launch launch(process, wishes);
 	if (const auto restart = restarting_.extract(process.pid())) {
 		finish_restart(launch, restart.mapped());
 		return false;
 	}
 	keep_inherited(launch);
+	const auto is_native = [&](const std::string &name) {
+		return is_runtimes_own(launch, name);
+	};
+	wishes.probed.erase(std::remove_if(wishes.probed.begin(), wishes.probed.end(), is_native),
+			    wishes.probed.end());
+	if (!wishes.samples && !launch.probes())
+		return false;
 	for (const Runtime *runtime : known_runtimes())
 		runtime->prepare(launch);
 	if (launch.changes().settings.empty())
