@@ -21,7 +21,7 @@ STAGES = SOURCES / "stages.js"
 # On a busy machine a program could otherwise end before its optimised code is ready.
 AT_ONCE = "--no-concurrent-recompilation"
 WARM = [AT_ONCE, SOURCES / "warm.js"]
-TIERS = {"^": [], "*": ["--always-turbofan", "--turbo-filter=echo"]}
+TIERS = {"^": [], "*": ["--allow-natives-syntax"]}
 SHOWN_BYTES = 256
 
 

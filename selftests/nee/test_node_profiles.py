@@ -14,8 +14,9 @@ from runtimes import SOURCES, installed, versions
 pytestmark = pytest.mark.host
 
 STAGES = SOURCES / "stages.js"
-# On a busy machine the program could otherwise end before its optimised code is ready.
-AT_ONCE = "--no-concurrent-recompilation"
+# On a busy machine the program could otherwise end before its optimised code is ready, and what
+# Maglev inlines has no frame.
+AT_ONCE = ["--no-concurrent-recompilation", "--no-maglev-inlining"]
 CALLERS = ("handle", "serve", "")
 
 
@@ -35,7 +36,7 @@ def recorded_stacks():
 
 
 def test_launched_stacks_are_whole_and_name_what_is_interpreted(node):
-    profile("-g", "--", node, AT_ONCE, STAGES)
+    profile("-g", "--", node, *AT_ONCE, STAGES)
     working = [stack for stack in recorded_stacks() if {"parse", "render"} & {*own_functions(stack)}]
     assert len(working) > 100
     assert sum(TRUNCATED not in stack for stack in working) >= 0.95 * len(working)
@@ -46,7 +47,7 @@ def test_launched_stacks_are_whole_and_name_what_is_interpreted(node):
 
 
 def test_attached_stacks_agree_with_v8s_own_profiler(node, workload):
-    running = workload(node, AT_ONCE, "--cpu-prof", "--cpu-prof-name=v8.json", STAGES, "--wait")
+    running = workload(node, *AT_ONCE, "--cpu-prof", "--cpu-prof-name=v8.json", STAGES, "--wait")
     maps = Path(f"/proc/{running.pid}/maps")
     code = [line for line in maps.read_text().splitlines() if " r-xp " in line]
     profile("-g", *running.drive())
@@ -81,6 +82,15 @@ def test_attached_stacks_agree_with_v8s_own_profiler(node, workload):
     parsing, rendering = (sum(n for stack, n in ours.items() if name in stack)
                           for name in ("parse", "render"))
     assert 0.6 < parsing / (parsing + rendering) < 0.9
+
+
+def test_sparkplugs_code_is_named_in_a_recording_without_stacks(node, workload):
+    running = workload(node, "--max-opt=1", STAGES, "--wait")
+    profile(*running.drive())
+    stacks = recorded_stacks()
+    assert {len(stack) for stack in stacks} == {1}
+    named = sum(stack[0].startswith(("JS:^mix ", "JS:^parse ", "JS:^render ")) for stack in stacks)
+    assert named > max(10, 4 * stacks.count(("[unknown]",)))
 
 
 def test_a_builtin_is_not_taken_for_the_frame_that_stood_there_before(node, workload):

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-// usage: node values.js [ROUNDS]
-// Passes values of every kind to echo(), in each round, with some work between that warms it up.
+// usage: node [--allow-natives-syntax] values.js
+// Passes values of every kind to echo(), and prints them. With that flag, echo() is optimised.
 'use strict';
 const fs = require('fs');
 
@@ -19,6 +19,7 @@ const values = [
   user + page, user + 1234567 + '/' + page, flattened, flattened.slice(7, 22),
   'x'.repeat(1000).split('').join(''), {an: 'object'},
 ];
-const rounds = Number(process.argv[2] ?? 1);
-for (let round = 0; round < rounds; round++) values.forEach((value, at) => echo(value, at));
+if (process.execArgv.includes('--allow-natives-syntax'))
+  eval('%PrepareFunctionForOptimization(echo); %OptimizeFunctionOnNextCall(echo)');
+values.forEach((value, at) => echo(value, at));
 fs.writeSync(1, `${JSON.stringify(values)}\n`);

@@ -20,7 +20,7 @@ function outer(seconds) {
 // V8 compiles warm functions in batches, and the large one fills a batch.
 if (process.argv[2] === "warm") {
 	const large = new Function("sum", "sum = sum * 3 + 1 & 255;".repeat(500));
-	for (let turn = 0; turn < 50; turn++)
+	for (let turn = 0; turn < 20; turn++)
 		hot(turn);
 	for (let turn = 0; turn < 50; turn++)
 		large(turn);

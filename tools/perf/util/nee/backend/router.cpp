@@ -71,10 +71,14 @@ std::vector<Status> RoutedSet::add(const Process &process, const std::vector<Sit
 {
 	std::vector<Status> outcomes(sites.size());
 	std::vector<size_t> waiting(sites.size());
+	const bool has_begun = parts_.back().armed > 0;
 	std::iota(waiting.begin(), waiting.end(), 0);
 	for (Part &part : parts_)
 		offer(part, process, sites, waiting, outcomes);
 	for (const size_t index : waiting) {
+		// A tier that comes late only marks the row, so that what has been counted is kept.
+		if (sites[index].may_move && has_begun)
+			continue;
 		if (!shortage_ && outcomes[index].error().code == ENOSPC)
 			shortage_ =
 				fail("it has more sites than this kernel can give: %s; %s",

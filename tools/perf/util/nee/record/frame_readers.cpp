@@ -179,4 +179,19 @@ std::string call_graph_for(const std::string &asked, const Target &target, const
 	return bytes ? format("dwarf,%u", bytes) : asked;
 }
 
+uint32_t top_bytes_for(const CodeLog &log)
+{
+	uint32_t bytes = 0;
+
+	for (const CodeRecord &record : log) {
+		for (const Runtime *runtime : known_runtimes()) {
+			if (const auto reader = record.unit && record.unit->source->elf
+							? runtime->read_frames(record.unit)
+							: nullptr)
+				bytes = std::max(bytes, reader->top_bytes());
+		}
+	}
+	return bytes;
+}
+
 } // namespace nee

@@ -55,6 +55,8 @@ SampledStack sampled_stack(const nee_sample &sample);
 // The --call-graph to use for `asked`, given what the target has loaded so far. A runtime's frames
 // can be read only from a dump, so it may need a larger one, unless the user has chosen a size.
 std::string call_graph_for(const std::string &asked, const Target &target, const CodeLog &log);
+// The most that a reader of what has been loaded so far needs, as FrameReader::top_bytes().
+uint32_t top_bytes_for(const CodeLog &log);
 
 } // namespace nee
 

@@ -187,6 +187,9 @@ Result<Invocation> plan(const Session &session, const SampledRun &run,
 		record.arguments.emplace_back("--sample-identifier");
 	// With "dwarf", perf would not have the kernel follow frame pointers beyond the dump.
 	record.add("--call-graph", dumps ? "fp" : sampling.call_graph);
+	// A probe's samples have the shape that its sites were given, and names of their own.
+	if (sampling.call_graph.empty() && !probes)
+		record.extras.stack_bytes = top_bytes_for(session.log());
 	record.add("--freq", sampling.frequency);
 	record.add("--count", sampling.period ? std::to_string(sampling.period) : "");
 	record.add("--mmap-pages", sampling.ring.empty() && ring ? std::to_string(ring / PAGE_BYTES)

@@ -54,6 +54,9 @@ public:
 
 	virtual ~FrameReader() = default;
 
+	// How much of the stack it needs to name a sample that is recorded without its callers.
+	virtual uint32_t top_bytes() const { return 0; }
+
 	// While the process lives. Samples come in batches, and not quite in order of time.
 
 	virtual void preview(const Process &process, const SampledStack &sample) = 0;

@@ -20,6 +20,7 @@ using Tier = V8Name::Kind;
 constexpr const char *SOURCE = "v8-heap";
 // The pause after a scan, as a multiple of the time that it took.
 constexpr uint64_t REST_FACTOR = 20;
+constexpr uint64_t AMBIGUOUS = 2; // not a pointer
 constexpr uint64_t MAX_SEARCHED_BYTES = 8ULL << 30;
 
 uint64_t after_rest(uint64_t began)
@@ -125,8 +126,11 @@ private:
 			     at += key.size()) {
 				const auto owner = owners.find(
 					value_in<uint64_t>(contents, at + key.size()).value_or(0));
+				// One of two is garbage, whose Code's memory has been reused.
 				if (owner != owners.end())
-					owner->second = page.start + at + POINTER_TAG;
+					owner->second = owner->second
+								? AMBIGUOUS
+								: page.start + at + POINTER_TAG;
 			}
 		});
 		return owners;

@@ -11,21 +11,20 @@
  *   fp - 32   the bytecode, unless the code is optimised
  *
  * The heap is read some milliseconds after the sample, by when the collector may have put
- * something else at any of those addresses. So what is read counts for a sample only if
+ * something else at any of those addresses. Garbage stays whole too, and may point to memory that
+ * has a new owner. So a frame is named only if
  *
- *  - the same was read before the sample too; or
- *  - the frame's closure and its code agree on a function, and that function's script is
- *    older than the sample. A program that makes and drops functions in a loop can have a
- *    new closure and its code where the old ones were, but that takes a new script.
+ *  - its optimised code was there, for the same function, before the sample too; or
+ *  - its closure and its code or bytecode agree on a function, whose script is older than the
+ *    sample. A program that makes and drops functions in a loop can have a new closure and its
+ *    code where the old ones were, but that takes a new script; or
+ *  - an earlier and a later frame with its address or bytecode were given the same name.
  *
  * A script is known to be older if it, or a later one, was read before the sample. For the first
  * samples of a running node, those are the scripts that had optimised code when it was attached.
  *
- * A frame that passes neither test is left unnamed.
- *
  * Builtins and optimised code have the same first three words, and their fourth may be left over
- * from an earlier frame. So bytecode names a frame only if the frame's closure agrees with it, or
- * if the frame has called from where the interpreter does, which such frames have shown.
+ * from an earlier frame. So bytecode names only a frame that has called from the interpreter.
  */
 #include "nee/env/runtimes/v8/v8_frames.hpp"
 
@@ -47,6 +46,8 @@ using Tier = V8Name::Kind;
 constexpr uint64_t WORD = sizeof(uint64_t);
 // How far under the top of the stack code that has no frame may have its return address.
 constexpr uint64_t MAX_FRAMELESS_BYTES = 24 * WORD;
+// Enough for the frame of a function with some dozens of variables.
+constexpr uint32_t FRAME_BYTES = 512;
 // Executable memory that is not the heap's, such as WebAssembly's, is searched this seldom.
 constexpr uint64_t FOREIGN_BATCHES = 500;
 constexpr size_t MAX_REMEMBERED = 500000;
@@ -168,8 +169,13 @@ public:
 	{
 		if (!layout_ || !layout_->release)
 			return;
-		if (!heap_)
+		// What has been read in this batch says nothing of a sample that came after.
+		if (heap_ && sample.time > batch_started_)
+			end_batch(process);
+		if (!heap_) {
 			heap_.emplace(process, *layout_);
+			batch_started_ = monotonic_ns();
+		}
 		process_ = &process;
 		sample_ = &sample;
 
@@ -202,6 +208,9 @@ public:
 			codes_ = {};
 		}
 	}
+
+	// Sparkplug's code does not say whose it is, but its frame does.
+	uint32_t top_bytes() const override { return FRAME_BYTES; }
 
 	void forget_before(uint64_t time) override
 	{
@@ -242,7 +251,6 @@ private:
 	// Something in the heap, which is read again in each batch that has a use for it.
 	struct Sighting {
 		V8FunctionRef function;
-		uint64_t since = 0; // when it was first read
 		uint64_t batch = 0; // when it was last read
 	};
 
@@ -254,6 +262,7 @@ private:
 	// It has no function if it is Sparkplug's, or is not JavaScript's.
 	struct Code : Sighting {
 		V8Code code{};
+		uint64_t since = 0; // when it was first read
 		uint64_t shared = 0, bytecode = 0;
 		std::optional<V8Inlining> inlining;
 		std::unordered_map<uint64_t, const Names *> names; // by address
@@ -314,42 +323,33 @@ private:
 		return entry->second;
 	}
 
-	// Returns whether that function has the bytecode now.
-	bool read_owner(uint64_t pointer, uint64_t shared, Bytecode &known)
+	// Null unless the frame's closure has the frame's bytecode, and had it at the sample's
+	// time.
+	const Bytecode *find_bytecode(const JsFrame &frame)
 	{
-		const auto object = heap_->object(shared, layout_->types.shared);
-		const V8FunctionRef function = object && heap_->bytecode_of(*object) == pointer
-						       ? function_of(*object)
-						       : nullptr;
-		if (function && !same(function, known.function))
-			known = {{function, monotonic_ns()},
-				 shared,
-				 &*names_.insert({source_function(function->name_in(nullptr))})
-					   .first};
-		if (function)
-			known.shared = shared;
-		return bool(function);
-	}
+		const uint64_t shared = is_pointer(frame.bytecode) ? shared_in(frame) : 0;
+		const auto found = bytecodes_.find(frame.bytecode);
+		Bytecode *known = found == bytecodes_.end() ? nullptr : &found->second;
 
-	// Null unless it is known whose that bytecode was at the time of the sample.
-	const Bytecode *find_bytecode(uint64_t pointer, const std::optional<JsFrame> &frame)
-	{
-		const bool in_frame = frame && frame->bytecode == pointer;
-		if (!is_pointer(pointer) || (!in_frame && !bytecodes_.count(pointer)))
-			return nullptr;
-		Bytecode &known = bytecodes_[pointer];
-		const bool holds = known.function && (known.batch == batch_ ||
-						      read_owner(pointer, known.shared, known));
-		if (!holds && !(in_frame && read_owner(pointer, shared_in(*frame), known))) {
-			bytecodes_.erase(pointer);
-			return nullptr;
+		if (!known || known->batch != batch_ || known->shared != shared) {
+			const auto object = heap_->object(shared, layout_->types.shared);
+			const V8FunctionRef function =
+				object && heap_->bytecode_of(*object) == frame.bytecode
+					? function_of(*object)
+					: nullptr;
+			if (!function)
+				return nullptr;
+			known = &bytecodes_[frame.bytecode];
+			if (!same(function, known->function))
+				*known = {{function},
+					  0,
+					  &*names_.insert({source_function(
+								  function->name_in(nullptr))})
+						    .first};
+			known->shared = shared;
+			known->batch = batch_;
 		}
-		known.batch = batch_;
-		return known.since <= sample_->time ||
-				       (in_frame && shared_in(*frame) == known.shared &&
-					has_older_script(*known.function))
-			       ? &known
-			       : nullptr;
+		return has_older_script(*known->function) ? known : nullptr;
 	}
 
 	std::optional<V8Code> search_code(uint64_t address)
@@ -444,29 +444,27 @@ private:
 			return publishes_ || code->code.is_regexp;
 		}
 		const bool owns_frame = frame && is_frame_of(*code, *frame);
-		const Bytecode *bytecode = find_bytecode(code->bytecode, frame);
+		const Bytecode *bytecode = owns_frame && code->code.tier == Tier::Baseline
+						   ? find_bytecode(*frame)
+						   : nullptr;
 		const V8FunctionRef &function = bytecode ? bytecode->function : code->function;
-		if (function && (code->since <= sample_->time ||
-				 (owns_frame && (bytecode || has_older_script(*function)))))
+		if (function &&
+		    (code->since <= sample_->time || (owns_frame && has_older_script(*function))))
 			compiled_.note(address, sample_->time, names_at(*code, address, function));
 		return owns_frame || !frame;
 	}
 
-	// `return_address` is that of the frame's call, if it has made one.
-	bool name_interpreted(const JsFrame &frame, uint64_t return_address)
+	bool name_interpreted(const JsFrame &frame)
 	{
-		const Bytecode *bytecode = find_bytecode(frame.bytecode, frame);
-		if (!bytecode || (!interpreter_returns_.count(return_address) &&
-				  bytecode->shared != shared_in(frame)))
-			return false;
-		interpreted_.note(frame.bytecode, sample_->time, bytecode->names);
-		return true;
+		const Bytecode *bytecode = find_bytecode(frame);
+		if (bytecode)
+			interpreted_.note(frame.bytecode, sample_->time, bytecode->names);
+		return bytecode;
 	}
 
 	void name_caller(uint64_t return_address, const std::optional<JsFrame> &frame)
 	{
-		if (name_compiled(return_address - 1, frame) || !frame ||
-		    !name_interpreted(*frame, return_address))
+		if (name_compiled(return_address - 1, frame) || !frame || !name_interpreted(*frame))
 			return;
 		// Code in the heap, which is writable, may have been Sparkplug's and have died.
 		if (const Mapping *mapping = process_->mapping_at(return_address);
@@ -497,10 +495,11 @@ private:
 		// on.
 		uint64_t on_top = 0;
 		sample_->dump.read(top, on_top);
-		if (!interpreter_returns_.empty() && name_interpreted(frame, on_top))
-			skipped_[key] = interpreter_returns_.count(on_top)
-						? on_top
-						: *interpreter_returns_.begin();
+		const bool named = name_interpreted(frame);
+		if (interpreter_returns_.count(on_top))
+			skipped_[key] = on_top;
+		else if (named && !interpreter_returns_.empty())
+			skipped_[key] = *interpreter_returns_.begin();
 	}
 
 	const CodeRef image_;
@@ -508,7 +507,7 @@ private:
 	bool publishes_ = false;	 // V8's map names the machine code
 
 	// For the batch and the sample that are being previewed.
-	uint64_t batch_ = 1;
+	uint64_t batch_ = 1, batch_started_ = 0;
 	std::optional<V8Heap> heap_;
 	const Process *process_ = nullptr;
 	const SampledStack *sample_ = nullptr;
