@@ -30,6 +30,7 @@ uint64_t protection(const MemoryRequest &request)
 uint64_t mapping_flags(const MemoryRequest &request)
 {
 	return (request.name ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE) |
+	       (request.populated ? MAP_POPULATE : 0) |
 	       (request.replaces  ? MAP_FIXED
 		: request.address ? MAP_FIXED_NOREPLACE
 				  : 0);

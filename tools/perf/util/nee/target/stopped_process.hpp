@@ -25,7 +25,8 @@ struct MemoryRequest {
 	// before it is mapped.
 	const char *name = nullptr;
 	std::function<Status(const Fd &)> prepare = {};
-	bool replaces = false; // what is at `address`, in one step
+	bool populated = false; // so that no first touch of a page faults
+	bool replaces = false;	// what is at `address`, in one step
 };
 
 class StoppedProcess {

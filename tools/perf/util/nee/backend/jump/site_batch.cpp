@@ -302,9 +302,11 @@ Status SiteBatch::provide_stores()
 	const SetOptions &options = probe_.options;
 	size_t counted = 0, timed = 0;
 	uint32_t widest = 0;
+	bool in_enclave = false;
 	for (const auto &[site, outcome] : wanted_) {
 		if (!*outcome)
 			continue;
+		in_enclave |= site->in_enclave;
 		counted += site->job == Job::Count;
 		timed += site->job == Job::Time && site->request.call.entry;
 		if (site->job == Job::Stream)
@@ -325,8 +327,10 @@ Status SiteBatch::provide_stores()
 		probe_.stores.add(sites_.timers = NEE_TRY(CallTimers::map(mapper, owner, timers,
 									  pause_.process().pid())));
 	if (widest && !sites_.ring) {
-		probe_.stores.add(sites_.ring = NEE_TRY(HitRing::map(mapper, owner, widest,
-								     options.sample.ring_bytes)));
+		sites_.ring = NEE_TRY(in_enclave ? map_enclave_ring(mapper, owner, widest)
+						 : HitRing::map(mapper, owner, widest,
+								options.sample.ring_bytes));
+		probe_.stores.add(sites_.ring);
 		sites_.ring->add_writer(pause_.process());
 		sites_.ring_user = present_user(pause_.process()).value_or(0);
 	}

@@ -24,7 +24,8 @@ Status check_tsc()
 {
 	static const Result<std::string> sources =
 		read_file("/sys/devices/system/clocksource/clocksource0/available_clocksource");
-	if (!sources || !contains(" " + *sources, " tsc ") || !arch::stubs_can_time())
+	// For the first second after boot, it is called tsc-early.
+	if (!sources || !contains(" " + *sources, " tsc") || !arch::stubs_can_time())
 		return fail("a jump tells the time by the TSC, which the kernel does not trust");
 	return {};
 }

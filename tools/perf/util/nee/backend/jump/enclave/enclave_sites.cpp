@@ -33,6 +33,19 @@ Status check_enclave_is_private(const Process &process, uint64_t address)
 	return {};
 }
 
+Result<std::shared_ptr<HitRing>> map_enclave_ring(const Mapper &mapper, const Owner &owner,
+						  uint32_t cells_each)
+{
+	// The process is stopped while they are allocated.
+	constexpr uint64_t MOST_BYTES = 32 << 20, MOST_SHARD_BYTES = 8 << 20;
+	const Mapper populating = [&](MemoryRequest request) {
+		request.populated = true;
+		return mapper(request);
+	};
+	return HitRing::map(populating, owner, cells_each,
+			    std::min(MOST_SHARD_BYTES, MOST_BYTES / shard_count()));
+}
+
 StubAction enclave_action(const JumpSite &site, std::shared_ptr<const HitStore> store,
 			  arch::StubSite memory, uint32_t number,
 			  const std::function<void(arch::StubBody &)> &emit)

@@ -15,6 +15,10 @@ Status check_enclave_site(const JumpSite &site, const SetOptions &options);
 // Fails if the enclave that holds the address is another process's too, which lacks our memory.
 Status check_enclave_is_private(const Process &process, uint64_t address);
 
+// A page fault inside an enclave is an exit, so this ring has its pages from the start.
+Result<std::shared_ptr<HitRing>> map_enclave_ring(const Mapper &mapper, const Owner &owner,
+						  uint32_t cells_each);
+
 // `emit` adds to a body what is to happen at a hit, and is given `number` by the site.
 StubAction enclave_action(const JumpSite &site, std::shared_ptr<const HitStore> store,
 			  arch::StubSite memory, uint32_t number,
