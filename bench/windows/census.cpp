@@ -12,11 +12,11 @@
 
 #include "nee/arch/x86_64/instructions.hpp"
 #include "nee/arch/x86_64/registers.hpp"
-#include "nee/arch/x86_64/stub_body.hpp"
+#include "nee/arch/x86_64/stubs/stub_body.hpp"
 #include "nee/base/json.hpp"
 #include "nee/env/runtimes/function_guard.hpp"
 #include "nee/image/flow/file_windows.hpp"
-#include "nee/probe/locator.hpp"
+#include "nee/probe/locators/locator.hpp"
 
 using namespace nee;
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "nee/base/text.hpp"
-#include "nee/image/usdt_arguments.hpp"
+#include "nee/image/usdt/usdt_arguments.hpp"
 
 namespace nee {
 namespace {

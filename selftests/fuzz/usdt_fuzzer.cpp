@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "fuzz.hpp"
 
-#include "nee/image/usdt_arguments.hpp"
+#include "nee/image/usdt/usdt_arguments.hpp"
 
 void nee::fuzz(std::string_view input)
 {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // Runs generated code on the CPU, in place and with each instruction displaced.
-#include "nee/arch/x86_64/displace.hpp"
+#include "nee/arch/x86_64/stubs/displace.hpp"
 
 #include <array>
 #include <dlfcn.h>

@@ -8,10 +8,10 @@
 #include <thread>
 
 #include "nee/arch/x86_64/registers.hpp"
-#include "nee/arch/x86_64/stub_layout.h"
+#include "nee/arch/x86_64/stubs/stub_layout.h"
 #include "nee/backend/jump/c_library.hpp"
-#include "nee/backend/jump/call_timers.hpp"
-#include "nee/backend/jump/hit_ring.hpp"
+#include "nee/backend/jump/stores/call_timers.hpp"
+#include "nee/backend/jump/stores/hit_ring.hpp"
 #include "nee/expr/interpreter.hpp"
 #include "nee/expr/statements.hpp"
 

@@ -19,7 +19,7 @@
 #include "nee/cmd/record_exports.hpp"
 #include "nee/cmd/record_series.hpp"
 #include "nee/measure/probe_tolls.hpp"
-#include "nee/record/enclave_recording.hpp"
+#include "nee/record/enclave/enclave_recording.hpp"
 #include "nee/record/perf_data.hpp"
 #include "nee/record/sampler.hpp"
 #include "nee/record/signals.hpp"

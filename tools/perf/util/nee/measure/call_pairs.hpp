@@ -15,7 +15,7 @@
 
 #include "nee/base/histogram.hpp"
 #include "nee/measure/probe_time.hpp"
-#include "nee/probe/locator.hpp"
+#include "nee/probe/locators/locator.hpp"
 
 namespace nee {
 

@@ -8,9 +8,9 @@
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/runtime.hpp"
 #include "nee/image/name_pattern.hpp"
-#include "nee/image/usdt.hpp"
-#include "nee/image/usdt_arguments.hpp"
-#include "nee/image/usdt_pattern.hpp"
+#include "nee/image/usdt/usdt.hpp"
+#include "nee/image/usdt/usdt_arguments.hpp"
+#include "nee/image/usdt/usdt_pattern.hpp"
 #include "nee/probe/event_spec.hpp"
 
 namespace nee {

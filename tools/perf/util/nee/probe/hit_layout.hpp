@@ -11,7 +11,7 @@
 #include "nee/expr/statements.hpp"
 #include "nee/expr/tagged_value.hpp"
 #include "nee/probe/function_table.hpp"
-#include "nee/probe/locator.hpp"
+#include "nee/probe/locators/locator.hpp"
 
 namespace nee {
 

@@ -4,13 +4,13 @@
 #include <algorithm>
 
 #include "nee/arch/x86_64/registers.hpp"
-#include "nee/arch/x86_64/stub_body.hpp"
+#include "nee/arch/x86_64/stubs/stub_body.hpp"
 #include "nee/backend/site_runner.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/runtime.hpp"
 #include "nee/probe/boundary.hpp"
 #include "nee/probe/bpf_probes.hpp"
-#include "nee/probe/site_windows.hpp"
+#include "nee/probe/locators/site_windows.hpp"
 
 namespace nee {
 namespace {

@@ -11,7 +11,7 @@
 #include "nee/env/process_code.hpp"
 #include "nee/probe/event_spec.hpp"
 #include "nee/probe/hit_layout.hpp"
-#include "nee/probe/locator.hpp"
+#include "nee/probe/locators/locator.hpp"
 #include "nee/probe/probe_status.hpp"
 #include "nee/probe/scope.hpp"
 

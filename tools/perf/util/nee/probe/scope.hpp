@@ -4,7 +4,7 @@
 
 #include "nee/env/process_code.hpp"
 #include "nee/expr/operand.hpp"
-#include "nee/probe/locator.hpp"
+#include "nee/probe/locators/locator.hpp"
 
 namespace nee {
 

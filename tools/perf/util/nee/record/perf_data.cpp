@@ -9,7 +9,7 @@
 #include <map>
 
 #include "nee/bridge/rewrite.h"
-#include "nee/record/enclave_states.hpp"
+#include "nee/record/enclave/enclave_states.hpp"
 #include "nee/record/recorded_arguments.hpp"
 #include "nee/record/recorded_code.hpp"
 #include "nee/record/series/live_tasks.hpp"

@@ -22,7 +22,7 @@
 #include "nee/bridge/rewrite.h"
 #include "nee/probe/enclave_counters.hpp"
 #include "nee/probe/enclave_events.hpp"
-#include "nee/record/enclave_recording.hpp"
+#include "nee/record/enclave/enclave_recording.hpp"
 #include "nee/record/file_keeper.hpp"
 #include "nee/record/perf_child.hpp"
 #include "nee/record/probe_events.hpp"

@@ -5,7 +5,7 @@
 #include <linux/perf_event.h>
 
 #include "nee/arch/x86_64/frame_layout.hpp"
-#include "nee/record/enclave_stacks.hpp"
+#include "nee/record/enclave/enclave_stacks.hpp"
 
 namespace nee {
 namespace {

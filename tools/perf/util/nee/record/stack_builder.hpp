@@ -21,7 +21,7 @@
 
 #include "nee/image/dwarf/frame_table.hpp"
 #include "nee/record/earlier_stacks.hpp"
-#include "nee/record/enclave_states.hpp"
+#include "nee/record/enclave/enclave_states.hpp"
 #include "nee/record/frame_readers.hpp"
 #include "nee/record/recorded_code.hpp"
 #include "nee/record/shown_frames.hpp"

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Has a stopped thread make system calls. The code for that (arch/x86_64/injected_code.hpp) is
- * put in the slack between the end of the vDSO, or of a file's text, and the end of its page.
+ * Has a stopped thread make system calls. The code for that (arch/x86_64/stubs/injected_code.hpp)
+ * is put in the slack between the end of the vDSO, or of a file's text, and the end of its page.
  * Goroutines have too little stack to keep anything there.
  */
 #ifndef PERF_NEE_TARGET_INJECTOR_HPP
 #define PERF_NEE_TARGET_INJECTOR_HPP
 
-#include "nee/arch/x86_64/injected_code.hpp"
+#include "nee/arch/x86_64/stubs/injected_code.hpp"
 #include "nee/target/stopped_process.hpp"
 #include "nee/target/thread_stopper.hpp"
 

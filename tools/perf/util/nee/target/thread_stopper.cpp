@@ -7,7 +7,7 @@
 #include <poll.h>
 #include <sys/stat.h>
 
-#include "nee/arch/x86_64/injected_code.hpp"
+#include "nee/arch/x86_64/stubs/injected_code.hpp"
 #include "nee/arch/x86_64/system_calls.hpp"
 #include "nee/base/text.hpp"
 #include "nee/target/privileged_exec.hpp"

@@ -8,7 +8,7 @@
 #include <sys/prctl.h>
 
 #include "nee/arch/x86_64/registers.hpp"
-#include "nee/arch/x86_64/stub_layout.h"
+#include "nee/arch/x86_64/stubs/stub_layout.h"
 #include "nee/arch/x86_64/system_calls.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/mapped_files.hpp"

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "nee/arch/x86_64/emitter.hpp"
+#include "nee/arch/x86_64/stubs/emitter.hpp"
 
 namespace nee {
 namespace {

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "nee/arch/x86_64/system_calls.hpp"
-#include "nee/backend/jump/own_cost.hpp"
+#include "nee/backend/jump/stores/own_cost.hpp"
 
 namespace nee {
 namespace {

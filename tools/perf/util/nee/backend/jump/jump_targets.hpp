@@ -3,8 +3,8 @@
 #define PERF_NEE_BACKEND_JUMP_JUMP_TARGETS_HPP
 
 #include "nee/backend/jump/c_library.hpp"
-#include "nee/backend/jump/hit_store.hpp"
 #include "nee/backend/jump/removal.hpp"
+#include "nee/backend/jump/stores/hit_store.hpp"
 #include "nee/target/debugger_watch.hpp"
 
 namespace nee {

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "nee/arch/x86_64/stub_layout.h"
+#include "nee/arch/x86_64/stubs/stub_layout.h"
 #include "nee/base/text.hpp"
 
 namespace nee {

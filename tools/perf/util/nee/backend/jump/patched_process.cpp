@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "nee/arch/x86_64/displace.hpp"
 #include "nee/arch/x86_64/instructions.hpp"
+#include "nee/arch/x86_64/stubs/displace.hpp"
 
 namespace nee {
 namespace {

@@ -12,7 +12,7 @@
 #include <map>
 #include <set>
 
-#include "nee/arch/x86_64/stub_body.hpp"
+#include "nee/arch/x86_64/stubs/stub_body.hpp"
 #include "nee/backend/jump/enclave/enclave_room.hpp"
 #include "nee/backend/jump/foreign_jumps.hpp"
 #include "nee/backend/jump/pause.hpp"

@@ -10,7 +10,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "nee/arch/x86_64/displace.hpp"
+#include "nee/arch/x86_64/stubs/displace.hpp"
 #include "nee/arch/x86_64/system_calls.hpp"
 #include "nee/backend/jump/enclave/enclave_users.hpp"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/backend/jump/scratch.hpp"
 
-#include "nee/arch/x86_64/stub_layout.h"
+#include "nee/arch/x86_64/stubs/stub_layout.h"
 
 namespace nee {
 

@@ -2,7 +2,7 @@
 #ifndef PERF_NEE_BACKEND_JUMP_SCRATCH_HPP
 #define PERF_NEE_BACKEND_JUMP_SCRATCH_HPP
 
-#include "nee/arch/x86_64/stub_body.hpp"
+#include "nee/arch/x86_64/stubs/stub_body.hpp"
 #include "nee/backend/jump/owner.hpp"
 #include "nee/backend/jump/shared_block.hpp"
 

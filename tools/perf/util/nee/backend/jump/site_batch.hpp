@@ -7,10 +7,10 @@
 #ifndef PERF_NEE_BACKEND_JUMP_SITE_BATCH_HPP
 #define PERF_NEE_BACKEND_JUMP_SITE_BATCH_HPP
 
-#include "nee/backend/jump/call_timers.hpp"
-#include "nee/backend/jump/hit_ring.hpp"
 #include "nee/backend/jump/jump_targets.hpp"
-#include "nee/backend/jump/probe_stores.hpp"
+#include "nee/backend/jump/stores/call_timers.hpp"
+#include "nee/backend/jump/stores/hit_ring.hpp"
+#include "nee/backend/jump/stores/probe_stores.hpp"
 
 namespace nee {
 

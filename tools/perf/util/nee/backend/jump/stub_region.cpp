@@ -5,8 +5,8 @@
 #include <cstring>
 #include <unistd.h>
 
-#include "nee/arch/x86_64/stub_body.hpp"
-#include "nee/arch/x86_64/stub_layout.h"
+#include "nee/arch/x86_64/stubs/stub_body.hpp"
+#include "nee/arch/x86_64/stubs/stub_layout.h"
 
 namespace nee {
 namespace {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The tool's side of the page through which hooks report (arch/x86_64/stub_hook.hpp). Each
+ * The tool's side of the page through which hooks report (arch/x86_64/stubs/stub_hook.hpp). Each
  * program has one, which its forked children share. The target is given no descriptor, so a
  * thread of the tool waits for the bell and passes it on to the event loop.
  */
@@ -11,7 +11,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include "nee/arch/x86_64/stub_hook.hpp"
+#include "nee/arch/x86_64/stubs/stub_hook.hpp"
 #include "nee/backend/jump/owner.hpp"
 #include "nee/backend/jump/shared_block.hpp"
 #include "nee/target/seccomp.hpp"

@@ -7,7 +7,7 @@
 #ifndef PERF_NEE_BACKEND_JUMP_HOOKS_SYSTEM_HOOKS_HPP
 #define PERF_NEE_BACKEND_JUMP_HOOKS_SYSTEM_HOOKS_HPP
 
-#include "nee/arch/x86_64/stub_hook.hpp"
+#include "nee/arch/x86_64/stubs/stub_hook.hpp"
 #include "nee/backend/watch.hpp"
 #include "nee/image/flow/jump_window.hpp"
 

@@ -15,7 +15,7 @@
 #include "nee/env/runtimes/generated_code.hpp"
 #include "nee/env/runtimes/hotspot/interpreted_methods.hpp"
 #include "nee/expr/term.hpp"
-#include "nee/image/usdt.hpp"
+#include "nee/image/usdt/usdt.hpp"
 
 namespace nee {
 namespace {
