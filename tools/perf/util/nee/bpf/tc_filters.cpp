@@ -6,11 +6,13 @@
 #include <functional>
 #include <linux/pkt_cls.h>
 #include <linux/pkt_sched.h>
-#include <linux/rtnetlink.h>
 #include <string_view>
 #include <sys/socket.h>
 
 #include "nee/base/system.hpp"
+
+// Last: it brings in perf's <linux/kernel.h>, whose macros break the standard library's headers.
+#include <linux/rtnetlink.h>
 
 namespace nee {
 namespace {
