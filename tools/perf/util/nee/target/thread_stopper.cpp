@@ -339,7 +339,9 @@ int ThreadStopper::follow_exec(const StopRequest &request, const TracerSocket &s
 	using Name = arch::SystemCall::Name;
 	bool first = true;
 	for (unsigned calls = 0; calls < MOST_CALLS_BEFORE_EXEC;) {
-		const std::optional<TraceStop> stop = await_trace_stop();
+		// A thread that is still at an earlier exec has no stop left to report.
+		const auto earlier = first ? Tracee(request.id).current_stop() : std::nullopt;
+		const std::optional<TraceStop> stop = earlier ? earlier : await_trace_stop();
 		pollfd closed{socket.fd(), POLLIN, 0};
 		if (!stop && errno == EINTR && poll(&closed, 1, 0) <= 0)
 			continue;
