@@ -2,6 +2,7 @@
 #ifndef PERF_NEE_RECORD_CODE_STORE_HPP
 #define PERF_NEE_RECORD_CODE_STORE_HPP
 
+#include <map>
 #include <optional>
 #include <string>
 #include <unordered_map>

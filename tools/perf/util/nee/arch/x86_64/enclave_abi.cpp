@@ -35,8 +35,8 @@ void find_addresses(std::string_view code, uint64_t address, EnclaveGate &gate)
 {
 	Decoder decoder;
 
-	for (uint64_t at = 0; const auto step = decoder.decode(code.substr(at), address + at);
-	     at += step->size) {
+	for (uint64_t at = 0; const auto step = decoder.decode(code.substr(at), address + at);) {
+		at += step->size;
 		const bool is_known =
 			step->kind == Step::Kind::LoadAddress && step->second.is_fixed_memory();
 

@@ -181,10 +181,12 @@ Status HookedProcesses::attach(Pause &pause, uint64_t site, const WindowFinder &
 
 	stub.mailbox = processes_[pause.process().pid()].mailbox->block().address(0);
 	stub.patience_ms = options_.hold_ms;
-	const auto emit = [stub, scratch = target.scratch](arch::Emitter &code,
-							   arch::StubSite where) {
-		if (scratch)
-			scratch->describe(where);
+	arch::StubSite memory;
+	if (target.scratch)
+		target.scratch->describe(memory);
+	const auto emit = [stub, memory](arch::Emitter &code, arch::StubSite where) {
+		where.scratch = memory.scratch;
+		where.shared_bytes = memory.shared_bytes;
 		arch::emit_hook(code, where, stub);
 	};
 	target.patched.attach(site, user_for(stub.key), {emit, semaphore});
