@@ -6,9 +6,12 @@
  * A routine may change %rax, %rcx, %rdx, %rsi, %rdi and the flags, and nothing else. It never
  * waits, and takes no address from memory that is shared with another process.
  */
-#include <asm/unistd.h>
-
 #include "stub_layout.h"
+
+/* perf builds with a short list of system calls that hides the C library's. */
+#define SYS_GETPID		39
+#define SYS_GETTID		186
+#define SYS_PROCESS_VM_READV	310
 
 /* A slot stands for 16 bytes of stack, so an offset in the table is twice one of these. */
 #define PLACE_BITS	(SLOT_INDEX_BITS + 4)
@@ -53,12 +56,12 @@ ROUTINE(identify):
 	jne	5f
 	push	%r11
 	mov	%eax, %esi
-	mov	$__NR_gettid, %eax
+	mov	$SYS_GETTID, %eax
 	syscall
 	xchg	%eax, %esi
 	test	%eax, %eax
 	jnz	4f
-	mov	$__NR_getpid, %eax
+	mov	$SYS_GETPID, %eax
 	syscall
 	test	%edx, %edx
 	jz	3f
@@ -92,7 +95,7 @@ ROUTINE(copy):
 	lea	16(%rsp), %r10
 	mov	$1, %r8d
 	xor	%r9d, %r9d
-	mov	$__NR_process_vm_readv, %eax
+	mov	$SYS_PROCESS_VM_READV, %eax
 	syscall
 	test	%rax, %rax
 	jns	2f
