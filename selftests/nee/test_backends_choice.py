@@ -86,7 +86,7 @@ def test_a_vector_register_is_known_to_a_jump_and_not_to_a_uprobe():
 @host
 def test_children_of_a_running_process_are_a_reported_gap(puppet):
     need_stock_kernel("breakpoints")
-    run = count(*HOT, *puppet.drive("call hot 3; fork hot 0"))
+    run = count("--backend", "breakpoint", *HOT, *puppet.drive("call hot 3; fork hot 0"))
     assert (run.counts, run.inexact) == ([3], [True]) and "child" in run.stderr
 
 
@@ -96,7 +96,8 @@ def test_code_that_comes_after_the_holds_have_ended_is_a_reported_gap():
     # It exits at once, so that only the last look is likely to find the library.
     busy = ("import ctypes, os\nfor _ in range(20001): os.getppid()\n"
             f"ctypes.CDLL('{SHAPES}'); os._exit(0)")
-    run = count("-e", "elwfp:exercise", "--", "/usr/bin/python3", "-Sc", busy)
+    run = count("--backend", "breakpoint", "-e", "elwfp:exercise", "--", "/usr/bin/python3", "-Sc",
+                busy)
     assert run.inexact == [True] and "calls in that gap were missed" in run.stderr
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from backends import need
 from enclaves import EXAMPLE, needs_sgx
 from harness import LOADER, NOBODY, TIMEOUT, count
 from usdt import FIXTURES, GUARDED, JAVA, POSTGRES, PYTHON, listed, trace
@@ -116,6 +117,19 @@ def postgres(spawn):
         yield server
         server.process.terminate()
         assert server.process.wait(TIMEOUT) == 0
+
+
+@pytest.mark.host
+def test_postgresqls_new_connections_on_a_stock_kernel(postgres):
+    need("uprobes")
+    # Each session loads plpgsql for itself, after it has been forked.
+    session = 'for i in 1 2 3 4 5; do "$@" -c "SELECT 1" -c "DO \'BEGIN END\'"; done'
+    events = "usdt:postgresql:query__start,elwfp:PostgresMain,elwfp:plpgsql_inline_handler"
+    run = count("--wait", "-e", events, "-p", postgres.process.pid, "--", "sh", "-c", session, "sh",
+                *postgres.client)
+    assert (run.counts, run.inexact) == ([10, 5, 5], [False] * 3), run.stderr
+    assert postgres.query("SELECT 42") == "42\n"
+    assert "perf-nee" not in Path(f"/proc/{postgres.process.pid}/maps").read_text()
 
 
 @pytest.mark.slow

@@ -36,6 +36,9 @@ __attribute__((section("swapped"), aligned(PAGE), noipa)) long work(long turns)
 /* Nothing else may share the page. */
 asm(".pushsection swapped, \"ax\"\n.subsection 1\n.balign 4096\n.popsection");
 
+/* The tool must not see from the code that work() is copied, or it would not patch it. */
+static char *volatile swapped_page = __start_swapped;
+
 static void *check(void *result)
 {
 	if (result == MAP_FAILED)
@@ -99,23 +102,23 @@ static long obey(const char *order)
 		return 1;
 	}
 	if (!strcmp(word, "remap")) {
-		remap(__start_swapped, from_file, RX);
+		remap(swapped_page, from_file, RX);
 	} else if (!strcmp(word, "refill")) {
-		refill(__start_swapped, from_file);
+		refill(swapped_page, from_file);
 	} else if (!strcmp(word, "memfd")) {
-		map_memfd(__start_swapped, from_file);
+		map_memfd(swapped_page, from_file);
 	} else if (!strcmp(word, "all")) {
 		for (char *page = __executable_start; page < _edata; page += PAGE)
 			remap(page, 0, RW | PROT_EXEC);
 	} else if (!strcmp(word, "elsewhere")) {
-		char *copy = copy_of(__start_swapped, 0);
+		char *copy = copy_of(swapped_page, 0);
 
 		mprotect(copy, PAGE, RX);
 		((long (*)(long))copy)(1);
 	} else if (!strcmp(word, "unseen")) {
 		void *copy = check(mmap(NULL, PAGE, RW | PROT_EXEC, ANONYMOUS, -1, 0));
 
-		((long (*)(long))memcpy(copy, __start_swapped, PAGE))(1);
+		((long (*)(long))memcpy(copy, swapped_page, PAGE))(1);
 	} else if (!strcmp(word, "trap")) {
 		asm volatile("int3");
 	} else {
