@@ -273,8 +273,11 @@ private:
 		if (!with_exits_)
 			return plan_generated_calls(code.process(),
 						    {unit.start + unit.entry, unit.end}, *entry);
-		auto plan =
-			NEE_TRY(plan_exits(unit.name, NEE_TRY(runtime.exits(code, unit)), entry));
+		const auto exits = NEE_TRY(runtime.exits(code, unit));
+		// Its calls all end in another version.
+		if (exits.list.empty() && exits.doubt.empty() && runtime.call_owner(unit))
+			return entry ? Plan{{*entry}, {}} : Plan();
+		auto plan = NEE_TRY(plan_exits(unit.name, exits, entry));
 		if (runtime.suspends(code, unit))
 			plan.inexact.emplace_back(
 				both_ends_ ? "it is timed to its first suspension (await or yield)"

@@ -9,6 +9,7 @@
 #include "nee/base/text.hpp"
 #include "nee/env/read_values.hpp"
 #include "nee/env/runtimes/hotspot/compiled_callers.hpp"
+#include "nee/env/runtimes/hotspot/compiled_exits.hpp"
 #include "nee/env/runtimes/hotspot/hotspot_code.hpp"
 #include "nee/env/runtimes/hotspot/hotspot_flags.hpp"
 #include "nee/env/runtimes/hotspot/hotspot_frames.hpp"
@@ -257,8 +258,11 @@ public:
 	Result<Exits> exits(const ProcessCode &code, const CodeUnit &function) const override
 	{
 		const HotspotUnit *unit = HotspotUnit::of(function);
-		if (!unit || !unit->java)
-			return Runtime::exits(code, function);
+		if (!unit || !unit->java) {
+			const auto found =
+				unit ? compiled_exits(code.process(), *unit) : std::nullopt;
+			return found ? *found : Runtime::exits(code, function);
+		}
 		if (!unit->sites->exit)
 			return no_room();
 		const Expression is_own = is_one_of(in_frame(FRAMES_METHOD), *unit->sites);

@@ -127,10 +127,13 @@ const Codelet *InterpreterCode::codelet_at(uint64_t address) const
 
 const Codelet *InterpreterCode::entry_for(const JavaMethod &method) const
 {
-	return codelet_for(format("%smethod entry point (kind = %s%s)",
-				  method.is_native() ? "native " : "",
-				  method.is_native() ? "native" : "zerolocals",
-				  method.is_synchronized() ? "_synchronized" : ""));
+	const std::string description = format("method entry point (kind = %s%s)",
+					       method.is_native() ? "native" : "zerolocals",
+					       method.is_synchronized() ? "_synchronized" : "");
+	const Codelet *found = codelet_for(description);
+
+	// Later versions also begin it with "native".
+	return found ? found : codelet_for("native " + description);
 }
 
 const Codelet *InterpreterCode::exit_for(const JavaMethod &method) const
