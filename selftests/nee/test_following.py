@@ -182,3 +182,28 @@ def test_a_roaming_target_outlives_a_tool_that_is_killed_at_any_instant(workload
         assert own_count(target.ask("rest")) % 4 == 0
         wait_until(lambda: is_clean(target.pid) and status_of(target.pid, "TracerPid") == "0")
     target.finish()
+
+
+def test_hooks_are_taken_out_while_a_debugger_has_the_process(workload, spawn):
+    need("uprobes", "bpf")
+    tool = workload("perf", "nee", "stat", "--json", "-o", "rows.json", *WORK, "--", ROAMER)
+    pid = tool.ready[1]
+    path, [start, end], offset = next(
+        (words[5], [int(word, 16) for word in words[0].split("-")], int(words[2], 16))
+        for words in map(str.split, Path(f"/proc/{pid}/maps").read_text().splitlines())
+        if words[1] == "r-xp" and "libc.so" in words[-1])
+    original = Path(path).read_bytes()[offset:offset + end - start]
+    with open(f"/proc/{pid}/mem", "rb") as memory:
+        def changed_bytes():
+            return sum(map(int.__ne__, os.pread(memory.fileno(), end - start, start), original))
+
+        hooked = changed_bytes()
+        assert hooked
+        debugger = spawn("gdb", "-nx", "-q", "-p", pid, stdout=subprocess.DEVNULL)
+        # A relay stays in its padding.
+        wait_until(lambda: changed_bytes() < hooked / 2)
+    debugger.communicate("detach\n", timeout=TIMEOUT)
+    assert own_count(tool.ask("call 3") + tool.ask("run 4")) == 7
+    tool.finish()
+    [(count, why)] = read_rows()
+    assert count == 7 or why
