@@ -80,7 +80,7 @@ public:
 		for (;;) {
 			std::optional<Notice> notice;
 			if (!ready_notices_.empty()) {
-				notice = std::move(ready_notices_.front());
+				notice = ready_notices_.front();
 				ready_notices_.pop_front();
 			} else if (const auto exec = finished_exec(); exec != execs_.end()) {
 				notice = finish_exec(execs_.extract(exec).mapped());
