@@ -32,6 +32,8 @@ Session::Session() : probes_(std::make_unique<ProbeList>())
 
 Session::~Session()
 {
+	// The watch would hold a command that is killed before it has started.
+	tracker_.reset();
 	Command::let_run(std::move(command_));
 	setrlimit(RLIMIT_NOFILE, &callers_descriptors_);
 }
