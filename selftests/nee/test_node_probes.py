@@ -109,7 +109,8 @@ def test_webassembly_without_names_answers_to_its_exports(node):
 
 
 def test_a_running_node_is_probed_without_a_write_and_the_count_is_marked(node, workload):
-    running = workload(node, "--allow-natives-syntax", BUILD / "examples/node/score.js", 100, "--wait")
+    running = workload(node, "--allow-natives-syntax", BUILD / "examples/node/score.js", 100,
+                       "--wait")
     run = count_calls(["score"], *running.drive())
     assert run.counts == calls(run.stdout) == {"score": 100}
     assert "V8 may interpret calls" in run.why["score"] and "used 1 debug register" in run.stderr

@@ -37,7 +37,8 @@ def recorded_stacks():
 
 def test_launched_stacks_are_whole_and_name_what_is_interpreted(node):
     profile("-g", "--", node, *AT_ONCE, STAGES)
-    working = [stack for stack in recorded_stacks() if {"parse", "render"} & {*own_functions(stack)}]
+    working = [stack for stack in recorded_stacks()
+               if {"parse", "render"} & {*own_functions(stack)}]
     assert len(working) > 100
     assert sum(TRUNCATED not in stack for stack in working) >= 0.95 * len(working)
     whole = [stack for stack in working if own_functions(stack)[-3:] == CALLERS]

@@ -293,7 +293,7 @@ private:
 		started_ = monotonic_ns();
 	}
 
-	const SourceFunction *source_function(std::string name)
+	const SourceFunction *source_function(const std::string &name)
 	{
 		return &sources_.try_emplace(name, SourceFunction{name}).first->second;
 	}
