@@ -98,6 +98,9 @@ private:
 		const V8Flags flags(process, layout);
 		const bool lists = flags.is_on(process, "perf-basic-prof") ||
 				   flags.is_on(process, "perf-prof");
+		// It may have exited while that was read.
+		if (!has_v8_started(process, *image_))
+			return false;
 		if (const Status readable = layout.check(); !lists && !readable)
 			findings.warnings.push_back("JavaScript has no names: " +
 						    readable.error().message);
