@@ -40,8 +40,8 @@ def own_calls(output, name):
 def assert_agrees(row, calls):
     timed = [[int(time) for time in call] for call in calls if call != ["abandoned"]]
     # The program's own times include the hits of the calls that it nests, and the tool's do not.
-    # Those are a few times the mean cost that was taken off, which is itself an estimate.
-    slack = 8 * row["probe_cost_ns"]
+    # Of the 31 calls of a recursion, the outermost can have all that was taken off.
+    slack = 31 * row["probe_cost_ns"]
     inside, outside = zip(*((max(0, least - slack), most) for least, most in timed))
     abandoned = {"abandoned": len(calls) - len(timed)} if len(calls) > len(timed) else {}
     assert tally(row) == {"timed": len(timed), **abandoned}, row

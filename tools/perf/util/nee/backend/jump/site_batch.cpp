@@ -137,7 +137,7 @@ void SiteBatch::arm()
 {
 	// The first time, this takes milliseconds, for which the process need not be stopped.
 	if (stubs_time_calls(probe_.options) && !wanted_.empty() && check_tsc())
-		toll_ticks_ = probe_.targets.timing().toll_ticks;
+		timing_ = &probe_.targets.timing();
 	for_each_left([&](const JumpSite &site) { return check(site); });
 	for_each_left([&](const JumpSite &site) { return provide(site); });
 	if (wanted_.size() > FEW_SITES)
@@ -277,9 +277,10 @@ void SiteBatch::write()
 		const CallEnd &call = site->request.call;
 		FunctionTimers &own = call.has_versions ? sites_.lasting_timers : timers;
 		if (*outcome && site->job == Job::Time && call.entry && !own.count(call.function))
-			own[call.function] = {
-				sites_.timers,
-				sites_.timers->add(site->request.cookie, toll_ticks_)};
+			own[call.function] = {sites_.timers,
+					      sites_.timers->add(site->request.cookie,
+								 timing_->toll_ticks,
+								 timing_->clock.ns_per_tick())};
 	}
 	for (const auto &[site, outcome] : wanted_) {
 		if (*outcome)

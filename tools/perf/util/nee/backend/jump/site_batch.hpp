@@ -90,7 +90,7 @@ private:
 	ProcessSites &sites_;
 	mutable std::map<uint64_t, Status> private_enclaves_; // by mapping
 	std::vector<Wanted> wanted_;
-	uint32_t toll_ticks_ = 0;
+	const Timing *timing_ = nullptr; // if any site is timed by its stubs
 	std::map<std::tuple<bool, bool, bool, bool>, Status> provided_; // by StubNeeds
 };
 

@@ -712,13 +712,14 @@ void StubBody::loop(uint64_t timer, uint32_t flags, uint32_t toll)
 	call(nee_stub_loop);
 }
 
-void StubBody::leave(uint64_t timer, uint64_t buckets, uint32_t flags, uint32_t toll)
+void StubBody::leave(uint64_t timer, uint64_t buckets, uint32_t flags, uint32_t toll,
+		     uint32_t scale)
 {
 	require_clock();
 	compute_key(missed_);
 	code_.set(R8, timer);
 	code_.set(RAX, buckets);
-	code_.set(RDX, toll << CALL_FLAG_BITS | flags);
+	code_.set(RDX, uint64_t(scale) << 32 | toll << CALL_FLAG_BITS | flags);
 	read_strand(RCX);
 	call(nee_stub_leave);
 }

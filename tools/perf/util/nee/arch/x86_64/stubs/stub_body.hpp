@@ -112,7 +112,7 @@ public:
 	// the toll is what the two stubs of a call take, in ticks. They need to read %fs's base.
 	void enter(uint64_t timer);
 	void loop(uint64_t timer, uint32_t flags, uint32_t toll);
-	void leave(uint64_t timer, uint64_t buckets, uint32_t flags, uint32_t toll);
+	void leave(uint64_t timer, uint64_t buckets, uint32_t flags, uint32_t toll, uint32_t scale);
 	// Tells the timed calls that are in progress of a probe which they cannot account for.
 	void add_unknown_toll();
 

@@ -67,9 +67,13 @@
 #define TIMER_NO_SLOT		72
 #define TIMER_SHIFT		7	/* neighbouring cache lines are fetched in pairs */
 
-/* Its histogram, as in base/histogram.hpp. Longer calls go in the last bucket. */
-#define BUCKET_BITS		5
-#define BUCKET_COUNT		1536
+/*
+ * Its histogram, as in base/histogram.hpp. It is in nanoseconds, so that its buckets are the
+ * tool's own. Calls of over 19 hours go in the last one.
+ */
+#define BUCKET_BITS		7
+#define BUCKET_COUNT		5120
+#define SCALE_BITS		16	/* of fraction, in the nanoseconds of a tick */
 #define BUCKET_BYTES		(BUCKET_COUNT * 8)
 
 /* One shard of a ring of hits. Positions count cells, and never wrap. */

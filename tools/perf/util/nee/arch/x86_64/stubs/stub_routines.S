@@ -479,15 +479,15 @@ ROUTINE(loop):
 .endm
 
 /*
- * In: %rdi scratch, %rsi the key, %r8 the timer, %rax its buckets, %rcx the strand, %edx flags,
- * and above them the toll of one call.
+ * In: %rdi scratch, %rsi the key, %r8 the timer, %rax its buckets, %rcx the strand, %edx flags
+ * and above them the toll of one call, and the scale of its buckets in the top half of %rdx.
  */
 ROUTINE(leave):
 	push	%r9
 	push	%r10
 	push	%r11
 	push	%rax
-	mov	%edx, %r9d
+	mov	%rdx, %r9
 	imul	.Lgolden_ratio(%rip), %rcx
 	find_toll %rcx
 	push	%rcx
@@ -505,7 +505,8 @@ ROUTINE(leave):
 	pop	%rdi			/* the buckets */
 	push	%r10
 	mov	TOLL_TICKS(%rsi), %rcx
-	lea	(%rcx,%r9), %rdx
+	mov	%r9d, %edx
+	add	%rcx, %rdx
 	and	$-(1 << CALL_FLAG_BITS), %rdx
 	mov	%rdx, TOLL_TICKS(%rsi)
 	sub	SLOT_TIME(%rax), %r10
@@ -524,14 +525,16 @@ ROUTINE(leave):
 	sub	%rdx, %rcx
 	jnz	.Ltake_off_toll
 .Ltally_call:
-	mov	%r10, %rax
-	or	$1 << BUCKET_BITS, %rax
-	bsr	%rax, %rcx
+	mov	%r9, %rax
+	shr	$32, %rax
+	imul	%r10, %rax
+	mov	%rax, %rcx
+	or	$1 << (BUCKET_BITS + SCALE_BITS), %rcx
+	bsr	%rcx, %rcx
 	sub	$BUCKET_BITS, %ecx
-	mov	%r10, %rax
 	shr	%cl, %rax
 	shl	$BUCKET_BITS, %ecx
-	add	%ecx, %eax
+	lea	-(SCALE_BITS << BUCKET_BITS)(%rax,%rcx), %eax
 	cmp	$BUCKET_COUNT, %eax
 	jb	1f
 	mov	$BUCKET_COUNT - 1, %eax

@@ -10,16 +10,19 @@
 namespace nee {
 namespace {
 
-uint64_t middle_of(size_t bucket)
+// In ticks.
+uint64_t middle_of(size_t bucket, uint32_t scale)
 {
 	const size_t shift = std::max<size_t>(bucket >> BUCKET_BITS, 1) - 1;
-	return ((bucket - (shift << BUCKET_BITS)) << shift) + (1ULL << shift) / 2;
+	const uint64_t twice = (2 * (bucket - (shift << BUCKET_BITS)) + 1) << shift;
+	return (twice << (SCALE_BITS - 1)) / scale;
 }
 
-size_t bucket_of(uint64_t ticks)
+size_t bucket_of(uint64_t ticks, uint32_t scale)
 {
 	static const Histogram SHAPE(BUCKET_BITS);
-	return std::min<size_t>(SHAPE.bucket_of(ticks), BUCKET_COUNT - 1);
+	const uint64_t ns = std::min(ticks, UINT64_MAX / scale) * scale >> SCALE_BITS;
+	return std::min<size_t>(SHAPE.bucket_of(ns), BUCKET_COUNT - 1);
 }
 
 } // namespace
@@ -49,12 +52,13 @@ CallTimers::CallTimers(SharedBlock block, size_t capacity, pid_t pid)
 {
 }
 
-CallTimers::Timer CallTimers::add(uint64_t cookie, uint32_t toll_ticks)
+CallTimers::Timer CallTimers::add(uint64_t cookie, uint32_t toll_ticks, double ns_per_tick)
 {
 	const size_t index = functions_.size();
-	functions_.push_back({cookie});
+	const auto scale = uint32_t(std::clamp(ns_per_tick * (1 << SCALE_BITS) + 0.5, 1.0, 1e9));
+	functions_.push_back({cookie, scale});
 	return {block_.address(timer_at(index, 0)), block_.address(buckets_at(capacity_, index, 0)),
-		toll_ticks};
+		toll_ticks, scale};
 }
 
 // Returns how many there were. The shortest, the longest and the sum are known exactly.
@@ -76,11 +80,14 @@ uint64_t CallTimers::take_durations(size_t index, uint64_t shard, const Timing &
 			std::clamp(std::round(own * timing.clock.ns_per_tick()), 0.0, 1e18));
 	};
 
+	const uint32_t scale = functions_[index].scale;
 	std::vector<std::pair<uint64_t, uint64_t>> counts; // by ticks
 	uint64_t calls = 0;
-	for (size_t bucket = bucket_of(least), end = bucket_of(most); bucket <= end; bucket++) {
+	for (size_t bucket = bucket_of(least, scale), end = bucket_of(most, scale); bucket <= end;
+	     bucket++) {
 		if (const uint64_t count = block_.take(buckets + bucket * sizeof(uint64_t))) {
-			counts.emplace_back(std::clamp(middle_of(bucket), least, most), count);
+			counts.emplace_back(std::clamp(middle_of(bucket, scale), least, most),
+					    count);
 			calls += count;
 		}
 	}
@@ -160,7 +167,7 @@ void emit_timing(arch::StubBody &body, const CallEnd &end, const CallTimers::Tim
 		body.loop(timer.address, search, timer.toll_ticks);
 	if (end.exit)
 		body.leave(timer.address, timer.buckets, search | (end.tail_call ? CALL_TAIL : 0),
-			   timer.toll_ticks);
+			   timer.toll_ticks, timer.scale);
 }
 
 } // namespace nee

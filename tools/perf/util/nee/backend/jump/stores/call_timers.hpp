@@ -17,6 +17,7 @@ public:
 		uint64_t address = 0;
 		uint64_t buckets = 0;
 		uint32_t toll_ticks = 0; // as in Timing
+		uint32_t scale = 0;	 // nanoseconds a tick, with SCALE_BITS of fraction
 	};
 
 	// `pid` is the process that it is for.
@@ -26,13 +27,14 @@ public:
 
 	size_t capacity() const { return capacity_; }
 	size_t room() const { return capacity_ - functions_.size(); }
-	Timer add(uint64_t cookie, uint32_t toll_ticks = 0);
+	Timer add(uint64_t cookie, uint32_t toll_ticks = 0, double ns_per_tick = 1);
 
 	void take_tallies(SiteTallies &tallies, const TimingSource &source, bool last) override;
 
 private:
 	struct Function {
 		uint64_t cookie;
+		uint32_t scale;
 		uint64_t open = 0; // calls that have begun and not ended; signed, as reads race
 	};
 
