@@ -26,6 +26,11 @@ constexpr std::string_view START = "\x0f\x05"		// CREATE: syscall
 				   "\x41\xba\x08\0\0\0" // mov $8, %r10d
 				   "\x48\xbe"sv;	// movabs $..., %rsi
 
+// After START come the mask's address, a system call, nine moves and a jump with its target.
+constexpr size_t CODE_BYTES = START.size() + 8 + 2 + 9 * size_t(10) + 6 + 8;
+static_assert(CODE_BYTES + sizeof(uint64_t) + InjectedCode::MOST_TEXT + 1 <= InjectedCode::SIZE,
+	      "the signal mask and the text would cut the code short");
+
 } // namespace
 
 InjectedCode::InjectedCode(uint64_t address, const user_regs_struct &registers, uint64_t blocked,

@@ -24,7 +24,7 @@ struct InjectedCall {
 
 class InjectedCode {
 public:
-	static constexpr size_t SIZE = 240;
+	static constexpr size_t SIZE = 248;
 	static constexpr size_t MOST_TEXT = 79;
 
 	// For a thread with these registers and blocked signals. `text` is for a call's argument.
