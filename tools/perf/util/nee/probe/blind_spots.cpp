@@ -111,6 +111,13 @@ void BlindSpots::late_child(pid_t child, pid_t parent) const
 	}
 }
 
+void BlindSpots::unhooked_child(pid_t child) const
+{
+	for (const auto &probe : probes_.all())
+		probe->status().mark_gap(
+			format("child %s ran before it could be armed", named(child).c_str()));
+}
+
 // An address that is armed already, and that children inherit, needs no notice.
 void BlindSpots::lost_notices(pid_t root) const
 {

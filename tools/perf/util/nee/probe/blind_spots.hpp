@@ -27,6 +27,8 @@ public:
 	void missed_child(pid_t parent) const;
 	// A child ran before it was given those of its parent's sites that are not inherited.
 	void late_child(pid_t child, pid_t parent) const;
+	// A child ran with no hook on exec before it was found, and may do so until the next look.
+	void unhooked_child(pid_t child) const;
 	// Threads went on without waiting for the tracker.
 	void lost_notices(pid_t root) const;
 	// Call it at each scan of a 32-bit process, whose code cannot be probed.

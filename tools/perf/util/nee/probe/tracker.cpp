@@ -353,7 +353,10 @@ void Tracker::follow_fork(pid_t pid, pid_t parent_pid, bool held)
 		return give_up(pid, child.error());
 
 	if (!held) {
-		blind_spots_.late_child(pid, parent_pid);
+		if (coverage(parent_pid) == Coverage::None)
+			blind_spots_.unhooked_child(pid);
+		else
+			blind_spots_.late_child(pid, parent_pid);
 		// Its parent's sites would be planted in another program's code.
 		if (const Result<ProcessStat> stat = read_process_stat(pid); stat && !stat->forked)
 			return follow_exec(pid, false);
