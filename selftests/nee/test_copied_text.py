@@ -8,7 +8,7 @@ import pytest
 
 from harness import own_count
 from recordings import record, samples
-from targets import SWAP_TEXT, UPROBE, WORK, host, on_both, read_rows, stat
+from targets import SWAP_TEXT, TARGETS, UPROBE, WORK, host, on_both, read_rows, stat
 
 ROUTES = ["remap", "refill", "memfd"]
 
@@ -59,6 +59,15 @@ def test_samples_in_the_copy_have_names(route):
 def test_a_copy_at_another_address_is_healed(options):
     [(count, why)] = stat(*options, *WORK, "--", SWAP_TEXT, "call 2", "elsewhere", "call 3").rows
     assert count == 5 and "runs a copy of this code" in why
+
+
+@host
+@pytest.mark.parametrize("order, exact", [*((route, True) for route in ROUTES), ("unseen", False)])
+def test_code_that_is_seen_to_be_copied_is_exact_only_if_the_copy_replaces_it(order, exact):
+    run = stat(*WORK, "--", TARGETS / "swap_openly", "call 2", order, "call 5")
+    [(count, why)] = run.rows
+    assert count == 7 and "used 1 debug register" in run.stderr
+    assert why is None if exact else "copies of this code" in why
 
 
 @host

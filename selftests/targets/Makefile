@@ -5,10 +5,14 @@ O ?= $(abspath ../../build/selftests/targets)
 COMPILE := $(CC) -O1 -g -Wall -Werror -D_GNU_SOURCE
 ROAMERS := $(addprefix $(O)/,roamer roamer-static roamer-asan libplugin.so)
 
-all: $(O)/family $(O)/swap_text $(O)/work32 $(O)/idle32 $(ROAMERS) $(O)/launcher
+all: $(O)/family $(O)/swap_text $(O)/swap_openly $(O)/work32 $(O)/idle32 $(ROAMERS) \
+	$(O)/launcher
 
 $(O)/%: %.c | $(O)
 	$(COMPILE) -o $@ $<
+
+$(O)/swap_openly: swap_text.c | $(O)
+	$(COMPILE) -DOPENLY -o $@ $<
 
 $(O)/roamer: FLAGS := -Wl,-rpath,'$$ORIGIN'
 $(O)/roamer-static: FLAGS := -static -DSTATIC

@@ -36,8 +36,12 @@ __attribute__((section("swapped"), aligned(PAGE), noipa)) long work(long turns)
 /* Nothing else may share the page. */
 asm(".pushsection swapped, \"ax\"\n.subsection 1\n.balign 4096\n.popsection");
 
-/* The tool must not see from the code that work() is copied, or it would not patch it. */
+/* If the tool can see from the code that work() is copied, it does not patch it. */
+#ifdef OPENLY
+#define swapped_page __start_swapped
+#else
 static char *volatile swapped_page = __start_swapped;
+#endif
 
 static void *check(void *result)
 {

@@ -44,6 +44,14 @@ bool would_be_copied(const Status &outcome, const Backend::Traits &traits)
 	return !outcome && outcome.error().code == ETXTBSY && traits.patches && !traits.general;
 }
 
+// Whether a file's code at the address has been replaced by a copy.
+bool is_swapped_text(const Process &process, uint64_t address)
+{
+	const Mapping *mapping = process.mapping_at(address);
+	return mapping && (!mapping->inode || starts_with(mapping->path, "/memfd:") ||
+			   starts_with(mapping->path, "/anon_hugepage"));
+}
+
 const char *advice_on_room(const SiteRequest &site, bool has_lwfp)
 {
 	if (site.may_move)
@@ -159,8 +167,14 @@ void RoutedSet::offer(Part &part, const Process &process, const std::vector<Site
 	for (size_t at = 0; at < offered.size(); at++) {
 		Status &outcome = outcomes[offered[at]];
 		part.armed += added[at] && is_new[at];
-		misses_copies_ |= added[at] && !part.backend->traits().patches && !outcome &&
-				  outcome.error().code == ETXTBSY;
+		// A site is offered again when its text is swapped, which accounts for the copying.
+		if (added[at] && !part.backend->traits().patches) {
+			const bool swapped = is_swapped_text(process, requests[at].address);
+			if (!outcome && outcome.error().code == ETXTBSY)
+				misses_copies_ |= !swapped;
+			else if (swapped && !is_new[at])
+				misses_copies_ = false;
+		}
 		// A site whose semaphore is still to be mapped is offered again at that notice. A
 		// kernel's own watch gives none for data.
 		const bool too_early = !added[at] && added[at].error().code == ENOEXEC &&
