@@ -17,6 +17,8 @@ IMAGE = IMAGES / "image.so"
 HIT = Sample("elwfp:checksum", ("checksum",))
 FULL = "No space left on device"
 PAGE = 4096
+# A jump's samples are not in perf record's own file.
+TRAPPING = ("--backend", "lwfp", *CHECKSUM)
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +55,7 @@ def test_the_disk_fills_while_recording(small_disk):
 def test_the_disk_fills_while_finishing(small_disk):
     # A sample is 80 to 130 bytes, so there is room for one copy of them and not for two.
     small_disk(4000 * 150 // PAGE)
-    line = refusal("record", "-N", *CHECKSUM, *loading("image.so", "--calls", 4000))
+    line = refusal("record", "-N", *TRAPPING, *loading("image.so", "--calls", 4000))
     assert FULL in line and "kept as perf.data.raw" in line
     assert_only_the_earlier_and("perf.data.raw")
     assert len(samples("-i", "perf.data.raw")) == 4000
@@ -63,7 +65,7 @@ def test_the_disk_fills_while_finishing(small_disk):
 def test_the_disk_fills_at_every_page(small_disk):
     for pages in range(1, 64):
         small_disk(pages)
-        result = record(*CHECKSUM, *loading("image.so", "--calls", 50), status=None)
+        result = record(*TRAPPING, *loading("image.so", "--calls", 50), status=None)
         if result.returncode == 0:
             assert samples() == [HIT] * 50
             assert Path("perf.data.old").read_text() == "earlier"

@@ -28,6 +28,14 @@ struct StoredHit {
 	uint32_t raw_bytes;
 };
 
+// An estimate. A stack dump shrinks to a few percent as it is unwound.
+uint64_t room_to_finish(size_t hits, uint64_t bytes)
+{
+	constexpr uint64_t HEADER_BYTES = 96 << 10, SAMPLE_BYTES = 256, DUMP_SHARE = 16;
+
+	return HEADER_BYTES + hits * SAMPLE_BYTES + bytes / DUMP_SHARE;
+}
+
 const uint64_t *words_at(const char *bytes)
 {
 	return reinterpret_cast<const uint64_t *>(bytes);
@@ -93,13 +101,23 @@ Status HitFile::write_buffer()
 
 Status HitFile::flush()
 {
-	if (status_ && !buffer_.empty())
-		status_ = write_buffer();
-	if (status_)
-		written_ += buffer_.size();
+	if (!status_ || buffer_.empty())
+		return status_;
+	status_ = write_buffer();
+	written_ += buffer_.size();
 	buffer_.clear();
-	while (!index_.empty() && index_.back().offset >= written_)
+	if (status_)
+		return status_;
+
+	// The disk may be full, so the last hits make room for the recording of the others.
+	const uint64_t size = file_ ? std::max<off_t>(lseek(file_->fd(), 0, SEEK_END), 0) : 0;
+	while (!index_.empty() && written_ + room_to_finish(index_.size(), written_) > size) {
+		written_ = index_.back().offset;
 		index_.pop_back();
+	}
+	if (file_ && ftruncate(file_->fd(), off_t(written_)))
+		return fail_errno("%s; cannot shorten the probes' samples",
+				  status_.error().message.c_str());
 	return status_;
 }
 
