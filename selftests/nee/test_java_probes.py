@@ -117,7 +117,8 @@ def test_arguments_and_results(version, tier):
         *events(names), *events(names, "%return"), "--", *java(version, *TIERS[tier], "Values"))
     assert primitives == {"flag": True, "tiny": -2, "letter": 65, "small": -300, "plain": -70000,
                           "large": -1 << 40, "single": 1.5, "real": -2.25}
-    assert many == dict(zip("abcdefpqrstuvwxz", [1, 2, 3, 4, 5, -6, *(n + 0.5 for n in range(9)), -9]))
+    reals = [number + 0.5 for number in range(9)]
+    assert many == dict(zip("abcdefpqrstuvwxz", [1, 2, 3, 4, 5, -6, *reals, -9]))
     assert (doubled, less) == ({"retval": -4.5}, {"retval": -7})
     shown = [*TEXTS, "x" * 1000]
     assert texts[::2] == [{"query": text, "limit": index} for index, text in enumerate(shown)]

@@ -67,7 +67,8 @@ void InterpretedMethods::scan(const Process &process, bool links_held, Findings 
 	for (auto next = methods_.begin(); next != methods_.end();) {
 		const auto &[address, known] = *next++;
 
-		// An agent that redefines the class gives it new Methods, and no hook tells of that.
+		// An agent that redefines the class gives it new Methods, and no hook tells of
+		// that.
 		classes_.erase(known.klass);
 		// Nothing can be read once the JVM has exited.
 		if (!metadata.is_unchanged(*known.unit->java) &&
