@@ -105,7 +105,8 @@ struct GrowingFile {
 	// Adds the sections' names and their headers.
 	std::string finish(Elf64_Ehdr header)
 	{
-		add(".shstrtab", SHT_STRTAB, names);
+		// It holds its own name too.
+		add(".shstrtab", SHT_STRTAB, names + ".shstrtab" + '\0');
 		header.e_shoff = align();
 		header.e_shentsize = sizeof(Elf64_Shdr);
 		header.e_shnum = sections.size();
