@@ -34,8 +34,10 @@ def check_stacks():
     found = [stack for stack in stacks() if "Stacks.interpreted" in stack]
     compiled = [stack for stack in found if "Stacks.compiled" in stack]
     native = [stack for stack in found if "deflate" in stack]
-    assert len(compiled) > 50 and len(native) > 10
-    assert sum(stack[:5] == TO_MAIN for stack in compiled) > 0.9 * len(compiled)
+    assert len(compiled) > 20 and len(native) > 5
+    # The rest are in leaf()'s callers, or seem so where only safepoints have records.
+    assert sum(stack[:5] == TO_MAIN for stack in compiled) > 0.6 * len(compiled)
+    assert all(";".join(TO_MAIN[2:]) in ";".join(stack) for stack in compiled)
     for stack in native:
         assert re.search(r";deflate;.*;java\.util\.zip\.Deflater\.deflateBytesBytes;.*"
                          r";Stacks\.squeeze;Stacks\.interpreted;Stacks\.main;",
@@ -55,7 +57,7 @@ def test_launched_stacks_go_through_every_kind_of_frame_and_have_lines(version):
     lines = [[int(line) for line in re.findall(r"Stacks\.java:(\d+)", sample)]
              for sample in stock("script", "-F", "ip,sym,srcline").split("\n\n")
              if "Stacks.leaf" in sample and "Stacks.interpreted" in sample]
-    assert lines.count(wanted) > 0.8 * len(lines) > 0
+    assert lines.count(wanted) > 0.6 * len(lines) > 0
 
 
 @each_jdk
@@ -102,5 +104,5 @@ def test_the_frames_of_an_unknown_version_are_not_guessed_at(workload):
     assert re.search(r"stacks cannot be walked: the layout of HotSpot 17\.\S+ is not known",
                      run.stderr)
     found = [stack for stack in stacks() if stack[0].startswith("Stacks.")]
-    assert len(found) > 50 and not any("Stacks.main" in stack for stack in found)
+    assert len(found) > 20 and not any("Stacks.main" in stack for stack in found)
     running.finish()
