@@ -221,5 +221,5 @@ static void play(const std::string &word, int n)
 int main(int argc, char **argv)
 {
 	for (int at = 1; at + 1 < argc; at += 2)
-		play(argv[at], atoi(argv[at + 1]));
+		play(argv[at], int(strtol(argv[at + 1], nullptr, 10)));
 }
