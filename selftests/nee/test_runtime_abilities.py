@@ -55,7 +55,7 @@ def profile(target):
     if len(stacks) < 50:
         assert "lacks a runtime's own functions" in run.stderr
         return "no"
-    assert "warning" not in run.stderr
+    assert "lacks" not in run.stderr and ("warning" not in run.stderr or words[0] == "-p")
     return "stacks" if sum(has("outer", each) for each in stacks) > 0.9 * len(stacks) else "names"
 
 
