@@ -35,7 +35,7 @@ Result<std::vector<JitFunction>> functions_in_object(std::string bytes)
 		return fail("it has no symbol table, or is truncated");
 
 	std::vector<JitFunction> functions;
-	size_t name_bytes = 0;
+	size_t name_bytes = 0, code_bytes = 0;
 	GElf_Sym symbol;
 	for (int index = 1; gelf_getsym(symbols, index, &symbol); index++) {
 		if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || !symbol.st_shndx ||
@@ -52,6 +52,14 @@ Result<std::vector<JitFunction>> functions_in_object(std::string bytes)
 		if (name_bytes > bytes.size() * NAME_BYTES_PER_BYTE)
 			return fail("its names are longer than it can hold");
 		functions.push_back({{start, end}, name});
+
+		const Section &text = sections[symbol.st_shndx];
+		const uint64_t offset = text.sh_offset + (start - text.sh_addr);
+		if (text.sh_type == SHT_PROGBITS && offset < bytes.size() &&
+		    symbol.st_size <= std::min(bytes.size() - offset, bytes.size() - code_bytes)) {
+			functions.back().code = bytes.substr(offset, symbol.st_size);
+			code_bytes += symbol.st_size;
+		}
 	}
 	return functions;
 }

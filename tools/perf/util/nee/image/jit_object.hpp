@@ -11,6 +11,7 @@ namespace nee {
 
 struct JitFunction : Range {
 	std::string name;
+	std::string code = {}; // before relocation; empty if the object does not hold it
 };
 
 // The functions in an ELF object that a runtime made for a debugger. Its sections

@@ -16,6 +16,7 @@
 #include "nee/env/runtimes/generated_code.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/env/runtimes/launch.hpp"
+#include "nee/image/function_copy.hpp"
 #include "nee/image/jit_object.hpp"
 
 namespace nee {
@@ -163,6 +164,9 @@ private:
 		for (JitFunction &function : *functions) {
 			CodeUnit unit{function, source_, 0, std::move(function.name)};
 			unit.held = held;
+			// Julia registers an object before it writes the code to its place.
+			if (function.code.size() == unit.size() && !word_at(process, unit.start))
+				unit.copy = FunctionCopy::keep({std::move(function.code)});
 			const CodeRef added = std::make_shared<CodeUnit>(std::move(unit));
 			if (functions_.add(added, findings))
 				object.functions.push_back(added);

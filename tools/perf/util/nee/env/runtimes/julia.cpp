@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Julia compiles a function through LLVM, once for each set of argument types.
+ * Julia compiles a function through LLVM, once for each set of argument types. It lists
+ * a function before it writes its code, which would erase a jump or a breakpoint.
  */
 #include "nee/base/text.hpp"
+#include "nee/env/read_values.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/env/runtimes/launch.hpp"
-#include "nee/image/flow/generated_windows.hpp"
+#include "nee/image/function_copy.hpp"
 
 namespace nee {
 namespace {
@@ -28,6 +30,11 @@ std::string_view body_name(std::string_view name)
 			return found;
 	}
 	return {};
+}
+
+bool is_unwritten(const ProcessCode &code, const CodeUnit &function)
+{
+	return !word_at(code.process(), function.start);
 }
 
 class Julia final : public Runtime {
@@ -67,14 +74,22 @@ public:
 		return {std::string(body_name(name))};
 	}
 
-	// LLVM links a function once, and nothing patches it.
-	std::shared_ptr<const WindowFinder> windows(const ProcessCode &code,
-						    const CodeUnit &function,
-						    const std::vector<uint64_t> &) const override
+	bool may_move(const ProcessCode &code, const CodeUnit &function) const override
 	{
-		GeneratedFunction found = generated_function(code, function);
-		found.rules.allows = [](const arch::Encoding &, uint64_t) { return true; };
-		return windows_in_generated(std::move(found));
+		return is_unwritten(code, function);
+	}
+
+	Result<Exits> exits(const ProcessCode &code, const CodeUnit &function) const override
+	{
+		if (!function.copy || !is_unwritten(code, function))
+			return Runtime::exits(code, function);
+		const auto read = [&](const Range &range) {
+			return function.holds(range.start)
+				       ? function.copy->code.substr(range.start - function.start,
+								    range.size())
+				       : std::string();
+		};
+		return find_exits(*map_generated_code(read), function);
 	}
 };
 
