@@ -18,7 +18,7 @@ std::shared_ptr<const FunctionCopy> FunctionCopy::keep(FunctionCopy copy)
 	size_t bytes = sizeof(copy) + copy.code.size() + copy.eh_frame.size() +
 		       copy.lines.size() * sizeof(Line);
 	for (const std::string &file : copy.files)
-		bytes += sizeof(file) + file.size();
+		bytes += sizeof(std::string) + file.size();
 	if (!has_room(bytes))
 		return nullptr;
 	total_bytes += bytes;
