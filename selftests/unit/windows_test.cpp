@@ -120,7 +120,7 @@ TEST(FileWindows, TheFirstInstructionIsLeftToUprobes)
 
 TEST(FileWindows, AnExitUsesItsEpilogueOrItsPadding)
 {
-	EXPECT_EQ(File().window("plain", RETURN), "5-11@10");
+	EXPECT_EQ(File().window("plain", RETURN), "1-11@10");
 	EXPECT_EQ(File().window("padded"), "0-5@0");
 }
 

@@ -33,7 +33,7 @@ func deep(n int, list *node) int {
 }
 
 //go:noinline
-func cramped(words *[75]int) int { return words[1] + words[74] }
+func cramped(n int) int { return n*n + 1 }
 
 // It leaves too little of the stack's reserve for a stub in its callee.
 //
@@ -42,7 +42,7 @@ func cramped(words *[75]int) int { return words[1] + words[74] }
 func greedy(n int) int {
 	var words [75]int
 	words[n&63] = n
-	return cramped(&words)
+	return cramped(words[n&31])
 }
 
 //go:noinline
