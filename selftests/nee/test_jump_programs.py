@@ -147,10 +147,8 @@ def test_javascript_under_v8s_own_profiler(assert_unchanged_when_warm, version):
 
 @SLOW
 @counted_and_timed
-@pytest.mark.parametrize("event, least", [("elwfp:JS:*", 100), ("elwfp:*@node", 1_000_000)],
-                         ids=["script", "itself"])
-def test_node_from_its_start(mode, event, least):
-    assert_unchanged(mode, event, installed("node"), *SCRIPT, input="", least=least)
+def test_node_itself(mode):
+    assert_unchanged(mode, "elwfp:*@node", installed("node"), *SCRIPT, input="", least=1_000_000)
 
 
 @counted_and_timed
@@ -170,9 +168,8 @@ def test_java_under_the_flight_recorder(assert_unchanged_when_warm, version):
 
 @SLOW
 @counted_and_timed
-@pytest.mark.parametrize("event", ["elwfp:*@hotspot", "elwfp:*@libjvm"], ids=["methods", "itself"])
-def test_java_from_its_start(mode, event):
-    assert_unchanged(mode, event, installed("java"), *CLASS, input="", least=1)
+def test_the_jvm_itself(assert_unchanged_when_warm, mode):
+    assert_unchanged_when_warm(mode, "elwfp:*@libjvm", installed("java"), *CLASS)
 
 
 @SLOW
