@@ -176,9 +176,19 @@ TEST(FileWindows, AGoroutineMayBeParkedAtAnyInstruction)
 	EXPECT_LT(arch::encoding_of(fresh->code).size, fresh->size());
 
 	file.limits.has_run = true;
-	const Result<JumpWindow> running = file.find("main.mix");
-	ASSERT_TRUE(running) << running.error().message;
-	EXPECT_EQ(arch::encoding_of(running->code).size, running->size());
+	unsigned found = 0;
+	for (const char *function : {"main.mix", "main.deep", "main.survive", "main.round"}) {
+		for (uint64_t offset = 0; offset < 32; offset++) {
+			const Result<JumpWindow> running = file.find(function, offset);
+			if (!running)
+				continue;
+			found++;
+			const arch::Encoding first = arch::encoding_of(running->code);
+			EXPECT_TRUE(first.size == running->size() || !first.falls_through());
+			EXPECT_EQ(running->relay, 0U) << "nor may it be parked in padding";
+		}
+	}
+	EXPECT_GT(found, 0U);
 }
 
 TEST(FileWindows, AGoFunctionWithNoStackCheckHasWhatItsCallersLeave)
@@ -248,6 +258,14 @@ TEST(GeneratedWindows, ATableInTheCodeIsRead)
 	const auto joins = [](auto &, auto &, bool) { return true; };
 	EXPECT_THAT(generated(code, 26, joins), HasSubstr("control can arrive"));
 	EXPECT_EQ(generated(code, 32, joins), "28-33@32");
+}
+
+TEST(GeneratedWindows, DataMayFollowTheCodeButNotBeReached)
+{
+	const auto joins = [](auto &, auto &, bool) { return true; };
+	// push %rbp; mov %rsp, %rbp; push %rsi; and then ret or nop, before what is no instruction
+	EXPECT_EQ(generated("\x55\x48\x89\xe5\x56\xc3\x90\x06", 0, joins), "0-6@0");
+	EXPECT_THAT(generated("\x55\x48\x89\xe5\x56\x90\x06", 0, joins), HasSubstr("must stay"));
 }
 
 TEST(GeneratedWindows, ATableMayFollowACallThatNeverReturns)

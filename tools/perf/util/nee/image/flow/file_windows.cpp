@@ -103,6 +103,9 @@ public:
 		rules.moves_faults &= !handles_faults_;
 		rules.moves_calls = true;
 		const GoFunctions *go = elf_->go_functions();
+		// Go takes padding for part of the function before it, and dies for want of its
+		// tables.
+		rules.relays = !go;
 		if (const GoFunction *function = go ? go->holding(site) : nullptr)
 			return find_in_go(*function, site, rules, limits);
 		return search_window(*survey_, site, rules, limits);

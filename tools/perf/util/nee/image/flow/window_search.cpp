@@ -146,7 +146,7 @@ private:
 
 	void try_window(Choice window, size_t jump_bytes)
 	{
-		if (!grow(window, jump_bytes))
+		if ((jump_bytes == SHORT_JUMP_BYTES && !rules_.relays) || !grow(window, jump_bytes))
 			return;
 		if (rules_.spares_first && window.holds(rules_.entry))
 			window.cost += FIRST_COST;

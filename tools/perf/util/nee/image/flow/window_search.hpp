@@ -17,6 +17,7 @@ struct WindowRules {
 	bool moves_calls = false;    // a return address may follow something other than a call
 	bool parks_anywhere = false; // a task that no thread shows may stand at any instruction
 	bool never_faults = false;   // whatever memory it uses
+	bool relays = true;	     // a thread that is interrupted in padding comes to no harm
 	// How many instructions, from the site on, may stay in place before the window.
 	unsigned most_skipped = 1;
 	// If set, it must accept each instruction that is moved.
