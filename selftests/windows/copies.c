@@ -10,6 +10,9 @@ typedef long (*function)(long);
 
 static volatile size_t length = 64;
 
+/* As Red Hat's toolchain marks each object. */
+asm(".set .annobin_copies.c, only_called\n.set .annobin_copies.c_end, between_labels_end");
+
 OPAQUE long only_called(long value) { return value * value + 3; }
 OPAQUE long by_memcpy(long value) { return value * value + 1; }
 OPAQUE long by_loads(long value) { return value * value + 2; }
@@ -17,12 +20,12 @@ OPAQUE long by_loads(long value) { return value * value + 2; }
 long between_labels(long value);
 extern const char between_labels_end[];
 asm(".pushsection .text\n"
-    ".globl between_labels, between_labels_end\n"
-    ".type between_labels, @function\n"
-    "between_labels: lea 4(%rdi), %rax; add %rdi, %rax; add %rdi, %rax; ret\n"
-    ".size between_labels, . - between_labels\n"
-    "between_labels_end:\n"
-    ".popsection");
+	".globl between_labels, between_labels_end\n"
+	".type between_labels, @function\n"
+	"between_labels: lea 4(%rdi), %rax; add %rdi, %rax; add %rdi, %rax; ret\n"
+	".size between_labels, . - between_labels\n"
+	"between_labels_end:\n"
+	".popsection");
 
 OPAQUE static void install(char *to, const char *start, const char *end)
 {

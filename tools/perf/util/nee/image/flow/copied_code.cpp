@@ -50,7 +50,9 @@ void CopiedCode::find_labelled()
 {
 	std::unordered_map<std::string_view, uint64_t> ends;
 	for (const Symbol &symbol : elf_.symbols()) {
-		if (symbol.size || symbol.kind == Symbol::Kind::Data)
+		// Red Hat's toolchain puts such a pair, .annobin_FILE, around each object's code.
+		if (symbol.size || symbol.kind == Symbol::Kind::Data ||
+		    starts_with(symbol.name, "."))
 			continue;
 		if (const auto stem = stem_of(symbol.name, {"_end", "_End", "_END"}))
 			ends.emplace(*stem, symbol.address);
