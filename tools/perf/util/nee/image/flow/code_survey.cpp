@@ -126,6 +126,7 @@ bool CodeSurvey::sweep_part(const Range &part, Sweep &sweep)
 {
 	const std::string_view code = view_(part);
 	bool cut = false;
+	uint64_t unreached = part.end; // from there on, nothing that was decoded leads to the code
 	for (uint64_t at = part.start, end; at < part.end; at = end) {
 		if (marks_at(at) & TAKEN && map_.is_generated()) {
 			end = skip_table(at, part, cut, sweep);
@@ -135,6 +136,13 @@ bool CodeSurvey::sweep_part(const Range &part, Sweep &sweep)
 		}
 		const Encoding instruction =
 			arch::encoding_of(code.substr(std::min(at - part.start, code.size())));
+		if (marks_at(at) & ENTERED)
+			unreached = part.end;
+		// V8 lists a function of WebAssembly with the tables that follow it.
+		if (!instruction && joins_ && unreached <= at) {
+			mark({unreached, part.end}, PINNED);
+			break;
+		}
 		if (!instruction)
 			return false;
 		end = at + instruction.size;
@@ -147,6 +155,8 @@ bool CodeSurvey::sweep_part(const Range &part, Sweep &sweep)
 		if (cut)
 			sweep.after_cuts.push_back(at);
 		cut = !instruction.falls_through();
+		if (cut)
+			unreached = std::min(unreached, end);
 		sweep.calls |= instruction.is_call();
 		if (cut || instruction.is_call())
 			mark(end, cut ? CUT : ENTERED);
