@@ -578,6 +578,10 @@ TEST(StubPlace, IsBelowTheCodeAndAwayFromTheHeapAndTheStack)
 	EXPECT_EQ(free_place_near({mapping(0, 0x7f0000200000, ""), all.back()}, 0x7f0000100000,
 				  0x4000),
 		  0U);
+	const Mapping far_stack = mapping(0x7ffc00000000, 0x7ffc00020000, "[stack]");
+	EXPECT_EQ(free_place_near({mapping(0, 0x7f0000200000, ""), far_stack}, 0x7f0000100000,
+				  0x4000),
+		  0x7f0000200000U);
 }
 
 } // namespace

@@ -177,7 +177,13 @@ Result<StubRegion *> PatchedProcess::map_region(Pause &pause, uint64_t near, uin
 	NEE_CHECK(pause.hold());
 	Process now = pause.process();
 	now.reload_mappings();
-	const uint64_t place = free_place_near(now.mappings(), near, size);
+	// A JVM's reservations leave only small gaps near its libraries.
+	constexpr uint64_t SMALL_REGION_BYTES = 64 << 10;
+	uint64_t place = free_place_near(now.mappings(), near, size);
+	while (!place && size > SMALL_REGION_BYTES) {
+		size = size / 2 & -PAGE_BYTES;
+		place = free_place_near(now.mappings(), near, size);
+	}
 	auto region = place ? StubRegion::map(pause.mapper(), owner_, {place, place + size})
 			    : fail("no address within reach of its jump is free");
 	if (!region) {

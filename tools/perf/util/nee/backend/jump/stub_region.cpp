@@ -16,6 +16,7 @@ constexpr uint64_t REACH = 3ULL << 29;
 constexpr uint64_t LEAST_REGION_BYTES = 16 << 10, MOST_REGION_BYTES = 64 << 20;
 // Below this, a null pointer with an offset must still fault.
 constexpr uint64_t LOWEST_ADDRESS = 1 << 20;
+constexpr uint64_t STACK_RESERVE = 4ULL << 30;
 constexpr uint64_t STUB_ALIGNMENT = 16;
 
 uint64_t aligned(uint64_t size)
@@ -47,6 +48,10 @@ uint64_t free_place_near(const std::vector<Mapping> &mappings, uint64_t near, ui
 				return below ? below : top - size;
 			below = top - size;
 		}
+		// Randomisation mostly leaves far more below the stack than that can grow into.
+		if (!below && next.path == "[stack]" && top >= gap_start + size &&
+		    gap_start + REACH > near && next.start - gap_start > size + STACK_RESERVE)
+			return gap_start;
 		gap_start = std::max(gap_start, next.end);
 	}
 	return below;
