@@ -14,6 +14,7 @@
 #include "nee/arch/x86_64/registers.hpp"
 #include "nee/arch/x86_64/stubs/stub_body.hpp"
 #include "nee/base/json.hpp"
+#include "nee/base/text.hpp"
 #include "nee/env/runtimes/function_guard.hpp"
 #include "nee/image/flow/file_windows.hpp"
 #include "nee/probe/locators/locator.hpp"
@@ -173,8 +174,9 @@ Status survey_file(const char *path)
 	return {};
 }
 
-Status survey_process(pid_t pid, const char *text)
+Status survey_process(const char *number, const char *text)
 {
+	const pid_t pid = pid_t(parse_number(number).value_or(0));
 	EventSpec event = NEE_TRY(parse_event_list(text)).front();
 	if (!event.probe)
 		return fail("%s is not a probe", text);
@@ -191,7 +193,7 @@ Status survey_process(pid_t pid, const char *text)
 int main(int argc, char **argv)
 {
 	const Status done = argc == 2	? survey_file(argv[1])
-			    : argc == 3 ? survey_process(atoi(argv[1]), argv[2])
+			    : argc == 3 ? survey_process(argv[1], argv[2])
 					: fail("it takes FILE, or PID and EVENT");
 	if (!done)
 		fprintf(stderr, "census: %s\n", done.error().message.c_str());

@@ -11,7 +11,7 @@ import sys
 
 SCRATCH = ["rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10"]
 PRESERVED = ["rbx", "r12", "r13", "r14", "r15"]
-CONDITIONS = ["o", "no", "c", "nc", "z", "nz", "be", "a", "s", "ns", "p", "np", "l", "ge", "le", "g"]
+CONDITIONS = "o no c nc z nz be a s ns p np l ge le g".split()
 COUNTS = {"helper": 20, "plain": 240, "tail": 40}
 rng = random.Random(int(sys.argv[1]))
 
@@ -72,7 +72,7 @@ def any_function(kind: str, name: str) -> list[str]:
             f".size {name}, . - {name}"]
 
 
-functions = [(kind, f"{kind}_{number}") for kind, count in COUNTS.items() for number in range(count)]
+functions = [(kind, f"{kind}_{index}") for kind, count in COUNTS.items() for index in range(count)]
 rng.shuffle(functions)
 print(".text", *(line for kind, name in functions for line in any_function(kind, name)), sep="\n")
 print(".section .rodata\n.globl functions\n.p2align 3\nfunctions:")

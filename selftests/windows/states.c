@@ -26,23 +26,23 @@ void *callee;
 void call_with_state(void);
 
 asm(".pushsection .text\n"
-    "call_with_state:\n"
-    ".irp name, rbx, rbp, r12, r13, r14, r15; push %\\name; .endr\n"
-    "mov %rsp, own_stack\n"
-    "push state + 120; popf\n"
-    "mov $state, %rsp\n"
-    ".irp name, " EACH_REGISTER "; pop %\\name; .endr\n"
-    "movq state + 128, %xmm0; movq state + 136, %xmm1\n"
-    "mov $stack + 8 * 4096, %rsp\n"
-    "call *callee\n"
-    ".set offset, 0\n"
-    ".irp name, " EACH_REGISTER "; mov %\\name, state + offset; .set offset, offset + 8; .endr\n"
-    "movq %xmm0, state + 128; movq %xmm1, state + 136\n"
-    "mov own_stack, %rsp\n"
-    "pushf; pop state + 120\n"
-    ".irp name, r15, r14, r13, r12, rbp, rbx; pop %\\name; .endr\n"
-    "ret\n"
-    ".popsection");
+	"call_with_state:\n"
+	".irp name, rbx, rbp, r12, r13, r14, r15; push %\\name; .endr\n"
+	"mov %rsp, own_stack\n"
+	"push state + 120; popf\n"
+	"mov $state, %rsp\n"
+	".irp name, " EACH_REGISTER "; pop %\\name; .endr\n"
+	"movq state + 128, %xmm0; movq state + 136, %xmm1\n"
+	"mov $stack + 8 * 4096, %rsp\n"
+	"call *callee\n"
+	".set offset, 0\n"
+	".irp name, " EACH_REGISTER "; mov %\\name, state + offset; .set offset, offset + 8; .endr\n"
+	"movq %xmm0, state + 128; movq %xmm1, state + 136\n"
+	"mov own_stack, %rsp\n"
+	"pushf; pop state + 120\n"
+	".irp name, r15, r14, r13, r12, rbp, rbx; pop %\\name; .endr\n"
+	"ret\n"
+	".popsection");
 
 static uint64_t mix(uint64_t digest, const uint64_t *values, size_t count)
 {
