@@ -207,10 +207,6 @@ private:
 		rules.moves_faults = rules.moves_calls = false;
 		rules.parks_anywhere = limits.has_run;
 		auto window = NEE_TRY(search_window(*survey_, site, rules, limits));
-		// Go takes padding for a part of the function before it, and so would preempt a
-		// goroutine at a relay. Its tables stop short of there, which is a fatal error.
-		if (window.relay)
-			return fail("there is no room for a jump, and Go can have no relay");
 		window.stack_room = room;
 		return window;
 	}
