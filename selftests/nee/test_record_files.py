@@ -88,6 +88,18 @@ def test_perf_records_own_file_is_readable_if_there_is_no_room_to_finish_it():
     assert samples("-i", "raw").count(("elwfp_0", ("descend",))) == 3001
 
 
+def test_the_samples_of_jumps_are_finished_elsewhere_if_there_is_no_room(tmp_path):
+    os.mkdir("small")
+    script = ('mount -t tmpfs -o size=400k small small && perf nee record -N -o small/perf.data '
+              '--backend jump -e elwfp:descend -- "$0" descend 3000')
+    result = subprocess.run(["unshare", "--mount", "sh", "-c", script, STACKS], text=True,
+                            capture_output=True, timeout=TIMEOUT,
+                            env={**os.environ, "TMPDIR": str(tmp_path)})
+    [kept] = tmp_path.glob("perf-nee-*/perf.data")
+    assert "No space left" in result.stderr and f"kept as {kept}" in result.stderr
+    assert samples("-i", kept) == [("elwfp:descend", ("descend",))] * 3001
+
+
 @pytest.mark.parametrize("size", ["0", "65529", "8k", ""])
 def test_a_bad_size_of_dump(size):
     assert "from 1 to 65528" in refusal("record", "--call-graph", f"dwarf,{size}", "--", "true")

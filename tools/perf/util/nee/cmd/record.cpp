@@ -5,6 +5,7 @@
 // earlier file while the sampling goes on.
 #include <cinttypes>
 #include <cstdio>
+#include <filesystem>
 #include <linux/perf_event.h>
 #include <optional>
 #include <unistd.h>
@@ -165,28 +166,56 @@ Result<Outcome> measure(std::unique_ptr<Session> session, const RecordOptions &o
 		       session->errors().empty(), inexact_events(*session)};
 }
 
+Result<FinishedRecording> rewrite(const RecordOptions &options, Sampled &sampled,
+				  const CodeLog &log, const PendingFile &output)
+{
+	Progress progress("perf nee record: finishing the file");
+
+	return finish_recording({sampled.raw.path(), output.path(), output.destination() + ".code",
+				 sampled.probes, sampled.hits, *sampled.readers, sampled.started,
+				 !options.no_cache, sampled.enclave_states,
+				 sampled.enclave_stops.get(),
+				 enclave_stack_bytes(options.sampling.call_graph),
+				 sampled.first_stop, sampled.tasks ? &*sampled.tasks : nullptr},
+				log, progress);
+}
+
+// The samples of jumps are not in perf record's file, so keeping that would not save them.
+// Returns the recording's path.
+Result<std::string> finish_elsewhere(const RecordOptions &options, Sampled &sampled,
+				     const CodeLog &log)
+{
+	std::error_code error;
+	std::string folder = std::filesystem::temp_directory_path(error) / "perf-nee-XXXXXX";
+
+	if (error || !mkdtemp(folder.data()))
+		return fail_errno("cannot make a temporary folder");
+	const std::string path = folder + "/perf.data";
+	Result<PendingFile> output = PendingFile::create(path);
+
+	if (output && rewrite(options, sampled, log, *output) && output->commit())
+		return path;
+	std::filesystem::remove_all(folder, error);
+	return fail("cannot write %s", path.c_str());
+}
+
 Result<FinishedRecording> finish(const RecordOptions &options, Sampled &sampled, const CodeLog &log,
 				 PendingFile &output)
 {
-	const std::string &destination = output.destination();
-	const auto rewrite = [&] {
-		Progress progress("perf nee record: finishing the file");
+	Result<FinishedRecording> finished = rewrite(options, sampled, log, output);
 
-		return finish_recording(
-			{sampled.raw.path(), output.path(), destination + ".code", sampled.probes,
-			 sampled.hits, *sampled.readers, sampled.started, !options.no_cache,
-			 sampled.enclave_states, sampled.enclave_stops.get(),
-			 enclave_stack_bytes(options.sampling.call_graph), sampled.first_stop,
-			 sampled.tasks ? &*sampled.tasks : nullptr},
-			log, progress);
-	};
-	Result<FinishedRecording> finished = rewrite();
-	const std::string kept = destination + ".raw";
+	if (finished)
+		return finished;
+	const Error cause = blame_disk_or(finished.error(), output);
+	const std::string kept = output.destination() + ".raw";
+	const bool has_hits = sampled.hits.bytes();
 
-	if (!finished && sampled.raw.commit_as(kept) && make_readable(kept, sampled.probes))
-		return fail("%s; perf record's own file is kept as %s%s",
-			    blame_disk_or(finished.error(), output).message.c_str(), kept.c_str(),
-			    sampled.hits.bytes() ? ", and lacks the samples of jump probes" : "");
+	if (const auto path = has_hits ? finish_elsewhere(options, sampled, log) : cause)
+		return fail("%s; the recording is kept as %s", cause.message.c_str(),
+			    path->c_str());
+	if (sampled.raw.commit_as(kept) && make_readable(kept, sampled.probes))
+		return fail("%s; perf record's own file is kept as %s%s", cause.message.c_str(),
+			    kept.c_str(), has_hits ? ", and lacks the samples of jump probes" : "");
 	return finished;
 }
 

@@ -121,8 +121,9 @@ Status HitFile::flush()
 	return status_;
 }
 
-void HitFile::sort()
+void HitFile::rewind()
 {
+	taken_ = bytes_taken_ = 0;
 	std::stable_sort(index_.begin(), index_.end(), [](const Entry &one, const Entry &other) {
 		return one.time < other.time;
 	});

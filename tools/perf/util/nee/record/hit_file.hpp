@@ -33,8 +33,8 @@ public:
 	Status flush();
 	uint64_t bytes() const { return written_; }
 
-	// Call it once, after the last flush().
-	void sort();
+	// Call it after the last flush(), to take the hits from the earliest.
+	void rewind();
 	// Visits, in order, the hits before `time` that it has not visited yet.
 	Status take_before(uint64_t time, const Visitor &visit);
 	uint64_t bytes_taken() const { return bytes_taken_; }

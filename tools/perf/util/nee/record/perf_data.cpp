@@ -192,7 +192,7 @@ Result<FinishedRecording> finish_recording(const FinishOptions &options, const C
 		lost_elsewhere += probe.lost;
 		lost_hits += probe.lost_hits;
 	}
-	options.hits.sort();
+	options.hits.rewind();
 	if (options.enclave_states) {
 		const auto note = [](void *states, const nee_ring_record *record) {
 			static_cast<EnclaveStates *>(states)->note(*record);
