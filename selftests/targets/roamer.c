@@ -77,8 +77,8 @@ static void *become(void *arguments)
 static void in_child(const char *how, long calls)
 {
 	char order[32], *arguments[] = { self, "quietly", order, NULL };
-	char shell[] = "/bin/sh", script[] = "\"$0\" quietly \"$1\"; exit";
-	char *by_shell[] = { shell, "-c", script, self, order, NULL };
+	char script[] = "\"$0\" quietly \"$1\"; exit",
+	     *by_shell[] = { "/bin/sh", "-c", script, self, order, NULL };
 	char **spawned = !strcmp(how, "spawn") ? arguments : !strcmp(how, "system") ? by_shell : NULL;
 	pthread_t thread;
 	pid_t child = -1;
