@@ -169,8 +169,8 @@ static enum subject_ecall choose_ecall(const struct subject_job *job)
 static LINKED long make_ecall(struct enclave_thread *thread, struct subject_job *job)
 {
 	static _Alignas(16) char stack[1 << 16];
-	long (*simulated)(long ecall, void *job, void *frame, void *stack) =
-		(void *)enclave.image + (word("own-stack") ? SUBJECT_ENTRY : SUBJECT_MAIN);
+	void *entry = enclave.image + (word("own-stack") ? SUBJECT_ENTRY : SUBJECT_MAIN);
+	long (*simulated)(long ecall, void *job, void *frame, void *stack) = entry;
 	long ecall = choose_ecall(job);
 	long result;
 

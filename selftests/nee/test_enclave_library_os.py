@@ -14,7 +14,8 @@ WORK = ("-e", "elwfp:work")
 IN_PROGRAM = ("run_job", "program_main", "os_main", "foreign_ecall", "enclave_entry")
 
 
-@pytest.mark.parametrize("size", [[], ["huge"]], ids=["small", "1TiB"])
+@pytest.mark.parametrize("size", [pytest.param([], id="small", marks=pytest.mark.slow),
+                                  pytest.param(["huge"], id="1TiB")])
 def test_a_running_program_is_listed_and_probed(workload, size):
     target = workload(*LIBRARY_OS, *size)
     result = perf("nee", "list", "--json", "-p", target.pid, "work")
@@ -25,11 +26,12 @@ def test_a_running_program_is_listed_and_probed(workload, size):
     assert count(*WORK, "-e", "elwfp:os_spin", *target.drive("9")).counts == [9, 9]
 
 
-@pytest.mark.parametrize("options, size", [([], ["huge"]),
-                                           (["--image", FIXTURES / "program.elf"], [])],
-                         ids=["1TiB", "image"])
-def test_a_launched_program_is_counted_from_its_first_call_and_through_fork(options, size):
-    result = count(*WORK, *options, "--", *LIBRARY_OS, *size, input="3\nfork\n2\n")
+@pytest.mark.parametrize("options, words", [
+    pytest.param([], ["huge"], id="1TiB"),
+    pytest.param(["--backend", "lwfp"], ["copy"], id="copied-breakpoints"),
+    pytest.param(["--image", FIXTURES / "program.elf"], [], id="image", marks=pytest.mark.slow)])
+def test_a_launched_program_is_counted_from_its_first_call_and_through_fork(options, words):
+    result = count(*WORK, *options, "--", *LIBRARY_OS, *words, input="3\nfork\n2\n")
     assert result.counts == [own_count(result.stdout)] == [12]
     assert result.inexact == [False] and not result.stderr
 

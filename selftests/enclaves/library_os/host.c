@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * usage: host PAL [huge] [spin]
+ * usage: host PAL [huge] [spin] [copy]
  *
+ *   copy  a child gets the code from its parent's memory, as it does if that was ever writable
  *   huge  the enclave is 1 TiB, all mapped, and has heap pages only at its top
  *   spin  each call takes a while
  *
  * It prints "READY PID". Each line of input is a number of calls for the program to make, or
- * "fork". A child is a new process and a new enclave, with a copy of the program's memory.
+ * "fork". A child is a new process and a new enclave.
  */
 
 #include <err.h>
@@ -112,9 +113,9 @@ static void load(struct enclave *enclave, size_t size)
 {
 	size_t pal = size - ROOM_FOR_PAL, heap = pal - HEAP_PAGES * ENCLAVE_PAGE;
 	size_t manifest = size - ENCLAVE_PAGE;
+	struct enclave_options options = { .image_page = pal / ENCLAVE_PAGE };
 
-	if (enclave_lay_out(enclave, words[1],
-			    &(struct enclave_options){ .image_page = pal / ENCLAVE_PAGE }))
+	if (enclave_lay_out(enclave, words[1], &options))
 		exit(1);
 	munmap(enclave->base, size);
 	enclave->base = NULL;
@@ -142,12 +143,13 @@ int main(int argc, char **argv)
 	struct enclave enclave;
 
 	if (argc < 2)
-		errx(2, "usage: host PAL [huge] [spin]");
+		errx(2, "usage: host PAL [huge] [spin] [copy]");
 	words = argv;
 	folder = dirname(strdup(argv[1]));
 	snprintf(paths[FILE_OS], PATH_MAX, "%s/os.so", folder);
 	snprintf(paths[FILE_PROGRAM], PATH_MAX, "%s/program.elf", folder);
 	start.adds_pages = has_word("huge");
+	start.copies_code = has_word("copy");
 	start.rounds = has_word("spin") ? SPIN_ROUNDS : 1;
 	start.is_child = checkpoint && pread(atoi(checkpoint), start.checkpoint, IMAGE_BYTES, 0) > 0;
 

@@ -51,6 +51,8 @@ count_exit:
 	mov	%rsi, %rdi
 	call	*%rax
 	mov	%rax, %rdi
+	/* Gramine's system calls leave this here, close to the address that a signal would pass. */
+	lea	exit_pointer(%rip), %rdx
 	jmp	.Lenter
 	.cfi_endproc
 

@@ -30,6 +30,7 @@ struct start {
 	char *heap;
 	long adds_pages;	/* the heap has none until the enclave accepts them */
 	long is_child;
+	long copies_code;	/* or else a child reads the file again */
 	long rounds;
 	char checkpoint[IMAGE_BYTES];
 };
@@ -48,13 +49,17 @@ struct loaded {
 
 void *memcpy(void *to, const void *from, unsigned long size);
 
-/* A checkpoint has the image as it is in memory. Returns the entry point. */
+/*
+ * A checkpoint has the image as it is in memory. The header comes last, as it does in a child of
+ * Gramine's. Returns the entry point.
+ */
 static inline void *load_image(const struct pal *pal, char *to, const char *from, int is_checkpoint)
 {
 	const Elf64_Ehdr *header = (const Elf64_Ehdr *)from;
-	const Elf64_Phdr *segment = (const Elf64_Phdr *)(from + header->e_phoff);
+	const Elf64_Phdr *segment = (const Elf64_Phdr *)(from + header->e_phoff) + header->e_phnum;
 
-	for (int left = header->e_phnum; left; left--, segment++) {
+	for (int left = header->e_phnum; left; left--) {
+		segment--;
 		if (segment->p_type != PT_LOAD)
 			continue;
 		memcpy(to + segment->p_vaddr,

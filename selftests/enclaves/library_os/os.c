@@ -49,13 +49,15 @@ void os_main(const struct pal *the_pal)
 {
 	void (*program_main)(long (*system_call)(long, long), const struct start *start);
 	struct loaded record;
+	int copied;
 
 	pal = the_pal;
 	start = pal->public_state();
 	record.bias = record.start = start->heap;
-	program_main = load_image(pal, record.start, start->is_child ? start->checkpoint :
+	copied = start->is_child && start->copies_code;
+	program_main = load_image(pal, record.start, copied ? start->checkpoint :
 				  (char *)pal->ocall(OCALL_READ_FILE, (void *)FILE_PROGRAM),
-				  start->is_child);
+				  copied);
 	program = &record;
 	program_main(system_call_entry, start);
 	program = 0;

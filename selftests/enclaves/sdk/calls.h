@@ -16,9 +16,9 @@ struct arguments {
 
 #ifdef OPEN_ENCLAVE
 #define CODE(kind, function)	((long)(kind) << 48 | (long)(function) << 32)
-#define ECALL(number)		CODE(1, 2)
+#define ECALL(number)		((void)(number), CODE(1, 2))
 #define ECALL_RETURN		CODE(2, 2)
-#define OCALL(number)		CODE(3, 0x8000)
+#define OCALL(number)		((void)(number), CODE(3, 0x8000))
 #define OCALL_RETURN		CODE(4, 0x8000)
 #define ECALL_EXCEPTION		CODE(1, 3)
 

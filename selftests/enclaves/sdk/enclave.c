@@ -50,10 +50,20 @@ static VISIBLE long crash(void)
 	return !!faulting();
 }
 
-#define BRIDGE(name)	static VISIBLE long ECALL_BRIDGE(name)(void) { return !!name(); }
-BRIDGE(idle)
-BRIDGE(seal)
-BRIDGE(crash)
+static VISIBLE long ECALL_BRIDGE(idle)(void)
+{
+	return !!idle();
+}
+
+static VISIBLE long ECALL_BRIDGE(seal)(void)
+{
+	return !!seal();
+}
+
+static VISIBLE long ECALL_BRIDGE(crash)(void)
+{
+	return !!crash();
+}
 
 #ifdef OPEN_ENCLAVE
 long (*oe_ecalls_table[])(void) = { ecall_idle, ecall_seal, ecall_crash };

@@ -12,6 +12,8 @@
 
 #define NAP_US	20000
 
+typedef long bridge(void);
+
 static struct enclave enclave;
 static vdso_sgx_enter_enclave_t vdso_enter;
 static struct arguments arguments;
@@ -27,9 +29,15 @@ static VISIBLE long nap(void)
 	return !!usleep(NAP_US);
 }
 
-#define BRIDGE(name)	static VISIBLE long OCALL_BRIDGE(name)(void) { return !!name(); }
-BRIDGE(note)
-BRIDGE(nap)
+static VISIBLE long OCALL_BRIDGE(note)(void)
+{
+	return !!note();
+}
+
+static VISIBLE long OCALL_BRIDGE(nap)(void)
+{
+	return !!nap();
+}
 
 #ifdef OPEN_ENCLAVE
 long (*__vault_ocall_function_table[])(void) = { ocall_note, ocall_nap };
@@ -38,7 +46,7 @@ long (*__vault_ocall_function_table[])(void) = { ocall_note, ocall_nap };
 #else
 struct {
 	unsigned long length;
-	long (*at[2])(void);
+	bridge *at[2];
 } ocall_table_Vault = { 2, { Vault_note, Vault_nap } };
 #define OCALL_AT(number)	ocall_table_Vault.at[number]
 #define THIRD_ARGUMENT		((long)&ocall_table_Vault)
@@ -50,12 +58,11 @@ static int handle_exit(long rdi, long rsi, long rdx, long rsp, long r8, long r9,
 		       struct sgx_enclave_run *run)
 {
 	(void)rsi, (void)rdx, (void)rsp, (void)r8, (void)r9;
-	if (run->function == EEXIT) {
+	if (run->function == EEXIT)
 		exit_code = rdi;
-		return 0;
-	}
-	enter(ECALL_EXCEPTION);
-	return ERESUME;
+	else
+		enter(ECALL_EXCEPTION);
+	return run->function == EEXIT ? 0 : ERESUME;
 }
 
 /* The vDSO does not keep R12 to R15, so this frame does. */
@@ -67,7 +74,7 @@ static VISIBLE long enter(long code)
 	};
 
 	if (vdso_enter(code, (long)&arguments, THIRD_ARGUMENT, EENTER, 0, 0, &run))
-		errx(1, "cannot enter the enclave");
+		errx(1, "EENTER has failed");
 	asm volatile("" : : : "r12", "r13", "r14", "r15", "memory");
 	return exit_code;
 }
@@ -91,10 +98,20 @@ VISIBLE void CREATE_ENCLAVE(const char *path)
 }
 
 /* The proxies of the enclave's functions. */
-#define PROXY(name, number)	static VISIBLE long name(void) { return !!CALL_ENCLAVE(number); }
-PROXY(idle, ECALL_IDLE)
-PROXY(seal, ECALL_SEAL)
-PROXY(crash, ECALL_CRASH)
+static VISIBLE long idle(void)
+{
+	return !!CALL_ENCLAVE(ECALL_IDLE);
+}
+
+static VISIBLE long seal(void)
+{
+	return !!CALL_ENCLAVE(ECALL_SEAL);
+}
+
+static VISIBLE long crash(void)
+{
+	return !!CALL_ENCLAVE(ECALL_CRASH);
+}
 
 int main(int argc, char **argv)
 {

@@ -172,9 +172,10 @@ void EnclaveEvents::arm(const Process &process, const std::shared_ptr<const ElfI
 	for (const EnclaveGate &gate : gates->second) {
 		add(process, gate.before + bias, Transition::Kind::Entry, !gate.always_enters);
 		add(process, gate.after + bias, Transition::Kind::Exit);
-		if (gate.side_exit)
-			add(process, host.side_exits.emplace_back(gate.side_exit + bias),
-			    Transition::Kind::SideExit);
+		if (!gate.side_exit)
+			continue;
+		add(process, gate.side_exit + bias, Transition::Kind::SideExit);
+		host.side_exits.push_back({gate.side_exit + bias, gate.after + bias});
 	}
 }
 

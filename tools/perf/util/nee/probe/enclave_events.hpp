@@ -65,7 +65,7 @@ private:
 		uint64_t evictions = 0;
 		uint64_t most_threads = 0;
 		bool has_enclave = false;
-		std::vector<uint64_t> side_exits;
+		std::vector<SideExit> side_exits;
 	};
 
 	explicit EnclaveEvents(EnclaveMonitor &monitor) : monitor_(monitor) {}

@@ -101,17 +101,14 @@ public:
 
 	RecordedEvent states(uint64_t stack_bytes) const override
 	{
-		perf_event_attr attr = source_event(LWFP_SOURCE_ENCLAVE_STATE);
+		// The running kernel may be older than the tool. Other stacks came with opting in.
+		const int other_stacks = open_perf_event(opt_in(), 0) ? LWFP_MAX_OTHER_STACKS : 0;
 
-		// The running kernel may be older than the tool, and read only one stack.
-		attr.config3 = LWFP_MAX_OTHER_STACKS;
-		if (!open_perf_event(attr, 0))
-			attr.config3 = 0;
 		return {"lwfp",
 			format("source=%d,mask=%d,value=%" PRIu64, LWFP_SOURCE_ENCLAVE_STATE,
-			       int(attr.config3),
+			       other_stacks,
 			       std::min<uint64_t>(stack_bytes, LWFP_MAX_ENCLAVE_STACK)),
-			attr};
+			source_event(LWFP_SOURCE_ENCLAVE_STATE)};
 	}
 
 private:

@@ -99,11 +99,13 @@ void EnclaveCalls::read_tables(const CodeUnit &image)
 	}
 }
 
-void EnclaveCalls::update(const ProcessCode &code, const std::vector<uint64_t> &side_exits)
+void EnclaveCalls::update(const ProcessCode &code, const std::vector<SideExit> &side_exits)
 {
 	side_exits_ = side_exits;
 	for (const CodeRef &image : code.images()) {
-		const auto is_its = [&](uint64_t exit) { return image->holds(exit); };
+		const auto is_its = [&](const SideExit &exit) {
+			return image->holds(exit.address);
+		};
 
 		if (std::find(images_.begin(), images_.end(), image) == images_.end())
 			read_tables(*image);
@@ -171,19 +173,21 @@ EnclaveCall EnclaveCalls::for_open_enclave(const Transition &transition) const
 		       : built_in(OCALLS, uint16_t(function - USERS_OCALL));
 }
 
-// An ecall passes the address for ocalls. A signal passes the one after the entry, which is a
-// little before that, and an ocall's return whatever the host's function left there.
+// An ecall passes the address for ocalls. A signal passes the one after the entry, and an
+// ocall's return whatever the host's function left there.
 EnclaveCall EnclaveCalls::for_gramine(const Transition &transition) const
 {
 	constexpr const char *ECALLS[] = {"enclave_start", "thread_start", "thread_reset"};
-	constexpr uint64_t NEARBY = 256;
 
 	if (transition.kind == Transition::Kind::SideExit)
 		return ocall(transition.code, 0);
-	for (const uint64_t exit : side_exits_) {
-		if (transition.kind == Transition::Kind::Entry && exit - transition.extra < NEARBY)
-			return exit == transition.extra ? built_in(ECALLS, transition.code)
-							: EnclaveCall{"[signal]"};
+	if (transition.kind == Transition::Kind::Exit)
+		return RETURN;
+	for (const SideExit &exit : side_exits_) {
+		if (transition.extra == exit.address)
+			return built_in(ECALLS, transition.code);
+		if (transition.extra == exit.after_entry)
+			return {"[signal]"};
 	}
 	return RETURN;
 }

@@ -33,6 +33,12 @@ struct Transition {
 	uint64_t tcs = 0;		  // at an entry
 };
 
+// An address to which an enclave is told to leave, other than the one after its entry.
+struct SideExit {
+	uint64_t address = 0;
+	uint64_t after_entry = 0;
+};
+
 struct EnclaveCall {
 	std::string name; // empty for a return
 	bool returns = false;
@@ -41,9 +47,8 @@ struct EnclaveCall {
 // The tables of one process, which it keeps after the process has gone.
 class EnclaveCalls {
 public:
-	// It is cheap unless an ELF file has come or gone. `side_exits` are the addresses, other
-	// than that after an entry, to which the process's enclaves are told to leave.
-	void update(const ProcessCode &code, const std::vector<uint64_t> &side_exits);
+	// It is cheap unless an ELF file has come or gone.
+	void update(const ProcessCode &code, const std::vector<SideExit> &side_exits);
 	// For an exit, `ecall` is the entry that began the innermost ecall, if that was seen.
 	EnclaveCall describe(const Transition &transition, const Transition *ecall) const;
 
@@ -60,7 +65,7 @@ private:
 
 	std::optional<EnclaveSdk> runtime_;
 	std::vector<CodeRef> images_;
-	std::vector<uint64_t> side_exits_;
+	std::vector<SideExit> side_exits_;
 	Tables ecalls_; // by the start of their enclave's image
 	Tables ocalls_; // by their own address
 };

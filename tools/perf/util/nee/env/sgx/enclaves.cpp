@@ -306,8 +306,10 @@ private:
 
 	void survey_gramine(const Process &process, bool held, Findings &findings)
 	{
-		drop_if(findings, [&](uint64_t, const Image &image) {
-			return !gramine_->is_still_there(process, *image.unit);
+		drop_if(findings, [&](uint64_t bias, const Image &image) {
+			// In a child, the code can come before the header.
+			return !gramine_->is_still_there(process, *image.unit) &&
+			       !is_loaded_at(process, *image.pattern, bias);
 		});
 		for (bool more = true; std::exchange(more, false);) {
 			std::vector<CodeRef> known;

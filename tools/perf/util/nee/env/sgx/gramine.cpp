@@ -168,18 +168,24 @@ public:
 	}
 
 	// Those that have an executable segment of just that size, and whose header is in its
-	// place.
+	// place. A child gets its memory from the top down, so it may have no header yet.
 	std::vector<Copy> with_code(const Process &process, const Range &code)
 	{
+		const auto [first, end] = by_code_size_.equal_range(code.size());
+		std::map<uint64_t, std::string> keys; // in memory, by offset
 		std::vector<Copy> copies;
-		std::set<uint64_t> headers;
 
-		for (auto [at, end] = offsets_.equal_range(code.size()); at != end; ++at)
-			headers.insert(code.start - at->second);
-		for (const uint64_t header : headers) {
-			for (Copy &copy :
-			     with_header(process, key_of(header_at(process, header)), header))
-				copies.push_back(std::move(copy));
+		for (auto at = first; at != end; ++at) {
+			const uint64_t header = code.start - at->second.offset;
+			const auto [key, is_new] = keys.try_emplace(at->second.offset);
+
+			if (is_new)
+				key->second = key_of(header_at(process, header));
+			if (!key->second.empty() && key->second != at->second.file->first)
+				continue;
+			if (const PatternRef pattern = open(process, at->second.file->second))
+				copies.push_back(
+					{pattern, header - pattern->source->elf->extent().start});
 		}
 		return copies;
 	}
@@ -188,6 +194,13 @@ private:
 	struct File {
 		std::string path; // until it has been opened
 		PatternRef pattern;
+	};
+
+	using ByKey = std::multimap<std::string, File>;
+
+	struct Code {
+		ByKey::iterator file;
+		uint64_t offset; // from the header
 	};
 
 	void add(std::string_view page, File file)
@@ -205,19 +218,20 @@ private:
 		if (loads.empty())
 			return;
 
+		const auto added = by_key_.emplace(key, std::move(file));
 		const uint64_t start = page_of(loads.front().p_vaddr);
+		const uint64_t end = pages_of(loads.back().p_vaddr, loads.back().p_memsz).end;
+
 		for (const Elf64_Phdr &segment : loads) {
 			const Range pages = pages_of(segment.p_vaddr, segment.p_filesz);
 
 			if (segment.p_flags & PF_X)
-				offsets_.emplace(pages.size(), pages.start - start);
+				by_code_size_.emplace(pages.size(),
+						      Code{added, pages.start - start});
 		}
 		// A dynamic linker maps the first segment as far as the end of the last.
 		if (loads.front().p_flags & PF_X)
-			offsets_.emplace(pages_of(loads.back().p_vaddr, loads.back().p_memsz).end -
-						 start,
-					 0);
-		by_key_.emplace(key, std::move(file));
+			by_code_size_.emplace(end - start, Code{added, 0});
 	}
 
 	static PatternRef open(const Process &process, File &file)
@@ -229,8 +243,8 @@ private:
 		return file.pattern;
 	}
 
-	std::multimap<std::string, File> by_key_;
-	std::multimap<uint64_t, uint64_t> offsets_; // of code from its header, by its size
+	ByKey by_key_;
+	std::multimap<uint64_t, Code> by_code_size_;
 };
 
 bool Gramine::is_pal(const ElfImage &elf)
