@@ -147,7 +147,7 @@ def test_a_listed_path_is_opened_inside_the_targets_root(workload, tmp_path):
 def test_an_instruction_that_cannot_be_emulated_is_refused_by_name(workload):
     target = workload(HOST, "sdk", **hosting())
     assert "'fldpi' cannot be emulated in an enclave" in refusal(
-        "stat", "-e", "elwfp:starts_with_x87", "-p", target.pid)
+        "stat", "--backend", "lwfp", "-e", "elwfp:starts_with_x87", "-p", target.pid)
     assert target.ask("2") == "subject: 2 calls\n"
 
 

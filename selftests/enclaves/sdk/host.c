@@ -12,7 +12,7 @@
 
 #define NAP_US	20000
 
-typedef long bridge(void);
+typedef long (*bridge_t)(void);
 
 static struct enclave enclave;
 static vdso_sgx_enter_enclave_t vdso_enter;
@@ -46,7 +46,7 @@ long (*__vault_ocall_function_table[])(void) = { ocall_note, ocall_nap };
 #else
 struct {
 	unsigned long length;
-	bridge *at[2];
+	bridge_t at[2];
 } ocall_table_Vault = { 2, { Vault_note, Vault_nap } };
 #define OCALL_AT(number)	ocall_table_Vault.at[number]
 #define THIRD_ARGUMENT		((long)&ocall_table_Vault)
