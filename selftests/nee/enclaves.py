@@ -18,8 +18,7 @@ SUBJECT = FIXTURES / "subject.elf"
 LIBRARY_OS = (FIXTURES / "library_os_host", FIXTURES / "pal.elf")
 CHECK_ACCOUNT = ("-e", "elwfp:check_account", "--image", EXAMPLE_ELF)
 ENTRY = ("enclave_main", "enclave_entry")
-# The vDSO's frame has a name only through the build-id cache, which record() leaves out.
-GATE = "[unknown]"
+GATE = "__vdso_sgx_enter_enclave"
 EXAMPLE_HOST = (GATE, "enter", "enclave_call", "run_jobs", "main")
 SPLIT = {"stretch_70": ("stretch_70", "harden_secret", "derive_key", *ENTRY),
          "expand_20": ("expand_20", "harden_secret", "derive_key", *ENTRY),
