@@ -6,7 +6,7 @@ TOOL := ../../tools/perf/util/nee
 # These get the sanitizers. The rest of the tool is linked as perf's build made it.
 PARSERS := base/text probe/event_spec expr/scanner expr/filter expr/fetch probe/scope \
 	probe/hit_layout arch/x86_64/assembly_operand \
-	image/usdt_arguments image/perf_map image/jitdump image/jit_object \
+	image/usdt/usdt_arguments image/perf_map image/jitdump image/jit_object \
 	env/sgx/debugger_lists env/runtimes/gdb_jit_code env/runtimes/generated_code
 SANITIZE := -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 CXXFLAGS := -std=gnu++17 -gline-tables-only -fno-exceptions -fno-rtti -fno-sanitize=vptr \
