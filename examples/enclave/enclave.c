@@ -42,21 +42,39 @@ static VISIBLE uint64_t rule_##n(uint64_t payment)			\
 	return !((payment ^ (n)) * 0x9e3779b97f4a7c15 >> (63 - (n) % 8));	\
 }
 
-#define TEN_RULES(X, tens) \
-	X(tens##0) X(tens##1) X(tens##2) X(tens##3) X(tens##4) \
-	X(tens##5) X(tens##6) X(tens##7) X(tens##8) X(tens##9)
-#define APPLY_RULE(n)	flags += rule_##n(payment);
+DEFINE_RULE(10)
+DEFINE_RULE(11)
+DEFINE_RULE(12)
+DEFINE_RULE(13)
+DEFINE_RULE(14)
+DEFINE_RULE(15)
+DEFINE_RULE(16)
+DEFINE_RULE(17)
+DEFINE_RULE(18)
+DEFINE_RULE(19)
+DEFINE_RULE(20)
+DEFINE_RULE(21)
+DEFINE_RULE(22)
+DEFINE_RULE(23)
+DEFINE_RULE(24)
+DEFINE_RULE(25)
+DEFINE_RULE(26)
+DEFINE_RULE(27)
+DEFINE_RULE(28)
+DEFINE_RULE(29)
 
-TEN_RULES(DEFINE_RULE, 1)
-TEN_RULES(DEFINE_RULE, 2)
+#define FIVE_RULES(a, b, c, d, e, p) \
+	(rule_##a(p) + rule_##b(p) + rule_##c(p) + rule_##d(p) + rule_##e(p))
 
 static VISIBLE long screen_batch(struct job *job)
 {
 	uint64_t first = job->seed * BATCH_SIZE, flags = 0;
 
 	for (uint64_t payment = first; payment < first + BATCH_SIZE; payment++) {
-		TEN_RULES(APPLY_RULE, 1)
-		TEN_RULES(APPLY_RULE, 2)
+		flags += FIVE_RULES(10, 11, 12, 13, 14, payment);
+		flags += FIVE_RULES(15, 16, 17, 18, 19, payment);
+		flags += FIVE_RULES(20, 21, 22, 23, 24, payment);
+		flags += FIVE_RULES(25, 26, 27, 28, 29, payment);
 	}
 	job->calls += BATCH_SIZE;
 	return flags;

@@ -28,7 +28,7 @@ def test_a_running_program_is_listed_and_probed(workload, size):
 
 @pytest.mark.parametrize("options, words", [
     pytest.param([], ["huge"], id="1TiB"),
-    pytest.param(["--backend", "lwfp"], ["copy"], id="copied-breakpoints"),
+    pytest.param([], ["copy"], id="copied-breakpoints"),
     pytest.param(["--image", FIXTURES / "program.elf"], [], id="image", marks=pytest.mark.slow)])
 def test_a_launched_program_is_counted_from_its_first_call_and_through_fork(options, words):
     result = count(*WORK, *options, "--", *LIBRARY_OS, *words, input="3\nfork\n2\n")

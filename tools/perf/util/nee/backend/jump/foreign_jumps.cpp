@@ -20,7 +20,7 @@ void ForeignJumps::scan(const Process &process, const Owner &own)
 			if (!std::count(tried_.begin(), tried_.end(), owner) && !owner.is_alive()) {
 				tried_.push_back(owner);
 				// What stays is kept clear of, like a live run's.
-				(void)remove_jumps(process, owner, true);
+				(void)remove_jumps(process, owner);
 			}
 			if (mapping.has_stubs())
 				regions_.push_back({mapping, 0});

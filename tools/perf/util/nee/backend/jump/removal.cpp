@@ -90,16 +90,6 @@ std::vector<OwnedMapping> mappings_of(const Owner &owner, Process process)
 	return all;
 }
 
-// Whether threads that we cannot see may be in the stubs of an enclave: those of another process,
-// or those that a library OS has set aside.
-bool hides_threads(const Process &process, const OwnedMapping &mapping, bool long_after)
-{
-	const uint64_t address = mapping.stubs.start;
-	return mapping.is_for_enclave() && is_in_enclave(process, address) &&
-	       ((process.mapping_at(address)->writable && !long_after) ||
-		!sharers_of_enclave(process, address).empty());
-}
-
 // An enclave's code is written a word at a time, so nothing may be running it.
 Status restore_enclave_windows(Pause &pause, const OwnedMapping &room,
 			       std::vector<Overwrite> &relays)
@@ -120,21 +110,22 @@ uint64_t ticks_now()
 
 } // namespace
 
-Status remove_jumps(const Process &process, const Owner &owner, bool long_after)
+Status remove_jumps(const Process &process, const Owner &owner)
 {
 	Pause pause(process);
 	NEE_CHECK(pause.hold());
 	std::vector<Overwrite> relays;
-	bool hidden = false;
+	bool shared = false;
 	for (const OwnedMapping &mapping : mappings_of(owner, process)) {
 		if (mapping.is_for_enclave())
 			NEE_CHECK(restore_enclave_windows(pause, mapping, relays));
 		else if (mapping.has_stubs())
 			NEE_CHECK(restore_windows(pause, mapping, relays));
-		hidden |= hides_threads(process, mapping, long_after);
+		shared |= mapping.is_for_enclave() && is_in_enclave(process, mapping.stubs.start) &&
+			  !sharers_of_enclave(process, mapping.stubs.start).empty();
 	}
-	if (hidden)
-		return fail("a thread may still be in an enclave's stub");
+	if (shared)
+		return fail("another process's thread may still be in an enclave's stub");
 	NEE_CHECK(restore_relays(pause, relays));
 
 	// While it ran, it may have become another program, or another run may have done this.

@@ -13,8 +13,8 @@
 
 namespace nee {
 
-// What it cannot remove safely stays, and is harmless. `long_after` is for a later run.
-Status remove_jumps(const Process &process, const Owner &owner, bool long_after = false);
+// What it cannot remove safely stays, and is harmless.
+Status remove_jumps(const Process &process, const Owner &owner);
 
 // Knows where a run may have jumps, and removes them as it is destroyed or the tool dies.
 class Janitor {

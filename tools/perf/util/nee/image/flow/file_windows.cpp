@@ -250,12 +250,11 @@ public:
 		rules_.bias = bias;
 		rules_.moves_faults =
 			loader == Loader::System || loader == Loader::ProgramWithoutHandlers;
-		rules_.parks_anywhere = loader == Loader::LibraryOs;
 	}
 
 	Result<JumpWindow> find(uint64_t site, const WindowLimits &limits) const override
 	{
-		if (loader_ != Loader::EnclaveBuilder && loader_ != Loader::LibraryOs)
+		if (loader_ != Loader::Enclave)
 			return file_->find(site - rules_.bias, rules_, limits);
 		return file_->find_in_enclave(site - rules_.bias, rules_, limits);
 	}

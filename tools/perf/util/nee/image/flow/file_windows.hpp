@@ -15,9 +15,7 @@ enum class Loader {
 	System,
 	Program,
 	ProgramWithoutHandlers,
-	// These put it in an enclave. A library OS may set a thread aside at any instruction.
-	EnclaveBuilder,
-	LibraryOs
+	Enclave
 };
 
 // It reads nothing until it is asked. All the finders of one file share what they have learnt.

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <elf.h>
 
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/runtime.hpp"
@@ -49,29 +48,13 @@ struct OwnLoader {
 	Loader kind = Loader::Program;
 };
 
-// A library OS loads programs into memory that is writable too.
 Loader loader_of(const ProcessCode &code, const CodeSource &source,
 		 const std::vector<uint64_t> &sites)
 {
 	const Mapping *mapping = sites.empty() ? nullptr : code.process().mapping_at(sites.front());
 	if (mapping && is_enclave_device(mapping->path))
-		return mapping->writable ? Loader::LibraryOs : Loader::EnclaveBuilder;
+		return Loader::Enclave;
 	return source.mapped_file ? Loader::System : code.cached<OwnLoader>().kind;
-}
-
-// Gramine's fork copies code that has ever been writable. A jump would come without its counters.
-bool has_writable_code(const ElfImage &elf)
-{
-	const std::vector<Range> relocated = elf.relocated_ranges();
-
-	return std::any_of(elf.segments().begin(), elf.segments().end(), [&](const Segment &part) {
-		const Range range{part.address, part.address + part.memory_size};
-		const auto is_in_it = [&](const Range &word) { return range.overlaps(word); };
-
-		return part.flags & PF_X &&
-		       (part.flags & PF_W ||
-			std::any_of(relocated.begin(), relocated.end(), is_in_it));
-	});
 }
 
 } // namespace
@@ -82,10 +65,7 @@ std::shared_ptr<const WindowFinder> windows_in(const ProcessCode &code, const Co
 	const CodeSource &source = *unit.source;
 	if (!source.elf)
 		return runtime_of(unit).windows(code, unit, sites);
-	const Loader loader = loader_of(code, source, sites);
-	if (loader == Loader::LibraryOs && has_writable_code(*source.elf))
-		return nullptr;
-	return windows_in_file(source.elf, unit.bias, loader);
+	return windows_in_file(source.elf, unit.bias, loader_of(code, source, sites));
 }
 
 std::shared_ptr<const WindowFinder> windows_at(const ProcessCode &code, uint64_t address)

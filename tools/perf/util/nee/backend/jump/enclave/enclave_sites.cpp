@@ -27,6 +27,10 @@ Status check_enclave_site(const JumpSite &site, const SetOptions &options)
 
 Status check_enclave_is_private(const Process &process, uint64_t address)
 {
+	// A library OS loads programs into such memory. Gramine's fork copies any code that has
+	// ever been writable, and the child would have the jump without its counters.
+	if (process.mapping_at(address)->writable)
+		return fail("the enclave can write that code, and may copy it into a child's");
 	const std::vector<Process> sharers = sharers_of_enclave(process, address);
 	if (!sharers.empty())
 		return fail("its enclave is shared with process %d", sharers.front().pid());

@@ -12,7 +12,7 @@ namespace nee {
 
 Status check_enclave_site(const JumpSite &site, const SetOptions &options);
 
-// Fails if the enclave that holds the address is another process's too, which lacks our memory.
+// Fails if the code at the address may run in another process too, which lacks our memory.
 Status check_enclave_is_private(const Process &process, uint64_t address);
 
 // A page fault inside an enclave is an exit, so this ring has its pages from the start.
