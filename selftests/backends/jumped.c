@@ -150,7 +150,7 @@ static void forbid(long call)
 }
 
 /* Calls `visit` for each mapping that jump probes have made. Returns how many there are. */
-static int for_each_of_ours(void (*visit)(char *start, char *end, int writable))
+static int visit_ours(void (*visit)(char *start, char *end, int writable))
 {
 	FILE *maps = fopen("/proc/self/maps", "r");
 	char line[512], rights[5];
@@ -229,7 +229,7 @@ static void report_state(void)
 {
 	const int jumps = !!memcmp(pristine, __executable_start, __etext - __executable_start);
 
-	printf("%s, %d mappings\n", jumps ? "patched" : "pristine", for_each_of_ours(NULL));
+	printf("%s, %d mappings\n", jumps ? "patched" : "pristine", visit_ours(NULL));
 }
 
 static void obey(const char *order)
@@ -277,7 +277,7 @@ static void obey(const char *order)
 	} else if (!strcmp(verb, "fill")) {
 		fill_neighbourhood();
 	} else if (!strcmp(verb, "scribble")) {
-		if (!for_each_of_ours(scribble))
+		if (!visit_ours(scribble))
 			errx(1, "there is nothing to scribble on");
 	} else {
 		errx(2, "no order is called %s", verb);

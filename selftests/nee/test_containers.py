@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from backends import option
 from harness import PUPPET, Puppet, Workload, count, json_lines, own_count, perf
 from recordings import DWARF, record, samples
 from traces import column, trace

@@ -222,8 +222,9 @@ def test_a_debugger_may_put_breakpoints_where_a_jump_was(target, attached, spawn
     tool = attached(target, *options, "-e", "elwfp:stepped")
     target.ask("step 4")
     inside = [word for offset in (1, 2, 3) for word in ("-ex", f"tbreak *stepped+{offset}")]
-    gdb = spawn("gdb", "-nx", "-batch", "-p", target.pid, *inside, "-ex", "shell echo ready; read a",
-                *["-ex", "continue"] * 3, "-ex", "detach", stderr=subprocess.STDOUT)
+    gdb = spawn("gdb", "-nx", "-batch", "-p", target.pid, *inside,
+                "-ex", "shell echo ready; read a", *["-ex", "continue"] * 3, "-ex", "detach",
+                stderr=subprocess.STDOUT)
     while gdb.stdout.readline() != "ready\n":
         assert gdb.poll() is None
     with open(f"/proc/{target.pid}/mem", "rb", buffering=0) as memory:

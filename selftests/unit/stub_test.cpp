@@ -167,7 +167,7 @@ public:
 		if (insn.imm == arch::INSTRUCTION_POINTER)
 			return SITE;
 		return state[insn.imm == arch::FLAGS_REGISTER
-				     ? arch::RSP
+				     ? uint8_t(arch::RSP)
 				     : arch::register_by_number(insn.imm)->encoding];
 	}
 
