@@ -40,11 +40,11 @@ def test_a_runtimes_own_enclu_is_counted(workload):
     assert result.counts == [11, 11] and not result.stderr
 
 
-def test_a_zero_is_explained_where_the_enclu_has_no_symbol(workload):
+def test_an_enclu_that_has_no_symbol_is_counted_too(workload):
     subprocess.run(["strip", "-o", "stripped", HOST], check=True)
     target = workload("./stripped", "own-enclu", **hosting())
     result = count(*TRANSITIONS, *target.drive("11"))
-    assert result.counts == [0, 0] and "stripped runtime" in result.stderr
+    assert result.counts == [11, 11] and not result.stderr
 
 
 def test_resuming_after_an_exception_is_no_ecall(workload):

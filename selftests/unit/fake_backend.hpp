@@ -150,6 +150,8 @@ public:
 
 	Result<std::unique_ptr<Watch>> watch(const WatchOptions &) override
 	{
+		if (!kernel_.traits.watches)
+			return fail("it cannot hold threads");
 		return std::unique_ptr<Watch>(new FakeWatch(kernel_));
 	}
 
