@@ -184,13 +184,14 @@ TEST_F(TrackerTest, AChildThatIsFoundByPollingIsArmedAndMarks)
 	EXPECT_THAT(inexact(), HasSubstr("child " + std::to_string(child)));
 }
 
-TEST_F(TrackerTest, ALateChildThatInheritsItsSitesDoesNotMark)
+// It may run another program between two polls.
+TEST_F(TrackerTest, WithoutAWatchEvenAChildThatInheritsItsSitesMarks)
 {
 	kernel.traits.general = true;
 	ASSERT_TRUE(attach());
-	subject.tell(Subject::FORK);
+	const pid_t child = subject.tell(Subject::FORK);
 	tracker->poll();
-	EXPECT_EQ(inexact(), "");
+	EXPECT_THAT(inexact(), HasSubstr(std::to_string(child)));
 }
 
 TEST_F(TrackerTest, AChildThatComesAndGoesBetweenTwoPollsMarks)

@@ -334,7 +334,8 @@ static struct nee_sample describe_event(struct nee_sample sample, const struct e
 
 	for (size_t i = 0; i < sample.chain_size; i++)
 		frames += sample.chain[i] < PERF_CONTEXT_MAX;
-	sample.chain_is_full = frames >= (u64)(attr->sample_max_stack ?: sysctl_perf_event_max_stack);
+	sample.chain_is_full =
+		frames >= (u64)(attr->sample_max_stack ?: sysctl_perf_event_max_stack);
 	sample.needs_unwinding = attr->sample_stack_user > NEE_STACK_TOP_BYTES;
 	return sample;
 }

@@ -26,7 +26,7 @@ std::string row_of(const ProfileEvent &event, const FunctionChange &function)
 
 // From the largest change, for as long as changes have that sign.
 template <typename Iterator>
-std::string section_of(const ProfileEvent &event, Iterator next, Iterator end, int sign,
+std::string section_of(const ProfileEvent &event, Iterator next, const Iterator &end, int sign,
 		       size_t most)
 {
 	std::string text;
