@@ -51,7 +51,7 @@ def test_second_mapping_of_a_file_is_counted(puppet):
 
 
 def test_image_written_into_executable_memory_reports_the_gap(spawn):
-    run = spawn("perf", "nee", "stat", "-x,", *PROBE, "--image", IMAGE, "--",
+    run = spawn("perf", "nee", "stat", "-x,", "--backend", "lwfp", *PROBE, "--image", IMAGE, "--",
                 LOADER, *SHORT, "--map", "rwx", "--wait", IMAGE, stderr=subprocess.PIPE)
     _, pid, base = run.stdout.readline().split()
     [linked] = re.findall(r"(\w+) \w checksum$", subprocess.getoutput(f"nm {IMAGE}"), re.M)

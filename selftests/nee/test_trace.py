@@ -113,7 +113,7 @@ def test_a_closed_pipe_ends_an_idle_trace(workload, spawn):
 
 def test_a_stalled_reader_stops_nothing_and_the_loss_is_exact(workload, spawn):
     target = workload(CALLER)
-    tracer = attach(spawn, target, "--fetch", "@filler:char[4000]")
+    tracer = attach(spawn, target, "--backend", "lwfp", "--fetch", "@filler:char[4000]")
     assert target.ask("steps 8000") == "caller: 8000 calls\n"
     assert target.ask("fork 0") == "caller: 1 calls\n"
     output, errors = tracer.communicate(timeout=TIMEOUT)

@@ -18,10 +18,10 @@ ENCLAVE = FIXTURES / "enclave.elf"
 
 @pytest.fixture
 def attach(spawn):
-    """Starts a tracer, which ends with its input."""
+    """Starts a tracer, which ends with its input. Two cannot share a jump."""
     return lambda target, *options: Workload(spawn(
-        "perf", "nee", "stat", *GUARDED, "-o", "/dev/null", *options, "-p", target.pid, "--",
-        "sh", "-c", "echo READY; exec cat"))
+        "perf", "nee", "stat", "--backend", "lwfp", *GUARDED, "-o", "/dev/null", *options,
+        "-p", target.pid, "--", "sh", "-c", "echo READY; exec cat"))
 
 
 def counts_with_tracers(attach, target, *options):

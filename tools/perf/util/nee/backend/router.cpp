@@ -350,13 +350,13 @@ std::string RoutedSet::describe() const
 	return remarkable ? text : std::string();
 }
 
-Result<std::unique_ptr<Router>> Router::open(const std::string &choice)
+Result<std::unique_ptr<Router>> Router::open(const std::string &choice, bool in_place)
 {
 	std::vector<std::unique_ptr<Backend>> backends;
 	std::optional<Error> unavailable;
 	size_t unused = 0;
 	for (const auto &kind : BACKENDS) {
-		const bool used = choice.empty() || choice == kind.name;
+		const bool used = choice.empty() ? !(in_place && kind.guards) : choice == kind.name;
 		if (!used && !kind.guards)
 			continue;
 		if (Result<std::unique_ptr<Backend>> backend = kind.open()) {

@@ -80,8 +80,10 @@ private:
 
 class Router {
 public:
-	// `choice` is one of backend_names(), or empty for all that this kernel has.
-	static Result<std::unique_ptr<Router>> open(const std::string &choice = {});
+	// `choice` is one of backend_names(), or empty for all that this kernel has. With
+	// `in_place`, those leave out the one that runs instructions at other addresses.
+	static Result<std::unique_ptr<Router>> open(const std::string &choice = {},
+						    bool in_place = false);
 	// In the order in which they are to be tried.
 	explicit Router(std::vector<std::unique_ptr<Backend>> backends);
 	Router(const Router &) = delete;

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "nee/base/text.hpp"
 #include "nee/probe/bpf_probes.hpp"
 #include "nee/probe/tracker.hpp"
 #include "nee/target/command.hpp"
@@ -12,6 +13,16 @@
 
 namespace nee {
 namespace {
+
+// perf's own mem:ADDRESS:x would never be hit at an instruction that a jump has displaced.
+bool has_code_breakpoint(const std::vector<EventSpec> &events)
+{
+	return std::any_of(events.begin(), events.end(), [](const EventSpec &event) {
+		const size_t at = event.text.find("mem:");
+		return !event.probe && at != event.text.npos &&
+		       contains(event.text.substr(at), ":x");
+	});
+}
 
 // Every event takes a descriptor for every thread.
 void allow_most_descriptors()
@@ -135,7 +146,7 @@ Status Session::follow(const Target &target, const std::vector<EventSpec> &event
 	const pid_t root = pid_ || !command_ ? pid_ : command_->pid();
 	const bool tracked = root && (has_probes || keep_log || !target.images.empty());
 	if (tracked && !router_)
-		router_ = NEE_TRY(Router::open(target.backend));
+		router_ = NEE_TRY(Router::open(target.backend, has_code_breakpoint(events)));
 	*probes_ = NEE_TRY(ProbeList::create(events, router_.get(), target.inherit));
 	if (!tracked)
 		return {};

@@ -56,7 +56,8 @@ uint64_t default_ring(bool probes, bool dumps)
 
 	if (!nee_may_lock_memory() && !getrlimit(RLIMIT_MEMLOCK, &locked))
 		budget = std::min<uint64_t>(budget, locked.rlim_cur);
-	// Each ring has a page more, and another perf of the user may have taken the free allowance.
+	// Each ring has a page more, and another perf of the user may have taken the free
+	// allowance.
 	while (ring && (ring + PAGE_BYTES) * sysconf(_SC_NPROCESSORS_ONLN) > budget)
 		ring /= 2;
 	return (probes || dumps) && ring >= MEGABYTE ? ring : 0;
