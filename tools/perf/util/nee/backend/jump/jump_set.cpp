@@ -110,8 +110,11 @@ public:
 				batch.add(site, outcomes.emplace_back());
 		}
 		batch.arm();
-		for (const Status &outcome : outcomes)
-			failed_ += !outcome && outcome.error().code != ESRCH;
+		for (const Status &outcome : outcomes) {
+			if (!outcome && outcome.error().code != ESRCH && unarmed_child_.empty())
+				unarmed_child_ = format("child %d lacks a site: %s", child.pid(),
+							outcome.error().message.c_str());
+		}
 	}
 
 	void remap(const Process &process, const Range &) override
@@ -158,7 +161,8 @@ public:
 	{
 		const HitStore::Mishaps mishaps = probe_.stores.mishaps();
 		report.overwritten += overwritten_;
-		report.failed += failed_;
+		if (!unarmed_child_.empty())
+			report.inexact.push_back(unarmed_child_);
 		report.unreadable += mishaps.unreadable;
 		if (mishaps.scribbled)
 			report.inexact.emplace_back(
@@ -225,7 +229,7 @@ private:
 	std::string shared_ring_; // a warning
 	std::map<pid_t, ProcessSites> processes_;
 	uint64_t overwritten_ = 0;
-	uint64_t failed_ = 0;
+	std::string unarmed_child_; // why a site that came after a fork is not in the child
 	bool confined_ = false;
 };
 
