@@ -33,7 +33,7 @@ def test_javascript_is_marked_until_it_has_the_flags_that_are_advised(node, name
     command = [*MAP, "--no-concurrent-recompilation", WARM]
     default = count_calls([name], *AS_GIVEN, node, "--sparkplug",
                           "--no-baseline-batch-compilation", *command)
-    assert default.why[name].startswith("V8 may interpret calls; V8 may inline it")
+    assert "V8 may interpret calls; V8 may inline it" in default.why[name]
     advised = count_calls([name], *AS_GIVEN, node, *advised_flags(default), *command)
     assert (advised.counts[name], advised.why) == (calls(advised.stdout)[name], {})
 

@@ -106,7 +106,9 @@ public:
 		SiteBatch batch(probe_, child, sites);
 		std::deque<Status> outcomes;
 		for (const auto &[address, site] : sites.armed) {
-			if (!batch.is_armed(address) && batch.is_readable(address))
+			// Another thread may have loaded that code after the fork.
+			const Mapping *mapping = child.mapping_at(address);
+			if (mapping && mapping->executable && !batch.is_armed(address))
 				batch.add(site, outcomes.emplace_back());
 		}
 		batch.arm();
