@@ -52,11 +52,14 @@ def tracer_of(pid):
 @pytest.mark.host
 @pytest.mark.lab
 @pytest.mark.parametrize("marks", ["not slow", pytest.param("slow", marks=slow)])
-def test_with_lwfp_off(marks):
+@pytest.mark.parametrize("tests, options", [
+    (__file__, ["--icount"]), (Path(__file__).with_name("test_enclave_jumps.py"), [])],
+    ids=["samples", "jumps"])
+def test_with_lwfp_off(tests, options, marks):
     run = subprocess.run(
-        [BUILD.parent / "scripts/lab", "--icount", "--append", "lwfp=off", "--", "env",
+        [BUILD.parent / "scripts/lab", *options, "--append", "lwfp=off", "--", "env",
          "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", sys.executable, "-m", "pytest", "-m",
-         f"{marks} and not host", __file__, Path(__file__).with_name("test_enclave_jumps.py")],
+         f"{marks} and not host", tests],
         capture_output=True, text=True, timeout=3 * TIMEOUT, stdin=subprocess.DEVNULL,
         cwd=BUILD.parent, env=ENVIRONMENT)
     assert run.returncode == 0 and "skipped" not in run.stdout, run.stdout + run.stderr
