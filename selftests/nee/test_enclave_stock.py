@@ -159,7 +159,7 @@ def test_a_production_enclave_is_refused_and_its_host_profiled():
 def test_a_probe_inside_needs_a_jump_or_lwfp(workload):
     target = workload(EXAMPLE, "-w")
     assert "only a jump or LWFP can probe inside an enclave" in refusal(
-        "stat", *STOCK, *CHECK_ACCOUNT, "-p", target.pid)
+        "stat", "--backend", "uprobe", *CHECK_ACCOUNT, "-p", target.pid)
 
 
 def listed(target, *arguments):
