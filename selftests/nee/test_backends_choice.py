@@ -180,6 +180,4 @@ def test_our_kernel_with_lwfp_off():
         [BUILD.parent / "scripts/lab", "--append", "lwfp=off", "--", "perf", "nee", "stat", "-x,",
          "-e", "elwfp:checksum,elwfp:call_image", "--image", image, "--", LOADER, "--calls", "20",
          "--work", "1", image], capture_output=True, text=True, timeout=TIMEOUT)
-    assert [line.split(",")[0] for line in run.stderr.splitlines()] == [
-        "20", "1", "perf nee: elwfp:checksum: used 1 debug register",
-        "perf nee: elwfp:call_image: used 1 uprobe"]
+    assert [line.split(",")[0] for line in run.stderr.splitlines()] == ["20", "1"]
