@@ -64,7 +64,7 @@ def test_calls_that_cross_the_ends_of_the_run_are_not_timed(workload):
 def test_lost_hits_are_counted(workload):
     calls = 200_000
     *options, script, name, pid, line = workload(TIMED, "--wait").drive(calls)
-    run = latency("-e", "elwfp:brief", *options,
+    run = latency("--backend", "lwfp", "-e", "elwfp:brief", *options,
                   f"kill -STOP $PPID; {script}; kill -CONT $PPID", name, pid, line)
     seen = tally(run.rows["brief"])
     assert f"{seen['lost_hits']} hits were lost" in run.rows["brief"]["why"]
