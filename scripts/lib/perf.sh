@@ -61,7 +61,7 @@ perf_install_manual() {
 # series patches is linked first, and so replaces ours; our own objects are left out.
 perf_install_stock() {
 	local stock sources parts rule
-	sources=$(patched_files "$top"/patches/perf/*.patch | sed -n "s|.*\.c$|$base/&|p" | sort -u | paste -sd' ')
+	sources=$(series_patches perf | xargs -d '\n' cat | patched_files | sed -n "s|.*\.c$|$base/&|p" | sort -u | paste -sd' ')
 	stock=$objects/stock-$({ perf_inputs && echo "$sources" && cat "$top/scripts/lib/perf.sh"; } | digest)
 	if [ ! -f "$stock" ]; then
 		parts=$(sed -n 's/.* -o [^ ]* //p' "$objects/.perf-in.o.cmd" | tr ' ' '\n' |

@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """Commits each step of patches/series.toml to a scratch repository, and exports them.
 
-The repository holds only those of Linux's files that the series changes.
+The repository holds only those of Linux's files that the series changes. The standard input
+lists the patches that the base takes. Those of an older release's that no step names are its
+backport: one that adapts our files is folded into the steps that add them, so that every commit
+builds, and any other is a commit of its own, in its place by name.
 """
 
 import dataclasses
@@ -78,43 +81,79 @@ def our_files(top: Path, places: dict[str, str]) -> dict[str, str]:
             for here, there in places.items() if file.startswith(here) and (top / file).exists()}
 
 
-def apply_patch(repository: Repository, patch: Path, version: str) -> None:
-    text = patch.read_text()
+def patched_files(patch: Path) -> set[str]:
+    return set(re.findall(r"^\+\+\+ b/(\S+)", patch.read_text(), re.MULTILINE))
+
+
+def short_name(patch: Path) -> str:
+    """As a step has it, whichever release the patch is for."""
+    return f"{patch.parent.name}/{patch.name}"
+
+
+def apply_patch(folder: Path, patch: Path, version: str) -> None:
     if subprocess.run(["patch", "-p1", "--quiet", "--batch", "--forward", "--fuzz=1",
-                       "--no-backup-if-mismatch"], cwd=repository.folder, input=text,
+                       "--no-backup-if-mismatch"], cwd=folder, input=patch.read_text(),
                       text=True).returncode:
         sys.exit(f"error: {patch} does not apply to Linux {version}")
-    repository.commit(text.partition("diff --git ")[0].removeprefix("Subject: "))
 
 
-def main(top: Path, base: Path, version: str, repository: Repository, options: list[str]) -> None:
-    plan = tomllib.loads((top / "patches/series.toml").read_text())
-    steps = [Step(**step) for step in plan["step"]]
-    files = our_files(top, plan["places"])
-    patches = set(top.glob("patches/*/*.patch"))
+def commit_patch(repository: Repository, patch: Path, version: str) -> None:
+    if patched_files(patch):
+        apply_patch(repository.folder, patch, version)
+        repository.commit(patch.read_text().partition("diff --git ")[0].removeprefix("Subject: "))
 
-    changed = {name for patch in patches
-               for name in re.findall(r"^\+\+\+ b/(\S+)", patch.read_text(), re.MULTILINE)}
-    for name in [*changed, "MAINTAINERS"]:
+
+def commit_steps(top: Path, base: Path, version: str, repository: Repository, steps: list[Step],
+                 files: dict[str, str], patches: list[Path]) -> None:
+    named = [step.patch for step in steps]
+    backport = [patch for patch in patches if patch.parent.parent != top / "patches"
+                and not matches(short_name(patch), named)]
+    patches = [patch for patch in patches if patch not in backport]
+
+    ours = repository.folder / ".git/ours"
+    for here, there in files.items():
+        copy(top / here, ours / there)
+    for patch in list(backport):
+        if patched_files(patch) & set(files.values()):
+            apply_patch(ours, patch, version)
+            backport.remove(patch)
+
+    for name in {"MAINTAINERS"}.union(*map(patched_files, patches + backport)):
         if (base / name).exists():
             copy(base / name, repository.folder / name)
     repository.commit(f"Linux {version}")
+    repository.git("tag", "base")
 
     maintained: list[str] = []
     for step in steps:
         if step.patch:
-            [patch] = (top / "patches").glob(step.patch)
-            patches.remove(patch)
-            apply_patch(repository, patch, version)
+            found = [patch for patch in patches if matches(short_name(patch), [step.patch])]
+            if len(found) != 1:
+                sys.exit(f"error: {len(found)} patches for Linux {version} match {step.patch}")
+            patches.remove(found[0])
+            for patch in list(backport):
+                if patch.parent.name == found[0].parent.name and patch.name < found[0].name:
+                    commit_patch(repository, patch, version)
+                    backport.remove(patch)
+            commit_patch(repository, found[0], version)
             continue
-        taken = {file: files.pop(file) for file in list(files) if step.takes(file)}
-        for here, there in (taken | step.copies).items():
+        for there in [files.pop(file) for file in list(files) if step.takes(file)]:
+            copy(ours / there, repository.folder / there)
+        for here, there in step.copies.items():
             copy(top / here, repository.folder / there)
         maintained += step.maintains
         repository.maintain((base / "MAINTAINERS").read_text(), maintained)
         repository.commit(f"{step.subject}\n\n{step.body}")
+    for patch in backport:
+        commit_patch(repository, patch, version)
     if left := sorted([*files, *map(str, patches)]):
         sys.exit(f"error: no step of patches/series.toml takes {left[0]}")
+
+
+def main(top: Path, base: Path, version: str, repository: Repository, options: list[str]) -> None:
+    plan = tomllib.loads((top / "patches/series.toml").read_text())
+    commit_steps(top, base, version, repository, [Step(**step) for step in plan["step"]],
+                 our_files(top, plan["places"]), list(map(Path, sys.stdin.read().splitlines())))
 
     output = top / "build/series"
     shutil.rmtree(output, ignore_errors=True)
@@ -124,8 +163,9 @@ def main(top: Path, base: Path, version: str, repository: Repository, options: l
     repository.git("config", "branch.series.description",
                    f"{plan['subject']}\n\n{plan['cover']}\nIt applies to Linux {version}.")
     repository.git("format-patch", "--quiet", "--cover-letter", "--cover-from-description=subject",
-                   "--no-renames", f"-O{order}", "-o", str(output), *options, f"HEAD~{len(steps)}")
-    print(f"wrote a cover letter and {len(steps)} patches for Linux {version} to {output}")
+                   "--no-renames", f"-O{order}", "-o", str(output), *options, "base")
+    count = len(list(output.glob("*.patch"))) - 1
+    print(f"wrote a cover letter and {count} patches for Linux {version} to {output}")
 
 
 if __name__ == "__main__":

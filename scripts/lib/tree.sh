@@ -1,7 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash disable=SC2154  # top and cache come from common.sh
 # The base Linux source in the cache, and our series laid over it.
+#
+# Our files and patches/PART/ are written for SERIES_RELEASE. Each older release that is
+# supported has a folder, patches/RELEASE/PART/. A patch there replaces the one of the same
+# name, and its other patches adapt our files or add what that release lacks.
 
+SERIES_RELEASE=7.3
 DEBIAN_SOURCE=/usr/src/linux-source-6.12.tar.xz
 
 base_identity() {
@@ -20,11 +25,27 @@ unpack_base() {
 	fi
 }
 
+# linux_version TREE: such as 6.12.57
+linux_version() {
+	sed -n 's/^\(VERSION\|PATCHLEVEL\|SUBLEVEL\) = //p' "$1/Makefile" | paste -sd.
+}
+
+# check_release TREE
+check_release() {
+	local version supported
+	version=$(linux_version "$1")
+	supported=$(find "$top/patches" -mindepth 1 -maxdepth 1 -name '[0-9]*' -printf '%f\n' 2>/dev/null |
+		sort -V | tr '\n' ' ' || true)
+	[[ " $supported$SERIES_RELEASE " == *" ${version%.*} "* ]] ||
+		die "LINUX=$1 is Linux ${version:-of no known version}; the series applies to ${supported// / and }$SERIES_RELEASE"
+}
+
 # Sets work, the cache's folder for this base, and base, its untouched source.
 find_base() {
 	if [ -n "${LINUX:-}" ]; then
 		[ -f "$LINUX/kernel/events/core.c" ] || die "LINUX=$LINUX is not a Linux source tree"
 		[ ! -e "$LINUX/.config" ] || die "LINUX=$LINUX has been built in; run 'make mrproper' there"
+		check_release "$LINUX"
 	else
 		[ -f "$DEBIAN_SOURCE" ] || die "$DEBIAN_SOURCE is missing; install linux-source-6.12 or set LINUX=DIR"
 	fi
@@ -41,7 +62,20 @@ find_base() {
 }
 
 base_version() {
-	sed -n 's/^\(VERSION\|PATCHLEVEL\|SUBLEVEL\) = //p' "$base/Makefile" | paste -sd.
+	linux_version "$base"
+}
+
+# Such as 6.12.
+base_release() {
+	base_version | cut -d. -f1,2
+}
+
+# series_patches PART: the patches that this base takes, a path a line, in order of name.
+series_patches() {
+	local patch
+	for patch in "$top/patches/$(base_release)/$1"/*.patch "$top/patches/$1"/*.patch; do
+		[ ! -e "$patch" ] || printf '%s\t%s\n' "${patch##*/}" "$patch"
+	done | LC_ALL=C sort -s -u -t $'\t' -k1,1 | cut -f2-
 }
 
 patched_files() {
@@ -58,10 +92,12 @@ borrow() {
 	done
 }
 
-# apply_patch DIR PATCH
+# apply_patch DIR PATCH. One that is only a description stands for a patch that this base
+# does not need.
 apply_patch() {
 	local output files
 	mapfile -t files < <(patched_files "$2")
+	[ ${#files[@]} -gt 0 ] || return 0
 	borrow "$1" "${files[@]}"
 	output=$(patch -d "$1" -p1 --batch --forward --fuzz=1 --no-backup-if-mismatch -r - <"$2" 2>&1) && return
 	say "$output"
@@ -84,9 +120,9 @@ stage_series() {
 		mkdir -p "$dir/tools/include"
 		cp -r "$top/include/uapi" "$dir/tools/include/"
 	fi
-	for patch in "$top/patches/$part"/*.patch; do
-		[ ! -e "$patch" ] || apply_patch "$dir" "$patch"
-	done
+	while read -r patch; do
+		apply_patch "$dir" "$patch"
+	done < <(series_patches "$part")
 }
 
 list_files() {

@@ -7,8 +7,8 @@ import pytest
 
 # The image is the sources put together. A build waits at $GATE, if there is one.
 MAKEFILE = """\
-VERSION = 6
-PATCHLEVEL = 12
+VERSION = 7
+PATCHLEVEL = 3
 SUBLEVEL = 999
 allnoconfig:
 \tcp $(KCONFIG_ALLCONFIG) $(O)/.config
@@ -113,7 +113,7 @@ def test_stale_patch_is_named_with_the_version(checkout):
     folder = checkout("first")
     write(folder / "patches/kernel/0002-stale.patch", PATCH.format("gone"))
     assert finish(start(folder), 1).splitlines()[-1] == (
-        "error: patches/kernel/0002-stale.patch does not apply to Linux 6.12.999")
+        "error: patches/kernel/0002-stale.patch does not apply to Linux 7.3.999")
 
 
 def test_failed_build_keeps_its_log_and_is_not_cached(checkout):
@@ -134,3 +134,50 @@ def test_the_labs_own_patches_go_on_top_of_the_series(checkout):
     folder = checkout("one")
     write(folder / "scripts/guest/emulator.patch", PATCH.format("other").replace("core", "other"))
     assert build(folder) == ["hooked", "ours", "hooked"]
+
+
+def set_release(linux, release):
+    version, level = release.split(".")
+    write(linux / "Makefile", MAKEFILE.replace("VERSION = 7", f"VERSION = {version}")
+          .replace("PATCHLEVEL = 3", f"PATCHLEVEL = {level}"))
+
+
+def test_an_older_release_takes_its_own_patches(checkout, linux):
+    folder = checkout("one")
+    write(folder / "patches/kernel/0002-new.patch", PATCH.format("other").replace("core", "other"))
+    older = folder / "patches/6.12/kernel"
+    write(older / "0001-hook.patch", PATCH.format("core").replace("hooked", "backported"))
+    write(older / "0002-new.patch", "Subject: This release does not need it\n")
+    write(older / "0100-ours.patch",
+          PATCH.format("ours").replace("core", "lwfp").replace("hooked", "adapted"))
+    assert build(folder) == ["hooked", "ours", "hooked"]
+    set_release(linux, "6.12")
+    assert build(folder) == ["backported", "adapted", "other"]
+
+
+@pytest.mark.parametrize("release", ["6.1", "6.13", "7.30"])
+def test_another_release_is_refused_before_it_is_copied(checkout, linux, tmp_path, release):
+    folder = checkout("one")
+    write(folder / "patches/6.12/kernel/0001-hook.patch", PATCH.format("core"))
+    set_release(linux, release)
+    assert finish(start(folder), 1) == (
+        f"error: LINUX={linux} is Linux {release}.999; the series applies to 6.12 and 7.3\n")
+    assert not (tmp_path / "cache").exists()
+
+
+def test_a_patch_for_an_older_release_can_be_made_to_our_file(checkout, linux):
+    folder = checkout("one")
+    patch = folder / "patches/6.12/kernel/0100-ours.patch"
+    write(patch, "Subject: Adapt\n\n")
+
+    def edit(*arguments):
+        return subprocess.run([folder / "scripts/edit-patch", *arguments], text=True,
+                              stderr=subprocess.PIPE).stderr
+
+    assert "is not for the base, which is Linux 7.3.999" in edit("open", patch)
+    set_release(linux, "6.12")
+    assert "is for Linux 7.3" in edit("open", folder / "patches/kernel/0001-hook.patch")
+    edit("open", patch, "kernel/events/lwfp.c")
+    write(folder / "build/edit/0100-ours/b/kernel/events/lwfp.c", "adapted\n")
+    edit("save", patch)
+    assert build(folder) == ["hooked", "adapted", "other"]

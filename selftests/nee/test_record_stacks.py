@@ -17,9 +17,10 @@ from recordings import (CHECKSUM, DWARF, IN_IMAGE, NAMED_CODE, OUT_TO_MAIN, STAC
 @pytest.mark.host
 def test_the_stock_perf_has_none_of_our_code():
     top = BUILD.parent
-    patches = "".join(patch.read_text() for patch in (top / "patches/perf").glob("*.patch"))
+    patches = "".join(patch.read_text() for patch in top.glob("patches/**/perf/*.patch"))
     # It is linked with the base's copy of each patched source, but a header would get through.
-    assert re.findall(r"^\+\+\+ b/(\S+\.h)$", patches, re.MULTILINE) == ["tools/perf/builtin.h"]
+    headers = re.findall(r"^\+\+\+ b/(\S+\.h)$", patches, re.MULTILINE)
+    assert {name for name in headers if "/nee/" not in name} == {"tools/perf/builtin.h"}
     ours = [file.relative_to(top) for file in (top / "tools").rglob("*") if file.is_file()]
     assert not [file for file in ours if (BUILD / "linux" / file).exists()]
     assert b"cmd_nee" not in STOCK_PERF.read_bytes()
