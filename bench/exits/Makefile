@@ -5,4 +5,4 @@ TOOL := $(O)/../../selftests/unit/libnee.a
 $(O)/census: census.cpp $(abspath $(TOOL))
 	mkdir -p $(O)
 	$(CXX) -std=gnu++17 -O1 -Wall -Wextra -Werror -I../../tools/perf/util -I../../include/uapi \
-		-o $@ $^ -ldw -lelf -lcapstone -liberty -llzma -ldebuginfod -lzstd -lz
+		-o $@ $^ -ldw -lelf -lcapstone -liberty -llzma -lzstd -lz

@@ -10,4 +10,4 @@ $(O)/Service.class: Service.java
 $(O)/census: census.cpp $(abspath $(TOOL))
 	mkdir -p $(O)
 	$(CXX) -std=gnu++17 -O2 -Wall -Wextra -Werror -I../../tools/perf/util -I../../include/uapi \
-		-o $@ $^ -ldw -lelf -lcapstone -liberty -llzma -ldebuginfod -lzstd -lbpf -lz -pthread
+		-o $@ $^ -ldw -lelf -lcapstone -liberty -llzma -lzstd -lbpf -lz -pthread

@@ -18,7 +18,7 @@ all: $(FUZZERS)
 
 # With many bits of ASLR, a PIE can land on the sanitizer's own memory.
 $(FUZZERS): %: %.o $(O)/parsers.a $(O)/../unit/libnee.a
-	clang++ $(SANITIZE) -fuse-ld=lld -no-pie -o $@ $^ -ldw -lelf -lcapstone -liberty -llzma -ldebuginfod -lzstd -lz
+	clang++ $(SANITIZE) -fuse-ld=lld -no-pie -o $@ $^ -ldw -lelf -lcapstone -liberty -llzma -lzstd -lz
 
 $(O)/parsers.a: $(OBJECTS)
 	$(RM) $@

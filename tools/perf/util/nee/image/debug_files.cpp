@@ -4,9 +4,11 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <fcntl.h>
 #include <lzma.h>
+#include <type_traits>
 
 #include "nee/base/text.hpp"
 #include "nee/image/elf_sections.hpp"
@@ -18,6 +20,31 @@ namespace {
 constexpr const char *TIME_LIMIT_VARIABLE = "DEBUGINFOD_MAXTIME";
 constexpr const char *DOWNLOAD_SECONDS = "15";
 constexpr size_t MAX_EMBEDDED_BYTES = 256 << 20;
+constexpr const char *DEBUGINFOD_LIBRARY = "libdebuginfod.so.1";
+
+struct Debuginfod {
+	decltype(&debuginfod_begin) begin;
+	decltype(&debuginfod_find_debuginfo) find_debuginfo;
+	decltype(&debuginfod_end) end;
+};
+
+// The library brings some thirty others with it, so it is loaded only to ask a server.
+Result<Debuginfod> load_debuginfod()
+{
+	void *const library = dlopen(DEBUGINFOD_LIBRARY, RTLD_LAZY);
+	const auto find = [&](auto &function, const char *name) {
+		function = reinterpret_cast<std::decay_t<decltype(function)>>(dlsym(library, name));
+		return function != nullptr;
+	};
+	Debuginfod functions{};
+
+	if (!library || !find(functions.begin, "debuginfod_begin") ||
+	    !find(functions.find_debuginfo, "debuginfod_find_debuginfo") ||
+	    !find(functions.end, "debuginfod_end"))
+		return fail("%s is set, but no server can be asked: %s", DEBUGINFOD_URLS_ENV_VAR,
+			    dlerror());
+	return functions;
+}
 
 } // namespace
 
@@ -61,8 +88,9 @@ Result<FoundFile> download_by_build_id(std::string_view build_id)
 	if (too_slow)
 		return Error{"debuginfod was too slow with an earlier file", ETIME};
 
-	const std::unique_ptr<debuginfod_client, decltype(&debuginfod_end)> client(
-		debuginfod_begin(), debuginfod_end);
+	const Debuginfod library = NEE_TRY(load_debuginfod());
+	const std::unique_ptr<debuginfod_client, decltype(library.end)> client(library.begin(),
+									       library.end);
 	if (!client)
 		return fail("libdebuginfod cannot start");
 	// Cancelling from a progress callback would leave "no such file" in the client's cache.
@@ -70,7 +98,7 @@ Result<FoundFile> download_by_build_id(std::string_view build_id)
 	setenv(TIME_LIMIT_VARIABLE, DOWNLOAD_SECONDS, false);
 	const std::string seconds = getenv(TIME_LIMIT_VARIABLE);
 	char *path = nullptr;
-	const int fd = debuginfod_find_debuginfo(
+	const int fd = library.find_debuginfo(
 		client.get(), reinterpret_cast<const unsigned char *>(build_id.data()),
 		build_id.size(), &path);
 	if (!users_limit)
