@@ -18,6 +18,11 @@ digest() {
 	sha256sum | cut -c1-16
 }
 
+# The releases whose packages and compilers we know.
+is_debian_12_or_13() {
+	grep -qsx 'ID=debian' /etc/os-release && grep -qx 'VERSION_ID="1[23]"' /etc/os-release
+}
+
 # lock NAME: held, by this shell and what it starts, until they all exit.
 lock() {
 	local fd

@@ -2,14 +2,16 @@
 # shellcheck shell=bash disable=SC2154  # the caller sets tree and objects
 # The recipe for perf.
 
-PERF_PYTHON=/usr/bin/python3
+# shellcheck source=scripts/lib/perf_needs.sh
+. "$top/scripts/lib/perf_needs.sh"
+
 # Each library's name for pkg-config, and perf's name for the feature it gives.
 PERF_LIBRARIES=(libtraceevent:libtraceevent libelf:libelf libdw:libdw-dwarf-unwind
 	libbpf:bpf capstone:libcapstone python3-embed:libpython libzstd:zstd zlib:zlib)
 # Left out even where installed, so that every machine builds the same perf.
 PERF_WITHOUT=(LIBUNWIND LIBLLVM LIBPERL SLANG JVMTI JEVENTS SHELLCHECK LIBAUDIT LIBNUMA
 	LIBCRYPTO LIBDEBUGINFOD LIBBABELTRACE LIBPFM4 LIBCAP LZMA SDT AUXTRACE
-	PERF_READ_VDSO32 PERF_READ_VDSOX32)
+	PERF_READ_VDSO32 PERF_READ_VDSOX32 BABELTRACE2 RUST)
 
 perf_inputs() {
 	local library
@@ -20,10 +22,24 @@ perf_inputs() {
 }
 
 perf_make() {
-	local without=("${PERF_WITHOUT[@]/#/NO_}")
+	local without=("${PERF_WITHOUT[@]/#/NO_}") warnings=()
+	# A compiler that we have not tried has warnings that we have not seen.
+	is_debian_12_or_13 || warnings=(WERROR=0)
 	make -C "$tree/tools/perf" -f Makefile.perf O="$objects" -j"$(nproc)" prefix=/usr/local \
 		PYTHON="$PERF_PYTHON" PYTHON_CONFIG="$PERF_PYTHON-config" LIBBPF_DYNAMIC=1 \
-		BUILD_BPF_SKEL=0 "${without[@]/%/=1}" "$@"
+		BUILD_BPF_SKEL=0 "${without[@]/%/=1}" "${warnings[@]}" "$@"
+}
+
+# perf_make_rule TARGET COMMAND: COMMAND sees the variables of perf's makefile, such as CFLAGS.
+# Each release has its own way to say that fixdep is built.
+perf_make_rule() {
+	perf_make FIXDEP=1 FIXDEP_BUILT=1 --eval "$1: ; $2" "$1"
+}
+
+# perf_members OBJECT: what perf's build linked into a folder's NAME-in.o, a path a line.
+# The command that it recorded is run again, with a printer in the linker's place.
+perf_members() {
+	sed -En 's/^cmd_[^ ]* := (.*)\bld +-r -o [^ ]+/\1 printf "%s\\n"/p' "${1%/*}/.${1##*/}.cmd" | sh
 }
 
 perf_check_libraries() {
@@ -61,17 +77,19 @@ perf_install_manual() {
 # series patches is linked first, and so replaces ours; our own objects are left out.
 perf_install_stock() {
 	local stock sources parts rule
-	sources=$(series_patches perf | xargs -d '\n' cat | patched_files | sed -n "s|.*\.c$|$base/&|p" | sort -u | paste -sd' ')
+	sources=$(series_patches perf | xargs -d '\n' cat | patched_files |
+		sed -n "\|/nee/|d; s|.*\.c$|$base/&|p" | sort -u | paste -sd' ')
 	stock=$objects/stock-$({ perf_inputs && echo "$sources" && cat "$top/scripts/lib/perf.sh"; } | digest)
 	if [ ! -f "$stock" ]; then
-		parts=$(sed -n 's/.* -o [^ ]* //p' "$objects/.perf-in.o.cmd" | tr ' ' '\n' |
+		parts=$(perf_members "$objects/perf-in.o" |
 			grep -Ev '/(perf|builtin-nee|util/nee/perf-in)\.o$' | paste -sd' ')
-		rule="$stock: ; \$(CC) \$(CFLAGS) \$(LDFLAGS) -DPREFIX='\"/nonexistent\"'"
+		rule="\$(CC) \$(CFLAGS) \$(LDFLAGS) -DPREFIX='\"/nonexistent\"'"
 		rule+=" -DPERF_EXEC_PATH='\"libexec\"' -DPERF_HTML_PATH='\"doc\"'"
+		rule+=" -DPERF_MAN_PATH='\"man\"' -DPERF_INFO_PATH='\"info\"'"
 		rule+=" \$(PYTHON_EMBED_CCOPTS) -w"
 		rule+=" -include linux/string.h -Wl,--allow-multiple-definition $sources $parts \$(LIBS) -o \$@"
 		rm -f "$objects"/stock-*
-		perf_make FIXDEP=1 --eval "$rule" "$stock" || return
+		perf_make_rule "$stock" "$rule" || return
 	fi
 	install -D "$stock" "$1/perf"
 }
@@ -79,7 +97,7 @@ perf_install_stock() {
 # For the unit tests.
 perf_install_library() {
 	local members
-	mapfile -t members < <(sed -n 's/.* -o [^ ]* //p' "$objects/util/nee/.perf-in.o.cmd" | xargs -n 1)
+	mapfile -t members < <(perf_members "$objects/util/nee/perf-in.o")
 	mkdir -p "$1" && ar qcsD "$1/libnee.a" "${members[@]}" && strip -D --strip-debug "$1/libnee.a"
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "nee/base/system.hpp"
+#include "nee/bridge/command_line.h"
 #include "nee/cmd/commands.hpp"
 #include "nee/target/command.hpp"
 
@@ -76,6 +77,7 @@ nee::Result<int> dispatch(int argc, const char **argv)
 
 int cmd_nee(int argc, const char **argv)
 {
+	nee_note_command_line(argc, argv);
 	const nee::Result<int> status = dispatch(argc, argv);
 	if (!status)
 		nee::print_error(status.error());

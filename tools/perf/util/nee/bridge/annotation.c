@@ -12,10 +12,11 @@
 #include "util/map.h"
 #include "util/maps.h"
 #include "util/symbol.h"
+#include "util/thread.h"
 
 int nee_annotation_function(struct annotate_args *args, struct nee_bpf_function *function)
 {
-	struct dso_bpf_prog *program = dso__bpf_prog(map__dso(args->ms.map));
+	struct dso_bpf_prog *program = dso__bpf_prog(map__dso(args->ms->map));
 	struct bpf_prog_info_node *node = perf_env__find_bpf_prog_info(program->env, program->id);
 	struct btf_node *btf;
 
@@ -41,14 +42,9 @@ static int add_line(struct annotate_args *args, const char *text, s64 offset, in
 	request.offset = offset;
 	request.line = (char *)text; /* only copied */
 	request.line_nr = line_number;
-	/*
-	 * The text names its targets. In some 6.12.y, looking one up in another
-	 * map drops a reference to this one, which frees an unloaded program.
-	 */
-	request.ms.maps = NULL;
 	line = disasm_line__new(&request);
 	if (line)
-		annotation_line__add(&line->al, &symbol__annotation(args->ms.sym)->src->source);
+		annotation_line__add(&line->al, &symbol__annotation(args->ms->sym)->src->source);
 	return line ? 0 : ENOMEM;
 }
 
@@ -64,7 +60,7 @@ int nee_annotation_add_instruction(struct annotate_args *args, const char *text,
 
 const char *nee_annotation_symbol(struct annotate_args *args, uint64_t address)
 {
-	struct symbol *symbol = maps__find_symbol(args->ms.maps, address, NULL);
+	struct symbol *symbol = maps__find_symbol(thread__maps(args->ms->thread), address, NULL);
 
 	return symbol ? symbol->name : NULL;
 }

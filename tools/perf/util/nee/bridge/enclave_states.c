@@ -45,22 +45,24 @@ static int visit_record(struct nee_states *states, union perf_event *event,
 	struct nee_ring_record record = {};
 	struct perf_sample_id *source;
 	struct perf_sample sample;
+	int err;
 
 	/* It says which ring each id writes to. */
 	if (event->header.type == PERF_RECORD_ID_INDEX)
-		return perf_event__process_id_index(states->session, event);
+		return perf_event__process_id_index(states->session->tool, states->session, event);
 	if (event->header.type >= PERF_RECORD_USER_TYPE_START)
 		return 0;
-	if (evlist__parse_sample(evlist, event, &sample))
-		return -EIO;
 
-	source = evlist__id2sid(evlist, sample.id);
+	perf_sample__init(&sample, /*all=*/true);
+	err = evlist__parse_sample(evlist, event, &sample) ? -EIO : 0;
+	source = err ? NULL : evlist__id2sid(evlist, sample.id);
 	if (source) {
 		record.ring = source->idx;
 		describe(states, event, &sample, &record);
 		visit(context, &record);
 	}
-	return 0;
+	perf_sample__exit(&sample);
+	return err;
 }
 
 int nee_states_scan(struct nee_states *states, struct perf_session *session,
@@ -125,11 +127,23 @@ static const union perf_event *reassign_loss(struct nee_states *states,
 	return buffer;
 }
 
-const union perf_event *nee_states_filter(struct nee_states *states,
-					  const union perf_event *event, void *buffer)
+static const union perf_event *filter_loss(struct nee_states *states,
+					   const union perf_event *event, void *buffer)
 {
 	struct perf_sample sample;
 
+	perf_sample__init(&sample, /*all=*/true);
+	if (!evlist__parse_sample(states->session->evlist, (void *)event, &sample) &&
+	    is_state(states, sample.id))
+		event = event->header.type == PERF_RECORD_LOST ?
+			reassign_loss(states, event, &sample, buffer) : NULL;
+	perf_sample__exit(&sample);
+	return event;
+}
+
+const union perf_event *nee_states_filter(struct nee_states *states,
+					  const union perf_event *event, void *buffer)
+{
 	if (!states->evsel)
 		return event;
 
@@ -140,11 +154,7 @@ const union perf_event *nee_states_filter(struct nee_states *states,
 		return is_state(states, event->event_update.id) ? NULL : event;
 	case PERF_RECORD_LOST:
 	case PERF_RECORD_LOST_SAMPLES:
-		if (evlist__parse_sample(states->session->evlist, (void *)event, &sample) ||
-		    !is_state(states, sample.id))
-			return event;
-		return event->header.type == PERF_RECORD_LOST ?
-		       reassign_loss(states, event, &sample, buffer) : NULL;
+		return filter_loss(states, event, buffer);
 	default:
 		return event;
 	}
@@ -161,5 +171,5 @@ void nee_states_close(struct nee_states *states)
 	if (states->file)
 		munmap(states->file, states->file_size);
 	if (states->evsel && !states->evsel->evlist)
-		evsel__delete(states->evsel);
+		evsel__put(states->evsel);
 }

@@ -17,6 +17,8 @@
 int nee_aliases_init(struct nee_aliases *aliases, struct evlist *evlist,
 		     const struct nee_alias *list, size_t count)
 {
+	struct hlist_head *heads = evlist__core(evlist)->heads;
+
 	aliases->evlist = evlist;
 	aliases->count = count;
 	aliases->ids = calloc(count + 1, sizeof(*aliases->ids));
@@ -31,7 +33,7 @@ int nee_aliases_init(struct nee_aliases *aliases, struct evlist *evlist,
 		alias->id = list[i].id;
 		alias->evsel = &evsel->core;
 		hlist_add_head(&alias->node,
-			       &evlist->core.heads[hash_64(alias->id, PERF_EVLIST__HLIST_BITS)]);
+			       &heads[hash_64(alias->id, PERF_EVLIST__HLIST_BITS)]);
 	}
 	return 0;
 }
@@ -87,13 +89,6 @@ static int relabel_record(const struct perf_tool *tool, union perf_event *event,
 	return 0;
 }
 
-static int relabel_sample(const struct perf_tool *tool, union perf_event *event,
-			  struct perf_sample *sample, struct evsel *evsel __maybe_unused,
-			  struct machine *machine)
-{
-	return relabel_record(tool, event, sample, machine);
-}
-
 int nee_relabel_file(const char *path, const struct nee_alias *list, size_t count)
 {
 	struct perf_data data = {
@@ -111,7 +106,7 @@ int nee_relabel_file(const char *path, const struct nee_alias *list, size_t coun
 		return 0;
 	perf_tool__init(tool, /*ordered_events=*/false);
 	tool->no_warn = true;
-	tool->sample = relabel_sample;
+	tool->sample = relabel_record;
 	tool->lost = relabel_record;
 	tool->throttle = relabel_record;
 	tool->unthrottle = relabel_record;

@@ -9,11 +9,12 @@
 #include "util/evlist.h"
 #include "util/evsel.h"
 #include "util/parse-events.h"
+#include "util/tool_pmu.h"
 
 static int visit_evsel(struct evsel *evsel, void (*visit)(void *, const struct nee_event *),
 		       void *context)
 {
-	const struct perf_cpu_map *own = evsel->core.own_cpus;
+	const struct perf_cpu_map *own = evsel->core.pmu_cpus;
 	const struct perf_cpu_map *map = perf_cpu_map__has_any_cpu_or_is_empty(own) ?
 					 cpu_map__online() : own;
 	struct nee_event event = {
@@ -24,7 +25,7 @@ static int visit_evsel(struct evsel *evsel, void (*visit)(void *, const struct n
 		.leader = evsel->core.idx - evsel__leader(evsel)->core.idx,
 		.is_tool = evsel__is_tool(evsel),
 		.nr_cpus = perf_cpu_map__nr(map),
-		.format = evsel->tp_format,
+		.format = evsel__tp_format(evsel),
 	};
 	int *cpus = calloc(event.nr_cpus, sizeof(*cpus));
 
@@ -55,6 +56,6 @@ int nee_parse_events(const char *text, void (*visit)(void *context, const struct
 
 	evlist__for_each_entry(evlist, evsel)
 		err = err ?: visit_evsel(evsel, visit, context);
-	evlist__delete(evlist);
+	evlist__put(evlist);
 	return err;
 }

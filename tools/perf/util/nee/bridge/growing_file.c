@@ -59,7 +59,7 @@ struct nee_growing_file *nee_growing_file_open(int start, int fd)
 
 void nee_growing_file_close(struct nee_growing_file *file)
 {
-	evlist__delete(file->evlist);
+	evlist__put(file->evlist);
 	free(file);
 }
 
@@ -71,8 +71,9 @@ static bool fills_record(const struct perf_sample *sample, const struct evsel *e
 	const u64 *dump = (const u64 *)sample->user_stack.data;
 
 	if (!dump)
-		return perf_event__sample_event_size(sample, attr->sample_type,
-						     attr->read_format) == event->header.size;
+		return perf_event__sample_event_size(sample, attr->sample_type, attr->read_format,
+						     attr->branch_sample_type) ==
+		       event->header.size;
 	return (const char *)dump + dump[-1] + sizeof(u64) ==
 	       (const char *)event + event->header.size;
 }

@@ -118,6 +118,6 @@ int nee_mend_file(int fd, uint64_t size, int header, const char *const *names, s
 		choose_features(&session);
 		err = perf_session__write_header(&session, session.evlist, fd, /*at_exit=*/true);
 	}
-	evlist__delete(session.evlist);
+	evlist__put(session.evlist);
 	return err;
 }

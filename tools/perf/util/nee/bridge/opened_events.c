@@ -17,7 +17,7 @@ static void write_event(struct evsel *evsel)
 {
 	struct nee_opened_event event = { .index = evsel->core.idx, .attr = evsel->core.attr };
 	struct perf_cpu cpu;
-	int index;
+	unsigned int index;
 
 	snprintf(event.name, sizeof(event.name), "%s", evsel__name(evsel));
 	perf_cpu_map__for_each_cpu(cpu, index, evsel->core.cpus) {

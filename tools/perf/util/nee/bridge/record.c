@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "record.h"
 
+#include <elf.h>
 #include <internal/lib.h>
 #include <linux/capability.h>
 
@@ -49,7 +50,7 @@ static int apply_extras(struct evsel *evsel)
 		attr->sample_type |= PERF_SAMPLE_RAW;
 	if (wanted.stack_bytes) {
 		attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-		attr->sample_regs_user = arch__user_reg_mask();
+		attr->sample_regs_user = perf_user_reg_mask(EM_X86_64);
 		attr->sample_stack_user = wanted.stack_bytes;
 	}
 	return 0;
@@ -81,7 +82,5 @@ uint32_t nee_callchain_frames(void)
 
 bool nee_may_lock_memory(void)
 {
-	bool used_root;
-
-	return perf_cap__capable(CAP_IPC_LOCK, &used_root);
+	return perf_cap__capable(CAP_IPC_LOCK);
 }

@@ -17,6 +17,7 @@
 #include <linux/kernel.h>
 #include <linux/zalloc.h>
 
+#include "command_line.h"
 #include "util/addr_location.h"
 #include "util/build-id.h"
 #include "util/callchain.h"
@@ -104,9 +105,10 @@ static int copy_record(const struct perf_tool *tool, union perf_event *event,
 	return put(rewrite_of(tool), event);
 }
 
-static int copy_user_record(struct perf_session *session, union perf_event *event)
+static int copy_user_record(const struct perf_tool *tool,
+			    struct perf_session *session __maybe_unused, union perf_event *event)
 {
-	return put(rewrite_of(session->tool), event);
+	return put(rewrite_of(tool), event);
 }
 
 static int copy_event_update(const struct perf_tool *tool, union perf_event *event,
@@ -208,9 +210,10 @@ static int copy_earlier_record(struct nee_rewrite *rewrite, union perf_event *ev
 }
 
 /* They keep their times, so any reader puts them after what perf record found in /proc. */
-static int copy_end_of_start(struct perf_session *session, union perf_event *event)
+static int copy_end_of_start(const struct perf_tool *tool,
+			     struct perf_session *session __maybe_unused, union perf_event *event)
 {
-	struct nee_rewrite *rewrite = rewrite_of(session->tool);
+	struct nee_rewrite *rewrite = rewrite_of(tool);
 	int err = 0;
 
 	while (!err && rewrite->earlier_size) {
@@ -368,6 +371,7 @@ static int put_sample(struct nee_rewrite *rewrite, u16 misc, struct perf_sample 
 	union perf_event *copy = (void *)rewrite->record;
 	u64 type = copied_sample_type(rewrite->evsel);
 	u64 format = rewrite->evsel->core.attr.read_format;
+	u64 branches = rewrite->evsel->core.attr.branch_sample_type;
 
 	sample->ip = edited->ip;
 	sample->raw_data = (void *)edited->raw;
@@ -378,14 +382,15 @@ static int put_sample(struct nee_rewrite *rewrite, u16 misc, struct perf_sample 
 
 		chain->nr = 0;
 		sample->callchain = chain;
-		room = MAX_RECORD - perf_event__sample_event_size(sample, type, format);
+		room = MAX_RECORD - perf_event__sample_event_size(sample, type, format, branches);
 		chain->nr = min(edited->chain_size, room / sizeof(u64));
 		memcpy(chain->ips, edited->chain, chain->nr * sizeof(u64));
 	}
 	copy->header.type = PERF_RECORD_SAMPLE;
 	copy->header.misc = misc;
-	copy->header.size = perf_event__sample_event_size(sample, type, format);
-	return perf_event__synthesize_sample(copy, type, format, sample) ?: put(rewrite, copy);
+	copy->header.size = perf_event__sample_event_size(sample, type, format, branches);
+	return perf_event__synthesize_sample(copy, type, format, branches, sample) ?:
+		put(rewrite, copy);
 }
 
 static int edit_sample(struct nee_rewrite *rewrite, struct evsel *evsel, u16 misc,
@@ -395,8 +400,8 @@ static int edit_sample(struct nee_rewrite *rewrite, struct evsel *evsel, u16 mis
 	int err;
 
 	if (!rewrite->samples++)
-		session->evlist->first_sample_time = sample->time;
-	session->evlist->last_sample_time = sample->time;
+		evlist__set_first_sample_time(session->evlist, sample->time);
+	evlist__set_last_sample_time(session->evlist, sample->time);
 
 	edited.progress = (double)rewrite->sample_bytes / session->header.data_size;
 	rewrite->sample = sample;
@@ -408,10 +413,10 @@ static int edit_sample(struct nee_rewrite *rewrite, struct evsel *evsel, u16 mis
 }
 
 static int copy_sample(const struct perf_tool *tool, union perf_event *event,
-		       struct perf_sample *sample, struct evsel *evsel,
-		       struct machine *machine __maybe_unused)
+		       struct perf_sample *sample, struct machine *machine __maybe_unused)
 {
 	struct nee_rewrite *rewrite = rewrite_of(tool);
+	struct evsel *evsel = sample->evsel;
 	uint64_t regs[NEE_MAX_REGISTERS];
 
 	rewrite->sample_bytes += event->header.size;
@@ -446,6 +451,7 @@ int nee_rewrite_add_sample(struct nee_rewrite *rewrite, const struct nee_sample 
 	if (!evsel || !evsel->core.ids)
 		return -EINVAL;
 	perf_sample__init(&sample, /*all=*/true);
+	sample.evsel = evsel__get(evsel);
 	sample.pid = added.pid;
 	sample.tid = added.tid;
 	sample.time = added.time;
@@ -500,7 +506,7 @@ void nee_rewrite_add_mapping(struct nee_rewrite *rewrite, const struct nee_mappi
 	build_id__init(&id, build_id, min_t(size_t, build_id_size, NEE_BUILD_ID_BYTES));
 	err = perf_event__synthesize_mmap2_build_id(&rewrite->tool, &sample,
 						    &rewrite->session->machines.host,
-						    track_and_copy, rewrite->evsel, sample.cpumode,
+						    track_and_copy, sample.cpumode,
 						    mapping->pid, sample.tid, mapping->start,
 						    mapping->size, mapping->offset, &id,
 						    PROT_READ | PROT_EXEC, MAP_PRIVATE,
@@ -540,6 +546,7 @@ static void init_tool(struct perf_tool *tool)
 	tool->time_conv = copy_user_record;
 	tool->thread_map = copy_user_record;
 	tool->cpu_map = copy_user_record;
+	tool->bpf_metadata = copy_user_record;
 }
 
 static int note_feature(struct perf_file_section *section,
@@ -560,8 +567,8 @@ static int copy_feature(struct feat_copier *copier, int feature, struct feat_wri
 	void *bytes;
 	int err = -EIO;
 
-	if (feature == HEADER_BUILD_ID || feature == HEADER_EVENT_DESC ||
-	    feature == HEADER_SAMPLE_TIME)
+	if (feature == HEADER_BUILD_ID || feature == HEADER_CMDLINE ||
+	    feature == HEADER_EVENT_DESC || feature == HEADER_SAMPLE_TIME)
 		return 0;
 
 	bytes = malloc(section->size + 1);
@@ -590,6 +597,8 @@ static int open_files(struct nee_rewrite *rewrite, const char *output)
 	    perf_header__process_sections(&session->header, perf_data__fd(&rewrite->input),
 					  rewrite, note_feature))
 		return -EIO;
+	if (nee_set_command_line(&session->header.env))
+		return -ENOMEM;
 
 	rewrite->output = fopen(output, "we");
 	if (!rewrite->output)

@@ -109,7 +109,7 @@ static struct nee_stack_frame describe(struct machine *machine, struct map *map,
 	return frame;
 }
 
-static size_t describe_callchain(struct reader *reader, struct thread *thread, struct evsel *evsel,
+static size_t describe_callchain(struct reader *reader, struct thread *thread,
 				 struct perf_sample *sample, struct machine *machine)
 {
 	struct callchain_cursor *cursor = get_tls_callchain_cursor();
@@ -117,7 +117,7 @@ static size_t describe_callchain(struct reader *reader, struct thread *thread, s
 	size_t depth = 0;
 
 	if (!sample->callchain ||
-	    thread__resolve_callchain(thread, cursor, evsel, sample, NULL, NULL, MAX_DEPTH))
+	    thread__resolve_callchain(thread, cursor, sample, NULL, NULL, MAX_DEPTH))
 		return 0;
 	callchain_cursor_commit(cursor);
 	for (; depth < MAX_DEPTH && (node = callchain_cursor_current(cursor)); depth++) {
@@ -144,9 +144,10 @@ static void release_pages(struct reader *reader)
 }
 
 static int read_sample(const struct perf_tool *tool, union perf_event *event,
-		       struct perf_sample *sample, struct evsel *evsel, struct machine *machine)
+		       struct perf_sample *sample, struct machine *machine)
 {
 	struct reader *reader = container_of(tool, struct reader, tool);
+	struct evsel *evsel = sample->evsel;
 	struct nee_stack_sample described = {
 		.event = evsel__name(evsel),
 		.is_clock = evsel__is_clock(evsel),
@@ -167,7 +168,7 @@ static int read_sample(const struct perf_tool *tool, union perf_event *event,
 	leader = machine__find_thread(machine, sample->pid, sample->pid);
 	described.thread = thread__comm_str(at.thread);
 	described.command = thread__comm_str(leader ?: at.thread);
-	described.depth = describe_callchain(reader, at.thread, evsel, sample, machine);
+	described.depth = describe_callchain(reader, at.thread, sample, machine);
 	if (!described.depth)
 		reader->frames[described.depth++] = describe(machine, at.map, at.sym, sample->ip);
 	reader->bytes_read += event->header.size;

@@ -2,13 +2,9 @@
 #include "nee/image/source_frames.hpp"
 
 #include <dwarf.h>
-#include <mutex>
 
 #include "nee/base/address_map.hpp"
-#include "nee/base/text.hpp"
-#include "nee/bridge/source_frames.h"
 #include "nee/image/dwarf/debug_info.hpp"
-#include "nee/image/plain_names.hpp"
 
 namespace nee {
 namespace {
@@ -151,25 +147,3 @@ SourceFrames *SourceFiles::find(const std::string &path)
 }
 
 } // namespace nee
-
-bool nee_source_frames(const char *path, uint64_t address, nee_source_visitor visit, void *context)
-{
-	using namespace nee;
-
-	// perf top asks from several threads, and does not join them before it exits.
-	static std::mutex mutex;
-	static SourceFiles &files = *new SourceFiles;
-	const std::lock_guard lock(mutex);
-	SourceFrames *frames = files.find(path);
-
-	if (!frames)
-		return false;
-	for (const SourceFrame &frame : frames->at(address, SourceFrames::Lines::Read)) {
-		// perf demangles all but Rust's v0 names, as its options say.
-		const bool rust = frame.inlined && starts_with(frame.inlined, "_R");
-
-		visit(context, rust ? demangle(frame.inlined).c_str() : frame.inlined, frame.file,
-		      frame.line);
-	}
-	return true;
-}

@@ -147,6 +147,8 @@ Result<Invocation> plan(const Session &session, const SampledRun &run,
 
 	// Build ids are gathered once nested code is in the file. The clock is the log's.
 	record.arguments = {"record", "--no-buildid", "--timestamp", "--clockid=monotonic"};
+	// A mapping's record has room for a build id or an inode, and images are found by inode.
+	record.arguments.emplace_back("--no-buildid-mmap");
 	if (!session.pid())
 		record.arguments.emplace_back("--all-cpus");
 	record.extras.stack_bytes = NEE_TRY(dump_size(sampling.call_graph));
