@@ -11,12 +11,12 @@ SELFTESTS := $(call folders,selftests/*)
 BENCHMARKS := $(call folders,bench/*)
 FOLDERS := $(EXAMPLES) $(SELFTESTS) $(BENCHMARKS)
 
-PURPOSES := perf examples build test lint bench deb kernel-deb full
+PURPOSES := perf examples build test lint bench deb dist kernel-deb full
 
 PREFIX ?= /usr/local
 
-.PHONY: all kernel kernel-debug perf perf-sanitized demo demo-host install deb kernel-deb series tests test \
-	check test-full test-sgx stress-host stress bench lint clean sgx-hardware viewers $(PURPOSES:%=deps-%) $(FOLDERS)
+.PHONY: all kernel kernel-debug perf perf-sanitized demo demo-host install deb dist kernel-deb series tests test \
+	check test-full test-debian-13 test-sgx stress-host stress bench lint clean sgx-hardware viewers $(PURPOSES:%=deps-%) $(FOLDERS)
 
 all: kernel perf $(EXAMPLES)
 
@@ -53,6 +53,9 @@ install: perf
 deb: deps-deb perf
 	@scripts/package
 
+dist: deps-dist perf
+	@scripts/dist
+
 kernel-deb: deps-kernel-deb
 	@rm -rf build/$@
 	@scripts/build $@
@@ -73,6 +76,13 @@ test: tests
 
 test-full: deps-full tests perf-sanitized
 	@NEE_RUNTIMES=$$(scripts/install-runtimes) && export NEE_RUNTIMES && scripts/run-tests --slow
+
+# A first user's commands, on a copy of the checkout in a Debian 13 that has nothing installed.
+test-debian-13: deps-full
+	@mkdir -p build/debian-13/checkout
+	@rsync -a --delete --exclude=/build ./ build/debian-13/checkout/
+	@cd build/debian-13/checkout && $(if $(LINUX),LINUX='$(abspath $(LINUX))') \
+		'$(CURDIR)/scripts/in-debian' trixie ../root sh -c 'scripts/deps perf && make demo deb test'
 
 # Jumps on the host's own CPUs: a billion hits, and 10,000 attachments of which a third are killed.
 stress-host: deps-test perf selftests/backends

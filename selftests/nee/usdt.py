@@ -11,9 +11,9 @@ SHAPES = FIXTURES / "shapes-gcc"
 SERVER = FIXTURES / "server-pie"
 LIBRARY = FIXTURES / "libguarded.so"
 GUARDED = ("-e", "usdt:test:guarded")
-PYTHON = Path("/usr/bin/python3.11")
-POSTGRES = Path("/usr/lib/postgresql/15/bin")
-JAVA = Path("/usr/lib/jvm/java-17-openjdk-amd64")
+PYTHON = Path("/usr/bin/python3").resolve()
+POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path("/usr/bin"))
+JAVA = Path("/usr/lib/jvm/default-java").resolve()
 
 
 def listed(*arguments):
