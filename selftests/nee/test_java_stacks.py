@@ -35,8 +35,8 @@ def check_stacks():
     compiled = [stack for stack in found if "Stacks.compiled" in stack]
     native = [stack for stack in found if "deflate" in stack]
     assert len(compiled) > 20 and len(native) > 5
-    # The rest are in leaf()'s callers, or seem so where only safepoints have records.
-    assert sum(stack[:5] == TO_MAIN for stack in compiled) > 0.6 * len(compiled)
+    # The rest are in leaf()'s callers.
+    assert sum(stack[:5] == TO_MAIN for stack in compiled) > 0.9 * len(compiled)
     assert all(";".join(TO_MAIN[2:]) in ";".join(stack) for stack in compiled)
     for stack in native:
         assert re.search(r";deflate;.*;java\.util\.zip\.Deflater\.deflateBytesBytes;.*"
@@ -57,7 +57,7 @@ def test_launched_stacks_go_through_every_kind_of_frame_and_have_lines(version):
     lines = [[int(line) for line in re.findall(r"Stacks\.java:(\d+)", sample)]
              for sample in stock("script", "-F", "ip,sym,srcline").split("\n\n")
              if "Stacks.leaf" in sample and "Stacks.interpreted" in sample]
-    assert lines.count(wanted) > 0.6 * len(lines) > 0
+    assert lines.count(wanted) > 0.8 * len(lines) > 0
 
 
 @each_jdk
@@ -67,6 +67,22 @@ def test_attached_stacks_are_as_whole(version, workload):
     check_stacks()
     assert "-XX:+DebugNonSafepoints" in run.stderr
     running.finish()
+
+
+@each_jdk
+def test_inlined_code_is_placed_by_its_checks_where_only_safepoints_have_records(version):
+    profile(*DWARF, "--no-runtime-flags", "--", *java(version, "-Xbatch", "Lookups"))
+    found = [stack[0] for stack in stacks() if "Lookups.walk" in stack]
+    # It has eight of the nine loads, and a sample is of the instruction after a load.
+    assert found.count("Lookups.far") > 0.6 * len(found) > 0
+    assert found.count("Lookups.near") < 0.3 * len(found)
+
+
+@each_jdk
+def test_an_intrinsic_that_pushes_a_register_has_its_callers(version):
+    profile(*DWARF, "--", *java(version, "-Xbatch", "Lookups", "compare"))
+    found = [stack for stack in stacks() if "Lookups.compare" in stack]
+    assert sum(map(is_whole, found)) > 0.98 * len(found) > 0
 
 
 @each_jdk

@@ -51,6 +51,7 @@ struct Blob {
 	bool is_native = false; // it is the wrapper of a native method
 	// For the instructions at which samples were taken.
 	std::unordered_map<uint64_t, std::optional<FrameLinks>> links = {};
+	std::unordered_map<uint64_t, uint64_t> records = {}; // by record_near(), if they are few
 	std::unordered_map<uint64_t, std::vector<ShownFrame>> described = {};
 
 	Range range() const { return {code.start, code.end}; }
@@ -76,8 +77,13 @@ public:
 			return;
 		const Frame &top = sample.innermost;
 
-		if (Blob *blob = use_blob(process, top.ip()); blob && !blob->links.count(top.ip()))
+		if (Blob *blob = use_blob(process, top.ip());
+		    blob && !blob->links.count(top.ip())) {
 			blob->links[top.ip()] = blob->frames.links_at(process, top.ip());
+			if (has_few_records_ && blob->is_compiled())
+				blob->records[top.ip()] =
+					blob->frames.record_near(process, top.ip());
+		}
 		if (const Codelet *codelet = codelet_of(top); codelet && codelet->is_entry)
 			use_method(process, top.registers[PERF_REG_X86_BX]);
 		for (const uint64_t address : sample.chain)
@@ -206,7 +212,8 @@ private:
 		extent_ = cache_->extent();
 		interpreter_ = InterpreterCode::read(process, layout_);
 		call_stub_return_ = word_at(process, layout_.call_stub_return);
-		if (interpreter_ && value_at<uint8_t>(process, layout_.places_all_code) == 0 &&
+		has_few_records_ = value_at<uint8_t>(process, layout_.places_all_code) == 0;
+		if (interpreter_ && has_few_records_ &&
 		    value_at<uint8_t>(process, layout_.use_compiler) == 1)
 			warning_ =
 				"this JVM records inlining only at calls and safepoints, so an inlined method that has none is shown as its caller; -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints records all of it";
@@ -406,12 +413,16 @@ private:
 	{
 		if (const auto links = known_links(blob, frame))
 			return follow_links(sample, frame, *links);
-		const Step step =
-			follow_links(sample, frame, {blob.frames.frame_bytes() - WORD, true});
+		const uint64_t offset = blob.frames.frame_bytes() - WORD;
+		const Step step = follow_links(sample, frame, {offset, true});
 
 		// Before the frame is built come checks of the receiver's class and of its own.
 		if (step == Step::Lost && frame.interrupted && frame.ip() < blob.frames.body())
 			return follow_links(sample, frame, {0, false});
+		// Some intrinsics, such as the one that compares strings, push a register for a
+		// while.
+		if (step == Step::Lost && frame.interrupted)
+			return follow_links(sample, frame, {offset + WORD, true});
 		return step;
 	}
 
@@ -497,6 +508,9 @@ private:
 		// Each record is of the code up to its address.
 		uint64_t end = frame.address() + 1;
 
+		if (const auto near = blob.records.find(frame.ip());
+		    frame.interrupted && near != blob.records.end())
+			end = near->second;
 		if (const auto offset = blob.frames.original_return_offset(frame.ip()))
 			end = stack_word(sample, frame.sp() + *offset);
 		if (end <= blob.frames.body() || end > blob.code.end || known_links(blob, frame))
@@ -537,6 +551,7 @@ private:
 	Range extent_; // of the code cache
 	uint64_t call_stub_return_ = 0;
 	bool keeps_frame_pointers_ = false;
+	bool has_few_records_ = false; // only those of calls and safepoints
 	std::string warning_;
 	Lifetimes lifetimes_{layout_};
 	uint64_t unloaded_ = 0; // when a method was last found to have gone
