@@ -121,6 +121,13 @@ def test_luajit_through_a_flush():
     assert run.counts == [own["first"], own["second"]] and "entries of a trace" in run.stderr
 
 
+def test_luajits_exits_are_left_alone():
+    environment = {**os.environ, "LUA_PATH": f"{BUILD.parent}/examples/luajit/?.lua;;"}
+    run = count("-e", "elwfp:*flush.lua:6%return", "--", "luajit", "-jperfmap",
+                SOURCES / "flush.lua", env=environment, status=TOOL_FAILED)
+    assert "LuaJIT patches its exits" in run.stderr
+
+
 def test_luajit_is_told_how_to_publish():
     run = count("-e", "elwfp:TRACE_1", "--", "luajit", "-e", "", status=TOOL_FAILED)
     assert "-jperfmap" in run.stderr

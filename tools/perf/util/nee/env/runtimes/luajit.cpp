@@ -49,6 +49,13 @@ public:
 		return false;
 	}
 
+	// LuaJIT decodes a trace's exits to link them, and would skip one that held a breakpoint.
+	Result<Exits> exits(const ProcessCode &, const CodeUnit &) const override
+	{
+		return fail(
+			"a trace is no call, and LuaJIT patches its exits, so they are left alone");
+	}
+
 	// From "TRACE_1::app.lua:7".
 	Names plain_names(std::string_view name) const override
 	{
