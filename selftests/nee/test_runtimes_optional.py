@@ -3,13 +3,15 @@
 
 import os
 import re
+import subprocess
 import sys
 from collections import Counter
 
 import pytest
 
-from harness import TOOL_FAILED
-from recordings import DWARF, TRUNCATED, profile, samples, stock
+from harness import TIMEOUT, TOOL_FAILED
+from latencies import events, latency, tally
+from recordings import DWARF, TRUNCATED, profile, record, samples, stock
 from runtimes import (DOTNET_ENV, SOURCES, calls, compile_dotnet, compile_erlang, count_calls,
                       csharp_compiler, installed, versions)
 
@@ -55,7 +57,7 @@ def test_python_counts_a_generator_or_coroutine_once(python):
 
 @slow
 def test_pythons_stacks_are_whole(python):
-    profile(*DWARF, "--", python, ABILITIES / "hot.py", input="spin\n")
+    profile("-g", "--", python, ABILITIES / "hot.py", input="spin\n")
     assert share_of_whole_python_stacks() > 0.95
 
 
@@ -85,6 +87,15 @@ def test_dotnet_through_tier_up(dotnet):
 
 
 @slow
+def test_a_loop_that_dotnet_has_taken_over_keeps_its_caller(tmp_path):
+    profile("-g", "--", *compile_dotnet(ABILITIES / "Hot.cs", tmp_path), input="spin\n",
+            env=os.environ | DOTNET_ENV | {"DOTNET_TC_CallCountThreshold": "ffff"})
+    stacks = [re.findall(r"Abilities::(\w+)", " ".join(stack)) for _, stack in samples()
+              if stack[0].endswith("OSR]")]
+    assert len(stacks) > 20 and {tuple(stack[-2:]) for stack in stacks} == {("outer", "Main")}
+
+
+@slow
 def test_dotnets_precompiled_code_is_named():
     profile("--", *csharp_compiler(), ABILITIES / "Hot.cs", env=os.environ | DOTNET_ENV)
     names = stock("script", "-F", "ip,sym")
@@ -106,14 +117,61 @@ def test_dotnets_collector_walks_past_jumps(tmp_path, timed):
     assert ("debug register" in run.stderr) == bool(timed)
 
 
+@pytest.fixture(params=[("3.1", []), pytest.param(("4", []), marks=slow),
+                        pytest.param(("4", ["--yjit", "--yjit-call-threshold=2"]), marks=slow)],
+                ids=["3.1", "4", "yjit"])
+def ruby(request):
+    return [installed("ruby", request.param[0]), *request.param[1]]
+
+
+def test_rubys_counts_are_those_of_tracepoint(ruby):
+    command = [*ruby, SOURCES / "pages.rb"]
+    names = {"result": "ERB#result", "compile": "ERB::Compiler#compile", "url_encode": "url_encode"}
+    own = calls(subprocess.check_output([*command, *names], text=True, timeout=TIMEOUT))
+    run = count_calls(list(names.values()), "--", *command)
+    assert (list(run.counts.values()), run.why) == (list(own.values()), {})
+    assert own["result"] == 100
+
+
+def test_ruby_is_exact_for_every_kind_of_call(ruby):
+    names = ["Cart#price", "Shop.price", "empty?@methods.rb", "late", "Shop::*#ref*", "nap"]
+    run = count_calls([*names, "price", "outer", "Gem.path"], "--", *ruby, "-w",
+                      SOURCES / "methods.rb")
+    assert {name: run.counts[name] for name in names} == dict.fromkeys(names, 400)
+    assert run.counts["price"] == 800 and run.stdout == "methods: 400 calls\n"
+    assert run.why.keys() == {"outer", "Gem.path"} and "warning" not in run.stderr
+    assert "within it" in run.why["outer"] and "while it started" in run.why["Gem.path"]
+
+
+def test_rubys_calls_are_timed_through_fibers_recursion_and_exceptions(ruby):
+    run = latency(*events(["nap", "refuse"]), "--", *ruby, SOURCES / "methods.rb")
+    assert [tally(row) for row in run.rows.values()] == [{"timed": 400}] * 2
+    assert run.rows["nap"]["p50_ns"] > 500_000
+
+
+def test_a_ruby_method_that_is_not_there_is_an_error(ruby):
+    run = count_calls(["Array#nowhere"], "--", *ruby, "-e", "print $LOAD_PATH.frozen?",
+                      status=TOOL_FAILED)
+    assert "no such method" in run.stderr and run.stdout == "false"
+
+
 @slow
-def test_ruby_counts_calls_and_not_basic_blocks():
-    ruby = installed("ruby", "4")
+def test_a_recorded_ruby_probe_is_not_counted_again_in_yjits_code():
+    record("-e", "elwfp:digits", "--", installed("ruby", "4"), SOURCES / "blocks.rb")
+    assert len(samples()) == 400
+
+
+@slow
+def test_yjits_own_map_counts_calls_and_not_basic_blocks():
+    command = [installed("ruby", "4"), "--disable-gems", SOURCES / "blocks.rb"]
+    flags = ["--yjit-perf", "--yjit-call-threshold=1", "--yjit-max-versions=1",
+             "--yjit-stats=quiet"]
     names = ["digits", "drain@blocks.rb", "report@blocks.rb:16"]
-    run = count_calls(names, "--", ruby, "--disable-gems", SOURCES / "blocks.rb")
-    assert (run.counts, run.stdout) == (dict.fromkeys(names, 400), "digits: 400 calls\n")
-    assert "YJIT" in run.why["digits"]
-    assert "--yjit-perf" in advice("digits", ruby, "--yjit", SOURCES / "blocks.rb")
+    run = count_calls(names, AS_IS, "--", "sh", "-c", 'echo $$; exec "$@"', "sh", command[0],
+                      *flags, *command[1:])
+    os.unlink(f"/tmp/perf-{run.stdout.split()[0]}.map")
+    assert run.counts == dict.fromkeys(names, 400) and "YJIT" in run.why["digits"]
+    assert "--yjit-perf" in advice("digits", *command)
 
 
 @slow
@@ -135,6 +193,14 @@ def test_php_functions_are_counted(version):
     run = count_calls(["price", "Cart::total"], "--", php, SOURCES / "functions.php")
     assert run.counts == {"price": 400, "Cart::total": 400}
     assert "opcache.jit_debug=16" in advice("price", php, SOURCES / "functions.php")
+
+
+@pytest.mark.parametrize("version", versions("8.2", "8.5"))
+def test_phps_stacks_reach_the_root(version):
+    profile("-g", "--", installed("php", version), ABILITIES / "hot.php", input="spin\n")
+    stacks = [stack for _, stack in samples() if stack[0] == "JIT$spin"]
+    assert len(stacks) > 50
+    assert all(stack[1] == "zend_execute" and stack[-1] == "_start" for stack in stacks)
 
 
 @pytest.mark.parametrize("version", versions("25", "29"))

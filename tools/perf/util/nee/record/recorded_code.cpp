@@ -38,6 +38,9 @@ void RecordedCode::on_mapping(const nee_mapping &mapping)
 	process.mapped.assign(range, {file, mapping.start - mapping.offset, mapping.time,
 				      mapping.executable, is_enclave_device(mapping.path), stubs});
 	process.announced.erase(range);
+	if (file && holds_runtime(file->path) &&
+	    !std::count(process.runtime_files.begin(), process.runtime_files.end(), file))
+		process.runtime_files.push_back(file);
 }
 
 void RecordedCode::on_task(const nee_task &task)
@@ -47,10 +50,11 @@ void RecordedCode::on_task(const nee_task &task)
 	if (task.change == NEE_TASK_FORK) {
 		const Process &parent = processes_[task.parent];
 
-		process = {parent.mapped, parent.announced, {}};
+		process = {parent.mapped, parent.announced, {}, parent.runtime_files};
 	} else if (task.change == NEE_TASK_EXEC) {
 		// What was announced stays: perf keeps a process's maps across exec.
 		process.mapped = {};
+		process.runtime_files.clear();
 	}
 	if (task.change != NEE_TASK_EXIT) {
 		process.threads.insert(task.tid);
@@ -197,6 +201,22 @@ CodePlace RecordedCode::place_in_file(const Mapped &mapped, uint64_t address)
 	return {};
 }
 
+CodePlace RecordedCode::place_in_generated(pid_t pid, const CodeUnit &function, uint64_t address)
+{
+	const Runtime &runtime = runtime_of(function);
+
+	for (File *file : processes_[pid].runtime_files) {
+		const std::shared_ptr<const ElfImage> &elf = RecordedFiles::elf_of(*file);
+		const auto [jump, added] = interpreters_jumps_.try_emplace({&runtime, file});
+
+		if (added && elf)
+			jump->second = runtime.interpreters_jump(*elf);
+		if (jump->second)
+			return {elf, address - jump->second};
+	}
+	return rules_.place_of(function, address);
+}
+
 bool RecordedCode::in_enclave(pid_t pid, uint64_t address)
 {
 	const auto *mapped = processes_[pid].mapped.find(address);
@@ -208,7 +228,7 @@ std::optional<CodePlace> RecordedCode::locate(pid_t pid, uint64_t address)
 {
 	if (const CodeUnit *unit = nested_code_at(pid, address))
 		return unit->source->elf ? CodePlace{unit->source->elf, unit->bias}
-					 : rules_.place_of(*unit, address);
+					 : place_in_generated(pid, *unit, address);
 	const auto *mapped = processes_[pid].mapped.find(address);
 
 	if (!mapped || !mapped->value.executable)

@@ -19,6 +19,8 @@
 
 namespace nee {
 
+class Runtime;
+
 // The code of the recorded processes at the current point of a rewrite: what the
 // kernel's records say is mapped, with the log's nested code laid over it.
 //
@@ -62,9 +64,11 @@ private:
 		AddressMap<Mapped> mapped;
 		AddressMap<const void *> announced; // a CodeUnit, a File or a StoredFile
 		std::unordered_set<pid_t> threads;
+		std::vector<File *> runtime_files = {};
 	};
 
 	static CodePlace place_in_file(const Mapped &mapped, uint64_t address);
+	CodePlace place_in_generated(pid_t pid, const CodeUnit &function, uint64_t address);
 	const CodeUnit *nested_code_at(pid_t pid, uint64_t address);
 	const CodeStore::Place &store_function(const CodeUnit &unit);
 	bool announce(pid_t pid, const CodeUnit &unit, uint64_t address);
@@ -79,6 +83,7 @@ private:
 	// For runtimes that compile a function in pieces: those of each source and name.
 	std::map<std::pair<const CodeSource *, std::string_view>, std::vector<const CodeUnit *>>
 		pieces_;
+	std::map<std::pair<const Runtime *, const File *>, uint64_t> interpreters_jumps_;
 	std::unordered_map<pid_t, Process> processes_;
 };
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <dwarf.h>
 
+#include "nee/arch/x86_64/encoding.hpp"
 #include "nee/base/text.hpp"
 
 namespace nee::arch {
@@ -70,6 +71,48 @@ std::string trampoline_eh_frame(std::string_view code)
 		rules += char(DW_CFA_advance_loc | next->bytes.size()) + next->rules;
 	}
 	return eh_frame(code.size(), rules);
+}
+
+// Its frame goes below that of the version which it takes over from, and has a copy of the frame
+// pointer that was saved there, but not of the return address. Nothing gives the size of the old
+// frame, so the rule searches for the original of that copy.
+std::string takeover_eh_frame(std::string_view code)
+{
+	constexpr std::string_view COPY{"\x48\x8b\x45\0\x50", 5}; // mov 0(%rbp),%rax; push %rax
+	constexpr uint8_t MOV = 0x8b, LEA = 0x8d, ENCODED_RBP = 5;
+	constexpr char FROM_RBP = DW_OP_breg0 + RBP, LOOP_BYTES = 11;
+	const std::string search{FROM_RBP,
+				 WORD,
+				 DW_OP_plus_uconst,
+				 WORD,
+				 DW_OP_dup,
+				 DW_OP_deref,
+				 FROM_RBP,
+				 0,
+				 DW_OP_deref,
+				 DW_OP_ne,
+				 DW_OP_bra,
+				 -LOOP_BYTES,
+				 -1,
+				 DW_OP_plus_uconst,
+				 2 * WORD};
+
+	for (size_t at = COPY.size(); starts_with(code, COPY);) {
+		const Encoding next = encoding_of(code.substr(at));
+
+		if (next.kind != Encoding::Kind::Plain)
+			break;
+		at += next.size;
+		if (!next.map && (next.opcode == MOV || next.opcode == LEA) &&
+		    next.reg == ENCODED_RBP)
+			return eh_frame(code.size(), std::string{DW_CFA_def_cfa, RBP, 2 * WORD,
+								 char(DW_CFA_offset | RBP), 2,
+								 DW_CFA_advance_loc4} +
+							     word32(at) +
+							     char(DW_CFA_def_cfa_expression) +
+							     char(search.size()) + search);
+	}
+	return {};
 }
 
 } // namespace nee::arch

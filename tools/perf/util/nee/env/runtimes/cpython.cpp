@@ -149,6 +149,15 @@ public:
 		return arch::trampoline_eh_frame(code);
 	}
 
+	// Each Python call takes several C frames, which have no frame pointers.
+	uint32_t stack_bytes() const override { return 32 << 10; }
+
+	bool may_be_started_by(std::string_view path, std::string_view head) const override
+	{
+		return minor_version(base_name(path)) >= FIRST_WITH_TRAMPOLINES ||
+		       is_script_for(head, "python");
+	}
+
 	// From "py::Cart.total:/srv/shop.py".
 	Names plain_names(std::string_view name) const override
 	{

@@ -4,6 +4,9 @@
  * was shipped with (ReadyToRun), if any, and its map does not list that code. It lists a
  * method only once every thread can call it, so holding the writer stops no other.
  */
+#include <unistd.h>
+
+#include "nee/arch/x86_64/frame_rules.hpp"
 #include "nee/base/system.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
@@ -14,6 +17,7 @@ namespace nee {
 namespace {
 
 constexpr size_t NOWHERE = std::string_view::npos;
+constexpr const char *APPLICATION_SETTINGS = ".runtimeconfig.json";
 
 // "Dictionary+Enumerator" for "Dictionary`2+Enumerator[System.Char,System.Int32]".
 std::string without_type_arguments(std::string_view generic)
@@ -28,7 +32,7 @@ std::string without_type_arguments(std::string_view generic)
 bool is_host(const Launch &launch)
 {
 	return launch.is({"dotnet"}) ||
-	       launch.process().open_file(launch.path() + ".runtimeconfig.json");
+	       launch.process().open_file(launch.path() + APPLICATION_SETTINGS);
 }
 
 // Each setting has an older name too.
@@ -160,6 +164,20 @@ public:
 		if (window && window->relay)
 			return no_windows(".NET's unwinder would misread a jump in its padding");
 		return given_windows({{function.start, std::move(window)}});
+	}
+
+	// Frame pointers alone would leave out the caller of such a version.
+	std::string eh_frame_for(std::string_view code) const override
+	{
+		return arch::takeover_eh_frame(code);
+	}
+
+	uint32_t stack_bytes() const override { return 32 << 10; }
+
+	bool may_be_started_by(std::string_view path, std::string_view) const override
+	{
+		return base_name(path) == "dotnet" ||
+		       !access((std::string(path) + APPLICATION_SETTINGS).c_str(), F_OK);
 	}
 
 	// With its namespace, and without its signature.

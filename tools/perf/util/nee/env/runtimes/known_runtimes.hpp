@@ -10,6 +10,7 @@ const Runtime &v8_runtime();
 const Runtime &cpython_runtime();
 const Runtime &luajit_runtime();
 const Runtime &ruby_runtime();
+const Runtime &ruby_hooks_runtime();
 const Runtime &php_runtime();
 const Runtime &erlang_runtime();
 const Runtime &julia_runtime();
@@ -21,9 +22,9 @@ const Runtime &hotspot_runtime();
 inline const auto &known_runtimes()
 {
 	static const Runtime *const all[] = {
-		&v8_runtime(),	   &cpython_runtime(), &luajit_runtime(), &ruby_runtime(),
-		&php_runtime(),	   &erlang_runtime(),  &julia_runtime(),  &wasmtime_runtime(),
-		&dotnet_runtime(), &hotspot_runtime()};
+		&v8_runtime(),	       &cpython_runtime(), &luajit_runtime(), &ruby_runtime(),
+		&ruby_hooks_runtime(), &php_runtime(),	   &erlang_runtime(), &julia_runtime(),
+		&wasmtime_runtime(),   &dotnet_runtime(),  &hotspot_runtime()};
 	return all;
 }
 

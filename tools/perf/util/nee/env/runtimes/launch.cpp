@@ -51,6 +51,11 @@ bool is_file_named(std::string_view path, std::string_view stem)
 	       (name.empty() || contains(".- 0123456789", name.substr(0, 1)));
 }
 
+bool is_script_for(std::string_view head, std::string_view program)
+{
+	return starts_with(head, "#!") && contains(head.substr(0, head.find('\n')), program);
+}
+
 Launch::Launch(const Process &process, const LaunchWishes &wishes)
 	: LaunchSettings(process), process_(process), wishes_(wishes),
 	  path_(real_path(proc_path(process, "exe")))

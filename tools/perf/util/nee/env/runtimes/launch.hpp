@@ -97,6 +97,8 @@ Fd open_folder_in(const Fd &root, std::string_view path);
 bool holds_text(const ElfImage &elf, std::string_view text);
 // Whether a file's name is `stem`, alone or followed by a version or an extension.
 bool is_file_named(std::string_view path, std::string_view stem);
+// Whether a file that starts so is a script whose first line names that program.
+bool is_script_for(std::string_view head, std::string_view program);
 
 } // namespace nee
 

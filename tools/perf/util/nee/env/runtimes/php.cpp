@@ -104,6 +104,32 @@ public:
 		return {std::string(name.substr(0, name.rfind('$')))};
 	}
 
+	// The frames that start a script have buffers for paths, and no frame pointers.
+	uint32_t stack_bytes() const override { return 24 << 10; }
+
+	bool may_be_started_by(std::string_view path, std::string_view head) const override
+	{
+		return is_file_named(path, "php") || is_script_for(head, "php");
+	}
+
+	// The interpreter goes from one instruction's handler to the next, and the JIT's code is
+	// such a handler. A call of a PHP function is a jump too, so its caller is not on the
+	// stack.
+	uint64_t interpreters_jump(const ElfImage &elf) const override
+	{
+		constexpr std::string_view DISPATCH = "\x41\xff\x27"; // jmp *(%r15)
+		for (const Symbol &symbol : elf.symbols()) {
+			const size_t at = symbol.name == "execute_ex"
+						  ? elf.bytes_at({symbol.address,
+								  symbol.address + symbol.size})
+							    .find(DISPATCH)
+						  : DISPATCH.npos;
+			if (at != DISPATCH.npos)
+				return symbol.address + at;
+		}
+		return 0;
+	}
+
 	Result<Exits> exits(const ProcessCode &, const CodeUnit &) const override
 	{
 		return fail(

@@ -3,12 +3,15 @@
  * Ruby's YJIT compiles one basic block at a time, as it is first reached, and lists
  * each under its method's name. A method's first block is where its calls enter. If
  * a block ends in a jump to the next one compiled, that one is written over the jump.
+ *
+ * That serves a profile, and a rough count when attached. ruby_hooks.cpp makes the
+ * counts of a launched Ruby exact.
  */
 #include <algorithm>
 
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
-#include "nee/env/runtimes/launch.hpp"
+#include "nee/env/runtimes/ruby_hooks.hpp"
 
 namespace nee {
 namespace {
@@ -54,20 +57,22 @@ rescue SystemCallError
 end.call
 )";
 
-bool publish_names(Launch &launch)
+void publish_names(Launch &launch)
 {
+	// A Ruby before 3.3, or built without YJIT, refuses the option or warns of it.
+	if (excludes_yjit(launch) || launch.has_option("--yjit-perf", {"RUBYOPT"}) ||
+	    !launch.mentions("libruby", "--yjit-perf"))
+		return;
 	const Result<std::string> script = launch.provide_file("rb", QUIET_START);
 	if (!script)
-		return false;
+		return;
 	if (!launch.has_option("--yjit", {"RUBYOPT"}) &&
 	    launch.variable("RUBY_YJIT_ENABLE").empty())
-		launch.note_effect(launch.probes() ? "YJIT is on"
-						   : "YJIT is on, which is usually faster");
+		launch.note_effect("YJIT is on, which is usually faster");
 	launch.add_option("--yjit-perf");
 	launch.add_option("--yjit-disable");
 	launch.add_option("-r" + *script);
 	launch.leaves(PERF_MAP_PATH);
-	return true;
 }
 
 class Ruby final : public Runtime {
@@ -84,47 +89,43 @@ public:
 
 	void prepare(Launch &launch) const override
 	{
-		// A Ruby before 3.3, or built without YJIT, refuses the option or warns of it.
-		if (!launch.is({"ruby"}) || excludes_yjit(launch) ||
-		    !launch.mentions("libruby", "--yjit-perf"))
+		if (!launch.is({"ruby"}))
 			return;
-		if (!launch.has_option("--yjit-perf", {"RUBYOPT"}) && !publish_names(launch))
-			return;
-		if (!launch.probes())
-			return;
-		for (const CountingOption &option : COUNTING_OPTIONS) {
-			if (!launch.has_option(option.name, {"RUBYOPT"})) {
-				launch.add_option(option.word());
-				launch.note_effect("its code is about as slow as the interpreter");
-			}
-		}
+		if (launch.probes())
+			hook_ruby_methods(launch);
+		if (launch.wishes().samples)
+			publish_names(launch);
 	}
 
 	std::string how_to_publish(const ProcessCode &code) const override
 	{
+		if (has_ruby_hooks(code.process()))
+			return "Ruby has loaded no such method, unless it is in C or was made without def";
 		if (code.cached<LaunchSettings>().has_option("--yjit-perf", {"RUBYOPT"}))
 			return "Ruby names only what YJIT has compiled, and that is nothing so far";
 		for (const CodeRef &image : code.images()) {
 			if (contains(base_name(image->source->path), "ruby") &&
 			    holds_text(*image->source->elf, "--yjit-perf"))
-				return "Ruby names its methods only if started with --yjit-perf";
+				return "Ruby names its methods only if started with --yjit-perf, or launched under perf nee";
 		}
-		return "this Ruby cannot name its methods; 3.3 and later can, if built with YJIT";
+		return "this Ruby cannot name its methods, but for a probe that launches it; 3.3 and later can, if built with YJIT";
 	}
 
 	// A first block that is only a jump is replaced whole by the second.
-	void review(const Process &, CodeUnit &block, ListingHistory &history) const override
+	void review(const Process &process, CodeUnit &block, ListingHistory &history) const override
 	{
 		const CodeUnit *last = history.last.get();
 		const bool replaces_entry = last && last->callable && last->start == block.start &&
 					    last->name == block.name;
-		block.callable = history.noted.insert(block.name).second || replaces_entry;
+		block.callable = (history.noted.insert(block.name).second || replaces_entry) &&
+				 !has_ruby_hooks(process);
 	}
 
 	Caveats caveats(const ProcessCode &code, const CodeUnit &, bool) const override
 	{
 		Caveats caveats{
-			{"YJIT may inline it, recompile it, or enter past optional arguments", {}}};
+			{"YJIT may inline it, recompile it, or enter past optional arguments",
+			 "for an exact count, launch ruby under perf nee"}};
 		const auto given = code.cached<LaunchSettings>().options({"RUBYOPT"});
 		for (const CountingOption &option : COUNTING_OPTIONS) {
 			if (!std::count(given.begin(), given.end(), option.word()))
@@ -166,6 +167,14 @@ public:
 			return fail(
 				"with --yjit-code-gc, Ruby may have freed it; launch it under perf nee");
 		return true;
+	}
+
+	// Each block that C calls takes several large frames, which have no frame pointers.
+	uint32_t stack_bytes() const override { return 32 << 10; }
+
+	bool may_be_started_by(std::string_view path, std::string_view head) const override
+	{
+		return is_file_named(path, "ruby") || is_script_for(head, "ruby");
 	}
 
 	Result<Exits> exits(const ProcessCode &, const CodeUnit &) const override

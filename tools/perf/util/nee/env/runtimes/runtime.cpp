@@ -109,6 +109,17 @@ const Runtime &runtime_of(const CodeUnit &function)
 	return runtime_of(function.name);
 }
 
+bool holds_runtime(std::string_view path)
+{
+	for (const Runtime *runtime : known_runtimes()) {
+		for (const std::string_view file : runtime->files()) {
+			if (is_file_named(path, file))
+				return true;
+		}
+	}
+	return false;
+}
+
 Runtime::Names generated_plain_names(std::string_view name)
 {
 	return runtime_of(name).plain_names(name);

@@ -176,11 +176,17 @@ public:
 	}
 	// Unwind rules for a function whose source gave none, as in FunctionCopy; or empty.
 	virtual std::string eh_frame_for(std::string_view /* code */) const { return {}; }
+	// If its code runs in the frame of an interpreter that has jumped to it, the linked address
+	// of that jump in this one of its files(), whose unwind rules then hold. Otherwise zero.
+	virtual uint64_t interpreters_jump(const ElfImage &) const { return 0; }
 };
 
 // For a generated function, which is a unit whose source has no ELF file.
 const Runtime &runtime_of(std::string_view name);
 const Runtime &runtime_of(const CodeUnit &function);
+
+// Whether the file is among the files() of any runtime.
+bool holds_runtime(std::string_view path);
 
 // A function as it is now, with the strictest rules, for a runtime's windows() to relax.
 GeneratedFunction generated_function(const ProcessCode &code, const CodeUnit &function);

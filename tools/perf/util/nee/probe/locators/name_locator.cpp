@@ -34,20 +34,6 @@ bool is_system_library(const CodeSource &source)
 	       (starts_with(source.path, "/usr/lib") || starts_with(source.path, "/lib"));
 }
 
-// Its own functions are named like those of the programs that it runs: parse, add, run.
-bool holds_runtime(const CodeSource &source)
-{
-	for (const Runtime *runtime : known_runtimes()) {
-		for (const std::string_view file : runtime->files()) {
-			std::string_view name = base_name(source.path);
-			if (consume(name, file) &&
-			    (name.empty() || contains(".- 0123456789", name.substr(0, 1))))
-				return true;
-		}
-	}
-	return false;
-}
-
 bool hosts_runtime(const Process &process)
 {
 	const auto &runtimes = known_runtimes();
@@ -171,8 +157,9 @@ private:
 	{
 		if (const auto known = files_.find(source.elf); known != files_.end())
 			return known->second;
+		// A runtime's own functions are named like those of its programs: parse, add, run.
 		const bool chosen = !spec_.image.empty(),
-			   runtime = !chosen && holds_runtime(source);
+			   runtime = !chosen && holds_runtime(source.path);
 		if (chosen || source.elf->is_program())
 			source.elf->download_debug_file();
 
