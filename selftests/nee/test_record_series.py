@@ -104,6 +104,18 @@ def recorder_of(tool):
     return pytest.fail("there is no perf record")
 
 
+def test_sigkill_leaves_only_whole_recordings(spawn):
+    tool = start(spawn, "--switch-output", *FAULTS, *FAULTING)
+    first = switch(tool)
+    # As "pkill -USR2 perf" would. The one that perf record gets must not cost it its file.
+    os.kill(recorder_of(tool), signal.SIGUSR2)
+    second = switch(tool)
+    tool.kill()
+    tool.communicate(timeout=TIMEOUT)
+    assert {name.removesuffix(".code") for name in os.listdir()} == {first, second}
+    assert touches(second)
+
+
 def bytes_written(pid):
     return int(re.search(r"wchar: (\d+)", Path(f"/proc/{pid}/io").read_text())[1])
 

@@ -98,23 +98,6 @@ Result<PendingFile> PendingFile::create(const std::string &destination)
 	return file;
 }
 
-Result<PendingFile> PendingFile::adopt(const std::string &path, const std::string &destination)
-{
-	const std::string name = temporary_name(destination);
-	Fd opened(open(path.c_str(), O_RDWR | O_CLOEXEC));
-	PendingFile file;
-
-	if (opened)
-		flock(opened.get(), LOCK_EX | LOCK_NB);
-	if (!opened || rename(path.c_str(), name.c_str()))
-		return fail_errno("cannot write %s", destination.c_str());
-	remove_abandoned_files(destination);
-	file.fd_ = std::move(opened);
-	file.name_ = name;
-	file.destination_ = destination;
-	return file;
-}
-
 PendingFile::~PendingFile()
 {
 	if (fd_ && !name_.empty())

@@ -16,8 +16,6 @@ namespace nee {
 class PendingFile {
 public:
 	static Result<PendingFile> create(const std::string &destination);
-	// Takes over a file that someone else has created, and may go on writing. It keeps a name.
-	static Result<PendingFile> adopt(const std::string &path, const std::string &destination);
 	PendingFile(PendingFile &&other) = default;
 	~PendingFile();
 

@@ -12,6 +12,7 @@
 
 static int list_fd = -1;
 static struct evsel *first_evsel;
+static void (*after_listing)(void);
 
 static void write_event(struct evsel *evsel)
 {
@@ -34,12 +35,19 @@ static void write_events(void *context __maybe_unused)
 
 	evlist__for_each_entry(first_evsel->evlist, evsel)
 		write_event(evsel);
+	if (after_listing)
+		after_listing();
 }
 
 void nee_list_opened_events(int fd)
 {
 	list_fd = fd;
 	perf_hooks__set_hook("record_start", write_events, NULL);
+}
+
+void nee_after_listing_events(void (*function)(void))
+{
+	after_listing = function;
 }
 
 /* perf record keeps its list to itself, but the first event that it parses is on it. */

@@ -24,6 +24,9 @@ struct nee_opened_event {
 
 /* Has perf record write those to @fd once its events are enabled. */
 void nee_list_opened_events(int fd);
+
+/* @function then runs too, by when perf record has set its signal handlers. */
+void nee_after_listing_events(void (*function)(void));
 /* Call it for each new event. */
 void nee_note_event(struct evsel *evsel);
 

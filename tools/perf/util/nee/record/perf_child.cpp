@@ -104,7 +104,7 @@ std::vector<std::string> PerfChild::messages() const
 		// A thread or a process that has exited leaves nothing to record.
 		if (starts_with(words, "WARNING: Ignored "))
 			continue;
-		// At a switch, perf record finds that its file has been taken already.
+		// At a switch, perf record tries to rename a file that has no name.
 		if (starts_with(words, "Failed to rename "))
 			continue;
 		if (!words.empty() && words != "Error:" && !starts_with(words, "[ perf "))

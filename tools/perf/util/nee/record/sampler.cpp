@@ -319,16 +319,19 @@ private:
 		control_.reset(ends[0]);
 		hits_.emplace(session_, sampling.output);
 		NEE_CHECK(invocation_.probe_events.prepare());
+		files_.push_back({NEE_TRY(PendingFile::create(sampling.output))});
+		const PendingFile &first = files_.back().file;
+
 		if (sampling.switching)
 			switch_.emplace(*sampling.switching, sampling.output);
-		else
-			files_.push_back({NEE_TRY(PendingFile::create(sampling.output))});
 		invocation_.add("--output",
-				switch_ ? NEE_TRY(switch_->prepare()) : files_.back().file.path());
+				switch_ ? NEE_TRY(switch_->prepare(first)) : first.path());
 		invocation_.add("--control", format("fd:%d,%d", remote.get(), remote.get()));
 		const auto recorder = [&](int argc, const char **argv) {
 			session_.leave_in_child();
 			invocation_.probe_events.enter_recorder();
+			if (switch_)
+				switch_->enter_recorder();
 			return run_recorder(remote.get(), argc, argv, invocation_.extras);
 		};
 
@@ -337,9 +340,6 @@ private:
 		const size_t new_threads =
 			NEE_TRY(await_events(session_, target, control_, *record_));
 
-		take_new_files();
-		if (files_.empty())
-			return fail_errno("cannot write %s", sampling.output.c_str());
 		header_.reset(nee_copy_header(files_.front().file.fd()));
 		NEE_CHECK(invocation_.probe_events.connect(record_->pid()));
 		hits_->discard_earlier();
@@ -382,14 +382,13 @@ private:
 			readers_->preview(header_.get(), files_.back().file.fd(), all);
 	}
 
-	void take_new_files()
+	void take_new_file()
 	{
-		while (std::optional<PendingFile> next =
-			       switch_ ? switch_->take_new_file() : std::nullopt) {
+		if (std::optional<PendingFile> next =
+			    switch_ ? switch_->take_new_file() : std::nullopt) {
 			preview(true);
 			readers_->start_new_file();
-			if (!files_.empty())
-				files_.back().closed = monotonic_ns();
+			files_.back().closed = monotonic_ns();
 			files_.push_back({std::move(*next)});
 		}
 	}
@@ -397,7 +396,7 @@ private:
 	// A switch waits for the last recording to be finished, so that files cannot pile up.
 	void advance_series()
 	{
-		take_new_files();
+		take_new_file();
 		if (finisher_.busy())
 			return;
 		finishing_.reset();
@@ -410,7 +409,11 @@ private:
 			// Until now, perf record's file knows every process that a hit is from.
 			drain();
 			hits_->end_file();
-			record_->switch_output();
+			switched_ = switch_->send_next_file();
+			if (switched_)
+				record_->switch_output();
+			else
+				session_.stop();
 		}
 		// perf record can miss a signal that comes just before it sleeps.
 		if (switch_->is_awaited())
@@ -419,7 +422,7 @@ private:
 
 	void end_series()
 	{
-		take_new_files();
+		take_new_file();
 		for (finisher_.wait(); files_.size() > 1; finisher_.wait())
 			finish_oldest();
 	}
@@ -503,7 +506,7 @@ private:
 				new_threads));
 		sampled.notes = enclaves_->notes();
 		sampled.recorded = recorded;
-		sampled.series = finisher_.status();
+		sampled.series = switched_ ? finisher_.status() : switched_;
 		return sampled;
 	}
 
@@ -512,6 +515,7 @@ private:
 	const FinishPlan &plan_finish_;
 	const uint64_t started_ = monotonic_ns();
 	std::optional<OutputSwitch> switch_;
+	Status switched_;
 	std::deque<RawFile> files_; // perf record is writing the last
 	std::optional<RecordedHits> hits_;
 	Fd header_;

@@ -1,22 +1,60 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/record/series/output_switch.hpp"
 
-#include <algorithm>
+#include <cerrno>
 #include <csignal>
-#include <filesystem>
+#include <cstring>
+#include <fcntl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "nee/base/text.hpp"
+#include "nee/bridge/opened_events.h"
 
 namespace nee {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr const char *RAW_NAME = "raw";
-
 volatile sig_atomic_t signalled;
+
+// A message of one byte, with room for one descriptor.
+struct FileMessage {
+	FileMessage()
+	{
+		header.msg_iov = &payload;
+		header.msg_iovlen = 1;
+		header.msg_control = control;
+		header.msg_controllen = sizeof(control);
+	}
+
+	char byte = 0;
+	iovec payload = {&byte, 1};
+	alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
+	msghdr header = {};
+};
+
+// Set only in the child that runs perf record.
+struct {
+	int socket;
+	int slot;
+	sighandler_t switch_output; // perf record's own handler
+} recorder;
+
+void switch_if_file_came(int number)
+{
+	const int saved_errno = errno;
+	FileMessage message;
+	int file = -1;
+
+	if (recvmsg(recorder.socket, &message.header, MSG_DONTWAIT) > 0 &&
+	    message.header.msg_controllen) {
+		memcpy(&file, CMSG_DATA(CMSG_FIRSTHDR(&message.header)), sizeof(file));
+		dup3(file, recorder.slot, O_CLOEXEC);
+		close(file);
+		recorder.switch_output(number);
+	}
+	errno = saved_errno;
+}
 
 } // namespace
 
@@ -53,45 +91,53 @@ void accept_switch_signal()
 	signal(SIGUSR2, [](int) { signalled = true; });
 }
 
-OutputSwitch::~OutputSwitch()
+Result<std::string> OutputSwitch::prepare(const PendingFile &first)
 {
-	std::error_code ignored;
+	int ends[2];
 
-	if (!folder_.empty())
-		fs::remove_all(folder_, ignored);
+	if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends))
+		return fail_errno("cannot start perf record");
+	sender_.reset(ends[0]);
+	receiver_.reset(ends[1]);
+	slot_ = first.fd();
+	due_ = monotonic_ns() + rule_.ns;
+	return format("/proc/self/fd/%d", slot_);
 }
 
-Result<std::string> OutputSwitch::prepare()
+void OutputSwitch::enter_recorder() const
 {
-	std::string folder = output_ + ".nee-switch-XXXXXX";
+	recorder.socket = receiver_.get();
+	recorder.slot = slot_;
+	nee_after_listing_events(
+		[] { recorder.switch_output = signal(SIGUSR2, switch_if_file_came); });
+}
 
-	if (!mkdtemp(folder.data()))
-		return fail_errno("cannot write %s", output_.c_str());
-	folder_ = std::move(folder);
-	due_ = monotonic_ns() + rule_.ns;
-	return folder_ + "/" + RAW_NAME;
+Status OutputSwitch::send_next_file()
+{
+	next_.emplace(NEE_TRY(PendingFile::create(output_)));
+	const int file = next_->fd();
+	FileMessage message;
+	cmsghdr *rights = CMSG_FIRSTHDR(&message.header);
+
+	rights->cmsg_len = CMSG_LEN(sizeof(file));
+	rights->cmsg_level = SOL_SOCKET;
+	rights->cmsg_type = SCM_RIGHTS;
+	memcpy(CMSG_DATA(rights), &file, sizeof(file));
+	if (sendmsg(sender_.get(), &message.header, MSG_NOSIGNAL) < 0)
+		return fail_errno("cannot start the next recording");
+	return {};
 }
 
 std::optional<PendingFile> OutputSwitch::take_new_file()
 {
-	// perf record adds a time to the name of a file that it completes.
-	const auto age = [](const fs::path &path) {
-		return std::pair(path.filename() == RAW_NAME, path);
-	};
-	std::error_code error;
-	fs::path oldest;
+	struct stat status;
 
-	for (fs::directory_iterator entry(folder_, error), end; entry != end;
-	     entry.increment(error)) {
-		if (oldest.empty() || age(entry->path()) < age(oldest))
-			oldest = entry->path();
-	}
-	Result<PendingFile> file = oldest.empty() ? Error() : PendingFile::adopt(oldest, output_);
-
-	if (!file)
+	if (!next_ || fstat(next_->fd(), &status) || !status.st_size)
 		return std::nullopt;
-	asked_ = false;
-	return std::move(*file);
+	std::optional<PendingFile> started = std::move(next_);
+
+	next_.reset();
+	return started;
 }
 
 bool OutputSwitch::is_due(const PendingFile &current, uint64_t bytes_beside)
@@ -102,12 +148,12 @@ bool OutputSwitch::is_due(const PendingFile &current, uint64_t bytes_beside)
 	const bool large = rule_.bytes && !fstat(current.fd(), &status) &&
 			   status.st_size + bytes_beside >= rule_.bytes;
 
-	if (asked_ || !(signalled || late || large))
+	if (next_ || !(signalled || late || large))
 		return false;
 	if (late)
 		due_ += (now - due_) / rule_.ns * rule_.ns + rule_.ns;
 	signalled = false;
-	return asked_ = true;
+	return true;
 }
 
 } // namespace nee

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 // --switch-output. On SIGUSR2, perf record completes its file and starts another between two
-// passes over its rings, so no sample falls between them. It opens each by one name, which is in a
-// private folder; the file is taken from there at once, and is a PendingFile from then on.
+// passes over its rings, so no sample falls between them. It opens each by one path, which is that
+// of a descriptor of its own. The tool sends it the next PendingFile over a socket, and a signal
+// handler puts that in the descriptor's place. So no file has a name that SIGKILL could leave.
 #ifndef PERF_NEE_RECORD_SERIES_OUTPUT_SWITCH_HPP
 #define PERF_NEE_RECORD_SERIES_OUTPUT_SWITCH_HPP
 
@@ -29,25 +30,26 @@ public:
 	OutputSwitch(SwitchRule rule, std::string output) : rule_(rule), output_(std::move(output))
 	{
 	}
-	OutputSwitch(const OutputSwitch &) = delete;
-	OutputSwitch &operator=(const OutputSwitch &) = delete;
-	~OutputSwitch();
 
 	// Returns the path to give perf record.
-	Result<std::string> prepare();
-	// The oldest file that perf record has started and that has not been taken. Once there is
-	// one, the file before it is complete.
+	Result<std::string> prepare(const PendingFile &first);
+	// Call it in the child that runs perf record.
+	void enter_recorder() const;
+	// Call it before each SIGUSR2 to perf record, which ignores any other.
+	Status send_next_file();
+	// That file, once perf record has started it. The one before it is then complete.
 	std::optional<PendingFile> take_new_file();
-	// Whether to ask for a switch now. It says so once for each file.
+	// Whether to ask for a switch now.
 	bool is_due(const PendingFile &current, uint64_t bytes_beside);
-	bool is_awaited() const { return asked_; }
+	bool is_awaited() const { return next_.has_value(); }
 
 private:
 	SwitchRule rule_;
 	std::string output_;
-	std::string folder_;
+	int slot_ = -1; // the descriptor that perf record's path names
+	Fd sender_, receiver_;
+	std::optional<PendingFile> next_;
 	uint64_t due_ = 0;
-	bool asked_ = false;
 };
 
 } // namespace nee
