@@ -30,6 +30,18 @@ static void (*choose(void))(void)
 }
 
 void own(void) __attribute__((ifunc("choose")));
+
+static NOINLINE pid_t own_parent(void)
+{
+	return 1;
+}
+
+static pid_t (*choose_parent(void))(void)
+{
+	return size ? getppid : own_parent;
+}
+
+pid_t borrowed(void) __attribute__((ifunc("choose_parent")));
 void (*volatile indirect)(void) = passed_over;
 
 static void call_all(void)
@@ -38,6 +50,7 @@ static void call_all(void)
 
 	for (long i = 0; i < 20; i++) {
 		own();
+		borrowed();
 		picked(i);
 		/* These are no calls of own(). */
 		chosen();

@@ -213,6 +213,15 @@ def test_ifuncs_in_a_running_process(workload):
 
 
 @host
+def test_an_ifunc_that_chooses_another_files_function_is_marked(workload):
+    assert stat(["borrowed"], "--", IFUNCS).causes == {
+        "borrowed": "it may choose another file's getppid, which is not counted"}
+    run = stat(["borrowed"], *workload(IFUNCS, "wait").drive())
+    assert run.calls == {"borrowed": 20}
+    assert run.causes == {"borrowed": "shares its code with another file's getppid"}
+
+
+@host
 def test_ifuncs_are_timed():
     rows = latency(*events(["own", "picked"]), "--", IFUNCS).rows
     assert [tally(row) for row in rows.values()] == [{"timed": 20}] * 2

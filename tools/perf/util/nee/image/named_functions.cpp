@@ -257,9 +257,13 @@ void NamedFunctions::add_implementations()
 	if (resolvers_.empty())
 		return;
 
+	std::multimap<uint64_t, Ifunc *> importers; // by slot
 	for (const auto &[resolver, named] : resolvers_) {
 		Ifunc &ifunc = ifuncs_[resolver];
-		for (const Range &range : implementations_of(map(), resolver)) {
+		const ResolverChoices choices = choices_of(map(), resolver);
+		for (const uint64_t slot : choices.imports)
+			importers.emplace(slot, &ifunc);
+		for (const Range &range : choices.functions) {
 			ifunc.implementations.push_back(range.start);
 			NamedFunction function = named;
 			function.symbol = {named.symbol.name, named.symbol.version, range.start,
@@ -271,6 +275,9 @@ void NamedFunctions::add_implementations()
 	for_each_slot(elf_, [&](const Slot &slot) {
 		if (slot.kind == Slot::Kind::Resolved && ifuncs_.count(slot.value))
 			ifuncs_[slot.value].slot = slot.address;
+		for (auto [next, end] = importers.equal_range(slot.address);
+		     slot.is_function && next != end; ++next)
+			next->second->foreign = slot.name;
 	});
 }
 
@@ -287,7 +294,7 @@ void NamedFunctions::mark_shared_implementations()
 			name = symbol.name;
 	}
 	for (const auto &[resolver, name] : others) {
-		for (const Range &range : implementations_of(map(), resolver)) {
+		for (const Range &range : choices_of(map(), resolver).functions) {
 			const auto shared = functions_.find(range.start);
 			if (shared != functions_.end() && shared->second.resolver)
 				shared->second.inexact.push_back("shares its code with " +

@@ -44,6 +44,7 @@ struct NamedFunction : FittingFunction {
 struct Ifunc {
 	uint64_t slot = 0; // where the file itself keeps the choice; zero if it does not
 	std::vector<uint64_t> implementations;
+	std::string_view foreign; // a function of another file that it may also choose
 };
 
 class NamedFunctions {

@@ -41,7 +41,7 @@ class ResolverScan {
 public:
 	explicit ResolverScan(const CodeMap &map) : map_(map) {}
 
-	std::vector<Range> run(uint64_t resolver)
+	ResolverChoices run(uint64_t resolver)
 	{
 		for (pending_ = {resolver}; !pending_.empty();) {
 			const std::optional<Range> part = function_at(pending_.back());
@@ -60,7 +60,7 @@ public:
 			if (!scanned_.count(start))
 				functions.push_back({start, end});
 		}
-		return functions;
+		return {functions, imports_};
 	}
 
 private:
@@ -97,7 +97,9 @@ private:
 			if (!add(source.value))
 				add_table(source.value);
 		} else if (source.is_fixed_memory()) {
-			add(map_.pointer_at(source.value));
+			if (!add(map_.pointer_at(source.value)) &&
+			    !map_.import_at(source.value).empty())
+				imports_.push_back(source.value);
 		} else if (map_.is_fixed() && source.kind == Place::Kind::Memory) {
 			add_table(source.value);
 		} else if (map_.is_fixed() && step.kind == Step::Kind::Move &&
@@ -108,7 +110,7 @@ private:
 
 	const CodeMap &map_;
 	Decoder decoder_;
-	std::vector<uint64_t> pending_;
+	std::vector<uint64_t> pending_, imports_;
 	std::set<uint64_t> scanned_;
 	std::map<uint64_t, uint64_t> found_; // each function's end, by its start
 };
@@ -165,7 +167,7 @@ std::vector<Transfer> transfers_from(const CodeMap &map, const Range &function)
 	return whole ? transfers : std::vector<Transfer>();
 }
 
-std::vector<Range> implementations_of(const CodeMap &map, uint64_t resolver)
+ResolverChoices choices_of(const CodeMap &map, uint64_t resolver)
 {
 	return ResolverScan(map).run(resolver);
 }

@@ -30,8 +30,13 @@ struct Transfer {
 // Empty unless the function is instructions from end to end.
 std::vector<Transfer> transfers_from(const CodeMap &map, const Range &function);
 
-// The functions whose addresses an IFUNC's resolver takes, and so may return.
-std::vector<Range> implementations_of(const CodeMap &map, uint64_t resolver);
+// What an IFUNC's resolver takes the address of, and so may return.
+struct ResolverChoices {
+	std::vector<Range> functions;
+	std::vector<uint64_t> imports; // the slots of other files' symbols, data included
+};
+
+ResolverChoices choices_of(const CodeMap &map, uint64_t resolver);
 
 } // namespace nee
 

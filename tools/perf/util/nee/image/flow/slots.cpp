@@ -30,7 +30,8 @@ void for_each_slot(const ElfImage &elf, const std::function<void(const Slot &)> 
 				continue;
 			if (const char *name =
 				    elf_strptr(elf.handle(), symbols.sh_link, symbol.st_name))
-				visit({Slot::Kind::Import, entry.r_offset, 0, name});
+				visit({Slot::Kind::Import, entry.r_offset, 0, name,
+				       GELF_ST_TYPE(symbol.st_info) == STT_FUNC});
 		}
 	}
 }

@@ -21,6 +21,7 @@ struct Slot {
 	uint64_t address;
 	uint64_t value;
 	std::string_view name;
+	bool is_function = false; // of an import
 };
 
 void for_each_slot(const ElfImage &elf, const std::function<void(const Slot &)> &visit);

@@ -324,6 +324,12 @@ private:
 		const std::vector<uint64_t> &listed = ifunc.implementations;
 		const auto chosen =
 			chosen_implementation(code, unit, resolver.symbol.name, ifunc, imports_);
+		const std::string foreign(ifunc.foreign);
+		if (!chosen && !listed.empty() && !foreign.empty())
+			return Plan{{},
+				    {},
+				    {"it may choose another file's " + foreign +
+				     ", which is not counted"}};
 		if (chosen ? std::count(listed.begin(), listed.end(), *chosen - unit.bias)
 			   : !listed.empty())
 			return Plan();
@@ -335,7 +341,10 @@ private:
 		if (with_exits_)
 			return fail(
 				"it is an IFUNC, and the exits of the code that it chose are not known");
-		return plan_at(*chosen, true);
+		Plan plan = plan_at(*chosen, true);
+		if (!foreign.empty())
+			plan.inexact.push_back("shares its code with another file's " + foreign);
+		return plan;
 	}
 
 	const ProbeSpec spec_;
