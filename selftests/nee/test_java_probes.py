@@ -150,6 +150,15 @@ def test_filters(tier):
     assert sorted(hit["limit"] for hit in hits) == sorted(sum(filters.values(), []))
 
 
+def test_a_string_is_a_key_by_its_text():
+    perf("nee", "stat", "--json", "-o", "rows.json", "--latency", "--by", "query,limit", "-e",
+         "elwfp:Values.echo", "--", *java("17", "Values"))
+    rows = json_lines(Path("rows.json").read_text())
+    *whole, cut = sorted(rows, key=lambda row: row["limit"])
+    assert [row["query"] for row in whole] == TEXTS
+    assert set(cut["query"]) == {"x"} and cut["truncated"] == ["query"]
+
+
 def test_a_class_without_names_has_numbered_arguments():
     assert traced("-e", "elwfp:Tiers$Late.negate", "--filter", "arg1 > -2", "--",
                   *java("17", "Tiers")) == [{"arg1": -1}]

@@ -4,11 +4,12 @@
 import json
 import re
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, count, perf, refusal
+from harness import BUILD, count, json_lines, perf, refusal
 from latencies import events, latency, tally
 from recordings import profile
 from runtimes import SOURCES, calls, count_calls, installed, versions
@@ -94,6 +95,14 @@ def test_filters_compare_by_the_type_at_each_hit(node):
     assert not any(run.inexact)
     run = trace("-e", "elwfp:echo", "--filter", 'arg1 == "café" || arg1 < 0', "--", node, VALUES)
     assert column(run, "arg2") == [2, 5, 12]
+
+
+def test_a_key_has_the_type_of_each_hit():
+    run = perf("nee", "stat", "--json", "-o", "rows.json", "--by", "arg1", "-e", "elwfp:echo",
+               "--filter", "arg2 < 14", "--", "node", VALUES)
+    rows = json_lines(Path("rows.json").read_text())
+    assert {repr(row["arg1"]): float(row["counter-value"]) for row in rows} == \
+        Counter(map(repr, json.loads(run.stdout)[:14]))
 
 
 def test_a_string_in_pieces_marks_the_count_that_it_leaves_open():

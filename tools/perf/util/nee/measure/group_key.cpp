@@ -10,9 +10,18 @@
 #include "nee/probe/scope.hpp"
 
 namespace nee {
+
+// An argument's type can differ from site to site, so its tag is an index into one of these.
+struct ArgumentTypes {
+	std::vector<ValueType> fixed;
+	std::vector<Field> dynamic; // those of TaggedValues, whose tags start at FIRST_DYNAMIC_TAG
+};
+
 namespace {
 
 using Kind = ValueType::Kind;
+
+constexpr uint64_t FIRST_DYNAMIC_TAG = 1 << 30;
 
 // This prefix selects an argument that is itself called comm, pid, tid, cpu or symbol.
 constexpr std::string_view ARGUMENT_PREFIX = "args.";
@@ -68,16 +77,35 @@ uint64_t tag_of(const ValueType &type, std::vector<ValueType> &types)
 	return 2 * (known - types.begin() + 1) + is_text(type);
 }
 
+// A site's program has room to follow the pieces of one string, but not those of several.
+void add_dynamic_value(Field field, bool alone, ArgumentTypes &types, Operands &values)
+{
+	values.push_back({{}, {{LWFP_OP_CONST, 0, FIRST_DYNAMIC_TAG + types.dynamic.size()}}});
+	for (const Operand &part : field.tagged->parts(alone ? 1 : 0)) {
+		field.parts.push_back(part.type);
+		values.push_back(part);
+	}
+	types.dynamic.push_back(std::move(field));
+}
+
 Result<Operands> tagged_values(const std::vector<std::string> &arguments, const Scope &scope,
-			       const Operands &fetched, std::vector<ValueType> &types)
+			       const Operands &fetched, ArgumentTypes &types, bool in_kernel)
 {
 	Operands values;
 	for (const std::string &text : arguments) {
 		const Operand *named = find_operand(fetched, text);
 		Operand value = named ? *named : NEE_TRY(compile_argument(text, &scope));
+		if (value.tagged && value.problem.empty()) {
+			if (in_kernel)
+				return fail(
+					"--by %s needs a type, as in %s:string or %s:s64, or else --backend jump",
+					text.c_str(), text.c_str(), text.c_str());
+			add_dynamic_value(value, arguments.size() == 1, types, values);
+			continue;
+		}
 		if (is_text(value.type))
 			value.type.size = std::min(value.type.size, KEY_TEXT_BYTES);
-		values.push_back({{}, {{LWFP_OP_CONST, 0, tag_of(value.type, types)}}});
+		values.push_back({{}, {{LWFP_OP_CONST, 0, tag_of(value.type, types.fixed)}}});
 		values.push_back(std::move(value));
 	}
 	return values;
@@ -88,24 +116,61 @@ KeyPart number_part(uint64_t number, uint64_t tag = 1)
 	return {tag, std::string(reinterpret_cast<const char *>(&number), sizeof(number))};
 }
 
-// From a struct lwfp_hit, whose values at `tag_index` are a tag and then the part.
-KeyPart hit_part(std::string_view raw, size_t tag_index)
-{
-	lwfp_hit header;
-	uint64_t words[2];
-	const size_t at = sizeof(header) + tag_index * sizeof(uint64_t);
-	if (raw.size() < at + sizeof(words))
-		return {};
-	memcpy(&header, raw.data(), sizeof(header));
-	memcpy(words, &raw[at], sizeof(words));
-	const auto [tag, value] = words;
-	if (header.faults >> (tag_index + 1) & 1)
-		return {};
-	if (tag % 2 == 0)
-		return number_part(value, tag);
-	return {tag, std::string(raw.substr(std::min<size_t>(uint32_t(value), raw.size()),
-					    value >> 32))};
-}
+// Takes the arguments of a key in turn, from the values of a struct lwfp_hit.
+class ArgumentReader {
+public:
+	explicit ArgumentReader(std::string_view raw) : raw_(raw) {}
+
+	KeyPart take(ArgumentTypes &types)
+	{
+		const uint64_t tag = take_value(false).number;
+		if (tag - FIRST_DYNAMIC_TAG < types.dynamic.size())
+			return take_dynamic(types.dynamic[tag - FIRST_DYNAMIC_TAG], types.fixed);
+		const TaggedValue::Part value = take_value(tag % 2);
+		if (!value.known)
+			return {};
+		return tag % 2 ? KeyPart{tag, std::string(value.bytes)}
+			       : number_part(value.number, tag);
+	}
+
+private:
+	TaggedValue::Part take_value(bool has_bytes)
+	{
+		const size_t index = next_++, at = sizeof(lwfp_hit) + index * sizeof(uint64_t);
+		lwfp_hit header;
+		TaggedValue::Part value{};
+		if (index >= LWFP_MAX_VALUES || raw_.size() < at + sizeof(value.number))
+			return value;
+		memcpy(&header, raw_.data(), sizeof(header));
+		memcpy(&value.number, &raw_[at], sizeof(value.number));
+		value.known = !(header.faults >> index & 1);
+		if (value.known && has_bytes)
+			value.bytes =
+				raw_.substr(std::min<size_t>(uint32_t(value.number), raw_.size()),
+					    value.number >> 32);
+		return value;
+	}
+
+	KeyPart take_dynamic(const Field &field, std::vector<ValueType> &types)
+	{
+		std::vector<TaggedValue::Part> parts;
+		parts.reserve(field.parts.size());
+		for (const ValueType &type : field.parts)
+			parts.push_back(take_value(is_text(type)));
+		const std::optional<TaggedValue::Decoded> value = field.tagged->decode(parts);
+		if (!value || value->is_nil)
+			return {};
+		if (!is_text(value->type))
+			return number_part(value->number, tag_of(value->type, types));
+		// A string is shown as cut if it fills its type's size.
+		const std::string text = value->text.substr(0, KEY_TEXT_BYTES);
+		const uint32_t size = value->truncated ? text.size() : KEY_TEXT_BYTES;
+		return {tag_of({Kind::String, size, {}}, types), text};
+	}
+
+	std::string_view raw_;
+	size_t next_ = 0;
+};
 
 } // namespace
 
@@ -159,7 +224,8 @@ Result<GroupKey> GroupKey::for_tracepoint(const std::vector<std::string> &names,
 	return key;
 }
 
-Result<GroupKey> GroupKey::for_probe(const std::vector<std::string> &names, EventSpec &event)
+Result<GroupKey> GroupKey::for_probe(const std::vector<std::string> &names, EventSpec &event,
+				     bool in_kernel)
 {
 	GroupKey key;
 	key.names_ = names;
@@ -179,7 +245,7 @@ Result<GroupKey> GroupKey::for_probe(const std::vector<std::string> &names, Even
 		NEE_CHECK(compile_argument(arguments.back(), nullptr));
 	}
 
-	const auto types = key.site_types_ = std::make_shared<std::vector<ValueType>>();
+	const auto types = key.arguments_ = std::make_shared<ArgumentTypes>();
 	if (arguments.empty())
 		return key;
 	// A call is known by the arguments that it had at its entry.
@@ -187,7 +253,7 @@ Result<GroupKey> GroupKey::for_probe(const std::vector<std::string> &names, Even
 	event.program_values = [=](const Scope &scope, const Operands &fetched) {
 		return at_entries && !scope.site.role.entry
 			       ? Operands()
-			       : tagged_values(arguments, scope, fetched, *types);
+			       : tagged_values(arguments, scope, fetched, *types, in_kernel);
 	};
 	return key;
 }
@@ -195,6 +261,7 @@ Result<GroupKey> GroupKey::for_probe(const std::vector<std::string> &names, Even
 Key GroupKey::key_of(const Hit *hit, size_t function) const
 {
 	Key key{};
+	ArgumentReader arguments(hit ? hit->raw : std::string_view());
 	for (const KeySource &source : sources_) {
 		if (source.kind == KeySource::Kind::Function)
 			key.push_back(number_part(function, function != NO_FUNCTION));
@@ -209,7 +276,7 @@ Key GroupKey::key_of(const Hit *hit, size_t function) const
 		else if (source.kind == KeySource::Kind::Cpu)
 			key.push_back(number_part(hit->cpu));
 		else
-			key.push_back(hit_part(hit->raw, source.tag_index));
+			key.push_back(arguments.take(*arguments_));
 	}
 	return key;
 }
@@ -217,7 +284,7 @@ Key GroupKey::key_of(const Hit *hit, size_t function) const
 ValueType GroupKey::type_of(const KeySource &source, uint64_t tag) const
 {
 	if (source.kind == KeySource::Kind::Hit)
-		return (*site_types_)[tag / 2 - 1];
+		return arguments_->fixed[tag / 2 - 1];
 	if (source.kind == KeySource::Kind::Record)
 		return source.field.type;
 	if (source.kind == KeySource::Kind::Comm)
@@ -232,7 +299,7 @@ Group GroupKey::group_of(const Key &key, const FunctionTable *functions) const
 		const auto &[tag, bytes] = key[index];
 		const bool from_hit = sources_[index].kind == KeySource::Kind::Hit;
 		KeyValue &part = group.key[index];
-		part.known = from_hit ? tag / 2 - 1 < site_types_->size() : tag != 0;
+		part.known = from_hit ? tag / 2 - 1 < arguments_->fixed.size() : tag != 0;
 		if (!part.known)
 			continue;
 		part.type = type_of(sources_[index], tag);

@@ -18,6 +18,7 @@
 namespace nee {
 
 class FunctionTable;
+struct ArgumentTypes;
 struct Hit;
 
 using Key = std::vector<KeyPart>;
@@ -35,7 +36,10 @@ public:
 	static Result<GroupKey> for_tracepoint(const std::vector<std::string> &names,
 					       const Tracepoint &entry, const Tracepoint *exit);
 	// Makes the probe's hits start with the arguments that are named, each after its tag.
-	static Result<GroupKey> for_probe(const std::vector<std::string> &names, EventSpec &event);
+	// A TaggedValue takes several values, which only key_of() can decode, so it is refused
+	// if the key is built `in_kernel`.
+	static Result<GroupKey> for_probe(const std::vector<std::string> &names, EventSpec &event,
+					  bool in_kernel);
 
 	const std::vector<KeySource> &sources() const { return sources_; }
 	// The key of a probe's hit, as a BPF program would have made it from sources(). Without a
@@ -50,8 +54,7 @@ private:
 
 	std::vector<std::string> names_;
 	std::vector<KeySource> sources_;
-	// An argument's type can differ from site to site, so its tag is an index into this.
-	std::shared_ptr<std::vector<ValueType>> site_types_;
+	std::shared_ptr<ArgumentTypes> arguments_;
 };
 
 // Marks a row that `hits` may be missing from, or are lumped into, for want of room for keys.

@@ -141,7 +141,7 @@ public:
 		if (!by_site_ && !breakdown_.latency && event.fetch.empty())
 			event.fetch = "nee_nothing=\\0";
 		probes_.push_back(
-			{event.text, NEE_TRY(GroupKey::for_probe(breakdown_.key, event))});
+			{event.text, NEE_TRY(GroupKey::for_probe(breakdown_.key, event, false))});
 		return {};
 	}
 

@@ -59,7 +59,7 @@ Histogram hits_between(Buckets before, const Buckets &now)
 
 Status KernelTallies::add_probe(EventSpec &event)
 {
-	const GroupKey key = NEE_TRY(GroupKey::for_probe(breakdown_.key, event));
+	const GroupKey key = NEE_TRY(GroupKey::for_probe(breakdown_.key, event, true));
 	sources_.push_back({key.sources(), {}});
 	events_.push_back({event.text, key});
 	return {};
