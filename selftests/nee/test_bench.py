@@ -92,6 +92,19 @@ def test_a_file_in_the_first_format_is_a_baseline():
     assert row["baseline"] == {"p50_ns": 3000, "p99_ns": 6000, "samples": 6, "mean_ns": 3500}
 
 
+@pytest.mark.host
+@pytest.mark.parametrize("separator", ";\t")
+def test_a_baseline_from_a_spreadsheet(separator):
+    lines = ["workload,hook,state,round,ns,note", ",,,,,",
+             *(f"getppid,none,detached,{number},{1000 * number}," for number in range(1, 7))]
+    text = "\n".join(lines).replace(",", separator)
+    Path("before.csv").write_text(text)
+    [row] = rows("--baseline", "before.csv", "--no-check")
+    assert (row["baseline"]["samples"], row["baseline"]["mean_ns"]) == (6, 3500)
+    Path("before.csv").write_text(text + "\ngetppid.,none,detached,1,5")
+    assert "line 9 is not" in refusal("bench", "--baseline", "before.csv", "--no-check")
+
+
 @pytest.mark.slow
 def test_a_hook_that_never_fires_is_an_error():
     assert "never fired" in refusal("bench", "read", *SHORT, "--bpf", DELAY)

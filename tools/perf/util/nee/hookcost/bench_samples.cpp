@@ -12,6 +12,7 @@ namespace {
 
 constexpr off_t MAX_FILE_BYTES = 1 << 30;
 constexpr const char *HEADING = "workload,hook,state,round,ns";
+constexpr const char *SEPARATORS = ",;\t";
 
 enum Column {
 	WORKLOAD,
@@ -22,12 +23,12 @@ enum Column {
 	COLUMNS
 };
 
-// The last one keeps any commas that are left over.
+// A spreadsheet may have saved the file with another separator, or with more columns.
 std::array<std::string_view, COLUMNS> fields_of(std::string_view line)
 {
 	std::array<std::string_view, COLUMNS> fields;
 	for (std::string_view &field : fields) {
-		const size_t end = &field == &fields.back() ? line.npos : line.find(',');
+		const size_t end = line.find_first_of(SEPARATORS);
 		field = trim(line.substr(0, end));
 		if (field.size() > 1 && field.front() == '"' && field.back() == '"')
 			field = field.substr(1, field.size() - 2);
@@ -68,10 +69,16 @@ Result<SavedBaseline> parse_baseline(std::string_view text, const std::string &w
 	for (size_t number = 1; !text.empty(); number++) {
 		const std::string line = lower_case(trim(take_saved_line(text)));
 		const auto fields = fields_of(line);
-		if (line.empty() || fields[WORKLOAD] == "workload")
+		if (line.find_first_not_of(SEPARATORS) == line.npos ||
+		    fields[WORKLOAD] == "workload")
 			continue;
 		const auto round = parse_number(fields[ROUND]), ns = parse_number(fields[NS]);
-		if (!round || !*round || *round > MAX_ROUNDS || !ns || *ns > UINT32_MAX ||
+		// A line with a damaged name would pass for another workload's, and be left out.
+		const bool named =
+			!fields[WORKLOAD].empty() &&
+			std::all_of(fields[WORKLOAD].begin(), fields[WORKLOAD].end(),
+				    [](char letter) { return letter >= 'a' && letter <= 'z'; });
+		if (!named || !round || !*round || *round > MAX_ROUNDS || !ns || *ns > UINT32_MAX ||
 		    (fields[STATE] != "attached" && fields[STATE] != "detached"))
 			return fail("line %zu is not %s, as --save writes it", number, HEADING);
 		if (saved.workload.empty())
