@@ -39,9 +39,8 @@ struct ProbeTime {
 	// Why the time that remains of these calls, once this is taken off, may be wrong; or null.
 	const char *doubt(double remaining_ns, uint64_t calls = 1) const
 	{
-		// A trap's cost varies by about a tenth from one moment to the next. So what is
-		// left is good to a twentieth only if it is twice as long as the traps were.
-		if (remaining_ns < 2 * double(in_traps_ns))
+		// A trap's cost varies by up to a third from one moment to the next.
+		if (!is_tolerable(double(in_traps_ns) / 3, remaining_ns, calls))
 			return "its times are rough, as its probes trap and its calls are short";
 		if (beside_loops_ns)
 			return "its times may be too long, as a debug register slows the loop beside it";
