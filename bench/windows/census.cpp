@@ -32,7 +32,7 @@ double cpu_seconds()
 
 uint32_t needed_by(const Expression &expression)
 {
-	return arch::registers_read(expression) & ~(1U << arch::STACK_POINTER);
+	return arch::state_read(expression) | 1U << arch::STACK_POINTER;
 }
 
 struct Site {
@@ -57,7 +57,7 @@ std::vector<Site> sites_in(const std::shared_ptr<const ElfImage> &elf)
 		for (const Exit &exit : exits ? exits->list : std::vector<Exit>())
 			sites.push_back(
 				{symbol, exit.address, false, finder, needed_by(exit.condition)});
-		sites.push_back({symbol, symbol.address, true, finder});
+		sites.push_back({symbol, symbol.address, true, finder, needed_by({})});
 	}
 	return sites;
 }
@@ -128,6 +128,7 @@ void print(const Site &site, const std::optional<Result<JumpWindow>> &found)
 		const JumpWindow &window = **found;
 		json.member("start", window.start).member("end", window.end);
 		json.member("point", window.point).member("relay", window.relay);
+		json.member("keeps_first_byte", window.keeps_first_byte);
 	} else if (found) {
 		json.member("refusal", found->error().message);
 	}
@@ -139,6 +140,7 @@ void survey(const std::vector<Site> &sites)
 {
 	Taken taken{};
 	WindowLimits limits, unhindered;
+	limits.timed = true;
 	limits.is_taken = [&](const Range &range) { return taken.overlaps(range); };
 
 	// Nothing for a site whose hit is taken in an earlier window.
@@ -150,13 +152,16 @@ void survey(const std::vector<Site> &sites)
 		if (taken.overlaps({site.address, site.address + 1}))
 			continue;
 		limits.needed = unhindered.needed = site.needed;
-		if (taken.overlaps({site.address, site.address + MAX_INSTRUCTION_BYTES})) {
+		const Result<JumpWindow> window = site.finder->find(site.address, limits);
+		unhindered.timed = bool(window);
+		if (!window ||
+		    taken.overlaps({site.address, site.address + MAX_INSTRUCTION_BYTES})) {
 			const auto wanted = site.finder->find(site.address, unhindered);
 			if (wanted && taken.overlaps({wanted->point, wanted->point + 1}))
 				continue;
 		}
-		if (const auto &window =
-			    found[index].emplace(site.finder->find(site.address, limits)))
+		found[index] = window;
+		if (window)
 			taken.add(*window);
 		if (!index)
 			first = cpu_seconds() - start;

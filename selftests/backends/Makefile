@@ -2,10 +2,16 @@
 # The programs that selftests/nee/test_backends*.py and test_jump*.py probe.
 O ?= $(abspath ../../build/selftests/backends)
 
-all: $(O)/hazards $(O)/jumped
+all: $(O)/hazards $(O)/jumped $(O)/jumped-bare $(O)/libconfine.so
 
-$(O)/jumped: jumped.c | $(O)
-	$(CC) -O2 -g -Wall -Werror -pthread -o $@ $<
+$(O)/jumped: jumped.c entries.S filter.h | $(O)
+	$(CC) -O2 -g -Wall -Werror -pthread -Wl,-rpath,'$$ORIGIN' -o $@ $(filter-out %.h,$^)
+
+$(O)/jumped-bare: jumped.c entries.S confine.c filter.h | $(O)
+	$(CC) -O0 -g -Wall -Werror -pthread -rdynamic -DBY_PRCTL -o $@ $(filter-out %.h,$^)
+
+$(O)/libconfine.so: confine.c filter.h | $(O)
+	$(CC) -O2 -Wall -Werror -shared -fPIC -o $@ $<
 
 $(O)/hazards: hazards.c | $(O)
 	$(CC) -O0 -g -Wall -Werror -pthread -o $@ $<

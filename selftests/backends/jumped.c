@@ -4,15 +4,13 @@
  * or else prints READY and takes them from lines of input, with "; " between them.
  */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,6 +24,8 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "filter.h"
+
 #define VISIBLE		__attribute__((noipa))
 #define PAGE		4096
 #define THREADS		4
@@ -33,6 +33,11 @@
 #define REACH		(1L << 31)
 
 extern char __executable_start[], __etext[];
+
+/* In entries.S. */
+extern long entry_stores(long *), entry_clobbers(long *), entry_converts(long *);
+extern long entry_jumps(long *), entry_hops(long *), entry_asks_kernel(long *);
+extern void entry_returns(long *);
 
 static atomic_long calls;
 static atomic_bool stopping;
@@ -136,17 +141,31 @@ static void in_child(pid_t child, long times)
 
 static void forbid(long call)
 {
-	struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-	struct sock_fprog filter = { 4, code };
-
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-	    syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter))
+	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, filter_against(call)))
 		err(1, "seccomp");
+}
+
+static void forbid_unseen(long call)
+{
+	long (*confine)(long) = dlsym(RTLD_DEFAULT, "confine");
+
+	if (!confine)
+		confine = dlsym(dlopen("libconfine.so", RTLD_NOW), "confine");
+	if (confine(call))
+		errx(1, "seccomp was refused");
+}
+
+static void call_entries(long times)
+{
+	long pid[2] = { getpid() };
+
+	for (long i = 0; i < times; i++, calls++) {
+		entry_returns(pid);
+		if (entry_stores(pid) != *pid || entry_clobbers(pid) != *pid ||
+		    entry_converts(pid) != *pid || entry_jumps(pid) != *pid ||
+		    entry_hops(pid) != *pid || entry_asks_kernel(pid) != *pid)
+			errx(1, "an entry went wrong");
+	}
 }
 
 /* Calls `visit` for each mapping that jump probes have made. Returns how many there are. */
@@ -267,6 +286,10 @@ static void obey(const char *order)
 		park();
 	} else if (!strcmp(verb, "forbid")) {
 		forbid(number);
+	} else if (!strcmp(verb, "forbid-unseen")) {
+		forbid_unseen(number);
+	} else if (!strcmp(verb, "entries")) {
+		call_entries(number);
 	} else if (!strcmp(verb, "no-tsc")) {
 		prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
 	} else if (!strcmp(verb, "mdwe")) {

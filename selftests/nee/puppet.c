@@ -27,11 +27,16 @@
 /* mov $1, %eax; add %edi, %eax; ret */
 static const unsigned char body[] = { 0xb8, 1, 0, 0, 0, 0x01, 0xf8, 0xc3 };
 
-/* The same instructions, under two names. */
-void hot(long first, int second);
+/*
+ * The same instructions, under two names. The program does not take their address: with its
+ * writable code it could then copy them, and they would get no jump.
+ */
+extern char *const past_hot;
 asm(".text; .globl hot, hot_alias; .type hot, @function; .type hot_alias, @function\n"
 	"hot: hot_alias: mov $1, %eax; add %edi, %eax; ret\n"
-	".size hot, . - hot; .size hot_alias, . - hot");
+	"1: .size hot, . - hot; .size hot_alias, . - hot\n"
+	".data; .p2align 3; .type past_hot, @object; past_hot: .quad 1b; .text");
+#define HOT (past_hot - sizeof(body))
 
 extern char __executable_start[];
 atomic_long calls_made;
@@ -42,7 +47,7 @@ static sem_t relay_done;
 static void call(void *code, long count)
 {
 	for (long i = 0; i < count; i++)
-		((__typeof__(hot) *)code)(i, 5 - i);
+		((void (*)(long, int))code)(i, 5 - i);
 	calls_made += count;
 }
 
@@ -61,7 +66,7 @@ static char *map_code(int protection, int sharing)
 static char *map_twin(void)
 {
 	int fd = open("/proc/self/exe", O_RDONLY);
-	long offset = (char *)hot - __executable_start;
+	long offset = HOT - __executable_start;
 	char *copy = mmap(NULL, 2 * PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, offset & -PAGE);
 
 	if (copy == MAP_FAILED)
@@ -85,7 +90,7 @@ static void publish(const void *code, const char *name)
 
 static void *call_hot(void *count)
 {
-	call(hot, (long)count);
+	call(HOT, (long)count);
 	return NULL;
 }
 
@@ -104,7 +109,7 @@ static void *relay(void *pause_us)
 	if (pause_us)
 		usleep((long)pause_us);
 	if (relay_left) {
-		call(hot, 1);
+		call(HOT, 1);
 		if (!--relay_left)
 			sem_post(&relay_done);
 	}
@@ -157,7 +162,7 @@ static void compile_and_call(const char *name, long count)
 static char *place(const char *name)
 {
 	if (!strcmp(name, "hot"))
-		return (char *)hot;
+		return HOT;
 	if (!strcmp(name, "twin"))
 		return twin;
 	return arena + SLOT * strtol(name, NULL, 0);
@@ -226,7 +231,7 @@ int main(int argc, char **argv)
 		return 0;
 	}
 
-	printf("READY %d %p %p %p %p\n", getpid(), hot, arena, map_code(RWX, MAP_SHARED),
+	printf("READY %d %p %p %p %p\n", getpid(), HOT, arena, map_code(RWX, MAP_SHARED),
 	       map_code(PROT_READ | PROT_WRITE, MAP_PRIVATE));
 	while (fgets(line, sizeof(line), stdin)) {
 		for (char *rest = line; rest;)

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from harness import own_count
+from harness import own_count, refusal
 from recordings import record, samples
 from targets import SWAP_TEXT, TARGETS, UPROBE, WORK, host, on_both, read_rows, stat
 
@@ -71,6 +71,22 @@ def test_code_that_is_seen_to_be_copied_is_exact_only_if_the_copy_replaces_it(or
     [(count, why)] = run.rows
     assert count == 7 and "used 1 debug register" in run.stderr
     assert why is None if exact else "copies of this code" in why
+
+
+@host
+def test_a_jump_goes_before_it_can_be_copied_into_memory_that_is_executable():
+    run = stat(*WORK, "--", SWAP_TEXT, "call 2", "unseen", "call 5")
+    [(count, why)] = run.rows
+    assert count == 7 and "copies of this code" in why and "1 debug register" in run.stderr
+
+
+@host
+def test_a_process_that_has_such_memory_gets_no_jump_that_it_could_copy(workload):
+    target = workload(SWAP_TEXT)
+    target.ask("unseen")
+    assert "may copy that code" in refusal("stat", "--backend", "jump", *WORK, "-p", target.pid)
+    run = stat(*WORK, "-e", "elwfp:obey", *target.drive("unseen"))
+    assert own_count(run.stdout) == 0 and run.rows[1] == (1, None)
 
 
 @host

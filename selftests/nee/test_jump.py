@@ -8,22 +8,20 @@ import signal
 import subprocess
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from backends import JUMPED, need, warnings
 from harness import TIMEOUT, count, own_count, refusal
+from jumps import (CLEAN, FUTEX, GETTID, JUMP, METERED, MMAP, PROCESS_VM_READV, TEXT, attach,
+                   code_of, result_of)
 from latencies import latency, tally
 from recordings import record, samples, stock
 from traces import column, trace
 
 pytestmark = pytest.mark.host
-JUMP = ("--backend", "jump")
-METERED = ("-e", "elwfp:metered")
-TEXT = ("--fetch", "s=%si:string")
-CLEAN = "pristine, 0 mappings\n"
-MMAP, GETTID, PROCESS_VM_READV = 9, 186, 310
 
 
 @pytest.fixture
@@ -47,26 +45,9 @@ def janitor_of(pid):
                 if Path(f"/proc/{child}/comm").read_text() == "perf-nee-unjump\n")
 
 
-def code_of(pid, symbol):
-    maps = Path(f"/proc/{pid}/maps").read_text()
-    start = int(re.search(rf"^(\w+)-.*/{JUMPED.name}$", maps, re.M)[1], 16)
-    symbols = subprocess.check_output(["nm", JUMPED], text=True)
-    return start + int(re.search(rf"(\w+) \w {symbol}$", symbols, re.M)[1], 16)
-
-
 @pytest.fixture
 def attached(spawn):
-    """Starts a run of perf nee stat that lasts until it is sent a line."""
-    def start(target, *arguments):
-        tool = spawn("perf", "nee", "stat", "-x,", *arguments, "-p", target.pid, "--", "sh", "-c",
-                     "echo armed; read a", stderr=subprocess.PIPE)
-        assert tool.stdout.readline() == "armed\n", tool.stderr.read()
-        return tool
-    return start
-
-
-def result_of(tool):
-    return tool.communicate("\n", timeout=TIMEOUT)[1]
+    return partial(attach, spawn)
 
 
 def test_a_jump_is_the_default_and_leaves_nothing(target, attached):
@@ -178,10 +159,8 @@ def test_the_next_run_removes_the_jumps_of_a_killed_janitor(target, attached, ba
 def test_two_tools_on_one_site(target, attached):
     need("uprobes", "bpf")
     first = attached(target, *METERED, "-e", "usdt:jumped:step")
-    run = count(*METERED, *target.drive("call 3"))
-    assert (run.counts, run.inexact) == ([3], [False])
-    line = refusal("stat", "--backend", "uprobe", "-e", "usdt:jumped:step", "-p", target.pid)
-    assert "another perf nee has a jump there" in line
+    run = count(*METERED, "-e", "usdt:jumped:step", *target.drive("call 3"))
+    assert (run.counts, run.inexact) == ([3, 3], [False, False])
     assert [row.split(",")[0] for row in result_of(first).splitlines()] == ["3", "3"]
     assert target.ask("state") == CLEAN
 
@@ -278,6 +257,23 @@ def test_a_process_that_confines_itself_later_survives(call):
     run = trace(*JUMP, *METERED, *TEXT, "--", JUMPED, f"call 1; forbid {call}; call 1; fork 1")
     assert column(run, "s") == ["four", None, None] and "seccomp" in warnings(run)[0]
     assert own_count(run.stdout) == 3
+
+
+@pytest.mark.parametrize("program", ["jumped", "jumped-bare"], ids=["library", "program"])
+@pytest.mark.parametrize("call", [PROCESS_VM_READV, GETTID, FUTEX])
+def test_a_process_that_confines_itself_without_its_c_library_survives(program, call):
+    need("uprobes", "bpf")
+    orders = f"call 1; forbid-unseen {call}; call 1; fork 1"
+    run = trace(*METERED, *TEXT, "--", JUMPED.with_name(program), orders)
+    assert own_count(run.stdout) == 3 and column(run, "s")[:2] == ["four"] * 2
+    assert "1 uprobe" in run.stderr
+
+
+def test_such_a_process_is_still_counted_by_jumps(workload):
+    target = workload(JUMPED.with_name("jumped-bare"))
+    run = count(*JUMP, *METERED, *target.drive(f"call 1; forbid-unseen {FUTEX}; call 2; fork 3"))
+    assert run.counts == [6]
+    assert "seccomp" in refusal("stat", "--latency", *JUMP, *METERED, "-p", target.pid)
 
 
 def test_a_process_that_gives_up_the_tsc_survives():

@@ -18,7 +18,7 @@ $(O)/roamer: FLAGS := -Wl,-rpath,'$$ORIGIN'
 $(O)/roamer-static: FLAGS := -static -DSTATIC
 $(O)/roamer-asan: FLAGS := -fsanitize=address
 $(O)/libplugin.so: FLAGS := -shared -fPIC -DPLUGIN
-$(ROAMERS): roamer.c | $(O)
+$(ROAMERS): roamer.c ../backends/filter.h | $(O)
 	$(COMPILE) -pthread $(FLAGS) -o $@ $<
 
 $(O)/launcher: launcher.go | $(O)

@@ -113,9 +113,57 @@ TEST(FileWindows, TheFirstInstructionIsLeftToUprobes)
 	EXPECT_EQ(file.find("large_frame")->changed, 1U << PERF_REG_X86_FLAGS);
 	EXPECT_EQ(file.find("sets_argument")->changed, 1U << PERF_REG_X86_DI);
 
+	EXPECT_EQ(file.window("loads"), "4-9@4");
+	EXPECT_EQ(file.find("stores")->changed & ~(1U << PERF_REG_X86_FLAGS), arch::Effect::MEMORY);
+	EXPECT_EQ(file.window("pops"), "1-7@1");
+}
+
+TEST(FileWindows, AJumpAtAnEntryLiesWithinItsFirstInstruction)
+{
+	File file{};
+	file.limits.needed = UINT32_MAX;
+	for (const char *function : {"sets_argument", "stores", "pops", "tiny", "loads"})
+		EXPECT_THAT(file.window(function), HasSubstr("a later uprobe")) << function;
+	for (const char *function : {"large_frame", "thunk", "far_jumper", "only_calls"}) {
+		const Result<JumpWindow> window = file.find(function);
+		ASSERT_TRUE(window) << function;
+		EXPECT_TRUE(window->exposed) << function;
+		EXPECT_EQ(window->keeps_first_byte,
+			  window->code[0] == '\x48' || window->code[0] == '\xe9')
+			<< function;
+	}
+}
+
+TEST(FileWindows, NoUprobeComesInAnImageThatItsProgramLoaded)
+{
+	File file("hazards.so", Loader::Program);
 	file.limits.needed = 1U << PERF_REG_X86_DI;
 	EXPECT_EQ(file.window("sets_argument"), "0-9@0");
 	EXPECT_EQ(file.find("sets_argument")->code, "\x48\x89\xf7\xb8\x01\0\0\0\xc3"s);
+}
+
+TEST(FileWindows, AUsdtProbesNopsAreLeftToUprobes)
+{
+	const File file{};
+	EXPECT_EQ(file.window("usdt_first"), "11-17@11");
+	EXPECT_EQ(file.window("usdt_last", 8), "3-8@8");
+}
+
+TEST(FileWindows, NoRetOfGoIsInsideAWindow)
+{
+	File file("churn-go");
+	file.limits.has_run = false;
+	unsigned found = 0;
+	for (uint64_t offset = 0; offset < 1024; offset++) {
+		const Result<JumpWindow> window = file.find("main.deep", offset);
+		for (size_t at = 0; window && at < window->size();) {
+			const arch::Encoding one = arch::encoding_of(window->code.substr(at));
+			EXPECT_TRUE(!at || one.kind != arch::Encoding::Kind::Return) << offset;
+			at += one.falls_through() ? one.size : window->size();
+		}
+		found += window && window->point == window->end;
+	}
+	EXPECT_GT(found, 0U);
 }
 
 TEST(FileWindows, AnExitUsesItsEpilogueOrItsPadding)
@@ -126,8 +174,9 @@ TEST(FileWindows, AnExitUsesItsEpilogueOrItsPadding)
 
 TEST(FileWindows, InATinyFunctionOneWindowHoldsBothEnds)
 {
-	EXPECT_EQ(File().window("tiny", 4), "0-5@4");
-	EXPECT_EQ(File().window("tiny"), "0-5@0");
+	const File file("hazards.so", Loader::Program);
+	EXPECT_EQ(file.window("tiny", 4), "0-5@4");
+	EXPECT_EQ(file.window("tiny"), "0-5@0");
 }
 
 TEST(FileWindows, ARelayGoesInPaddingThatNothingRuns)
@@ -141,9 +190,9 @@ TEST(FileWindows, ARelayGoesInPaddingThatNothingRuns)
 TEST(FileWindows, WhatIsTakenIsLeftAlone)
 {
 	File file{};
-	const Range taken{file.address("plain") + 4, file.address("plain") + 5};
+	const Range taken{file.address("plain") + 4, file.address("plain") + 8};
 	file.limits.is_taken = [&](const Range &range) { return range.overlaps(taken); };
-	EXPECT_THAT(file.window("plain"), HasSubstr("another probe is too close"));
+	EXPECT_THAT(file.window("plain", 1), HasSubstr("another probe is too close"));
 }
 
 TEST(FileWindows, AJumpNeverCrossesAPage)
@@ -161,10 +210,9 @@ TEST(FileWindows, ACallIsNotImitatedUnderAShadowStack)
 
 TEST(FileWindows, WhatMayFaultStaysWhereAHandlerGoesByItsAddress)
 {
-	EXPECT_EQ(File().window("loads"), "0-8@0");
 	EXPECT_THAT(File("hazards.so", Loader::Program).window("loads"), HasSubstr("may fault"));
-	EXPECT_EQ(File("hazards.so", Loader::ProgramWithoutHandlers).window("loads"), "0-8@0");
-	EXPECT_THAT(File("faults-thrown").window("load"), HasSubstr("may fault"));
+	EXPECT_EQ(File("hazards.so", Loader::ProgramWithoutHandlers).window("loads"), "0-9@0");
+	EXPECT_THAT(File("faults-thrown").window("load"), HasSubstr("no room"));
 }
 
 TEST(FileWindows, AGoroutineMayBeParkedAtAnyInstruction)
@@ -215,6 +263,16 @@ TEST(FileWindows, CodeThatItsProgramCopiesIsLeftToDebugRegisters)
 		}
 		EXPECT_TRUE(file.find("only_called")) << name;
 	}
+}
+
+TEST(FileWindows, WithRoomForCopiesSoIsCodeThatWouldWorkAnywhereAndHasItsAddressTaken)
+{
+	File copies("copies"), hazards;
+	copies.limits.may_copy_code = hazards.limits.may_copy_code = true;
+	EXPECT_EQ(copies.find("only_called").error().code, ETXTBSY);
+	EXPECT_TRUE(hazards.find("internal")) << "its address is not taken";
+	EXPECT_TRUE(copies.find("main")) << "it calls others";
+	EXPECT_EQ(hazards.find("plain").error().code, ETXTBSY) << "it is exported";
 }
 
 constexpr uint64_t BASE = 0x10000;

@@ -4,6 +4,8 @@
  * instructions, and differ in what reaches the third of them, at +3. A jump at the entry of
  * `plain` covers that byte, and at no other's may it.
  */
+#include <sys/sdt.h>
+
 	.macro begin name
 	.text
 	.p2align 4, 0xf4
@@ -158,6 +160,9 @@ second_entry:
 
 	simple Builtins_copied
 
+	simple internal
+	.hidden internal
+
 #ifdef FIXED
 	begin constant_label
 	body constant_label
@@ -205,9 +210,40 @@ second_entry:
 
 	begin loads
 	mov 8(%rdi), %rax
-	add (%rsi), %rax
+	add 8(%rsi), %rax
 	ret
 	end loads
+
+	begin stores
+	mov %eax, (%rdi)
+	mov $1, %eax
+	ret
+	end stores
+
+	begin pops
+	pop %rdi
+	mov $1, %eax
+	ret
+	end pops
+
+	begin thunk
+	jmp .Lplain - 3
+	end thunk
+
+	begin usdt_first
+	STAP_PROBE(hazards, first)
+	.nops 10
+	mov $1, %eax
+	ret
+	end usdt_first
+
+	begin usdt_last
+	mov %rsi, %rdi
+	mov $1, %eax
+	STAP_PROBE(hazards, last)
+1:	jnz 1b
+	ret
+	end usdt_last
 
 	begin only_calls
 	call .Lcallee

@@ -166,9 +166,9 @@ public:
 	virtual void remove(const Process &process, const std::vector<uint64_t> &addresses) = 0;
 	// Retires the sites whose code has been replaced, and counts them as overwritten.
 	virtual void verify(const Process &process) = 0;
-	// Called at each scan. Returns the sites that it has had to take out, for the next back
-	// end.
-	virtual std::vector<SiteRequest> give_up(const Process &) { return {}; }
+	// Called at each scan, which a thread may be waiting for. Returns the sites that it has had
+	// to take out, for the next back end.
+	virtual std::vector<SiteRequest> give_up(const Process &, bool /* waits */) { return {}; }
 
 	// The tracker reports these changes. A kernel that follows them itself needs none.
 	virtual void fork(pid_t /* parent */, const Process & /* child */) {}

@@ -97,10 +97,10 @@ std::vector<Status> RoutedSet::add(const Process &process, const std::vector<Sit
 	return outcomes;
 }
 
-void RoutedSet::pass_on_given_up(const Process &process)
+void RoutedSet::pass_on_given_up(const Process &process, bool waits)
 {
 	for (Part &part : parts_) {
-		const std::vector<SiteRequest> sites = part.set->give_up(process);
+		const std::vector<SiteRequest> sites = part.set->give_up(process, waits);
 		if (sites.empty())
 			continue;
 		for (const Status &outcome : add(process, sites)) {
@@ -433,7 +433,7 @@ void Router::remap(const Process &process, const Range &held)
 	for (const auto &backend : backends_)
 		backend->scan(process);
 	for (RoutedSet *routed : sets_)
-		routed->pass_on_given_up(process);
+		routed->pass_on_given_up(process, held.size());
 	for_each_set([&](SiteSet &set) { set.remap(process, held); });
 }
 

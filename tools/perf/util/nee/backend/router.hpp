@@ -65,7 +65,7 @@ private:
 	};
 
 	explicit RoutedSet(Router &router) : router_(router) {}
-	void pass_on_given_up(const Process &process);
+	void pass_on_given_up(const Process &process, bool waits);
 	bool is_managed_after(const Part &part, pid_t pid, uint64_t address) const;
 	Status check(const Part &part, const Process &process, const SiteRequest &site) const;
 	void offer(Part &part, const Process &process, const std::vector<SiteRequest> &sites,

@@ -289,6 +289,35 @@ std::optional<Effect> sets(uint8_t destination, uint32_t flags)
 	return Effect{0, 1U << register_by_encoding(destination)->number | flags};
 }
 
+bool is_among(uint8_t opcode, std::string_view opcodes)
+{
+	return opcodes.find(char(opcode)) != opcodes.npos;
+}
+
+// One of SSE's that writes a vector register, the flags or memory, and no other register.
+bool is_vector_only(const Encoding &instruction)
+{
+	const uint8_t opcode = instruction.opcode;
+	return is_legacy(instruction, 1) && !is_among(opcode, "\x2c\x2d\xd7") &&
+	       ((opcode & 0xf8) == 0x10 || (opcode & 0xf8) == 0x28 ||
+		(opcode > 0x50 && opcode < 0x77) || opcode == 0x7f || opcode > 0xd0);
+}
+
+bool may_set_stack_pointer(const Encoding &instruction)
+{
+	const uint8_t opcode = instruction.opcode;
+	if (is_legacy(instruction, 1) && (opcode & 0xf6) == 0xa0) // push and pop of %fs and %gs
+		return true;
+	if (!is_legacy(instruction, 0))
+		return instruction.reg == RSP || instruction.rm == RSP;
+	// In these, ModRM's middle field chooses the operation.
+	const bool is_group =
+		is_among(opcode, "\x80\x81\x83\xc0\xc1\xf6\xf7\xfe\xff") || (opcode & 0xf0) == 0xd0;
+	return (opcode & 0xf0) == 0x50 || is_among(opcode, "\x68\x6a\x8f\x9c\xc8\xc9") ||
+	       (opcode == 0xff && (instruction.reg & 7) == 6) || instruction.rm == RSP ||
+	       (instruction.reg == RSP && !is_group);
+}
+
 } // namespace
 
 Encoding encoding_of(std::string_view code)
@@ -410,6 +439,26 @@ std::optional<Effect> effect_of(const Encoding &instruction)
 	return std::nullopt;
 }
 
+std::optional<Effect> utmost_effect_of(const Encoding &instruction)
+{
+	const uint8_t opcode = instruction.opcode;
+	// A division or a string instruction can take any time.
+	if (instruction.kind != Kind::Plain || (instruction.may_fault() && !instruction.has_memory))
+		return std::nullopt;
+	if (is_vector_only(instruction)) {
+		const bool stores = instruction.has_memory &&
+				    is_among(opcode, "\x11\x13\x17\x29\x2b\x7f\xd6\xe7");
+		return Effect{0, FLAGS | (stores ? Effect::MEMORY : Effect::VECTORS)};
+	}
+	const bool sets_memory = (opcode < 0x38 && (opcode & 7) < 2) ||
+				 is_among(opcode, "\x80\x81\x83\x88\x89\xc6\xc7");
+	if (is_legacy(instruction, 0) && instruction.has_memory && sets_memory)
+		return Effect{0, FLAGS | Effect::MEMORY};
+	const uint32_t kept = (may_set_stack_pointer(instruction) ? 0 : 1U << STACK_POINTER) |
+			      1U << INSTRUCTION_POINTER;
+	return Effect{0, ~kept};
+}
+
 std::optional<Effect> effect_before(const Encoding &instruction)
 {
 	const uint8_t opcode = is_legacy(instruction, 0) ? instruction.opcode : 0;
@@ -422,6 +471,11 @@ std::optional<Effect> effect_before(const Encoding &instruction)
 		return std::nullopt;
 	effect->pushed = pops ? sizeof(uint64_t) : 0;
 	return effect;
+}
+
+bool is_idle_prefix(uint8_t byte)
+{
+	return (byte & 0xf0) == 0x40 || byte == 0xf2;
 }
 
 bool is_signal_return(std::string_view code)

@@ -87,15 +87,22 @@ Encoding encoding_of(std::string_view code);
 
 // What an instruction does, if it only grows the stack or sets registers.
 struct Effect {
+	static constexpr uint32_t MEMORY = 1U << 30, VECTORS = 1U << 31;
+
 	uint32_t pushed = 0;
-	uint32_t changed = 0; // a bit for each register, as in asm/perf_regs.h
+	uint32_t changed = 0; // those, and a bit for each register, as in asm/perf_regs.h
 };
 
 // Nothing if it may branch, store or do anything else. It may still fault.
 std::optional<Effect> effect_of(const Encoding &instruction);
-// The same for one that shrinks the stack or sets registers: how things stand before it, as
-// against after.
+// For others that go straight on, and soon: the most that they can change.
+std::optional<Effect> utmost_effect_of(const Encoding &instruction);
+// As effect_of(), for one that shrinks the stack or sets registers: how things stand before it,
+// as against after.
 std::optional<Effect> effect_before(const Encoding &instruction);
+
+// Whether a jump is the same with this byte before it: REX or BND.
+bool is_idle_prefix(uint8_t byte);
 
 // Whether `code` starts by returning from a signal handler. Unwinders look for these bytes.
 bool is_signal_return(std::string_view code);

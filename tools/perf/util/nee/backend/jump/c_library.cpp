@@ -139,8 +139,7 @@ bool arm_guards(Pause &pause, PatchedProcess &patched, const Scratch &scratch,
 			continue;
 		if (needed)
 			essential.insert(site);
-		const auto placement = patched.place(pause, site, *finder, needed);
-		if (!placement || placement->changed & needed) {
+		if (!patched.place(pause, site, *finder, pause.window_limits(needed))) {
 			placed &= !needed;
 			continue;
 		}

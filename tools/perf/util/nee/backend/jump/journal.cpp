@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "nee/arch/x86_64/encoding.hpp"
 #include "nee/arch/x86_64/stubs/emitter.hpp"
+#include "nee/arch/x86_64/system_calls.hpp"
 
 namespace nee {
 namespace {
@@ -29,17 +31,24 @@ void Overwrite::undo_in(uint64_t start, char *copy, size_t size) const
 		memcpy(copy + (first - start), &original[first - address], end - first);
 }
 
-Jump::Jump(const JournalEntry &entry, uint64_t region)
-	: window{entry.address, entry.address + entry.size}, stub(region + entry.stub)
+Overwrite Overwrite::past(uint64_t first) const
 {
-	if (entry.relay == JournalEntry::NO_RELAY) {
-		start = {window.start,
-			 jump_between(window.start, stub),
-			 {entry.original, JUMP_BYTES}};
+	return address > first ? *this
+			       : Overwrite{address + 1, bytes.substr(1), original.substr(1)};
+}
+
+Jump::Jump(const JournalEntry &entry, uint64_t region)
+	: window{entry.address, uint64_t(entry.address) + entry.size}, stub(region + entry.stub)
+{
+	const uint64_t opcode = window.start + arch::is_idle_prefix(entry.kept);
+	const bool relayed = entry.relay != JournalEntry::NO_RELAY;
+	start.address = window.start + (entry.kept != 0);
+	start.bytes = (relayed ? arch::short_jump(entry.relay) : jump_between(opcode, stub))
+			      .substr(start.address - opcode);
+	start.original.assign(entry.original, start.bytes.size());
+	if (!relayed)
 		return;
-	}
-	const uint64_t place = window.start + SHORT_JUMP_BYTES + entry.relay;
-	start = {window.start, arch::short_jump(entry.relay), {entry.original, SHORT_JUMP_BYTES}};
+	const uint64_t place = opcode + SHORT_JUMP_BYTES + entry.relay;
 	relay = {place, jump_between(place, stub), {entry.relay_original, JUMP_BYTES}};
 }
 
@@ -68,14 +77,31 @@ bool is_in_place(const CodeReader &read, const Jump &jump)
 	       holds(read, jump.relay.address, jump.relay.bytes);
 }
 
+bool has_lost_first_byte(const CodeReader &read, const Jump &jump)
+{
+	const Overwrite rest = jump.start.past(jump.window.start);
+	char first = 0;
+	read(jump.window.start, &first, sizeof(first));
+	const bool put_back = jump.start.address == jump.window.start &&
+			      first != jump.start.bytes.front() &&
+			      first == jump.start.original.front() && rest.bytes != rest.original;
+	return (first == arch::BREAKPOINT || put_back) && holds(read, rest.address, rest.bytes) &&
+	       holds(read, jump.relay.address, jump.relay.bytes);
+}
+
 JournalEntry journal_entry(const JumpWindow &window, uint32_t stub, uint64_t semaphore)
 {
-	JournalEntry entry = {window.start,	      semaphore, stub, uint8_t(window.size()),
-			      JournalEntry::NO_RELAY, {},	 {}};
-	window.code.copy(entry.original, JUMP_BYTES);
+	JournalEntry entry = {};
+	entry.address = window.start;
+	entry.kept = window.keeps_first_byte ? uint8_t(window.code.front()) : 0;
+	entry.semaphore = semaphore;
+	entry.stub = stub;
+	entry.size = uint8_t(window.size());
+	const uint64_t opcode = window.start + arch::is_idle_prefix(entry.kept);
+	entry.relay = window.relay ? int8_t(window.relay - opcode - SHORT_JUMP_BYTES)
+				   : JournalEntry::NO_RELAY;
+	window.code.copy(entry.original, JUMP_BYTES, window.keeps_first_byte);
 	window.relay_code.copy(entry.relay_original, JUMP_BYTES);
-	if (window.relay)
-		entry.relay = int8_t(window.relay - window.start - SHORT_JUMP_BYTES);
 	return entry;
 }
 

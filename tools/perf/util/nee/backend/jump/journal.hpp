@@ -22,7 +22,8 @@ using JournalLength = uint64_t;
 
 // A window with several semaphores has an entry for each, one after the other.
 struct JournalEntry {
-	uint64_t address;
+	uint64_t address : 56;
+	uint64_t kept : 8;  // the first byte, if the jump keeps it; `original` then starts after it
 	uint64_t semaphore; // raised for as long as the jump is in place; or zero
 	uint32_t stub;	    // its offset in the region
 	uint8_t size;	    // of the window
@@ -42,6 +43,8 @@ struct Overwrite {
 
 	// In a copy of the memory at `start`, puts the original back if the bytes are there.
 	void undo_in(uint64_t start, char *copy, size_t size) const;
+	// The part that comes after this address.
+	Overwrite past(uint64_t first) const;
 };
 
 // No byte of a window or of its relay is further than this from the window's start.
@@ -53,7 +56,7 @@ struct Jump {
 
 	Range window;
 	uint64_t stub;
-	Overwrite start;
+	Overwrite start; // without the window's first byte, if that is kept
 	Overwrite relay; // of no bytes if `start` goes straight to the stub
 
 	const Overwrite &to_stub() const { return relay.address ? relay : start; }
@@ -66,6 +69,9 @@ using CodeReader = std::function<size_t(uint64_t address, void *buffer, size_t s
 
 bool holds(const CodeReader &read, uint64_t address, std::string_view bytes);
 bool is_in_place(const CodeReader &read, const Jump &jump);
+// Whether all of it is there but the first byte, which is a breakpoint, or has been put back from
+// the file.
+bool has_lost_first_byte(const CodeReader &read, const Jump &jump);
 
 JournalEntry journal_entry(const JumpWindow &window, uint32_t stub, uint64_t semaphore);
 // `length` is the number of entries that the block has, and is raised.

@@ -4,7 +4,7 @@
 #include <cerrno>
 #include <cinttypes>
 
-#include "nee/backend/jump/site_batch.hpp"
+#include "nee/backend/jump/retreat.hpp"
 #include "nee/base/text.hpp"
 
 namespace nee {
@@ -62,26 +62,15 @@ public:
 		}
 	}
 
-	// A debugger may put a breakpoint on any instruction, which inside a jump would send the
-	// thread astray. It does that only as it resumes the process.
-	std::vector<SiteRequest> give_up(const Process &process) override
+	std::vector<SiteRequest> give_up(const Process &process, bool waits) override
 	{
-		std::vector<SiteRequest> given;
 		ProcessSites *sites = find(process.pid());
-		if (!sites || !probe_.targets.of(process).held_by_debugger)
-			return given;
-		PatchedProcess &patched = probe_.targets.of(process).patched;
-		Pause pause(process);
-		for (auto site = sites->armed.begin(); site != sites->armed.end();) {
-			if (!patched.withdraw(pause, site->first)) {
-				++site;
-				continue;
-			}
-			sites->refused.emplace(site->first, fail("a debugger has the process"));
-			given.push_back(site->second->request);
-			site = sites->armed.erase(site);
-		}
-		return given;
+		if (!sites || sites->armed.empty() || process.gone())
+			return {};
+		Retreat retreat = retreat_from_dangers(probe_, process, *sites, waits);
+		if (missed_in_retreat_.empty())
+			missed_in_retreat_ = std::move(retreat.why_hits_were_missed);
+		return std::move(retreat.sites);
 	}
 
 	// The child has the jumps and the stores that its parent had at the fork.
@@ -165,6 +154,8 @@ public:
 		report.overwritten += overwritten_;
 		if (!unarmed_child_.empty())
 			report.inexact.push_back(unarmed_child_);
+		if (!missed_in_retreat_.empty())
+			report.inexact.push_back(missed_in_retreat_);
 		report.unreadable += mishaps.unreadable;
 		if (mishaps.scribbled)
 			report.inexact.emplace_back(
@@ -232,6 +223,7 @@ private:
 	std::map<pid_t, ProcessSites> processes_;
 	uint64_t overwritten_ = 0;
 	std::string unarmed_child_; // why a site that came after a fork is not in the child
+	std::string missed_in_retreat_;
 	bool confined_ = false;
 };
 

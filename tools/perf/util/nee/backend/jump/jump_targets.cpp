@@ -54,7 +54,7 @@ void JumpTargets::fork(pid_t parent, const Process &child)
 	const auto found = targets_.find(parent);
 	if (found == targets_.end() || targets_.count(child.pid()))
 		return;
-	JumpTarget copy{found->second.patched.fork(child)};
+	JumpTarget copy{found->second.patched.fork(child), found->second.hazards.fork()};
 	if (found->second.scratch && found->second.scratch->is_in(child)) {
 		copy.scratch = found->second.scratch;
 		copy.library = found->second.library;
@@ -82,6 +82,7 @@ Status JumpTargets::provide(Pause &pause, const StubNeeds &needs)
 	JumpTarget &target = of(process);
 	if (needs.clock)
 		NEE_CHECK(check_tsc());
+	NEE_CHECK(target.hazards.check(process, needs));
 	if (!watched_.count(process.pid()))
 		NEE_CHECK(janitor_.watch(process.pid()));
 	watched_.insert(process.pid());

@@ -3,23 +3,17 @@
 #define PERF_NEE_BACKEND_JUMP_JUMP_TARGETS_HPP
 
 #include "nee/backend/jump/c_library.hpp"
+#include "nee/backend/jump/process_hazards.hpp"
 #include "nee/backend/jump/removal.hpp"
 #include "nee/backend/jump/stores/hit_store.hpp"
 #include "nee/target/debugger_watch.hpp"
 
 namespace nee {
 
-// What a stub does that a process may not allow.
-struct StubNeeds {
-	bool scratch = false;
-	bool clock = false;
-	bool ids = false;   // of its thread, by system calls
-	bool reads = false; // by system calls
-};
-
 // What all the jumps in one process have in common.
 struct JumpTarget {
 	PatchedProcess patched;
+	ProcessHazards hazards = {};
 	DebuggerWatch debugger = {};
 	bool held_by_debugger = false; // at the last scan
 	std::optional<Scratch> scratch = {};

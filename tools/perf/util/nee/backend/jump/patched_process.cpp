@@ -11,7 +11,10 @@
 namespace nee {
 namespace {
 
-// Whether the window's stub runs an instruction that is at the address.
+// Looking for uprobes takes at most this share of the time.
+constexpr uint64_t LOOKS_APART = 20;
+
+// Whether the window's stub comes to an instruction that is at the address.
 bool runs_instruction_at(const JumpWindow &window, uint64_t address)
 {
 	uint64_t at = window.start;
@@ -40,7 +43,10 @@ PatchedProcess PatchedProcess::fork(const Process &child) const
 void PatchedProcess::scan(const Process &process)
 {
 	foreign_.scan(process, owner_);
-	if (process.gone() || mappings_version_ == process.mappings_version())
+	if (process.gone())
+		return;
+	look_for_uprobes(process);
+	if (mappings_version_ == process.mappings_version())
 		return;
 	mappings_version_ = process.mappings_version();
 	for (auto at = patches_.begin(); at != patches_.end();) {
@@ -50,6 +56,20 @@ void PatchedProcess::scan(const Process &process)
 	}
 }
 
+// The kernel gives no notice of one.
+void PatchedProcess::look_for_uprobes(const Process &process)
+{
+	const uint64_t start = monotonic_ns();
+	if (exposed_.empty() || start < next_look_)
+		return;
+	Pause pause(process);
+	for (auto window = exposed_.begin(); window != exposed_.end();) {
+		const uint64_t address = *window++;
+		patch_over(pause, {address, address + 1});
+	}
+	next_look_ = start + LOOKS_APART * std::min(monotonic_ns() - start, NS_PER_MS * 10);
+}
+
 void PatchedProcess::forget(Patch &patch)
 {
 	for (const uint64_t site : patch.sites)
@@ -57,6 +77,7 @@ void PatchedProcess::forget(Patch &patch)
 	const uint64_t start = patch.window.start;
 	relays_.erase(patch.window.relay);
 	changed_.erase(start);
+	exposed_.erase(start);
 	patches_.erase(start);
 }
 
@@ -72,10 +93,30 @@ PatchedProcess::Patch *PatchedProcess::patch_over(Pause &pause, const Range &ran
 		else if (relay != relays_.begin() &&
 			 std::prev(relay)->first + JUMP_BYTES > range.start)
 			found = &patches_.at(std::prev(relay)->second);
-		if (!found || !found->jump || is_in_place(pause.reader(), *found->jump))
+		if (!found || !found->jump)
 			return found;
-		forget(*found);
+		if (found->window.exposed && has_lost_first_byte(pause.reader(), *found->jump)) {
+			// If it cannot be stopped, a debugger may put the jump's first byte back.
+			const std::vector<uint64_t> sites = found->sites;
+			if ((!pause.hold() && !found->window.keeps_first_byte) ||
+			    !take_out(pause, *found, false))
+				return found;
+			evicted_.insert(sites.begin(), sites.end());
+		} else if (is_in_place(pause.reader(), *found->jump)) {
+			return found;
+		} else {
+			forget(*found);
+		}
 	}
+}
+
+PatchedProcess::Patch *PatchedProcess::patch_of(Pause &pause, uint64_t site)
+{
+	const auto placement = placements_.find(site);
+	if (placement == placements_.end())
+		return nullptr;
+	const uint64_t window = placement->second.window;
+	return patch_over(pause, {window, window + 1});
 }
 
 bool PatchedProcess::is_taken(Pause &pause, const Range &range, bool by_own_patch)
@@ -85,14 +126,21 @@ bool PatchedProcess::is_taken(Pause &pause, const Range &range, bool by_own_patc
 	       (by_own_patch && patch_over(pause, range)) || foreign_.find(pause.reader(), range);
 }
 
-Result<PatchedProcess::Placement> PatchedProcess::place(Pause &pause, uint64_t site,
-							const WindowFinder &finder, uint32_t needed)
+Result<PatchedProcess::Placement>
+PatchedProcess::place(Pause &pause, uint64_t site, const WindowFinder &finder, WindowLimits limits)
 {
-	if (const auto known = placements_.find(site); known != placements_.end()) {
-		const Placement placement = known->second;
-		if (patch_over(pause, {placement.point, placement.point + 1}))
-			return placement;
-	}
+	const Placement placement = patch_of(pause, site)
+					    ? placements_.at(site)
+					    : NEE_TRY(find_place(pause, site, finder, limits));
+	if (placement.changed & limits.needed)
+		return fail("what it reads has changed before the jump that is there");
+	return placement;
+}
+
+Result<PatchedProcess::Placement> PatchedProcess::find_place(Pause &pause, uint64_t site,
+							     const WindowFinder &finder,
+							     WindowLimits &limits)
+{
 	JumpWindow at_site;
 	at_site.point = site;
 	if (Patch *patch = patch_over(pause, {site, site + 1}))
@@ -100,8 +148,6 @@ Result<PatchedProcess::Placement> PatchedProcess::place(Pause &pause, uint64_t s
 	if (foreign_.find(pause.reader(), {site, site + 1}))
 		return Error{"another perf nee has a jump there", EADDRINUSE};
 
-	WindowLimits limits = pause.window_limits();
-	limits.needed = needed;
 	const auto find = [&](bool avoid_own) {
 		limits.is_taken = [&](const Range &range) {
 			return is_taken(pause, range, avoid_own);
@@ -111,13 +157,16 @@ Result<PatchedProcess::Placement> PatchedProcess::place(Pause &pause, uint64_t s
 	const Result<JumpWindow> found = find(true);
 	// The window of an exit can start just after the entry, where the entry's hit is taken.
 	if (!found || patch_over(pause, {site, site + MAX_INSTRUCTION_BYTES})) {
+		limits.timed &= bool(found); // a late hit is better than none
 		const Result<JumpWindow> wanted = find(false);
-		if (Patch *patch = wanted ? patch_over(pause, {wanted->point, wanted->point + 1})
-					  : nullptr)
+		const uint64_t byte = wanted ? std::min(wanted->point, wanted->end - 1) : 0;
+		if (Patch *patch = wanted ? patch_over(pause, {byte, byte + 1}) : nullptr)
 			return place_in(*patch, site, *wanted);
 	}
 	const JumpWindow window = NEE_TRY(found);
 	changed_.insert(window.start);
+	if (window.exposed)
+		exposed_.insert(window.start);
 	if (window.relay)
 		relays_[window.relay] = window.start;
 	return place_in(patches_[window.start] = {window}, site, window);
@@ -127,7 +176,8 @@ Result<PatchedProcess::Placement> PatchedProcess::place_in(Patch &patch, uint64_
 							   const JumpWindow &wanted)
 {
 	const JumpWindow &window = patch.window;
-	if (!window.holds(wanted.point) || !runs_instruction_at(window, wanted.point))
+	if (wanted.point < window.start || wanted.point > window.end ||
+	    !runs_instruction_at(window, wanted.point))
 		return Error{"it is under the jump of another site", EADDRINUSE};
 	patch.sites.push_back(site);
 	return placements_[site] = {window.start, wanted.point, wanted.pushed, wanted.changed,
@@ -151,11 +201,7 @@ void PatchedProcess::detach(uint64_t site, User user)
 
 bool PatchedProcess::is_armed(Pause &pause, uint64_t site, User user)
 {
-	const auto placement = placements_.find(site);
-	if (placement == placements_.end())
-		return false;
-	const uint64_t point = placement->second.point;
-	const Patch *patch = patch_over(pause, {point, point + 1});
+	const Patch *patch = patch_of(pause, site);
 	return patch && patch->jump && patch->actions.count({site, user});
 }
 

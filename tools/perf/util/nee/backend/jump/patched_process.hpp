@@ -47,9 +47,10 @@ public:
 	PatchedProcess fork(const Process &child) const;
 	void scan(const Process &process);
 
-	// `needed` is as in WindowLimits, but a site that has a place already keeps it.
+	// It sets the limits' `is_taken`. A site that has a place already keeps it, and is refused
+	// if what it needs has changed there.
 	Result<Placement> place(Pause &pause, uint64_t site, const WindowFinder &finder,
-				uint32_t needed);
+				WindowLimits limits);
 	void attach(uint64_t site, User user, StubAction action);
 	void detach(uint64_t site, User user);
 	// The sites that it returns have no jump. Places that nobody attached to are given up.
@@ -61,12 +62,19 @@ public:
 	// Takes out the site's jump, for all its users, while someone else has the process stopped.
 	Status withdraw(Pause &pause, uint64_t site);
 
+	// The sites whose jumps it has taken out, since a uprobe had come on them.
+	const std::set<uint64_t> &evicted() const { return evicted_; }
+
 	// As in Backend. It leaves the address.
 	Status make_way(const Process &process, uint64_t address, bool patches);
 	// No window is put on an address that is left to another back end.
 	void leave(uint64_t address) { left_.insert(address); }
 	bool is_left(uint64_t address) const { return left_.count(address); }
-	void take_back(uint64_t address) { left_.erase(address); }
+	void take_back(uint64_t address)
+	{
+		left_.erase(address);
+		evicted_.erase(address);
+	}
 	// Makes a copy of the process's memory what it would be without any run's jumps.
 	void undo_in(uint64_t start, char *copy, size_t size) const;
 
@@ -89,7 +97,11 @@ private:
 	};
 
 	Patch *patch_over(Pause &pause, const Range &range);
+	Patch *patch_of(Pause &pause, uint64_t site);
+	void look_for_uprobes(const Process &process);
 	bool is_taken(Pause &pause, const Range &range, bool by_own_patch);
+	Result<Placement> find_place(Pause &pause, uint64_t site, const WindowFinder &finder,
+				     WindowLimits &limits);
 	Result<Placement> place_in(Patch &patch, uint64_t site, const JumpWindow &wanted);
 	void forget(Patch &patch);
 
@@ -116,6 +128,9 @@ private:
 	std::map<uint64_t, Placement> placements_;		 // by site
 	std::set<uint64_t> changed_;				 // windows
 	std::set<uint64_t> left_;				 // the sites of other back ends
+	std::set<uint64_t> exposed_;				 // windows
+	std::set<uint64_t> evicted_;
+	uint64_t next_look_ = 0; // for uprobes
 	// A thread in the stub of a window that has gone still comes back to that window's end.
 	std::set<uint64_t> old_ends_;
 	std::optional<std::pair<Range, Error>> no_room_; // for stubs, during one commit()

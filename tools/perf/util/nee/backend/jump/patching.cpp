@@ -91,12 +91,14 @@ Result<std::string> PatchedProcess::stub_for(const Patch &patch, uint64_t addres
 {
 	const JumpWindow &window = patch.window;
 	arch::Emitter code(address);
-	for (uint64_t at = window.start; at < window.end;) {
+	for (uint64_t at = window.start;;) {
 		for (const auto &[key, action] : patch.actions) {
 			if (const Placement &place = placements_.at(key.first); place.point == at)
 				action.emit(code, {key.first, place.pushed,
 						   NEE_TRY(routines_of(action))});
 		}
+		if (at >= window.end)
+			break;
 		const std::string_view rest =
 			std::string_view(window.code).substr(at - window.start);
 		const arch::Displaced one = NEE_TRY(arch::displace(rest, at, code.here()));
@@ -250,10 +252,7 @@ Status PatchedProcess::write_jump(Pause &pause, const Change &change)
 // A thread may stand at the relay, and without stopping the process there is no telling.
 Status PatchedProcess::withdraw(Pause &pause, uint64_t site)
 {
-	const auto placement = placements_.find(site);
-	const uint64_t point = placement == placements_.end() ? 0 : placement->second.point;
-	if (Patch *patch = point ? patch_over(pause, {point, point + 1}) : nullptr;
-	    patch && patch->jump)
+	if (Patch *patch = patch_of(pause, site); patch && patch->jump)
 		NEE_CHECK(take_out(pause, *patch, false));
 	leave(site);
 	return {};
@@ -263,7 +262,9 @@ Status PatchedProcess::take_out(Pause &pause, Patch &patch, bool with_relay)
 {
 	const Jump jump = *patch.jump;
 	const std::vector<uint64_t> raised = patch.raised;
-	NEE_CHECK(pause.write(jump.start.address, jump.start.original));
+	const Overwrite ours =
+		is_in_place(pause.reader(), jump) ? jump.start : jump.start.past(jump.window.start);
+	NEE_CHECK(pause.write(ours.address, ours.original));
 	old_ends_.insert(patch.window.end);
 	forget(patch);
 	// The site has gone, so there is nobody to tell if these fail.

@@ -88,7 +88,7 @@ Mapper Pause::mapper()
 }
 
 // Only a signal's handler can park a task in the middle of a function.
-const WindowLimits &Pause::window_limits()
+WindowLimits Pause::window_limits(uint32_t needed)
 {
 	if (!limits_) {
 		const auto status = read_file(format("/proc/%d/status", process_.live_thread()));
@@ -96,6 +96,7 @@ const WindowLimits &Pause::window_limits()
 		limits_->has_run = !status || !contains(*status, "SigCgt:\t0000000000000000");
 		limits_->shadow_stack = status && contains(*status, "x86_Thread_features:\tshstk");
 	}
+	limits_->needed = needed;
 	return *limits_;
 }
 

@@ -28,7 +28,7 @@ public:
 	Result<bool> may_resume_in(const Range &range);
 	Mapper mapper();
 	// What the state of the process asks of any window.
-	const WindowLimits &window_limits();
+	WindowLimits window_limits(uint32_t needed);
 
 	// These work whether it is held or not, and see memory as it really is.
 	CodeReader reader();

@@ -23,12 +23,19 @@ namespace {
 constexpr unsigned MOST_SWEEPS = 20;
 constexpr useconds_t BETWEEN_SWEEPS_US = 2000;
 
-// The debugger will put back the byte that it found, so the jump will be needed again.
+// In a file's page, a breakpoint with no debugger is a uprobe. Whatever has put one elsewhere will
+// put back the byte that it found, so the jump will be needed again.
+bool is_under_uprobe(Pause &pause, const Jump &jump)
+{
+	const Mapping *mapping = pause.process().mapping_at(jump.window.start);
+	return mapping && mapping->inode && !mapping->shared &&
+	       has_lost_first_byte(pause.reader(), jump);
+}
+
 bool is_under_breakpoint(const CodeReader &read, const Jump &jump)
 {
-	return holds(read, jump.start.address,
-		     char(arch::BREAKPOINT) + jump.start.bytes.substr(1)) &&
-	       holds(read, jump.relay.address, jump.relay.bytes);
+	return holds(read, jump.window.start, {&arch::BREAKPOINT, 1}) &&
+	       has_lost_first_byte(read, jump);
 }
 
 // Adds the relays that are still to be restored.
@@ -44,8 +51,11 @@ Status restore_windows(Pause &pause, const OwnedMapping &region, std::vector<Ove
 			next++;
 		pause.release_if_long();
 		NEE_CHECK(pause.hold());
-		if (is_in_place(read, jump)) {
-			NEE_CHECK(pause.write(jump.start.address, jump.start.original));
+		if (const bool whole = is_in_place(read, jump);
+		    whole || is_under_uprobe(pause, jump)) {
+			const Overwrite ours =
+				whole ? jump.start : jump.start.past(jump.window.start);
+			NEE_CHECK(pause.write(ours.address, ours.original));
 			for (; index < next && entries[index].semaphore; index++)
 				NEE_CHECK(pause.add_to_semaphore(entries[index].semaphore, -1));
 		} else if (is_under_breakpoint(read, jump)) {
@@ -90,15 +100,17 @@ std::vector<OwnedMapping> mappings_of(const Owner &owner, Process process)
 	return all;
 }
 
-// An enclave's code is written a word at a time, so nothing may be running it.
-Status restore_enclave_windows(Pause &pause, const OwnedMapping &room,
-			       std::vector<Overwrite> &relays)
+// An enclave's code is written a word at a time, so nothing may be running it. Returns whether
+// other processes share the enclave.
+Result<bool> restore_enclave_windows(Pause &pause, const OwnedMapping &room,
+				     std::vector<Overwrite> &relays)
 {
 	const std::vector<Process> sharers = sharers_of_enclave(pause.process(), room.stubs.start);
 	std::list<Pause> others;
 	for (const Process &sharer : sharers)
 		NEE_CHECK(others.emplace_back(sharer).hold());
-	return restore_windows(pause, room, relays);
+	NEE_CHECK(restore_windows(pause, room, relays));
+	return !sharers.empty() && is_in_enclave(pause.process(), room.stubs.start);
 }
 
 uint64_t ticks_now()
@@ -118,11 +130,9 @@ Status remove_jumps(const Process &process, const Owner &owner)
 	bool shared = false;
 	for (const OwnedMapping &mapping : mappings_of(owner, process)) {
 		if (mapping.is_for_enclave())
-			NEE_CHECK(restore_enclave_windows(pause, mapping, relays));
+			shared |= NEE_TRY(restore_enclave_windows(pause, mapping, relays));
 		else if (mapping.has_stubs())
 			NEE_CHECK(restore_windows(pause, mapping, relays));
-		shared |= mapping.is_for_enclave() && is_in_enclave(process, mapping.stubs.start) &&
-			  !sharers_of_enclave(process, mapping.stubs.start).empty();
 	}
 	if (shared)
 		return fail("another process's thread may still be in an enclave's stub");

@@ -71,7 +71,8 @@ std::optional<uid_t> present_user(const Process &process)
 }
 
 SiteBatch::SiteBatch(JumpProbe &probe, const Process &process, ProcessSites &sites)
-	: probe_(probe), pause_(process), patched_(probe.targets.of(process).patched), sites_(sites)
+	: probe_(probe), pause_(process), patched_(probe.targets.of(process).patched),
+	  hazards_(probe.targets.of(process).hazards), sites_(sites)
 {
 }
 
@@ -187,17 +188,32 @@ Status SiteBatch::check(const JumpSite &site) const
 	return {};
 }
 
+WindowLimits SiteBatch::limits_for(const JumpSite &site)
+{
+	WindowLimits limits = pause_.window_limits(
+		arch::state_read(site.statements) |
+		(site.job == Job::Count ? 0 : 1U << arch::STACK_POINTER) |
+		(stack_wanted(probe_.options).any() ? arch::UNWINDING_REGISTERS : 0));
+	limits.timed = probe_.options.yield == Yield::Durations;
+	limits.may_copy_code = hazards_.may_copy(pause_.process(), site.request.address);
+	return limits;
+}
+
+Status SiteBatch::check_hazards(const JumpSite &site)
+{
+	NEE_CHECK(hazards_.check(pause_.process(), needs_of(site, probe_.options)));
+	const WindowLimits limits = limits_for(site);
+	if (!limits.may_copy_code)
+		return {};
+	const Result<JumpWindow> window = site.request.windows->find(site.request.address, limits);
+	return window || window.error().code != ETXTBSY ? Status() : window.error();
+}
+
 Status SiteBatch::place(const JumpSite &site)
 {
 	const SiteRequest &request = site.request;
-	const uint32_t read = arch::registers_read(site.statements) |
-			      (stack_wanted(probe_.options).any() ? arch::UNWINDING_REGISTERS : 0);
-	const uint32_t needed =
-		read & ~(1U << arch::STACK_POINTER | 1U << arch::INSTRUCTION_POINTER);
-	const auto placement =
-		NEE_TRY(patched_.place(pause_, request.address, *request.windows, needed));
-	if (placement.changed & needed)
-		return fail("a register that it needs has changed before the jump that is there");
+	const auto placement = NEE_TRY(
+		patched_.place(pause_, request.address, *request.windows, limits_for(site)));
 	if (placement.stack_room < (only_counts(site) ? arch::COUNTING_STACK_BYTES
 						      : arch::stub_stack_bytes(site.statements)))
 		return fail("its stack may have no room for a stub");

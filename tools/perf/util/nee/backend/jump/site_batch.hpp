@@ -44,6 +44,7 @@ struct ProcessSites {
 	std::map<uint64_t, std::shared_ptr<const JumpSite>> armed;
 	std::map<uint64_t, Error> refused; // they stay with the back end that took them
 	uint64_t mappings_version = 0;
+	unsigned hazards_version = 0; // for which the armed sites have been checked
 	std::shared_ptr<HitCounters> counters;
 	std::shared_ptr<CallTimers> timers;
 	std::shared_ptr<HitRing> ring;
@@ -60,6 +61,8 @@ public:
 
 	bool is_armed(uint64_t address);
 	bool is_readable(uint64_t address);
+	// For a site that is armed: fails if the process has become one in which it is not safe.
+	Status check_hazards(const JumpSite &site);
 	// `outcome` is set by arm(), and must start as a success. A site that is armed just so
 	// already is left alone.
 	void add(const SiteRequest &request, Status &outcome);
@@ -76,6 +79,7 @@ private:
 	void for_each_left(const Step &step);
 	Status check(const JumpSite &site) const;
 	Status provide(const JumpSite &site);
+	WindowLimits limits_for(const JumpSite &site);
 	Status place(const JumpSite &site);
 	std::vector<Wanted> stream_where_untimeable();
 	void keep_enclave_functions_whole();
@@ -87,6 +91,7 @@ private:
 	JumpProbe &probe_;
 	Pause pause_;
 	PatchedProcess &patched_;
+	ProcessHazards &hazards_;
 	ProcessSites &sites_;
 	mutable std::map<uint64_t, Status> private_enclaves_; // by mapping
 	std::vector<Wanted> wanted_;

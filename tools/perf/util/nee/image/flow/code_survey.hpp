@@ -53,6 +53,8 @@ public:
 		return marks_[address - text_.start] | (is_referred_to(address) ? ENTERED : 0);
 	}
 	void mark(const Range &range, uint8_t marks);
+	// Whether a pointer or a jump table has the address.
+	bool is_listed(uint64_t address) const { return references_.listed.has(address); }
 
 	std::string_view bytes(const Range &range) const { return view_(range); }
 	arch::Encoding instruction_at(uint64_t address) const;

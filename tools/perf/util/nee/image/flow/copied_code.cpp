@@ -6,6 +6,7 @@
 
 #include "nee/arch/x86_64/instructions.hpp"
 #include "nee/base/text.hpp"
+#include "nee/image/elf_sections.hpp"
 #include "nee/image/flow/callees.hpp"
 #include "nee/image/flow/exits.hpp"
 
@@ -35,6 +36,18 @@ std::optional<std::string_view> stem_of(std::string_view name,
 bool by_address(const arch::AddressUse &left, const arch::AddressUse &right)
 {
 	return left.address < right.address;
+}
+
+bool works_anywhere(std::string_view code, const Range &function)
+{
+	for (uint64_t at = function.start; at < function.end;) {
+		const arch::Encoding one = arch::encoding_of(code.substr(at - function.start));
+		if (!one ||
+		    ((one.relative || one.is_rip_relative()) && !function.holds(one.target(at))))
+			return false;
+		at += one.size;
+	}
+	return true;
 }
 
 } // namespace
@@ -80,6 +93,28 @@ bool CopiedCode::holds(const CodePart &part, uint64_t site)
 		last_read_ = {part.start, is_read(part.start)};
 	return last_read_.second || std::any_of(labelled_.begin(), labelled_.end(), has_site) ||
 	       std::any_of(std::begin(COPIED_FUNCTIONS), std::end(COPIED_FUNCTIONS), has_name);
+}
+
+bool CopiedCode::could_be_copied(const CodePart &function, const CodeSurvey &survey)
+{
+	const std::string_view code =
+		function.size() <= MAX_TEMPLATE_BYTES ? elf_.bytes_at(function) : "";
+	return code.size() == function.size() && works_anywhere(code, function) &&
+	       (survey.is_listed(function.start) || is_exported(function.start) ||
+		std::binary_search(uses_.begin(), uses_.end(), arch::AddressUse{function.start, 0},
+				   by_address));
+}
+
+bool CopiedCode::is_exported(uint64_t function)
+{
+	if (!exported_) {
+		exported_.emplace();
+		const std::string_view table = table_named(elf_.handle(), ".dynsym");
+		for (size_t at = 0; at < table.size(); at += sizeof(Elf64_Sym))
+			exported_->push_back(value_at<Elf64_Sym>(table, at).st_value);
+		std::sort(exported_->begin(), exported_->end());
+	}
+	return std::binary_search(exported_->begin(), exported_->end(), function);
 }
 
 bool CopiedCode::is_read(uint64_t function)

@@ -16,6 +16,7 @@
 #include "nee/image/flow/entries.hpp"
 #include "nee/image/flow/go_stack_room.hpp"
 #include "nee/image/flow/slots.hpp"
+#include "nee/image/flow/uprobe_places.hpp"
 #include "nee/image/flow/window_search.hpp"
 #include "nee/image/go_functions.hpp"
 
@@ -84,7 +85,8 @@ class FileSurvey {
 public:
 	explicit FileSurvey(std::shared_ptr<const ElfImage> elf) : elf_(std::move(elf)) {}
 
-	Result<JumpWindow> find(uint64_t site, WindowRules rules, const WindowLimits &limits)
+	Result<JumpWindow> find(uint64_t site, WindowRules rules, const WindowLimits &limits,
+				Loader loader)
 	{
 		if (!prepared_)
 			prepared_ = prepare();
@@ -94,6 +96,10 @@ public:
 			return fail("it is in no known function");
 		if (copied_->holds(*part, site))
 			return Error{"its program copies or reads that code", ETXTBSY};
+		if (limits.may_copy_code && copied_->could_be_copied(*part, *survey_))
+			return Error{"its program may copy that code into its writable, "
+				     "executable memory",
+				     ETXTBSY};
 		if (starts_with_any(part->name, PINNED_FUNCTIONS) ||
 		    arch::is_signal_return(elf_->bytes_at({site, part->end})))
 			return fail("its runtime copies it, patches it or goes by its address");
@@ -101,6 +107,11 @@ public:
 		rules.entry = part->start;
 		rules.spares_first = true;
 		rules.moves_faults &= !handles_faults_;
+		// The kernel puts uprobes only in a file's own pages.
+		if (loader == Loader::System)
+			rules.draws_uprobes = [this, start = part->start](uint64_t address) {
+				return address == start || uprobe_places_->has(address);
+			};
 		rules.moves_calls = true;
 		const GoFunctions *go = elf_->go_functions();
 		// Go takes padding for part of the function before it, and dies for want of its
@@ -116,7 +127,7 @@ public:
 	Result<JumpWindow> find_in_enclave(uint64_t site, const WindowRules &rules,
 					   const WindowLimits &limits)
 	{
-		JumpWindow window = NEE_TRY(find(site, rules, limits));
+		JumpWindow window = NEE_TRY(find(site, rules, limits, Loader::Enclave));
 		const CodePart part = *map_->part_at(site);
 		GElf_Ehdr header = {};
 		gelf_getehdr(elf_->handle(), &header);
@@ -167,6 +178,7 @@ private:
 		handles_faults_ =
 			starts_with_any(base_name(elf_->path()), FILES_THAT_HANDLE_FAULTS) ||
 			may_throw_from_faults(*elf_);
+		uprobe_places_.emplace(elf_, *survey_, text);
 		return {};
 	}
 
@@ -240,6 +252,7 @@ private:
 	std::optional<CopiedCode> copied_;
 	std::optional<GoStackRoom> go_room_;
 	bool handles_faults_ = false;
+	std::optional<UprobePlaces> uprobe_places_;
 };
 
 class FileWindows final : public WindowFinder {
@@ -255,7 +268,7 @@ public:
 	Result<JumpWindow> find(uint64_t site, const WindowLimits &limits) const override
 	{
 		if (loader_ != Loader::Enclave)
-			return file_->find(site - rules_.bias, rules_, limits);
+			return file_->find(site - rules_.bias, rules_, limits, loader_);
 		return file_->find_in_enclave(site - rules_.bias, rules_, limits);
 	}
 

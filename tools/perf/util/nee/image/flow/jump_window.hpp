@@ -26,13 +26,18 @@ struct JumpWindow : Range {
 	// written here, in padding that nothing runs.
 	uint64_t relay = 0;
 	std::string relay_code;
+	// Another tool may put a uprobe on the first byte. The jump then lies within the first
+	// instruction, which the kernel runs from the file. When the uprobe goes, the kernel writes
+	// the file's byte back, so that byte is part of the jump where it can be.
+	bool exposed = false;
+	bool keeps_first_byte = false;
 
-	// The instruction in the window before which the hit is taken. It is the site, or
-	// follows it without a branch, so that a function's first instruction is left to uprobes.
-	// For an exit with no room, it is in the epilogue that leads to the site without a branch.
+	// The instruction before which the hit is taken, in the window or just after it. It is the
+	// site, or follows it without a branch, so that the site itself is left to uprobes. For an
+	// exit with no room, it is in the epilogue that leads to the site without a branch.
 	uint64_t point = 0;
 	uint32_t pushed = 0;  // by how much the stack is deeper at the point than at the site
-	uint32_t changed = 0; // a bit for each other register that differs there, flags included
+	uint32_t changed = 0; // what else differs there, as in arch::Effect
 
 	uint32_t stack_room = UINT32_MAX; // bytes below the stack pointer that a stub may use
 	Range spare = {};   // in an enclave: the executable bytes that its image does not use
@@ -46,9 +51,10 @@ struct WindowLimits {
 	bool has_run = true;
 	// The process has a shadow stack, so a call cannot be imitated by a push and a jump.
 	bool shadow_stack = false;
-	// The registers that the site reads, as in `changed`. The stack pointer is never among
-	// those.
-	uint32_t needed = UINT32_MAX;
+	// It has memory in which it could run a copy of a function, and no notice would be given.
+	bool may_copy_code = false;
+	uint32_t needed = UINT32_MAX; // what the site reads, as in `changed`
+	bool timed = false;	      // it matters when the hit is taken
 };
 
 class WindowFinder {

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "nee/arch/x86_64/encoding.hpp"
+#include "nee/arch/x86_64/seccomp_code.hpp"
 #include "nee/base/text.hpp"
 #include "nee/image/flow/code_map.hpp"
 #include "nee/image/go_functions.hpp"
@@ -97,10 +98,9 @@ uint64_t find_syscall_function(const ElfImage &elf)
 		if (symbol.name == "syscall" && symbol.kind == Symbol::Kind::Code)
 			return symbol.address;
 	}
-	// glibc's moves each argument to the register before it.
-	constexpr std::string_view START = "\x48\x89\xf8\x48\x89\xf7\x48\x89\xd6\x48\x89\xca";
 	for (const Range &range : elf.code_ranges()) {
-		if (const size_t at = elf.bytes_at(range).find(START); at != std::string_view::npos)
+		if (const size_t at = elf.bytes_at(range).find(arch::SYSCALL_FUNCTION_START);
+		    at != std::string_view::npos)
 			return range.start + at;
 	}
 	return 0;

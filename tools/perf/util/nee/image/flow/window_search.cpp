@@ -3,6 +3,9 @@
  * A window starts at the site, at an instruction shortly before it, or just after it, and is
  * grown until a jump fits. Each that is safe has a cost, for the risks and the time that it
  * adds, and the cheapest wins. If five bytes cost too much, the same is tried with two.
+ *
+ * A uprobe runs its instruction from the file, and goes on at the next one in memory. So an
+ * instruction that draws uprobes is left out of the window, or else holds the whole jump.
  */
 #include "nee/image/flow/window_search.hpp"
 
@@ -18,18 +21,24 @@ using Kind = Encoding::Kind;
 // No window starts further before its site.
 constexpr uint64_t MAX_LEAD_BYTES = 24;
 constexpr uint64_t MAX_WINDOW_BYTES = 64;
+constexpr unsigned MOST_SKIPPED_AT_NEED = 3;
 
 // An instruction that is moved costs one.
 constexpr unsigned RELAY_COST = 20;
 constexpr unsigned FAULT_COST = 40;  // a crash would be reported in the stub
-constexpr unsigned FIRST_COST = 100; // a later uprobe on the function would break the jump
+constexpr unsigned FIRST_COST = 100; // another tool's probe there would hide our hits
+constexpr unsigned LATE_COST = 180;  // a slow instruction would not be timed
 constexpr unsigned CALL_COST = 200;  // its return is mispredicted
-constexpr unsigned NO_ENTRY_COST = 1000;
+constexpr unsigned MEND_COST = 500;  // the jump must be out before a uprobe on it goes
+constexpr unsigned NO_ENTRY_COST = 2000;
+
+constexpr uint8_t JUMP_OPCODE = 0xe9, SHORT_JUMP_OPCODE = 0xeb;
 
 struct Choice : Range {
 	uint64_t point = 0;
 	arch::Effect effect = {};
 	uint64_t relay = 0;
+	bool keeps_first_byte = false;
 	unsigned cost = 0;
 };
 
@@ -77,16 +86,27 @@ private:
 		       limits_.is_taken({range.start + rules_.bias, range.end + rules_.bias});
 	}
 
+	bool draws_uprobes(uint64_t address) const
+	{
+		return rules_.draws_uprobes && rules_.draws_uprobes(address);
+	}
+
 	bool crosses_page(uint64_t address, size_t size) const
 	{
 		return (address + rules_.bias) % PAGE_BYTES + size > PAGE_BYTES;
+	}
+
+	bool may_skip_more(const Choice &window, unsigned skipped) const
+	{
+		return skipped < rules_.most_skipped || draws_uprobes(window.start) ||
+		       (!best_ && skipped < MOST_SKIPPED_AT_NEED && draws_uprobes(site_));
 	}
 
 	void try_starts(size_t jump_bytes)
 	{
 		try_window({{site_, site_}, site_}, jump_bytes);
 		Choice after{{site_, site_}, site_};
-		for (unsigned left = rules_.most_skipped; left && skip(after); left--)
+		for (unsigned skipped = 0; may_skip_more(after, skipped) && skip(after); skipped++)
 			try_window(after, jump_bytes);
 		if (best_ && best_->cost < RELAY_COST)
 			return;
@@ -129,32 +149,60 @@ private:
 	bool skip(Choice &window) const
 	{
 		const Encoding instruction = survey_.instruction_at(window.start);
-		const std::optional<arch::Effect> effect = arch::effect_of(instruction);
+		const bool is_wanted = draws_uprobes(site_) || draws_uprobes(window.start);
+		std::optional<arch::Effect> effect = arch::effect_of(instruction);
+		const bool may_be_slow = !effect || may_fault(instruction);
+		if (!effect && is_wanted)
+			effect = arch::utmost_effect_of(instruction);
 		const uint64_t next = window.start + instruction.size;
 		// Elsewhere than at an entry, a push may overwrite a variable in the red zone.
-		if (!effect || may_fault(instruction) || effect->changed & limits_.needed ||
-		    has(next, CodeSurvey::ENTERED) || !has(next, CodeSurvey::START) ||
-		    has(window.start, CodeSurvey::PINNED) ||
+		if (!effect || (may_fault(instruction) && !(is_wanted && rules_.moves_faults)) ||
+		    effect->changed & limits_.needed || has(next, CodeSurvey::ENTERED) ||
+		    !has(next, CodeSurvey::START) || has(window.start, CodeSurvey::PINNED) ||
 		    (effect->pushed && site_ != rules_.entry && rules_.most_skipped == 1))
 			return false;
 		window.start = window.end = window.point = next;
 		window.effect.pushed += effect->pushed;
 		window.effect.changed |= effect->changed;
-		window.cost++;
+		window.cost += 1 + (may_be_slow && limits_.timed ? LATE_COST : 0);
 		return true;
+	}
+
+	// Fits a jump in the first instruction. Returns how long it then is, or zero.
+	size_t fit_under_uprobe(Choice &window, size_t jump_bytes)
+	{
+		const Encoding first = survey_.instruction_at(window.start);
+		const auto fits = [&](size_t size) {
+			return first.size >= size || !first.falls_through();
+		};
+		if (!first || !fits(jump_bytes))
+			return refuse(
+				"a later uprobe on its first instruction would break the jump");
+		const uint8_t byte = survey_.bytes({window.start, window.start + 1}).front();
+		const bool has_prefix = arch::is_idle_prefix(byte) && fits(jump_bytes + 1);
+		window.keeps_first_byte =
+			has_prefix ||
+			byte == (jump_bytes == JUMP_BYTES ? JUMP_OPCODE : SHORT_JUMP_OPCODE);
+		window.cost += window.keeps_first_byte || first.size == 1 ? 0 : MEND_COST;
+		return jump_bytes + has_prefix;
 	}
 
 	void try_window(Choice window, size_t jump_bytes)
 	{
-		if ((jump_bytes == SHORT_JUMP_BYTES && !rules_.relays) || !grow(window, jump_bytes))
+		const bool relayed = jump_bytes == SHORT_JUMP_BYTES,
+			   exposed = draws_uprobes(window.start);
+		if (relayed && !rules_.relays)
 			return;
-		if (rules_.spares_first && window.holds(rules_.entry))
+		const size_t size = exposed ? fit_under_uprobe(window, jump_bytes) : jump_bytes;
+		if (!size || !grow(window, size))
+			return;
+		if (exposed || (rules_.spares_first && window.holds(rules_.entry)))
 			window.cost += FIRST_COST;
-		if (jump_bytes == SHORT_JUMP_BYTES) {
+		if (relayed) {
 			window.cost += RELAY_COST;
 			if (best_ && window.cost >= best_->cost)
 				return;
-			window.relay = find_relay(window);
+			window.relay = find_relay(window, window.start + size);
 			if (!window.relay)
 				return;
 		}
@@ -173,11 +221,12 @@ private:
 			return 0;
 		Search for_entry(survey_, entry, rules_, limits_, &window);
 		// The entry's hit can be taken in this window, if that starts just after it.
-		if (Choice after{{entry, entry}, entry};
-		    rules_.spares_first && for_entry.skip(after) && after.start == window.start)
-			return 0;
-		const std::optional<Choice> left = for_entry.run();
-		return left ? left->cost : NO_ENTRY_COST;
+		Choice after{{entry, entry}, entry};
+		const bool shares =
+			rules_.spares_first && for_entry.skip(after) && after.start == window.start;
+		const unsigned to_share = shares ? after.cost - 1 : NO_ENTRY_COST;
+		const std::optional<Choice> left = to_share ? for_entry.run() : std::nullopt;
+		return left ? std::min(left->cost, to_share) : to_share;
 	}
 
 	bool grow(Choice &window, size_t jump_bytes)
@@ -185,7 +234,8 @@ private:
 		if (crosses_page(window.start, jump_bytes))
 			return refuse("a jump there would cross a page");
 		bool goes_on = true;
-		while (window.end <= window.point || window.size() < jump_bytes) {
+		const uint64_t least_end = window.point + !draws_uprobes(window.point);
+		while (window.end < least_end || window.size() < jump_bytes) {
 			if (goes_on) {
 				if (!add_instruction(window, goes_on))
 					return false;
@@ -210,6 +260,9 @@ private:
 			return refuse("its function's code ends too soon");
 		if (window.size() && rules_.parks_anywhere)
 			return refuse("a task may be parked at the next instruction");
+		if (window.size() && draws_uprobes(address))
+			return refuse(
+				"a later uprobe on the next instruction would break the jump");
 		for (uint64_t at = address; at < address + instruction.size; at++) {
 			if (has(at, CodeSurvey::PINNED))
 				return refuse("its code must stay where it is");
@@ -275,11 +328,10 @@ private:
 		return (survey_.marks_at(address) & LOOKED_AT) == CodeSurvey::PADDING;
 	}
 
-	// Zero if there is none. The start of the padding is left to the exit before it, if it can
-	// be.
-	uint64_t find_relay(const Choice &window)
+	// For a short jump that ends at `from`; or zero. The start of the padding is left to the
+	// exit before it, if it can be.
+	uint64_t find_relay(const Choice &window, uint64_t from)
 	{
-		const uint64_t from = window.start + SHORT_JUMP_BYTES;
 		const Range reach{std::max(from, SHORT_REACH) - SHORT_REACH, from + SHORT_REACH};
 		if (!std::exchange(surveyed_for_relays_, true))
 			survey_.survey({std::max(site_, 2 * SHORT_REACH) - 2 * SHORT_REACH,
@@ -337,6 +389,8 @@ Result<JumpWindow> search_window(CodeSurvey &survey, uint64_t site, const Window
 		window.relay = choice->relay + rules.bias;
 		window.relay_code = survey.bytes({choice->relay, choice->relay + JUMP_BYTES});
 	}
+	window.exposed = rules.draws_uprobes && rules.draws_uprobes(choice->start);
+	window.keeps_first_byte = choice->keeps_first_byte;
 	window.point = choice->point + rules.bias;
 	window.pushed = choice->effect.pushed;
 	window.changed = choice->effect.changed;

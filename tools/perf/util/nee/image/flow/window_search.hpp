@@ -12,7 +12,7 @@ namespace nee {
 struct WindowRules {
 	uint64_t bias = 0;	     // an address in the process, less the survey's
 	uint64_t entry = 0;	     // of the function that holds the site; exits leave room for it
-	bool spares_first = false;   // others may put a uprobe on the instruction at `entry`
+	bool spares_first = false;   // others may want to probe the instruction at `entry`
 	bool moves_faults = false;   // no signal handler goes by the address of a fault
 	bool moves_calls = false;    // a return address may follow something other than a call
 	bool parks_anywhere = false; // a task that no thread shows may stand at any instruction
@@ -20,6 +20,8 @@ struct WindowRules {
 	bool relays = true;	     // a thread that is interrupted in padding comes to no harm
 	// How many instructions, from the site on, may stay in place before the window.
 	unsigned most_skipped = 1;
+	// Whether other tools put uprobes on this instruction, which they may do at any time.
+	std::function<bool(uint64_t address)> draws_uprobes = {};
 	// If set, it must accept each instruction that is moved.
 	std::function<bool(const arch::Encoding &, uint64_t address)> allows = {};
 };

@@ -12,7 +12,7 @@
 namespace nee::arch {
 
 // As instructions encode them.
-enum Encoding : uint8_t {
+enum : uint8_t {
 	RAX,
 	RCX,
 	RDX,

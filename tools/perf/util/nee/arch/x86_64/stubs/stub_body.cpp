@@ -13,6 +13,7 @@
 #include <iterator>
 #include <sys/auxv.h>
 
+#include "nee/arch/x86_64/encoding.hpp"
 #include "nee/arch/x86_64/registers.hpp"
 #include "nee/arch/x86_64/stubs/stub_layout.h"
 #include "nee/expr/statements.hpp"
@@ -200,6 +201,19 @@ uint32_t registers_read(const Expression &statements)
 	uint32_t mask = 0;
 	for (const lwfp_filter_insn &insn : statements)
 		mask |= insn.op == LWFP_OP_REG ? 1U << insn.imm : 0;
+	return mask;
+}
+
+uint32_t state_read(const Expression &statements)
+{
+	uint32_t mask = registers_read(statements);
+	for (const lwfp_filter_insn &insn : statements) {
+		if (insn.op == LWFP_OP_VECTOR)
+			mask |= Effect::VECTORS;
+		if (insn.op == LWFP_OP_LOAD || insn.op == LWFP_OP_EMIT_STRING ||
+		    insn.op == LWFP_OP_EMIT_BYTES)
+			mask |= Effect::MEMORY;
+	}
 	return mask;
 }
 

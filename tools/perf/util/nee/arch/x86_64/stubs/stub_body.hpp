@@ -27,6 +27,8 @@ std::string_view stub_routines();
 bool loads_by_system_call(const Expression &statements);
 // The registers that they read, a bit for each number in asm/perf_regs.h.
 uint32_t registers_read(const Expression &statements);
+// The same with Effect's bits for memory and vector registers.
+uint32_t state_read(const Expression &statements);
 // Whether this CPU and kernel have the instructions to stream and time, and to read %fs's base.
 bool stubs_can_time();
 bool stubs_can_read_segments();

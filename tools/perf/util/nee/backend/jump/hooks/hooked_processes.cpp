@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "nee/arch/x86_64/registers.hpp"
 #include "nee/arch/x86_64/system_calls.hpp"
 #include "nee/expr/statements.hpp"
 #include "nee/image/flow/file_windows.hpp"
@@ -85,8 +84,15 @@ void HookedProcesses::follow(const ProcessCode &code)
 	const Process &process = code.process();
 	HookedProcess &hooked = processes_[process.pid()];
 	hooked.inner_pid = process.inner_pid();
+	JumpTarget &target = targets_.of(process);
+	for (const uint64_t site : target.patched.evicted()) {
+		if (const auto hook = hooked.system_hooks.extract(site))
+			hooked.lacks.insert(hook.mapped());
+	}
 	if (hooked.images == code.images() || process.gone())
 		return;
+	if (target.hazards.may_confine_unheard(process))
+		hooked.lacks.insert(HookRole::Guard);
 	const std::vector<CodeRef> before = std::exchange(hooked.images, code.images());
 	for (const CodeRef &image : code.images()) {
 		if (!image->source->mapped_file || hooked.lacks.count(HookRole::Guard) ||
@@ -99,18 +105,24 @@ void HookedProcesses::follow(const ProcessCode &code)
 }
 
 // The mailbox stays open, for the relatives that share it.
-bool HookedProcesses::yield_to_debugger(const Process &process)
+bool HookedProcesses::yield_to_others(const Process &process)
 {
 	HookedProcess *hooked = find(process.pid());
+	if (!hooked || !hooked->mailbox)
+		return false;
 	JumpTarget &target = targets_.of(process);
-	if (!hooked || !hooked->mailbox || !target.held_by_debugger)
+	const auto is_evicted = [&](uint64_t site) { return target.patched.evicted().count(site); };
+	if (!target.held_by_debugger &&
+	    std::none_of(hooked->runtime_hooks.begin(), hooked->runtime_hooks.end(), is_evicted))
 		return false;
 	const bool had_runtime_hooks = !hooked->runtime_hooks.empty();
 	Pause pause(process);
-	for (auto *sites : {&hooked->runtime_hooks, &hooked->system_hooks}) {
-		for (const uint64_t site : std::exchange(*sites, {}))
-			(void)target.patched.withdraw(pause, site);
-	}
+	if (!target.held_by_debugger)
+		(void)pause.hold();
+	for (const uint64_t site : std::exchange(hooked->runtime_hooks, {}))
+		(void)target.patched.withdraw(pause, site);
+	for (const auto &[site, role] : std::exchange(hooked->system_hooks, {}))
+		(void)target.patched.withdraw(pause, site);
 	hooked->mailbox = nullptr;
 	hooked->lacks.insert(HookRole::Guard);
 	return had_runtime_hooks;
@@ -145,7 +157,7 @@ void HookedProcesses::hook_image(Pause &pause, HookedProcess &hooked, const Code
 					     hook.window.size() ? given : *windows, hook.stub))
 			hooked.lacks.insert(hook.role);
 		else
-			hooked.system_hooks.insert(hook.address + image.bias);
+			hooked.system_hooks.emplace(hook.address + image.bias, hook.role);
 	}
 	const auto refusals = targets_.of(pause.process()).patched.commit(pause);
 	for (const SystemHook &hook : file.hooks) {
@@ -174,10 +186,8 @@ Status HookedProcesses::attach(Pause &pause, uint64_t site, const WindowFinder &
 			       arch::HookStub stub, uint64_t semaphore)
 {
 	JumpTarget &target = targets_.of(pause.process());
-	const uint32_t needed = arch::registers_read(stub.statements) &
-				~(1U << arch::STACK_POINTER | 1U << arch::INSTRUCTION_POINTER);
-	if (NEE_TRY(target.patched.place(pause, site, windows, needed)).changed & needed)
-		return fail("a register that it needs has changed before the jump that is there");
+	NEE_CHECK(target.patched.place(pause, site, windows,
+				       pause.window_limits(arch::state_read(stub.statements))));
 
 	stub.mailbox = processes_[pause.process().pid()].mailbox->block().address(0);
 	stub.patience_ms = options_.hold_ms;

@@ -14,7 +14,7 @@ struct HookedProcess {
 	pid_t inner_pid = 0;
 	std::shared_ptr<Mailbox> mailbox = nullptr;
 	std::vector<CodeRef> images = {}; // that have been examined
-	std::set<uint64_t> system_hooks = {};
+	std::map<uint64_t, HookRole> system_hooks = {};
 	std::set<uint64_t> runtime_hooks = {};
 	bool covers_program = false;
 	std::set<HookRole> lacks = {};
@@ -48,8 +48,9 @@ public:
 	// Gives each image that is new its system hooks.
 	void follow(const ProcessCode &code);
 	// Takes all hooks out if a debugger has the process stopped, since it may put a breakpoint
-	// inside a jump. Returns whether a runtime has lost its own.
-	bool yield_to_debugger(const Process &process);
+	// inside a jump, or if a uprobe has come on a runtime's. Returns whether a runtime has lost
+	// its own.
+	bool yield_to_others(const Process &process);
 	Status add(const ProcessCode &code, const Hook &hook);
 	void remove(const ProcessCode &code, uint64_t address);
 	void fork(pid_t parent, const Process &child);

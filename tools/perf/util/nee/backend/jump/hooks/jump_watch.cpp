@@ -125,10 +125,11 @@ public:
 
 	void follow(const ProcessCode &code) override
 	{
-		if (processes_.yield_to_debugger(code.process())) {
+		if (processes_.yield_to_others(code.process())) {
 			ready_notices_.push_back(
 				unseen({code.process().pid()}, HookRole::Guard,
-				       "a debugger had it, so its new code was not waited for"));
+				       "a debugger or a uprobe had it, so its new code was not "
+				       "waited for"));
 			eventfd_write(bell_.get(), 1);
 		}
 		processes_.follow(code);
