@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "nee/arch/x86_64/registers.hpp"
+#include "nee/arch/x86_64/stubs/stub_cpu.hpp"
 #include "nee/backend/jump/enclave/enclave_sites.hpp"
 #include "nee/backend/jump/enclave/enclave_users.hpp"
 #include "nee/backend/site_runner.hpp"

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "nee/arch/x86_64/stubs/stub_body.hpp"
+#include "nee/arch/x86_64/stubs/stub_cpu.hpp"
 #include "nee/arch/x86_64/stubs/stub_layout.h"
 
 namespace nee {

@@ -8,13 +8,11 @@
 #include "nee/arch/x86_64/stubs/stub_body.hpp"
 
 #include <algorithm>
-#include <asm/hwcap2.h>
-#include <cpuid.h>
 #include <iterator>
-#include <sys/auxv.h>
 
 #include "nee/arch/x86_64/encoding.hpp"
 #include "nee/arch/x86_64/registers.hpp"
+#include "nee/arch/x86_64/stubs/stub_cpu.hpp"
 #include "nee/arch/x86_64/stubs/stub_layout.h"
 #include "nee/expr/statements.hpp"
 
@@ -41,13 +39,6 @@ constexpr uint32_t ROUTINE_STACK_BYTES = 176, MOST_FRAMES = 1024, MOST_DUMP_BYTE
 constexpr uint16_t ADD = 0x03, OR = 0x0b, AND = 0x23, SUB = 0x2b, XOR = 0x33, CMP = 0x3b,
 		   TEST = 0x85, IMUL = 0x0faf, IMUL_CONSTANT = 0x69, CMOVA = 0x0f47;
 
-uint32_t cpu_features(uint32_t leaf, bool in_ecx)
-{
-	uint32_t a = 0, b = 0, c = 0, d = 0;
-	__get_cpuid_count(leaf, 0, &a, &b, &c, &d);
-	return in_ecx ? c : d;
-}
-
 // lahf and sahf are several times quicker than pushf and popf, but lack the overflow flag.
 void flags_to_ax(Emitter &code)
 {
@@ -57,12 +48,6 @@ void flags_to_ax(Emitter &code)
 void flags_from_ax(Emitter &code)
 {
 	code.bytes({0x04, 0x7f, 0x9e}); // add $127, %al; sahf
-}
-
-bool has_rdpid()
-{
-	static const bool has = cpu_features(7, true) & bit_RDPID;
-	return has;
 }
 
 // Linux keeps the CPU's number in the low 12 bits of both, as its vDSO relies on.
@@ -215,33 +200,6 @@ uint32_t state_read(const Expression &statements)
 			mask |= Effect::MEMORY;
 	}
 	return mask;
-}
-
-bool stubs_can_time()
-{
-	constexpr uint32_t RDTSCP = 1U << 27;
-	return cpu_features(0x80000001, false) & RDTSCP;
-}
-
-bool stubs_can_read_segments()
-{
-	return getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE;
-}
-
-// Where CPUID shows no SGX at all, an enclave is the SGX model's.
-bool stubs_can_time_in_enclaves()
-{
-	constexpr uint32_t SGX_LEAF = 0x12, SGX2 = 1 << 1;
-	uint32_t abilities = 0, features = 0, unused = 0;
-	__get_cpuid_count(7, 0, &unused, &features, &unused, &unused);
-	__get_cpuid_count(SGX_LEAF, 0, &abilities, &unused, &unused, &unused);
-	return stubs_can_read_segments() && (!(features & bit_SGX) || abilities & SGX2);
-}
-
-uint64_t read_tsc()
-{
-	__builtin_ia32_lfence();
-	return __builtin_ia32_rdtsc();
 }
 
 void emit_counting(Emitter &code, const Sharded &counter)

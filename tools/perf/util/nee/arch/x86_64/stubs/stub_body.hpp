@@ -29,12 +29,6 @@ bool loads_by_system_call(const Expression &statements);
 uint32_t registers_read(const Expression &statements);
 // The same with Effect's bits for memory and vector registers.
 uint32_t state_read(const Expression &statements);
-// Whether this CPU and kernel have the instructions to stream and time, and to read %fs's base.
-bool stubs_can_time();
-bool stubs_can_read_segments();
-bool stubs_can_time_in_enclaves();
-// The clock that stubs read.
-uint64_t read_tsc();
 
 // All addresses below are the target's. Shard N of a thing is at address + N * stride.
 struct Sharded {

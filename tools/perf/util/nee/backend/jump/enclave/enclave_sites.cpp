@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/backend/jump/enclave/enclave_sites.hpp"
 
+#include "nee/arch/x86_64/stubs/stub_cpu.hpp"
 #include "nee/backend/jump/enclave/enclave_users.hpp"
 #include "nee/expr/statements.hpp"
 

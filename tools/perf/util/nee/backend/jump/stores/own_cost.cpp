@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "nee/arch/x86_64/registers.hpp"
+#include "nee/arch/x86_64/stubs/stub_cpu.hpp"
 #include "nee/arch/x86_64/stubs/stub_layout.h"
 #include "nee/backend/jump/c_library.hpp"
 #include "nee/backend/jump/scratch.hpp"

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "nee/arch/x86_64/stubs/stub_body.hpp"
+#include "nee/arch/x86_64/stubs/stub_cpu.hpp"
 #include "nee/base/system.hpp"
 #include "nee/base/text.hpp"
 
