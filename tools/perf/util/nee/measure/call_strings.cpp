@@ -119,8 +119,10 @@ const std::vector<CallString> *CallStrings::of(const Hit &hit)
 		return &arguments;
 	call.sources.push_back(hit.source);
 	for (CallString &argument : arguments) {
-		if (const std::optional<std::string> &text = call.strings[argument.offset])
-			argument.value = {true, 0, *text};
+		if (const std::optional<std::string> &text = call.strings[argument.offset]) {
+			argument.value.known = true;
+			argument.value.bytes = *text;
+		}
 	}
 	return &arguments;
 }

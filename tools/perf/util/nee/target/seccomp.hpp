@@ -8,6 +8,7 @@
 #define PERF_NEE_TARGET_SECCOMP_HPP
 
 #include <array>
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <sys/types.h>

@@ -13,6 +13,9 @@ namespace nee {
 namespace {
 
 constexpr uint8_t EVEX = 0x62, VEX3 = 0xc4, VEX2 = 0xc5, LOCK = 0xf0;
+#if CS_API_MAJOR < 5
+constexpr x86_insn X86_INS_UD1 = X86_INS_UD2B;
+#endif
 
 uint8_t number_of(unsigned name)
 {
@@ -111,8 +114,8 @@ Step::Kind kind_of(csh handle, const cs_insn &instruction)
 		return Step::Kind::Return;
 	case X86_INS_HLT:
 	case X86_INS_UD0:
+	case X86_INS_UD1:
 	case X86_INS_UD2:
-	case X86_INS_UD2B:
 		return Step::Kind::Trap;
 	case X86_INS_IN:
 	case X86_INS_INSB:

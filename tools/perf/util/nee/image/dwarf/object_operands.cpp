@@ -39,7 +39,8 @@ Operand read_text(const std::string &name, const Scalar &address, const Location
 
 	if (text.code.empty() || length.empty())
 		return {{text.name, text.type, "optimized out"}, {}};
-	text.code.insert(text.code.end(), length.begin(), length.end());
+	for (const lwfp_filter_insn &instruction : length)
+		text.code.push_back(instruction);
 	return text;
 }
 
