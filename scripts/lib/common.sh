@@ -18,9 +18,14 @@ digest() {
 	sha256sum | cut -c1-16
 }
 
-# The releases whose packages and compilers we know.
+# Such as 12. It is empty on unstable, and on another distribution.
+debian_release() {
+	! grep -qsx ID=debian /etc/os-release || sed -n 's/^VERSION_ID="\(.*\)"/\1/p' /etc/os-release
+}
+
+# The releases whose packages we know.
 is_debian_12_or_13() {
-	grep -qsx 'ID=debian' /etc/os-release && grep -qx 'VERSION_ID="1[23]"' /etc/os-release
+	[[ $(debian_release) == 1[23] ]]
 }
 
 # lock NAME: held, by this shell and what it starts, until they all exit.

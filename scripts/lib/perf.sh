@@ -23,8 +23,8 @@ perf_inputs() {
 
 perf_make() {
 	local without=("${PERF_WITHOUT[@]/#/NO_}") warnings=()
-	# A compiler that we have not tried has warnings that we have not seen.
-	is_debian_12_or_13 || warnings=(WERROR=0)
+	# CI builds only the default. A warning that it cannot see must not stop a user's build.
+	[ "$(debian_release)" = 12 ] && [ -z "${LINUX:-}" ] || warnings=(WERROR=0)
 	make -C "$tree/tools/perf" -f Makefile.perf O="$objects" -j"$(nproc)" prefix=/usr/local \
 		PYTHON="$PERF_PYTHON" PYTHON_CONFIG="$PERF_PYTHON-config" LIBBPF_DYNAMIC=1 \
 		BUILD_BPF_SKEL=0 "${without[@]/%/=1}" "${warnings[@]}" "$@"
