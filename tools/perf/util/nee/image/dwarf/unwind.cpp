@@ -10,7 +10,6 @@
 
 #include "nee/arch/x86_64/frame_layout.hpp"
 #include "nee/image/elf_sections.hpp"
-#include "nee/image/elf_writer.hpp"
 
 namespace nee {
 namespace {
@@ -20,6 +19,29 @@ constexpr uint64_t FILE_BASE = 1ULL << 60;
 constexpr pid_t ANY_THREAD = 1;
 
 using End = UnwoundStack::End;
+
+// A zero frame pointer marks the root, except in code that was stopped using it.
+End end_without_caller(const Frame &frame)
+{
+	return !frame.fp() && !frame.interrupted ? End::Root : End::Lost;
+}
+
+// libdw would do the same, but takes microseconds, and most of a runtime's frames are of this kind.
+std::optional<End> follow_frame_pointer(Frame &frame, const StackDump &stack)
+{
+	const uint64_t callers_sp = frame.fp() + sizeof(arch::FrameRecord);
+	arch::FrameRecord record;
+
+	if (frame.fp() && !stack.read(frame.fp(), record))
+		return End::OutOfDump;
+	if (!frame.fp() || callers_sp <= frame.sp())
+		return end_without_caller(frame);
+	frame.registers[arch::INSTRUCTION_POINTER] = record.return_address;
+	frame.registers[arch::FRAME_POINTER] = record.callers_frame_pointer;
+	frame.registers[arch::STACK_POINTER] = callers_sp;
+	frame.interrupted = false;
+	return std::nullopt;
+}
 
 } // namespace
 
@@ -60,26 +82,25 @@ public:
 		dwfl_.reset(dwfl_begin(&files));
 		if (!dwfl_)
 			return;
-		Dwfl_Module *module = dwfl_report_module(dwfl_.get(), elf_->path().c_str(),
-							 FILE_BASE, 2 * FILE_BASE);
+		module_ = dwfl_report_module(dwfl_.get(), elf_->path().c_str(), FILE_BASE,
+					     2 * FILE_BASE);
 		void **owner = nullptr;
 
 		dwfl_report_end(dwfl_.get(), nullptr, nullptr);
-		if (!dwfl_module_info(module, &owner, nullptr, nullptr, nullptr, nullptr, nullptr,
+		if (!dwfl_module_info(module_, &owner, nullptr, nullptr, nullptr, nullptr, nullptr,
 				      nullptr))
 			return;
 		*owner = this;
-		usable_ = dwfl_module_getelf(module, &bias_) &&
+		usable_ = dwfl_module_getelf(module_, &bias_) &&
 			  dwfl_attach_state(dwfl_.get(), elf_->handle(), ANY_THREAD, &thread, this);
 	}
 
-	// With no `linked_address`, libdw finds no rule and follows the frame pointer.
-	std::optional<End> step(Frame &frame, const StackDump &stack,
-				std::optional<uint64_t> linked_address)
+	std::optional<End> step(Frame &frame, const StackDump &stack, uint64_t linked_address)
 	{
+		if (usable_ && !has_rule(linked_address))
+			return follow_frame_pointer(frame, stack);
 		frame_ = frame;
-		frame_.registers[arch::INSTRUCTION_POINTER] =
-			linked_address ? *linked_address + bias_ : 1;
+		frame_.registers[arch::INSTRUCTION_POINTER] = linked_address + bias_;
 		stack_ = stack;
 		frames_seen_ = 0;
 		read_failed_ = false;
@@ -93,11 +114,29 @@ public:
 		// To libdw, a return address that cannot be read is the same as none.
 		if (read_failed_)
 			return End::OutOfDump;
-		// A zero frame pointer marks the root, except in code that was stopped using it.
-		return ended || (!frame.fp() && !frame.interrupted) ? End::Root : End::Lost;
+		return ended ? End::Root : end_without_caller(frame);
 	}
 
 private:
+	// In .eh_frame or .debug_frame.
+	bool has_rule(uint64_t linked_address)
+	{
+		const auto [known, added] = has_rule_.try_emplace(linked_address);
+
+		for (const auto rules_of : {dwfl_module_eh_cfi, dwfl_module_dwarf_cfi}) {
+			Dwarf_Addr bias = 0;
+			Dwarf_CFI *rules =
+				added && !known->second ? rules_of(module_, &bias) : nullptr;
+			Dwarf_Frame *rule = nullptr;
+
+			known->second |=
+				rules &&
+				!dwarf_cfi_addrframe(rules, linked_address + bias_ - bias, &rule);
+			free(rule);
+		}
+		return known->second;
+	}
+
 	static File &of(void *context) { return *static_cast<File *>(context); }
 
 	static int find_elf(Dwfl_Module *, void **owner, const char *, Dwarf_Addr, char **,
@@ -168,7 +207,9 @@ private:
 
 	std::shared_ptr<const ElfImage> elf_;
 	std::unique_ptr<Dwfl, decltype(&dwfl_end)> dwfl_{nullptr, dwfl_end};
+	Dwfl_Module *module_ = nullptr;
 	Dwarf_Addr bias_ = 0;
+	std::unordered_map<uint64_t, bool> has_rule_;
 	bool usable_ = false;
 	bool debug_file_given_ = false;
 
@@ -179,7 +220,7 @@ private:
 	bool read_failed_ = false;
 };
 
-Unwinder::Unwinder() : empty_(open_in_memory(make_symbol_file({}, "none"), "empty")) {}
+Unwinder::Unwinder() = default;
 
 Unwinder::~Unwinder() = default;
 
@@ -203,7 +244,7 @@ std::optional<End> Unwinder::step(Frame &frame, const StackDump &stack, const Co
 	}
 	if (place.elf)
 		return file_for(place.elf).step(frame, stack, frame.address() - place.bias);
-	return empty_ ? file_for(empty_).step(frame, stack, std::nullopt) : End::Lost;
+	return follow_frame_pointer(frame, stack);
 }
 
 UnwoundStack Unwinder::unwind(const Frame &innermost, const StackDump &stack, const Locator &locate,

@@ -93,7 +93,6 @@ private:
 					      const CodePlace &place);
 	File &file_for(const std::shared_ptr<const ElfImage> &elf);
 
-	std::shared_ptr<const ElfImage> empty_; // tells libdw the architecture of code with no file
 	std::unordered_map<const ElfImage *, std::unique_ptr<File>> files_;
 };
 
