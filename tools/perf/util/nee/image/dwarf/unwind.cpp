@@ -2,6 +2,7 @@
 #include "nee/image/dwarf/unwind.hpp"
 
 #include <algorithm>
+#include <dwarf.h>
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
 #include <sys/auxv.h>
@@ -42,6 +43,74 @@ std::optional<End> follow_frame_pointer(Frame &frame, const StackDump &stack)
 	frame.interrupted = false;
 	return std::nullopt;
 }
+
+// Nearly every rule: the frame's address is a register plus a constant, and what is saved lies at
+// fixed offsets from that. libdw would interpret the tables again for each frame.
+struct SimpleRule {
+	struct Place {
+		size_t number; // of a register, as perf has it
+		uint64_t offset;
+	};
+
+	Place base;
+	uint64_t return_offset;
+	std::vector<Place> saved;
+
+	static std::optional<SimpleRule> of(Dwarf_Frame *row)
+	{
+		bool signal = false;
+		const int return_column = dwarf_frame_info(row, nullptr, nullptr, &signal);
+		Dwarf_Op room[3], *cfa, *ops;
+		size_t count = 0;
+		const auto is_at_offset = [&] {
+			return count == 2 && ops[0].atom == DW_OP_call_frame_cfa &&
+			       ops[1].atom == DW_OP_plus_uconst;
+		};
+
+		if (signal || dwarf_frame_cfa(row, &cfa, &count) || count != 1 ||
+		    cfa->atom != DW_OP_bregx ||
+		    dwarf_frame_register(row, return_column, room, &ops, &count) || !is_at_offset())
+			return std::nullopt;
+		SimpleRule rule{{SIZE_MAX, cfa->number2}, ops[1].number, {}};
+
+		for (const arch::Register &known : arch::REGISTERS) {
+			if (known.dwarf == arch::NO_NUMBER || known.dwarf == return_column)
+				continue;
+			if (uint64_t(known.dwarf) == cfa->number)
+				rule.base.number = known.number;
+			if (dwarf_frame_register(row, known.dwarf, room, &ops, &count))
+				return std::nullopt;
+			if (known.number == arch::STACK_POINTER) {
+				if (count != 2 || ops[0].atom != DW_OP_call_frame_cfa ||
+				    ops[1].atom != DW_OP_stack_value)
+					return std::nullopt;
+			} else if (is_at_offset()) {
+				rule.saved.push_back({known.number, ops[1].number});
+			} else if (count) {
+				return std::nullopt;
+			}
+		}
+		return rule.base.number == SIZE_MAX ? std::nullopt : std::optional(rule);
+	}
+
+	// In an epilogue, what has been popped is below the dump, and back in its register.
+	std::optional<End> apply(Frame &frame, const StackDump &stack) const
+	{
+		const uint64_t address = frame.registers[base.number] + base.offset;
+		uint64_t ip = 0;
+
+		if (!stack.read(address + return_offset, ip))
+			return End::OutOfDump;
+		if (!ip)
+			return End::Root;
+		for (const Place &place : saved)
+			stack.read(address + place.offset, frame.registers[place.number]);
+		frame.registers[arch::INSTRUCTION_POINTER] = ip;
+		frame.registers[arch::STACK_POINTER] = address;
+		frame.interrupted = false;
+		return std::nullopt;
+	}
+};
 
 } // namespace
 
@@ -97,8 +166,12 @@ public:
 
 	std::optional<End> step(Frame &frame, const StackDump &stack, uint64_t linked_address)
 	{
-		if (usable_ && !has_rule(linked_address))
-			return follow_frame_pointer(frame, stack);
+		if (const Rule *rule = usable_ ? &rule_at(linked_address) : nullptr) {
+			if (!rule->exists)
+				return follow_frame_pointer(frame, stack);
+			if (rule->simple)
+				return rule->simple->apply(frame, stack);
+		}
 		frame_ = frame;
 		frame_.registers[arch::INSTRUCTION_POINTER] = linked_address + bias_;
 		stack_ = stack;
@@ -118,23 +191,28 @@ public:
 	}
 
 private:
-	// In .eh_frame or .debug_frame.
-	bool has_rule(uint64_t linked_address)
+	struct Rule {
+		bool exists = false; // in .eh_frame or .debug_frame
+		std::optional<SimpleRule> simple;
+	};
+
+	const Rule &rule_at(uint64_t linked_address)
 	{
-		const auto [known, added] = has_rule_.try_emplace(linked_address);
+		const auto [known, added] = rules_.try_emplace(linked_address);
+		Rule &rule = known->second;
 
-		for (const auto rules_of : {dwfl_module_eh_cfi, dwfl_module_dwarf_cfi}) {
+		for (const auto table_of : {dwfl_module_eh_cfi, dwfl_module_dwarf_cfi}) {
 			Dwarf_Addr bias = 0;
-			Dwarf_CFI *rules =
-				added && !known->second ? rules_of(module_, &bias) : nullptr;
-			Dwarf_Frame *rule = nullptr;
+			Dwarf_CFI *table =
+				added && !rule.exists ? table_of(module_, &bias) : nullptr;
+			Dwarf_Frame *row = nullptr;
 
-			known->second |=
-				rules &&
-				!dwarf_cfi_addrframe(rules, linked_address + bias_ - bias, &rule);
-			free(rule);
+			if (table &&
+			    !dwarf_cfi_addrframe(table, linked_address + bias_ - bias, &row))
+				rule = {true, SimpleRule::of(row)};
+			free(row);
 		}
-		return known->second;
+		return rule;
 	}
 
 	static File &of(void *context) { return *static_cast<File *>(context); }
@@ -209,7 +287,7 @@ private:
 	std::unique_ptr<Dwfl, decltype(&dwfl_end)> dwfl_{nullptr, dwfl_end};
 	Dwfl_Module *module_ = nullptr;
 	Dwarf_Addr bias_ = 0;
-	std::unordered_map<uint64_t, bool> has_rule_;
+	std::unordered_map<uint64_t, Rule> rules_;
 	bool usable_ = false;
 	bool debug_file_given_ = false;
 
