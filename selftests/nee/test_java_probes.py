@@ -126,6 +126,13 @@ def test_arguments_and_results(version, tier):
     assert json_lines(Path("hits.json").read_text())[-1]["truncated"] == ["retval"]
 
 
+@pytest.mark.parametrize("tier", ["interpreter", "C1"])
+def test_a_filter_on_the_result_is_exact(tier):
+    run = count_calls(["Values.echo%return"], "--filter", 'retval == "bob"', "--",
+                      *java("17", *TIERS[tier], "Values"))
+    assert (list(run.counts.values()), run.why) == ([1], {})
+
+
 @pytest.mark.parametrize("version, flag", [
     ("17", "-XX:-UseCompressedOops"), ("17", "-XX:-CompactStrings"),
     ("17", "-XX:-UseCompressedClassPointers"), ("17", "-XX:HeapBaseMinAddress=64g"),

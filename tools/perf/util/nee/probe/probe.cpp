@@ -136,6 +136,9 @@ Result<std::vector<SiteRequest>> Probe::requests(const ProcessCode &code, const 
 			sites.push_back(NEE_TRY(std::move(made)));
 			continue;
 		}
+		// A filter on the result cannot hold for an exception, so nothing is lost.
+		if (tail_call && !unit.source->elf && runtime_of(unit).throws_by_tail_calls())
+			continue;
 		left_out = made.error();
 		status_.mark_inexact(std::string(match.symbol.name) +
 					     (tail_call ? "'s tail calls are left out: "
@@ -171,9 +174,10 @@ Status Probe::check_in_interpreter(const Scope &scope) const
 	for (const Operand &operand : site.operands)
 		own.insert(own.end(), operand.code.begin(), operand.code.end());
 	names.insert(names.end(), site.operands.begin(), site.operands.end());
+	// It is for request() to say what a filter that does not compile here means.
 	if (!event_.filter.empty()) {
-		const auto filter = NEE_TRY(compile_filter(event_.filter, names));
-		asked.insert(asked.end(), filter.begin(), filter.end());
+		if (const auto filter = compile_filter(event_.filter, names))
+			asked.insert(asked.end(), filter->begin(), filter->end());
 	}
 	if (arch::registers_read(asked) & ~arch::registers_read(own) ||
 	    reads_unsaved_registers(asked) > reads_unsaved_registers(own))

@@ -135,6 +135,8 @@ public:
 	virtual std::string why_returns_are_missed(const CodeUnit &) const { return {}; }
 	virtual Result<CallEntry> entry(const ProcessCode &code, const CodeUnit &function) const;
 	virtual Result<Exits> exits(const ProcessCode &code, const CodeUnit &function) const;
+	// Whether the exits that are tail calls pass an exception on, and so have no result.
+	virtual bool throws_by_tail_calls() const { return false; }
 	// Where a call can begin in one version of a function and end in another, a number that all
 	// its versions share and that is no address of code. Otherwise zero.
 	virtual uint64_t call_owner(const CodeUnit &) const { return 0; }

@@ -49,6 +49,16 @@ Plan plan_at(uint64_t address, bool entry)
 	return {{site}, {}};
 }
 
+// A tail call has no result yet, but a filter may still name it.
+Operands result_at(const SitePlan &exit, Operands result)
+{
+	for (Operand &part : result) {
+		if (exit.role.tail_call)
+			part = {{part.name, part.type, "tail call"}, {}};
+	}
+	return result;
+}
+
 class NameLocator final : public Locator {
 public:
 	explicit NameLocator(const EventSpec &event)
@@ -107,8 +117,9 @@ public:
 			else if (with_operands && site.role.entry)
 				site.operands =
 					runtime_of(unit).parameters(code, unit, site.address);
-			else if (with_operands && site.role.exit && !site.role.tail_call)
-				site.operands = runtime_of(unit).result(code, unit, site.address);
+			else if (with_operands && site.role.exit)
+				site.operands = result_at(
+					site, runtime_of(unit).result(code, unit, site.address));
 		}
 		return plan;
 	}
@@ -225,12 +236,7 @@ private:
 		if (site.role.entry || !site.role.exit)
 			return parameters_at(elf, unit.bias, function,
 					     site.role.entry ? function.address : site.address);
-		Operands result = result_of(elf, unit.bias, function);
-		for (Operand &part : result) {
-			if (site.role.tail_call)
-				part = {{part.name, part.type, "tail call"}, {}};
-		}
-		return result;
+		return result_at(site, result_of(elf, unit.bias, function));
 	}
 
 	Result<Plan> plan_offset(const Process &process, const CodeUnit &unit,

@@ -206,6 +206,7 @@ public:
 		return read_hotspot_frames(*image);
 	}
 
+	bool throws_by_tail_calls() const override { return true; }
 	uint32_t stack_bytes() const override { return STACK_BYTES; }
 
 	// The JDK's own tools all link libjli. Others, such as mvn and gradlew, are scripts.
