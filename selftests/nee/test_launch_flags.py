@@ -33,7 +33,7 @@ def test_a_runtime_is_found_behind_scripts(php, place):
     run = count_calls(["price"], "--", "./start")
     assert run.counts == {"price": 800}
     line, = lines_on_flags(run)
-    assert line.count("opcache.jit=function") == 1 and "usually faster" in line
+    assert line.count("opcache.jit=1203") == 1 and "usually faster" in line
 
 
 @pytest.mark.host

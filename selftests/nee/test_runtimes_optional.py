@@ -56,6 +56,17 @@ def test_python_counts_a_generator_or_coroutine_once(python):
 
 
 @slow
+def test_pythons_methods_count_as_in_cprofile(python):
+    command = ["-m", "ast", SOURCES / "frames.py"]
+    table = subprocess.check_output([python, "-m", "cProfile", *command], text=True,
+                                    timeout=TIMEOUT)
+    own = {f"{name}@{file}": int(count) for count, file, name in re.findall(
+        r"^ *(\d+)\S* .* (ast\.py|argparse\.py):\d+\((_format|add_argument)\)$", table, re.M)}
+    run = count_calls(list(own), "--", python, *command)
+    assert (run.counts, run.why) == (own, {}) and len(own) == 2
+
+
+@slow
 def test_pythons_stacks_are_whole(python):
     profile("-g", "--", python, ABILITIES / "hot.py", input="spin\n")
     assert share_of_whole_python_stacks() > 0.95
@@ -193,6 +204,13 @@ def test_php_functions_are_counted(version):
     run = count_calls(["price", "Cart::total"], "--", php, SOURCES / "functions.php")
     assert run.counts == {"price": 400, "Cart::total": 400}
     assert "opcache.jit_debug=16" in advice("price", php, SOURCES / "functions.php")
+
+
+@pytest.mark.parametrize("version", versions("8.2", "8.5"))
+def test_php_counts_a_call_whichever_arguments_it_passes(version):
+    names = ["next", "Reader::mixed", "typed", "rest"]
+    run = count_calls(names, "--", installed("php", version), SOURCES / "arguments.php")
+    assert run.counts == dict.fromkeys(names, 400)
 
 
 @pytest.mark.parametrize("version", versions("8.2", "8.5"))

@@ -18,13 +18,19 @@ TEST(RuntimeNames, AreThoseThatPeopleType)
 		{"JS:*'hot /srv/a.js:7:13", "hot"},
 		{"JS:+'hot /srv/a.js:7:13", "hot /srv/a.js:7:13"},
 		{"JS:^get size /srv/a.js:7:13", "get size"},
+		{"JS:*' /srv/a.js:9:47", "/srv/a.js:9:47"},
 		{"LazyCompile:*hot /srv/a.js:7", "hot"},
 		{"JS:collatz-0-liftoff", "collatz"},
 		{"Builtin:ArrayPush", "ArrayPush"},
 		{"int[] shop.Cart.total(long[])", "Cart.total"},
 		{"py::Cart.total:/srv/shop.py", "Cart.total"},
+		{"py::Cart.total:/srv/shop.py", "total@shop.py"},
 		{"TRACE_12::shop.lua:7", "TRACE_12"},
 		{"[JIT] total@shop.rb:4", "total"},
+		{"rb::Shop::Cart#total@/srv/shop.rb:4", "Cart#total@shop.rb:4"},
+		{"rb::Shop.open@/srv/shop.rb:4 [preloaded] [nests]", "open"},
+		{"rb::Money#-@@/srv/money.rb:9", "Money#-@"},
+		{"JIT$Shop\\Cart::total", "total"},
 		{"JIT$Shop\\Cart::total", "Cart::total"},
 		{"$shop:price/1", "shop:price"},
 		{"$shop:price/1", "price/1"},
@@ -50,7 +56,7 @@ TEST(RuntimeNames, OfADotnetMethod)
 
 TEST(RuntimeNames, LeaveOutWhatIsNoEntryOfTheFunction)
 {
-	EXPECT_THAT(generated_plain_names("JS:*' /srv/a.js:1:1"), IsEmpty());
+	EXPECT_THAT(generated_plain_names("Script:~ /srv/a.js:1:1"), IsEmpty());
 	for (const char *listed :
 	     {"[JIT] block in total@shop.rb:5", "TRACE-2$total$3", "jfptr_total_12"})
 		EXPECT_THAT(generated_plain_names(listed), Not(Contains("total"))) << listed;

@@ -162,8 +162,10 @@ public:
 	Names plain_names(std::string_view name) const override
 	{
 		const FunctionLabel function = label(name);
-		return {function.name + "@" + function.file,
-			function.name + "@" + std::string(base_name(function.file)), function.name};
+		const std::string own = function.name.substr(function.name.rfind('.') + 1);
+		const std::string file = "@" + std::string(base_name(function.file));
+		return {function.name + "@" + function.file, function.name + file, own + file,
+			function.name, own};
 	}
 
 	// The generated code is only a trampoline into the interpreter.

@@ -26,9 +26,10 @@ bool is_open_as(const Process &process, int fd, const struct stat &file)
 // A library that we provide is there to generate code, and its loading is always seen in time.
 bool can_hold_generated_code(const Mapping &mapping)
 {
-	return mapping.executable && (mapping.path.empty() || starts_with(mapping.path, "[anon") ||
-				      starts_with(mapping.path, "/memfd:") ||
-				      starts_with(mapping.path, "/tmp/perf-nee-"));
+	return mapping.executable &&
+	       (mapping.path.empty() || starts_with(mapping.path, "[anon") ||
+		starts_with(mapping.path, "/memfd:") || starts_with(mapping.path, "/dev/zero") ||
+		starts_with(mapping.path, "/tmp/perf-nee-"));
 }
 
 Expression at_open_of_map()

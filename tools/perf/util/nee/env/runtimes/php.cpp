@@ -2,6 +2,7 @@
 /*
  * PHP's JIT, which compiles whole functions or, by default, traces.
  */
+#include "nee/arch/x86_64/encoding.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/env/runtimes/php_settings.hpp"
@@ -38,12 +39,52 @@ void add_directives(Launch &launch, const PhpSettings &settings)
 			set("opcache.preload", "");
 	}
 	turn_on("opcache.jit_buffer_size", "64M");
-	// The tracing JIT has no entries of functions to probe.
-	if (launch.probes() ? set("opcache.jit", "function") : turn_on("opcache.jit", "function"))
+	// The tracing JIT has no entries of functions to probe. 1203 is "function" without the call
+	// graph, by which a caller would enter past the checks of types that it knows.
+	if (launch.probes() ? set("opcache.jit", "1203") : turn_on("opcache.jit", "function"))
 		launch.note_effect(
 			"the JIT compiles whole functions, which is usually faster than none");
 	if (turn_on("opcache.jit_debug", "16"))
 		launch.leaves(PERF_MAP_PATH);
+}
+
+// A call skips the receipt of the arguments that it passes, unless the function declares types.
+// Each receipt starts by comparing their number, and then fills in a default or branches to an
+// error. Returns the offset past those, up to the first check of a type.
+uint64_t past_arguments(std::string_view code)
+{
+	using Kind = arch::Encoding::Kind;
+	constexpr std::string_view COMPARE_NUMBER = "\x41\x83\x7e\x2c"; // cmpl $N,0x2c(%r14)
+	constexpr uint8_t ABOVE_OR_EQUAL = 0x3, GREATER_OR_EQUAL = 0xd, R15 = 15;
+	const auto rest = [&](uint64_t at) { return code.substr(std::min(at, code.size())); };
+	const auto jumps_to_next = [](const arch::Encoding &instruction) {
+		return instruction.kind == Kind::Jump && !instruction.immediate;
+	};
+
+	for (uint64_t at = 0; at < code.size();) {
+		const arch::Encoding first = arch::encoding_of(rest(at));
+		const arch::Encoding second = arch::encoding_of(rest(at + first.size));
+		const uint8_t condition = second.opcode & 0xf;
+		const bool compares =
+			starts_with(rest(at), COMPARE_NUMBER) && second.kind == Kind::Branch;
+		// PHP before 8.4 ends a receipt with a jump, and may first set its instruction
+		// pointer.
+		const bool ends =
+			at && (first.reg == R15 || first.rm == R15) && jumps_to_next(second);
+
+		if (compares && (condition == ABOVE_OR_EQUAL || condition == GREATER_OR_EQUAL)) {
+			if (second.immediate < 0)
+				return at;
+			at = second.target(at + first.size);
+		} else if (compares || ends) {
+			at += first.size + second.size;
+		} else if (first.kind == Kind::Landing || (at && jumps_to_next(first))) {
+			at += first.size;
+		} else {
+			return at;
+		}
+	}
+	return 0;
 }
 
 class Php final : public Runtime {
@@ -77,14 +118,24 @@ public:
 		return "PHP names its functions only if started with opcache.enable_cli=1, opcache.jit=function, an opcache.jit_buffer_size and opcache.jit_debug=16, and without Xdebug";
 	}
 
-	Caveats caveats(const ProcessCode &, const CodeUnit &function, bool) const override
+	Caveats caveats(const ProcessCode &code, const CodeUnit &function, bool) const override
 	{
 		if (starts_with(function.name, "TRACE-"))
 			return {{"entries of a trace; PHP also interprets calls and inlines them",
 				 {}}};
 		if (starts_with(function.name, "JIT$$"))
 			return {};
+		if (code.cached<LaunchSettings>().has_option("-dopcache.jit=1203"))
+			return {{"PHP may fold away calls that return a constant", {}}};
 		return {{"PHP may interpret calls, or enter past the arguments' checks", {}}};
+	}
+
+	Result<CallEntry> entry(const ProcessCode &code, const CodeUnit &function) const override
+	{
+		const bool is_function =
+			starts_with(function.name, "JIT$") && !starts_with(function.name, "JIT$$");
+		return CallEntry{function.start +
+				 (is_function ? past_arguments(code.process().read(function)) : 0)};
 	}
 
 	// A trace is named after the function in which it starts, but is no entry of it.
@@ -92,7 +143,8 @@ public:
 	{
 		if (!consume(name, "JIT$"))
 			name = name.substr(0, name.find('$'));
-		return {std::string(name), std::string(name.substr(name.rfind('\\') + 1))};
+		return {std::string(name), std::string(name.substr(name.rfind('\\') + 1)),
+			std::string(name.substr(name.find_last_of("\\:") + 1))};
 	}
 
 	// A trace is shown as the function in which it starts.

@@ -200,8 +200,11 @@ public:
 	Names plain_names(std::string_view name) const override
 	{
 		const V8Name parts = *parse_v8_name(name);
+		// An anonymous function is known by its place, which all its tiers share.
 		if (parts.function.empty())
-			return {};
+			return parts.is_script || !starts_with(parts.text, " ")
+				       ? Names()
+				       : Names{std::string(trim(parts.text))};
 		// An export answers to its number too, as it would without that name.
 		if (parts.is_wasm() && !parts.script().empty())
 			return {std::string(parts.script()), std::string(parts.function)};
