@@ -2,6 +2,7 @@
 """Which back end a site gets, and what is said where the kernel has too little."""
 
 import os
+import re
 import signal
 import subprocess
 import time
@@ -13,6 +14,7 @@ from backends import HAZARDS, need, need_stock_kernel, paranoia, warnings
 from harness import (BUILD, IMAGES, LOADER, PUPPET, SHAPES, TIMEOUT, TOOL_FAILED, count, own_count,
                      refusal)
 from recordings import CHECKSUM, DWARF, OUT_TO_MAIN, loading, record, samples, stacks_to_main
+from targets import SWAP_TEXT, WORK
 from traces import CALLER, trace
 from usdt import GUARDED, SERVER
 
@@ -169,6 +171,24 @@ def test_stacks_from_an_image_in_shared_memory():
     record(*CHECKSUM, *DWARF, *loading("image.so", "--map", "shared", "--calls", 20, "--work", 1))
     found = samples()
     assert (len(found), stacks_to_main(found)) == (20, {OUT_TO_MAIN})
+
+
+@host
+@pytest.mark.lab
+@pytest.mark.slow
+def test_a_kernel_that_lets_only_a_tracer_write_to_code():
+    """That is Linux 7.3's default. A jump is placed and removed, and a copied uprobe is healed."""
+    script = f"""
+        perf nee stat -x, --backend jump -e elwfp:checksum --image {IMAGES}/image.so -- \\
+            {LOADER} --calls 20 --work 1 {IMAGES}/image.so 2>&1 >/dev/null
+        perf nee stat -x, --backend uprobe -o /tmp/rows {' '.join(WORK)} -- \\
+            {SWAP_TEXT} 'call 2' elsewhere 'call 3' >/dev/null && cat /tmp/rows"""
+    run = subprocess.run(
+        [BUILD.parent / "scripts/lab", "--append", "lwfp=off", "--append",
+         "proc_mem.force_override=ptrace", "--", "sh", "-ec", script],
+        capture_output=True, text=True, timeout=TIMEOUT)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert re.findall(r"^(\d+),", run.stdout, re.MULTILINE) == ["20", "5"]
 
 
 @host

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "nee/arch/x86_64/system_calls.hpp"
+#include "nee/target/stopped_process.hpp"
 
 namespace nee {
 namespace {
@@ -103,7 +104,7 @@ void CopiedSites::heal_part(const Process &process, const Range &part)
 		    process.read({address, address + KEY_BYTES}) != found->first)
 			continue;
 		const Patch &patch = found->second;
-		if (write_memory(process.live_thread(), address, patch.original))
+		if (write_code(process, address, patch.original))
 			copies_.try_emplace(patch.address, Copy{monotonic_ns(), patch.probes});
 	}
 }

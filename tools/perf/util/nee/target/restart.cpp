@@ -12,6 +12,7 @@
 
 #include "nee/arch/x86_64/restart_code.hpp"
 #include "nee/base/text.hpp"
+#include "nee/target/stopped_process.hpp"
 
 namespace nee {
 namespace {
@@ -122,14 +123,6 @@ private:
 	std::string bytes_;
 };
 
-Status write_at(const Fd &memory, uint64_t address, const std::string &bytes)
-{
-	if (pwrite(memory.get(), bytes.data(), bytes.size(), off_t(address)) !=
-	    ssize_t(bytes.size()))
-		return fail_errno("cannot write to its memory");
-	return {};
-}
-
 } // namespace
 
 Invocation read_invocation(const Process &process)
@@ -161,11 +154,8 @@ Status restart_with(const Process &process, const Invocation &wanted)
 	if (!text || !text->executable || !text->holds(code.address + code.bytes.size()))
 		return fail("there is no room at its entry point");
 
-	const Fd memory(open(proc_path(process, "mem").c_str(), O_WRONLY | O_CLOEXEC));
-	if (!memory)
-		return fail_errno("cannot write to its memory");
-	NEE_CHECK(write_at(memory, data.start(), data.bytes()));
-	return write_at(memory, code.address, code.bytes);
+	NEE_CHECK(write_memory(process.live_thread(), data.start(), data.bytes()));
+	return write_code(process, code.address, code.bytes);
 }
 
 } // namespace nee

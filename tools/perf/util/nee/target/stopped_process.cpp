@@ -150,8 +150,14 @@ public:
 	Status write(uint64_t address, std::string_view bytes) override
 	{
 		errno = EIO;
-		if (pwrite(memory_.get(), bytes.data(), bytes.size(), off_t(address)) !=
-		    ssize_t(bytes.size()))
+		const ssize_t done =
+			pwrite(memory_.get(), bytes.data(), bytes.size(), off_t(address));
+		if (done == ssize_t(bytes.size()))
+			return {};
+		// Nothing is written, without an error, once the program has gone.
+		if (done && errno == EIO)
+			errno = write_as_tracer(address, bytes);
+		if (errno)
 			return fail_errno("cannot write at %#" PRIx64 " in process %d", address,
 					  pid_);
 		return {};
@@ -163,6 +169,19 @@ private:
 		bool has_our_memory = false;
 		std::optional<SeccompPolicy> policy = {};
 	};
+
+	// By default, Linux 7.3 lets only the very thread that traces a process write to its code.
+	int write_as_tracer(uint64_t address, std::string_view bytes) const
+	{
+		StopRequest request{Type::Write, 0, threads_.front().tid};
+		for (size_t done = 0; done < bytes.size(); done += request.index) {
+			request.address = address + done;
+			request.index = bytes.copy(request.bytes, sizeof(request.bytes), done);
+			if (const int error = ask(*tracer_, request).error)
+				return error;
+		}
+		return 0;
+	}
 
 	int add(pid_t pid, bool has_our_memory)
 	{
@@ -327,6 +346,14 @@ Result<std::unique_ptr<StoppedProcess>> StoppedProcess::stop(const Process &proc
 	auto stop = std::make_unique<Stop>(process);
 	NEE_CHECK(stop->open());
 	return std::unique_ptr<StoppedProcess>(std::move(stop));
+}
+
+Status write_code(const Process &process, uint64_t address, std::string_view bytes)
+{
+	Status written = write_memory(process.live_thread(), address, bytes);
+	if (written || written.error().code != EIO)
+		return written;
+	return NEE_TRY(StoppedProcess::stop(process))->write(address, bytes);
 }
 
 } // namespace nee

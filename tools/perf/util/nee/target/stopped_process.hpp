@@ -66,6 +66,10 @@ public:
 	virtual Status write(uint64_t address, std::string_view bytes) = 0;
 };
 
+// Stops the process for it only if the kernel lets nobody but a tracer write there. So it must
+// not be stopped already.
+Status write_code(const Process &process, uint64_t address, std::string_view bytes);
+
 } // namespace nee
 
 #endif

@@ -152,6 +152,11 @@ bool ThreadStopper::answer(const StopRequest &request, const TracerSocket &socke
 		filter->length = Tracee(request.id).seccomp_filter(request.index, filter->code);
 		return socket.send(*filter);
 	}
+	if (request.type == Type::Write) {
+		const Status written =
+			write_memory(request.id, request.address, {request.bytes, request.index});
+		return socket.send(StopReply{written ? 0 : written.error().code});
+	}
 	if (request.type == Type::Resume) {
 		const int error = resume(request.pid, request.id);
 		return socket.send(StopReply{error}) && !error;

@@ -27,6 +27,7 @@ struct StopRequest {
 		Borrow,	   // readies the thread for calls, and gives its registers and mask
 		Call,	 // runs it from `registers`, with signals blocked, through one system call
 		Restore, // gives it `registers` and `blocked`
+		Write,	 // `index` of `bytes` at `address`, in the memory of thread `id`
 		FollowExec, // of thread `id`; a second reply comes once it has stopped after that
 		Resume	    // all threads but `id`
 	};
@@ -44,6 +45,8 @@ struct StopRequest {
 	unsigned index = 0;
 	uint64_t blocked = 0;
 	user_regs_struct registers = {};
+	uint64_t address = 0;
+	char bytes[256] = {};
 };
 
 struct StopReply {

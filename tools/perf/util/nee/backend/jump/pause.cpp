@@ -112,8 +112,13 @@ Status Pause::write(uint64_t address, std::string_view bytes)
 {
 	if (bytes.empty())
 		return {};
-	return stopped_ ? stopped_->write(address, bytes)
-			: write_memory(process_.live_thread(), address, bytes);
+	if (stopped_)
+		return stopped_->write(address, bytes);
+	// The kernel may let only a tracer write to code.
+	Status written = write_memory(process_.live_thread(), address, bytes);
+	if (written || written.error().code != EIO)
+		return written;
+	return NEE_TRY(hold())->write(address, bytes);
 }
 
 Status Pause::add_to_semaphore(uint64_t address, int step)

@@ -21,6 +21,7 @@
 #include "nee/base/text.hpp"
 #include "nee/env/mapped_files.hpp"
 #include "nee/expr/statements.hpp"
+#include "nee/target/stopped_process.hpp"
 
 namespace nee {
 namespace {
@@ -281,7 +282,7 @@ void ReplacedBytes::heal_copy(const Process &process, uint64_t address) const
 	// Other code may have been mapped there, and have an int3 of its own.
 	restore(process.pid(), address, now.data(), now.size());
 	if (now == original)
-		(void)write_memory(process.live_thread(), address, original.substr(0, 1));
+		(void)write_code(process, address, original.substr(0, 1));
 }
 
 } // namespace nee
