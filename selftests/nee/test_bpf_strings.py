@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from bpf_objects import CALLER, stat
-from harness import json_lines, perf
+from harness import json_lines, perf, refusal
 
 OPENAT = ("-e", "syscalls:sys_enter_openat")
 COLD = ("--", CALLER, "cold", 12, "open", 8)
@@ -31,6 +31,34 @@ def test_a_hit_that_the_filter_cannot_judge_marks_the_row():
     assert (row["count"], row["exact"]) == (2, False) and "3 hits" in row["why"]
 
 
+# What "cold 3 open 8" passes each filter with. The first three are not resident.
+FILTERS = {'filename == "/dev/zero"': 3, 'filename ~ "/dev/*"': 9, "filename != '/dev/null'": 5,
+           '!(filename.ustring ~ "*z[a-e]ro")': 8, 'filename ~ "!/dev/z*" || flags & 0100': 8,
+           'filename ~ "*o" && flags > 0': 0, 'filename ~ "*o"&&(flags<=0||mode==1)': 3,
+           'filename ~ "*o" && comm == "caller" && common_pid != 1': 3}
+
+
+def test_the_kernels_own_filter_counts_such_strings_as_it_does_resident_ones():
+    events = [word for text in FILTERS for word in (*OPENAT, "--filter", text)]
+    for verb in "cold", "/dev/zero":
+        run = stat(*events, "--", CALLER, verb, 3, "open", 8)
+        assert run.counts == list(FILTERS.values())
+        assert not [row for row in run.rows if "why" in row]
+
+
+def test_a_string_that_never_comes_marks_the_count_if_it_matters():
+    rows = stat(*OPENAT, "--filter", 'filename != "/dev/null"', *OPENAT, "--filter",
+                'filename != "/dev/null" && flags == 1', "--", CALLER, "wild", 3, "open", 8).rows
+    assert [(row["count"], row.get("why", "")[:6]) for row in rows] == [(2, "3 hits"), (0, "")]
+    assert "in quotes: filename == <HERE>3" in refusal(
+        "stat", *OPENAT, "--filter", "filename == 3", "--", "true")
+
+
+def test_record_says_how_many_such_calls_it_lacks():
+    summary = perf("nee", "record", "-N", *OPENAT, "--filter", 'filename ~ "/dev/*"', *COLD).stderr
+    assert "(6 samples)" in summary and "(inexact: 12 hits were missed" in summary
+
+
 def traced(*arguments):
     perf("nee", "trace", "--json", "-o", "trace", *arguments)
     return json_lines(Path("trace").read_text())
@@ -44,6 +72,13 @@ def test_trace_shows_each_calls_own_strings():
         *["/dev/zero"] * 3, "/no/such/file", *["/dev/null"] * 3, None, long_name[:4096], odd_name]
     assert [row["truncated"] for row in rows if "truncated" in row] == [["filename"]]
     assert rows[-1]["args"]["buf"].startswith("0x")
+
+
+def test_trace_filters_by_such_strings():
+    rows = traced(*OPENAT, "--filter", 'filename ~ "/dev/*"', *OPENAT, "--filter",
+                  'filename ~ "/no/*"', "--", CALLER, "open", 2, "cold", 2, "/dev/full", 1)
+    assert [row["args"]["filename"] for row in rows] == [
+        "/no/such/file", "/dev/null", "/dev/zero", "/dev/zero", "/dev/full"]
 
 
 def test_trace_says_who_opens_which_file():

@@ -59,15 +59,12 @@ public:
 			name_string(offset);
 			code_.load(R3, CONTEXT_REGISTER, int16_t(offset));
 			code_.store(SCRATCH, offsetof(Header, address), R3);
-			copy_and_send(BPF_FUNC_probe_read_user_str);
-			if (call_.second_tries.empty())
-				continue;
-			code_.jump_if(BPF_JNE, SAVED, 0, next);
-			code_.load(R0, SCRATCH, offsetof(Header, address));
-			code_.jump_if(BPF_JEQ, R0, 0, next);
-			code_.combine(BPF_MOV, R3, SCRATCH);
-			code_.compute(BPF_MOV, R4, BPF_ANY);
-			on_postponed(BPF_FUNC_map_update_elem);
+			copy_string(BPF_FUNC_probe_read_user_str);
+			if (call_.only_late)
+				code_.jump_if(BPF_JNE, SAVED, 0, next);
+			send_string();
+			if (!call_.second_tries.empty())
+				postpone_if_unread(next);
 			code_.place(next);
 		}
 		return load();
@@ -90,8 +87,9 @@ public:
 				ExpressionTranslator(code_, ExpressionTranslator::Context::Record,
 						     SCRATCH, offsetof(Scratch, stack))
 					.evaluate(copy, R3, next);
-			copy_and_send(copy.empty() ? BPF_FUNC_probe_read_user_str
-						   : BPF_FUNC_probe_read_kernel_str);
+			copy_string(copy.empty() ? BPF_FUNC_probe_read_user_str
+						 : BPF_FUNC_probe_read_kernel_str);
+			send_string();
 			code_.place(next);
 		}
 		return load();
@@ -125,10 +123,20 @@ private:
 		code_.call(helper);
 	}
 
-	// The string is at r3. Leaves its size in SAVED, or zero if it cannot be read.
-	void copy_and_send(bpf_func_id reader)
+	void postpone_if_unread(Assembler::Label otherwise)
 	{
-		const Assembler::Label copied = code_.new_label(), sent = code_.new_label();
+		code_.jump_if(BPF_JNE, SAVED, 0, otherwise);
+		code_.load(R0, SCRATCH, offsetof(Header, address));
+		code_.jump_if(BPF_JEQ, R0, 0, otherwise);
+		code_.combine(BPF_MOV, R3, SCRATCH);
+		code_.compute(BPF_MOV, R4, BPF_ANY);
+		on_postponed(BPF_FUNC_map_update_elem);
+	}
+
+	// The string is at r3. Leaves its size in SAVED, or zero if it cannot be read.
+	void copy_string(bpf_func_id reader)
+	{
+		const Assembler::Label copied = code_.new_label();
 		code_.load_address(R1, SCRATCH, offsetof(Scratch, text));
 		code_.compute(BPF_MOV, R2, MAX_CAPTURED_BYTES + 1);
 		code_.call(reader);
@@ -136,7 +144,11 @@ private:
 		code_.jump_if(BPF_JLE, SAVED, MAX_CAPTURED_BYTES + 1, copied);
 		code_.compute(BPF_MOV, SAVED, 0);
 		code_.place(copied);
+	}
 
+	void send_string()
+	{
+		const Assembler::Label sent = code_.new_label();
 		code_.load_map(R1, owner_.ring_);
 		code_.combine(BPF_MOV, R2, SCRATCH);
 		code_.load_address(R3, SAVED, sizeof(Header));

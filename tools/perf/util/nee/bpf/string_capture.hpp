@@ -43,6 +43,7 @@ public:
 		uint64_t id;
 		std::vector<uint32_t> offsets;
 		std::vector<SecondTry> second_tries;
+		bool only_late = false; // a string that can be read at the entry is not sent
 	};
 	using Handler = std::function<void(const CapturedString &)>;
 

@@ -19,7 +19,9 @@
 #include "nee/cmd/record_bpf.hpp"
 #include "nee/cmd/record_exports.hpp"
 #include "nee/cmd/record_series.hpp"
+#include "nee/measure/late_hits.hpp"
 #include "nee/measure/probe_tolls.hpp"
+#include "nee/measure/report.hpp"
 #include "nee/record/enclave/enclave_recording.hpp"
 #include "nee/record/perf_data.hpp"
 #include "nee/record/sampler.hpp"
@@ -135,7 +137,7 @@ Error blame_disk_or(const Error &error, PendingFile &output)
 	return room ? error : room.error();
 }
 
-std::vector<InexactEvent> inexact_events(const Session &session)
+std::vector<InexactEvent> inexact_events(const Session &session, LateHits &late)
 {
 	std::vector<InexactEvent> marks;
 
@@ -143,17 +145,29 @@ std::vector<InexactEvent> inexact_events(const Session &session)
 		if (const std::string cause = event.inexact(); !cause.empty())
 			marks.push_back({event.spec().text, cause});
 	}
+	for (const LateHits::Tally &tally : late.tallies()) {
+		CountRow row{};
+
+		row.mark_inexact(tally.passed, "hit",
+				 "missed, as the filter needed a string that was not resident");
+		row.mark_inexact(tally.undecided, "hit",
+				 "left out, as the filter needed memory that could not be read");
+		if (row.is_inexact())
+			marks.push_back({tally.name, *row.inexact});
+	}
 	return marks;
 }
 
 // The session ends here, so that a live target is free of probes while the file is finished.
 Result<Outcome> measure(std::unique_ptr<Session> session, const RecordOptions &options,
-			const FinishPlan &plan_finish)
+			LateHits &late, const FinishPlan &plan_finish)
 {
 	watch_probe_tolls(*session, options.run.target, print_warning);
 	auto sampled = NEE_TRY(sample_session(*session, {options.run.target, options.run.events},
 					      options.sampling, plan_finish));
 
+	if (const Status finished = late.finish(); !finished)
+		print_warning(finished.error().message);
 	for (const std::string &note : sampled.notes)
 		print_error({note});
 	for (const std::string &warning : sampled.warnings)
@@ -163,7 +177,7 @@ Result<Outcome> measure(std::unique_ptr<Session> session, const RecordOptions &o
 		print_warning(printed.error().message);
 	return Outcome{std::move(sampled),	  session->log(),
 		       report_outcome(*session),  bool(session->launch_status()),
-		       session->errors().empty(), inexact_events(*session)};
+		       session->errors().empty(), inexact_events(*session, late)};
 }
 
 Result<FinishedRecording> rewrite(const RecordOptions &options, Sampled &sampled,
@@ -272,12 +286,12 @@ Status write_exports(const RecordOptions &options, const std::string &stamp)
 	return {};
 }
 
-FinishPlan plan_series(const RecordOptions &options, const Session &session,
+FinishPlan plan_series(const RecordOptions &options, const Session &session, LateHits &late,
 		       RecordingSeries &series, BpfRecording &bpf)
 {
 	return [&] {
 		return [&, stamps = series.next(),
-			inexact = inexact_events(session)](Sampled &sampled) -> Status {
+			inexact = inexact_events(session, late)](Sampled &sampled) -> Status {
 			PendingFile output = NEE_TRY(
 				PendingFile::create(options.sampling.output + stamps.added));
 			const FinishedRecording finished =
@@ -326,6 +340,7 @@ Result<int> cmd_record(int argc, const char **argv)
 	if (options.sampling.switching)
 		accept_switch_signal();
 	auto session = NEE_TRY(Session::open(options.run.target, options.run.events, true));
+	const auto late = NEE_TRY(LateHits::open(*session, options.run.target));
 
 	options.sampling.call_graph =
 		call_graph_for(options.sampling.call_graph, options.run.target, session->log());
@@ -333,8 +348,8 @@ Result<int> cmd_record(int argc, const char **argv)
 	outlast_signals();
 	RecordingSeries series(options.sampling.output, options.exports, options.most_files);
 	PendingFile output = NEE_TRY(PendingFile::create(options.sampling.output));
-	const FinishPlan plan_finish = plan_series(options, *session, series, bpf);
-	Result<Outcome> measured = measure(std::move(session), options, plan_finish);
+	const FinishPlan plan_finish = plan_series(options, *session, *late, series, bpf);
+	Result<Outcome> measured = measure(std::move(session), options, *late, plan_finish);
 
 	if (!measured)
 		return blame_disk_or(measured.error(), output);

@@ -18,6 +18,7 @@
 #include "nee/measure/call_graph.hpp"
 #include "nee/measure/call_strings.hpp"
 #include "nee/measure/probe_tolls.hpp"
+#include "nee/measure/string_filter.hpp"
 #include "nee/output/line_writer.hpp"
 #include "nee/output/tracepoints.hpp"
 
@@ -155,6 +156,7 @@ public:
 				prepare_tracepoint(source.format);
 		}
 		malformed_.resize(stream_->sources().size());
+		undecided_.resize(malformed_.size());
 		watch_probe_tolls(*session_, options_.target, print_warning);
 		NEE_CHECK(open_output());
 		NEE_CHECK(session_->run());
@@ -245,13 +247,14 @@ private:
 			return;
 		}
 		if (source.event->spec().detail == Detail::Calls)
-			graph_.add(source, hit, decoded_);
-		else
-			write_in_place({source,
-					hit,
-					decoded_,
-					{},
-					strings_ ? strings_->of(hit) : nullptr});
+			return graph_.add(source, hit, decoded_);
+
+		const std::vector<CallString> *strings = strings_ ? strings_->of(hit) : nullptr;
+		const std::optional<bool> passes =
+			source.late_filter ? source.late_filter->passes(hit, strings) : true;
+		undecided_[hit.source] += !passes;
+		if (passes.value_or(false))
+			write_in_place({source, hit, decoded_, {}, strings});
 	}
 
 	void write_in_place(HitRow row)
@@ -296,7 +299,7 @@ private:
 			};
 			add(source.lost, "lost");
 			add(malformed_[index], "malformed");
-			add(graph_.undecided(source),
+			add(graph_.undecided(source) + undecided_[index],
 			    "left out, as the filter needed memory that could not be read");
 			if (source.cost_unknown && source.event->spec().detail == Detail::Calls)
 				why.append(why.empty() ? "" : "; ").append(UNKNOWN_COST);
@@ -326,6 +329,7 @@ private:
 	std::string lines_;
 	DecodedHit decoded_;
 	std::vector<uint64_t> malformed_; // hits, by source
+	std::vector<uint64_t> undecided_; // likewise, of those that came late
 	bool gap_seen_ = false;
 	bool cut_short_ = false; // nobody reads the output any more, or it cannot be written
 };

@@ -70,7 +70,10 @@ Result<std::unique_ptr<CallStrings>> CallStrings::open(const Target &target, con
 		if (offsets.empty())
 			continue;
 		const uint64_t id = source.perf_event->attr.config;
-		calls[id] = {id, offsets, NEE_TRY(second_tries(source.format->name))};
+		// With two strings, a filter may need the one that was resident as well.
+		const bool only_late = source.late_filter && offsets.size() == 1 &&
+				       (!calls.count(id) || calls[id].only_late);
+		calls[id] = {id, offsets, NEE_TRY(second_tries(source.format->name)), only_late};
 	}
 	if (calls.empty())
 		return std::unique_ptr<CallStrings>();

@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "nee/measure/counters.hpp"
+#include "nee/measure/late_hits.hpp"
 #include "nee/probe/enclave_counters.hpp"
 #include "nee/probe/enclave_events.hpp"
 
@@ -24,6 +26,7 @@ public:
 				events.push_back(&event);
 		}
 		counters_ = NEE_TRY(Counters::open(session, target, events));
+		late_ = NEE_TRY(LateHits::open(session, target));
 		previous_.resize(counters_.list().size());
 		if (std::any_of(counters_.list().begin(), counters_.list().end(),
 				[](const Counter &counter) { return counter.stops_in_enclaves; }))
@@ -39,7 +42,7 @@ public:
 							     total_of(EnclaveCount::Exits, totals))
 						      .value_or("");
 		}
-		return {};
+		return late_->finish();
 	}
 
 	Status take_rows(Report &report) override
@@ -67,7 +70,7 @@ private:
 		return std::nullopt;
 	}
 
-	CountRow row_of(const Counter &counter, const Reading &reading) const
+	CountRow row_of(const Counter &counter, Reading reading)
 	{
 		CountRow row;
 		row.event = counter.name;
@@ -84,6 +87,14 @@ private:
 			row.mark_inexact(missed_transitions_);
 		if (counter.stops_in_enclaves && in_enclaves_ && !in_enclaves_->doubt().empty())
 			row.mark_inexact(in_enclaves_->doubt());
+		for (LateHits::Tally &late : late_->tallies()) {
+			if (late.event != counter.event || late.name != counter.name)
+				continue;
+			reading.value += std::exchange(late.passed, 0);
+			row.mark_inexact(
+				std::exchange(late.undecided, 0), "hit",
+				"not counted, as the filter needed memory that could not be read");
+		}
 
 		// A counter that had to share the hardware is scaled up, as in perf stat.
 		const bool multiplexed =
@@ -99,6 +110,7 @@ private:
 	CountProbes probes_;
 	const Session *session_ = nullptr;
 	Counters counters_;
+	std::unique_ptr<LateHits> late_;
 	std::unique_ptr<EnclaveCounters> in_enclaves_;
 	std::vector<Reading> previous_;
 	std::string missed_transitions_; // why ecalls and exits may be too few

@@ -9,6 +9,7 @@
 #include "nee/backend/router.hpp"
 #include "nee/base/text.hpp"
 #include "nee/measure/perf_events.hpp"
+#include "nee/measure/string_filter.hpp"
 
 namespace nee {
 namespace {
@@ -95,7 +96,7 @@ bool is_discrete(const perf_event_attr &attr)
 
 Result<std::unique_ptr<HitStream>> HitStream::open(Session &session, const Target &target,
 						   const std::vector<const Event *> &events,
-						   Handlers consumer)
+						   Handlers consumer, Hits wanted)
 {
 	std::unique_ptr<HitStream> stream(new HitStream(target));
 	HitStream &self = *stream;
@@ -105,7 +106,7 @@ Result<std::unique_ptr<HitStream>> HitStream::open(Session &session, const Targe
 	for (const Event *event : events) {
 		self.times_calls_ |= event->spec().detail == Detail::Calls;
 		if (!event->sites()) {
-			NEE_CHECK(self.add_perf_events(*event));
+			NEE_CHECK(self.add_perf_events(*event, wanted));
 			continue;
 		}
 		self.sources_.push_back(
@@ -162,18 +163,30 @@ std::shared_ptr<SampleOutlet> HitStream::new_outlet(bool with_period) const
 	return std::make_shared<SampleOutlet>(model, std::move(rings));
 }
 
-Status HitStream::add_perf_events(const Event &event)
+Status HitStream::add_perf_events(const Event &event, Hits wanted)
 {
 	const EventSpec &spec = event.spec();
 	if (spec.enclave)
 		return fail("%s can only be counted; use perf nee stat", spec.text.c_str());
+	const auto add = [&](const TargetEventRef &own) {
+		// Without its period, a tracepoint that adds n to its count gives n samples.
+		own->outlet = new_outlet(own->attr.type == PERF_TYPE_TRACEPOINT);
+		sources_.push_back({own->name, &event, own->format, opener_.add(own), own->outlet});
+	};
 	for (const TargetEventRef &own : NEE_TRY(parse_perf_events(spec.text, spec.filter))) {
 		if (own->is_tool || !is_discrete(own->attr))
 			return fail("%s has no single hits to show; use perf nee stat or record",
 				    own->name.c_str());
-		// Without its period, a tracepoint that adds n to its count gives n samples.
-		own->outlet = new_outlet(own->attr.type == PERF_TYPE_TRACEPOINT);
-		sources_.push_back({own->name, &event, own->format, opener_.add(own), own->outlet});
+		if (wanted == Hits::All)
+			add(own);
+		if (const auto filter = NEE_TRY(StringFilter::parse(spec.filter, own->format))) {
+			auto late =
+				std::make_shared<TargetEvent>(TargetEvent{own->name, own->attr});
+			late->format = own->format;
+			late->filter = filter->for_late_hits();
+			add(late);
+			sources_.back().late_filter = filter;
+		}
 	}
 	return {};
 }

@@ -18,6 +18,8 @@ struct tep_event;
 
 namespace nee {
 
+class StringFilter;
+
 // A probe, or one of the perf events that an EventSpec stands for.
 struct HitSource {
 	std::string name;
@@ -25,6 +27,8 @@ struct HitSource {
 	tep_event *format = nullptr;	     // a tracepoint's
 	TargetEventRef perf_event = nullptr; // unless it is a probe
 	std::shared_ptr<SampleOutlet> outlet = nullptr;
+	// Set if these are a tracepoint's late hits, which have yet to pass this filter.
+	std::shared_ptr<const StringFilter> late_filter = nullptr;
 	uint64_t delivered = 0;
 	uint64_t lost = 0;	   // for want of room in a ring; known after finish()
 	bool cost_unknown = false; // some of its hits lack their tolls
@@ -62,10 +66,15 @@ public:
 		std::function<void(uint64_t time)> progress = {};
 	};
 
+	enum class Hits {
+		All,
+		OnlyLate
+	};
+
 	// Hits count from now on, or from exec for a launched command.
 	static Result<std::unique_ptr<HitStream>> open(Session &session, const Target &target,
 						       const std::vector<const Event *> &events,
-						       Handlers consumer);
+						       Handlers consumer, Hits wanted = Hits::All);
 
 	// Stops the events, delivers what is left and reads how much was lost.
 	Status finish();
@@ -82,7 +91,7 @@ private:
 
 	explicit HitStream(const Target &target) : opener_(target.event_scope()) {}
 	std::shared_ptr<SampleOutlet> new_outlet(bool with_period) const;
-	Status add_perf_events(const Event &event);
+	Status add_perf_events(const Event &event, Hits wanted);
 	HitSource *source_of(uint64_t id);
 	void take_direct_hits();
 	void add_pending(uint64_t time, int cpu, std::string_view start,

@@ -3,40 +3,11 @@
 
 #include <cerrno>
 
-extern "C" {
-#include <traceevent/event-parse.h>
-}
-
 #include "nee/bridge/events.h"
-#include "nee/measure/tracepoint.hpp"
+#include "nee/measure/string_filter.hpp"
+#include "nee/probe/event_spec.hpp"
 
 namespace nee {
-namespace {
-
-// Without ".ustring", the kernel's filter looks for a system call's string in its own memory,
-// and so matches nothing.
-std::string with_user_strings(std::string_view filter, tep_event *format)
-{
-	std::string result;
-	while (!filter.empty()) {
-		size_t size = 0;
-		while (size < filter.size() &&
-		       (isalnum(uint8_t(filter[size])) || filter[size] == '_'))
-			size++;
-		if (filter[0] == '"' || filter[0] == '\'')
-			size = std::min(filter.find(filter[0], 1), filter.size()) + 1;
-		const std::string word(filter.substr(0, std::max<size_t>(size, 1)));
-		const tep_format_field *field = tep_find_field(format, word.c_str());
-
-		filter.remove_prefix(word.size());
-		result += word;
-		if (field && is_user_string(*field) && filter.substr(0, 1) != ".")
-			result += ".ustring";
-	}
-	return result;
-}
-
-} // namespace
 
 Result<std::vector<TargetEventRef>> parse_perf_events(const std::string &text,
 						      const std::string &filter)
@@ -62,13 +33,25 @@ Result<std::vector<TargetEventRef>> parse_perf_events(const std::string &text,
 			text.c_str());
 
 	for (const TargetEventRef &event : events) {
-		event->filter = event->format ? with_user_strings(filter, event->format) : filter;
+		const auto on_strings = NEE_TRY(StringFilter::parse(filter, event->format));
+		event->filter = on_strings ? on_strings->for_resident_hits() : filter;
 		if (!filter.empty() && event->attr.type != PERF_TYPE_TRACEPOINT)
 			return fail(
 				"%s: --filter is for probes and tracepoints; give this event an -e of its own",
 				event->name.c_str());
 	}
 	return events;
+}
+
+Result<std::shared_ptr<const StringFilter>> string_filter_of(const EventSpec &event)
+{
+	if (!event.probe && !event.enclave && !event.filter.empty()) {
+		for (const TargetEventRef &own : NEE_TRY(parse_perf_events(event.text, {}))) {
+			if (auto found = NEE_TRY(StringFilter::parse(event.filter, own->format)))
+				return found;
+		}
+	}
+	return std::shared_ptr<const StringFilter>();
 }
 
 bool perf_events_are_denied()

@@ -6,9 +6,14 @@
 
 namespace nee {
 
-// The events that text in perf's syntax stands for.
+class StringFilter;
+struct EventSpec;
+
+// The events that text in perf's syntax stands for. With a StringFilter, they lack its late hits.
 Result<std::vector<TargetEventRef>> parse_perf_events(const std::string &text,
 						      const std::string &filter);
+// Null unless the event is a tracepoint whose filter compares a system call's string.
+Result<std::shared_ptr<const StringFilter>> string_filter_of(const EventSpec &event);
 
 // Whether perf_event_open() is closed to this user altogether, by a sysctl or by seccomp.
 bool perf_events_are_denied();

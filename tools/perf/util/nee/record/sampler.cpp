@@ -20,6 +20,8 @@
 #include "nee/bridge/mend.h"
 #include "nee/bridge/record.h"
 #include "nee/bridge/rewrite.h"
+#include "nee/measure/perf_events.hpp"
+#include "nee/measure/string_filter.hpp"
 #include "nee/probe/enclave_counters.hpp"
 #include "nee/probe/enclave_events.hpp"
 #include "nee/record/enclave/enclave_recording.hpp"
@@ -161,8 +163,11 @@ Result<Invocation> plan(const Session &session, const SampledRun &run,
 			record.extras.arguments |=
 				run.events[i].detail == Detail::Values && set->records_values();
 		} else {
+			const auto on_strings = NEE_TRY(string_filter_of(run.events[i]));
+
 			record.add("--event", run.events[i].text);
-			record.add("--filter", run.events[i].filter);
+			record.add("--filter", on_strings ? on_strings->for_resident_hits()
+							  : run.events[i].filter);
 		}
 	}
 	const std::string for_enclaves = run.events.empty() ? event_for_enclaves(run.target) : "";
