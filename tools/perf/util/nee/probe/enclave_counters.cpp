@@ -39,7 +39,7 @@ bool stops_in_enclaves(const perf_event_attr &attr)
 	       attr.type == PERF_TYPE_RAW;
 }
 
-// A precise sample is not asked for, since its address would not be that of the enclave's state.
+// A precise sample is not asked for, since some processors would leave the host's registers out.
 std::string event_for_enclaves(const std::optional<std::vector<Enclave>> &enclaves, bool can_opt_in)
 {
 	const auto is_debug = [](const Enclave &one) { return one.mode == Enclave::Mode::Debug; };

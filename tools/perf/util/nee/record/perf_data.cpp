@@ -75,7 +75,9 @@ public:
 		bpf_profile_.add(sample, bpf_code_);
 		name_arguments(sample);
 		code_.advance_to(sample.time);
-		if (sample.in_user_mode && !inside.empty())
+		// A precise sample has an address in the enclave already.
+		if (sample.in_user_mode && !inside.empty() &&
+		    sample.ip == sample.user_regs[arch::INSTRUCTION_POINTER])
 			sample.ip = inside.front().frame.address();
 		if (sample.chain) {
 			chain_.assign(sample.chain, sample.chain + sample.chain_size);

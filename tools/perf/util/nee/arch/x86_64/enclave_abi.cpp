@@ -56,6 +56,14 @@ bool is_at_enclave_exit(const uint64_t *regs)
 	       regs[PERF_REG_X86_BX] % PAGE_BYTES == 0;
 }
 
+// The code at an exit pointer may run for a few instructions with the same registers.
+bool is_precise_enclave_exit(const uint64_t *regs)
+{
+	return regs && regs[PERF_REG_X86_AX] == ERESUME &&
+	       regs[PERF_REG_X86_IP] - regs[PERF_REG_X86_CX] >= PAGE_BYTES &&
+	       regs[PERF_REG_X86_BX] % PAGE_BYTES == 0;
+}
+
 namespace arch {
 
 std::optional<EnclaveGate> enclave_gate_ending(std::string_view code, uint64_t address)
@@ -88,6 +96,16 @@ std::optional<EnclaveGate> enclave_gate_ending(std::string_view code, uint64_t a
 	return constant || !gate.always_enters ? std::optional(gate) : std::nullopt;
 }
 
+bool seems_to_choose_eenter(std::string_view code)
+{
+	using namespace std::string_view_literals;
+	constexpr size_t REACH = 64;
+
+	code.remove_prefix(code.size() - std::min(code.size(), REACH));
+	// The moves of 2 to EAX and to RAX.
+	return contains(code, "\xb8\x02\0\0\0"sv) || contains(code, "\x48\xc7\xc0\x02\0\0\0"sv);
+}
+
 bool are_user_flags(uint64_t word)
 {
 	// The status flags, and TF, DF, NT, RF, AC and ID.
@@ -108,6 +126,23 @@ std::vector<uint64_t> saved_stack_pointers(std::string_view stack)
 			pointers.insert(pointers.end(), {words[at - 2], words[at - 12]});
 	}
 	return pointers;
+}
+
+std::optional<RegisterValues> registers_in_sigcontext(std::string_view bytes)
+{
+	constexpr uint8_t ORDER[] = {PERF_REG_X86_R8,  PERF_REG_X86_R9,	 PERF_REG_X86_R10,
+				     PERF_REG_X86_R11, PERF_REG_X86_R12, PERF_REG_X86_R13,
+				     PERF_REG_X86_R14, PERF_REG_X86_R15, PERF_REG_X86_DI,
+				     PERF_REG_X86_SI,  PERF_REG_X86_BP,	 PERF_REG_X86_BX,
+				     PERF_REG_X86_DX,  PERF_REG_X86_AX,	 PERF_REG_X86_CX,
+				     PERF_REG_X86_SP,  PERF_REG_X86_IP,	 PERF_REG_X86_FLAGS};
+	RegisterValues values{};
+
+	if (bytes.size() < std::size(ORDER) * sizeof(uint64_t))
+		return std::nullopt;
+	for (size_t at = 0; at < std::size(ORDER); at++)
+		memcpy(&values[ORDER[at]], &bytes[at * sizeof(uint64_t)], sizeof(uint64_t));
+	return are_user_flags(values[FLAGS_REGISTER]) ? std::optional(values) : std::nullopt;
 }
 
 bool EnclaveSaveArea::is_plausible() const

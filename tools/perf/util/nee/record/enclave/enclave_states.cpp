@@ -66,6 +66,7 @@ void EnclaveStates::note(const nee_ring_record &record)
 	} else if (record.kind == NEE_RING_STATE && record.size >= sizeof(lwfp_enclave_state)) {
 		threads_[record.tid].push_back(
 			{record.time, record.ip, {record.bytes, record.size}});
+		exit_pointers_.insert(record.ip);
 	}
 	ring.last_time = record.time;
 }
@@ -113,6 +114,13 @@ std::vector<EnclaveFrame> EnclaveStates::frames_of_stop(nee_sample &sample)
 
 std::vector<EnclaveFrame> EnclaveStates::frames_of(nee_sample &sample)
 {
+	// The host's stack is unwound from where its other registers were taken.
+	if (sample.in_user_mode && is_precise_enclave_exit(sample.user_regs) &&
+	    exit_pointers_.count(sample.user_regs[arch::EXIT_POINTER_REGISTER])) {
+		std::copy_n(sample.user_regs, at_exit_.size(), at_exit_.begin());
+		at_exit_[arch::INSTRUCTION_POINTER] = at_exit_[arch::EXIT_POINTER_REGISTER];
+		sample.user_regs = at_exit_.data();
+	}
 	if (!is_at_enclave_exit(sample.user_regs))
 		return {};
 	if (!indexed_)

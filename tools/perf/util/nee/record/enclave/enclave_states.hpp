@@ -3,6 +3,7 @@
 #define PERF_NEE_RECORD_ENCLAVE_ENCLAVE_STATES_HPP
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -36,7 +37,8 @@ public:
 	Status load_stops(int file, uint64_t first) { return stops_.load(file, first); }
 
 	// The frames of the sample's thread, innermost first; none if it was in no
-	// enclave, or they are unknown. With a stop, the host's side is replaced too.
+	// enclave, or they are unknown. With a stop, the host's side is replaced too. A precise
+	// sample's registers are given the address that they go with.
 	std::vector<EnclaveFrame> frames_of(nee_sample &sample);
 	std::vector<std::string> warnings() const;
 
@@ -60,6 +62,8 @@ private:
 	std::unordered_map<uint32_t, std::vector<State>> threads_;
 	std::unordered_map<uint32_t, Ring> rings_;
 	std::vector<Range> gaps_; // in time; once indexed, in order and apart
+	std::set<uint64_t> exit_pointers_;
+	arch::RegisterValues at_exit_{}; // the host's, for the last precise sample
 	bool indexed_ = false;
 	uint64_t unjoined_ = 0;
 };

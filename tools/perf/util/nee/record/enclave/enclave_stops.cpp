@@ -14,7 +14,8 @@
 namespace nee {
 namespace {
 
-constexpr uint64_t MAX_DISTANCE_NS = NS_PER_SECOND;
+constexpr uint64_t LEAST_REACH_NS = 20 * NS_PER_MS, MOST_REACH_NS = NS_PER_SECOND;
+constexpr uint64_t GAPS_IN_REACH = 4;
 constexpr size_t MAX_SAMPLES_A_STOP = 2;
 
 } // namespace
@@ -52,21 +53,37 @@ Status EnclaveStops::load(int file, uint64_t first)
 		if (next > bytes_.size())
 			break;
 		bases_[{stop.pid, stop.host_regs[arch::TCS_REGISTER]}] = stop.base;
-		stops_[{stop.tid, stop.base}].push_back({stop.time, at});
+		threads_[{stop.tid, stop.base}].stops.push_back({stop.time, at});
 		stop_count_++;
 	}
+	for (auto &[key, thread] : threads_)
+		thread.reach_ns = reach_of(thread.stops);
 	return {};
+}
+
+// Stops that come at their usual pace stand fairly for the samples between them. Before they have
+// begun, or while they are held up, the nearest would show other code than was running.
+uint64_t EnclaveStops::reach_of(const std::vector<Entry> &stops)
+{
+	std::vector<uint64_t> gaps = {0};
+
+	for (size_t at = 1; at < stops.size(); at++)
+		gaps.push_back(stops[at].time - stops[at - 1].time);
+	const auto median = gaps.begin() + ptrdiff_t(gaps.size() / 2);
+
+	std::nth_element(gaps.begin(), median, gaps.end());
+	return std::clamp(GAPS_IN_REACH * *median, LEAST_REACH_NS, MOST_REACH_NS);
 }
 
 const EnclaveStops::Entry *EnclaveStops::nearest(const nee_sample &sample) const
 {
 	const auto base = bases_.find({sample.pid, sample.user_regs[arch::TCS_REGISTER]});
 	const auto thread =
-		base == bases_.end() ? stops_.end() : stops_.find({sample.tid, base->second});
+		base == bases_.end() ? threads_.end() : threads_.find({sample.tid, base->second});
 
-	if (thread == stops_.end())
+	if (thread == threads_.end())
 		return nullptr;
-	const std::vector<Entry> &stops = thread->second;
+	const std::vector<Entry> &stops = thread->second.stops;
 	const auto distance = [&](const Entry &stop) {
 		return std::max(stop.time, sample.time) - std::min(stop.time, sample.time);
 	};
@@ -76,7 +93,7 @@ const EnclaveStops::Entry *EnclaveStops::nearest(const nee_sample &sample) const
 
 	if (next == stops.end() || (next != stops.begin() && distance(next[-1]) < distance(*next)))
 		--next;
-	return distance(*next) <= MAX_DISTANCE_NS ? &*next : nullptr;
+	return distance(*next) <= thread->second.reach_ns ? &*next : nullptr;
 }
 
 std::string_view EnclaveStops::substitute(nee_sample &sample)

@@ -43,12 +43,18 @@ private:
 	};
 	using Key = std::pair<uint32_t, uint64_t>;
 
+	struct Thread {
+		std::vector<Entry> stops; // in time
+		uint64_t reach_ns = 0;	  // of each
+	};
+
+	static uint64_t reach_of(const std::vector<Entry> &stops);
 	const Entry *nearest(const nee_sample &sample) const;
 
 	bool loaded_ = false;
 	std::string_view bytes_;
-	std::map<Key, uint64_t> bases_;		  // by pid and TCS
-	std::map<Key, std::vector<Entry>> stops_; // by tid and base; in time
+	std::map<Key, uint64_t> bases_; // by pid and TCS
+	std::map<Key, Thread> threads_; // by tid and base
 	EnclaveStop current_ = {};
 	size_t stop_count_ = 0, sample_count_ = 0;
 };
