@@ -47,6 +47,13 @@ def test_an_enclu_that_has_no_symbol_is_counted_too(workload):
     assert result.counts == [11, 11] and not result.stderr
 
 
+def test_an_enclu_that_nothing_leads_to_marks_the_rows(workload):
+    subprocess.run(["strip", "-R", ".eh_frame", "-R", ".eh_frame_hdr", "-o", "bare", HOST],
+                   check=True)
+    result = count(*TRANSITIONS, *workload("./bare", "own-enclu", **hosting()).drive("11"))
+    assert all(result.inexact) and "bare has an ENCLU that no symbol" in result.stderr
+
+
 def test_resuming_after_an_exception_is_no_ecall(workload):
     target = workload(HOST, "fault", **hosting())
     result = count(*TRANSITIONS, "-e", "enclave:async-exits", *target.drive("8"))

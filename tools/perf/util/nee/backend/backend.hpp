@@ -125,7 +125,8 @@ struct DirectHit {
 struct HitCost {
 	uint64_t before_ns = 0;
 	uint64_t after_ns = 0;
-	bool slows_loop = false; // the site also slows a loop beside it
+	bool slows_loop = false;     // the site also slows a loop beside it
+	bool leaves_enclave = false; // the costs are those of a hit outside one
 
 	uint64_t total_ns() const { return before_ns + after_ns; }
 };

@@ -161,8 +161,8 @@ private:
 			row.mark_inexact(source.lost, "hit", "lost");
 		else if (gap_)
 			row.mark_inexact("hits were lost");
-		if (stopped_ && !source.delivered)
-			row.mark_inexact(enclave_->doubt(0, 0).value_or(""));
+		if (stopped_)
+			row.mark_inexact(enclave_->doubt(source.delivered, {}).value_or(""));
 		if (!breakdown_.key.empty())
 			row.group = {Group::Kind::NoKey, {function_key(breakdown_.key[0], {})}};
 		if (row.group)

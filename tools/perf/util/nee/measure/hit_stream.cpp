@@ -367,7 +367,8 @@ void HitStream::deliver_hit(Hit hit, HitCost cost, bool trapped)
 		return;
 	if (times_calls_) {
 		const auto time_of_hit = [&](uint64_t ns) {
-			return ProbeTime{ns, trapped ? ns : 0, cost.slows_loop ? ns : 0};
+			return ProbeTime{ns, trapped ? ns : 0, cost.slows_loop ? ns : 0,
+					 cost.leaves_enclave ? ns : 0};
 		};
 		ProbeTime &spent = spent_[hit.tid];
 		hit.tolls = {time_of_hit(cost.total_ns()), spent += time_of_hit(cost.before_ns)};

@@ -28,17 +28,23 @@ struct ProbeTime {
 	// These are parts of it.
 	uint64_t in_traps_ns = 0;     // in hits that entered the kernel
 	uint64_t beside_loops_ns = 0; // in hits with HitCost::slows_loop
+	uint64_t in_enclaves_ns = 0;  // in hits with HitCost::leaves_enclave
 	uint64_t nested_ns = 0;	      // in the stubs of jumps, between the ends of a call
 
 	ProbeTime &operator+=(const ProbeTime &more)
 	{
 		return *this = {ns + more.ns, in_traps_ns + more.in_traps_ns,
-				beside_loops_ns + more.beside_loops_ns, nested_ns + more.nested_ns};
+				beside_loops_ns + more.beside_loops_ns,
+				in_enclaves_ns + more.in_enclaves_ns, nested_ns + more.nested_ns};
 	}
 
 	// Why the time that remains of these calls, once this is taken off, may be wrong; or null.
 	const char *doubt(double remaining_ns, uint64_t calls = 1) const
 	{
+		// The tool has no enclave in which to measure an exit, and the debug accesses that
+		// go with it. It allows them the time of twenty traps.
+		if (!is_tolerable(20 * double(in_enclaves_ns), remaining_ns, calls))
+			return "its times may be too long, as each hit of its probes leaves the enclave";
 		// A trap's cost varies by up to a third from one moment to the next.
 		if (!is_tolerable(double(in_traps_ns) / 3, remaining_ns, calls))
 			return "its times are rough, as its probes trap and its calls are short";
@@ -62,7 +68,8 @@ struct HitTolls {
 		if (!same_thread || so_far.ns < earlier.ns)
 			return own;
 		ProbeTime spent{so_far.ns - earlier.ns, so_far.in_traps_ns - earlier.in_traps_ns,
-				so_far.beside_loops_ns - earlier.beside_loops_ns};
+				so_far.beside_loops_ns - earlier.beside_loops_ns,
+				so_far.in_enclaves_ns - earlier.in_enclaves_ns};
 		const uint64_t in_stubs = spent.ns - spent.in_traps_ns;
 		spent.nested_ns = in_stubs - std::min(in_stubs, own.ns);
 		return spent;

@@ -169,7 +169,7 @@ void EnclaveEvents::arm(const Process &process, const std::shared_ptr<const ElfI
 
 	if (is_new)
 		gates->second = find_enclave_gates(*elf);
-	for (const EnclaveGate &gate : gates->second) {
+	for (const EnclaveGate &gate : gates->second.known) {
 		add(process, gate.before + bias, Transition::Kind::Entry, !gate.always_enters);
 		add(process, gate.after + bias, Transition::Kind::Exit);
 		if (!gate.side_exit)
@@ -307,6 +307,12 @@ std::optional<std::string> EnclaveEvents::doubt(std::optional<uint64_t> ecalls,
 {
 	if (!armed_ || refusal_)
 		return std::nullopt;
+	for (const auto &[elf, gates] : gates_) {
+		if (gates.has_others)
+			return format("%s has an ENCLU that no symbol or unwind table leads to, "
+				      "whose ecalls and exits were missed",
+				      elf->path().c_str());
+	}
 	if (ecalls.value_or(0) + exits.value_or(0) == 0)
 		return "no ecall or exit passed the vDSO's ENCLU, or one that a symbol leads to; "
 		       "any that a stripped runtime made with its own were missed";

@@ -84,7 +84,7 @@ private:
 	std::map<pid_t, EnclaveCalls> calls_; // they outlast their processes, as hits come late
 	Expression is_eenter_;
 	std::shared_ptr<const ElfImage> vdso_;
-	std::map<std::shared_ptr<const ElfImage>, std::vector<EnclaveGate>> gates_;
+	std::map<std::shared_ptr<const ElfImage>, EnclaveGates> gates_;
 	std::map<pid_t, Host> hosts_;
 	uint64_t past_evictions_ = 0;
 	uint64_t most_threads_ = 0; // of all hosts together

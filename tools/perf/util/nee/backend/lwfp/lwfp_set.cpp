@@ -12,6 +12,7 @@
 #include "nee/backend/site_runner.hpp"
 #include "nee/base/text.hpp"
 #include "nee/bpf/probe_label.hpp"
+#include "nee/env/sgx/enclave.hpp"
 
 namespace nee {
 namespace {
@@ -92,6 +93,11 @@ Result<std::unique_ptr<LwfpSet>> LwfpSet::create(uint32_t pmu, const SetOptions 
 
 std::vector<Status> LwfpSet::add(const Process &process, const std::vector<SiteRequest> &sites)
 {
+	for (const SiteRequest &site : sites) {
+		if (const Mapping *mapping = process.mapping_at(site.address);
+		    mapping && is_enclave_device(mapping->path))
+			in_enclaves_.insert(site.address);
+	}
 	Result<std::vector<Status>> outcomes = add_in(process.live_thread(), sites);
 	return outcomes ? std::move(*outcomes)
 			: std::vector<Status>(sites.size(), outcomes.error());
@@ -157,13 +163,15 @@ uint64_t LwfpSet::lost_samples() const
 	return total.lost;
 }
 
-std::optional<HitCost> LwfpSet::hit_cost(uint64_t)
+std::optional<HitCost> LwfpSet::hit_cost(uint64_t address)
 {
 	static const HitCost cost = [this] {
 		const Result<std::unique_ptr<LwfpSet>> own = create(pmu_, {});
 		return own ? measure_hit_cost(**own, arch::idle_emulated) : HitCost();
 	}();
-	return cost;
+	HitCost own = cost;
+	own.leaves_enclave = in_enclaves_.count(address);
+	return own;
 }
 
 std::optional<RecordedEvent> LwfpSet::recorded_event() const

@@ -4,6 +4,7 @@
 #define PERF_NEE_BACKEND_LWFP_LWFP_SET_HPP
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -66,6 +67,7 @@ private:
 	uint32_t pmu_ = 0;
 	uint32_t site_flags_ = 0;
 	Fd owner_; // an event on the tool itself that is never enabled: it only names the set
+	std::set<uint64_t> in_enclaves_; // sites, in any process
 	TargetEventRef counting_, sampling_;
 	std::map<std::string, uint32_t, std::less<>> numbers_; // of the statements sent so far
 	uint64_t ended_unwanted_ = 0; // sites found dead only as they were removed

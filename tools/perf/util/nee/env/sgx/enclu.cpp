@@ -29,9 +29,10 @@ std::optional<uint64_t> function_holding(const ElfImage &elf, uint64_t address)
 
 } // namespace
 
-std::vector<EnclaveGate> find_enclave_gates(const ElfImage &elf)
+EnclaveGates find_enclave_gates(const ElfImage &elf)
 {
-	std::vector<EnclaveGate> found, gates;
+	std::vector<EnclaveGate> found;
+	EnclaveGates gates;
 
 	for (const Range &range : elf.code_ranges()) {
 		const std::string_view code = elf.bytes_at(range);
@@ -39,8 +40,11 @@ std::vector<EnclaveGate> find_enclave_gates(const ElfImage &elf)
 		for (size_t at = 0; (at = code.find(arch::ENCLU, at)) != code.npos; at++) {
 			const uint64_t address = range.start + at;
 			const std::optional<uint64_t> start = function_holding(elf, address);
-			if (!start)
+			if (!start) {
+				gates.has_others |=
+					arch::seems_to_choose_eenter(code.substr(0, at));
 				continue;
+			}
 			const Range lead_in{*start, address + arch::ENCLU.size()};
 			auto gate = arch::enclave_gate_ending(elf.bytes_at(lead_in), *start);
 
@@ -51,13 +55,16 @@ std::vector<EnclaveGate> find_enclave_gates(const ElfImage &elf)
 		}
 	}
 	// An exit pointer may do a little before it resumes, with the leaf that the processor gave.
-	std::copy_if(found.begin(), found.end(), std::back_inserter(gates), [&](const auto &gate) {
-		return gate.exit_pointer ||
-		       std::none_of(found.begin(), found.end(), [&](const EnclaveGate &other) {
-			       return other.exit_pointer &&
-				      gate.before - other.exit_pointer < RESUME_REACH;
-		       });
-	});
+	std::copy_if(found.begin(), found.end(), std::back_inserter(gates.known),
+		     [&](const auto &gate) {
+			     return gate.exit_pointer ||
+				    std::none_of(found.begin(), found.end(),
+						 [&](const EnclaveGate &other) {
+							 return other.exit_pointer &&
+								gate.before - other.exit_pointer <
+									RESUME_REACH;
+						 });
+		     });
 	return gates;
 }
 

@@ -9,9 +9,14 @@
 
 namespace nee {
 
-// Finds those that a symbol or an unwind table leads to, since nothing else says where
-// instructions start.
-std::vector<EnclaveGate> find_enclave_gates(const ElfImage &elf);
+struct EnclaveGates {
+	// Those that a symbol or an unwind table leads to, since nothing else says where
+	// instructions start.
+	std::vector<EnclaveGate> known;
+	bool has_others = false; // or so its bytes suggest
+};
+
+EnclaveGates find_enclave_gates(const ElfImage &elf);
 
 } // namespace nee
 
