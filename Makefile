@@ -103,7 +103,7 @@ test-sgx: sgx-hardware examples/enclave selftests/sgx selftests/enclaves
 	@scripts/run-tests --on-host sgx
 	@PATH='$(CURDIR)/build/bin':$$PATH /usr/bin/python3 -m pytest selftests/nee/test_enclave*.py
 
-bench: deps-bench all $(BENCHMARKS)
+bench: deps-bench all $(BENCHMARKS) selftests/enclaves
 	@bench/run
 
 lint: deps-lint kernel
