@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from enclaves import EXAMPLE, EXAMPLE_ELF, loader_counts
+from enclaves import EXAMPLE, EXAMPLE_ELF, LIBRARY_OS, loader_counts
 from harness import TIMEOUT, count, json_lines, perf, refusal
 from traces import column, trace
 
@@ -20,6 +20,7 @@ IMAGE = ("--image", EXAMPLE_ELF)
 JUMP = ("--backend", "jump", *IMAGE)
 RULES = ("-e", "elwfp:rule_*")
 SCREEN = (EXAMPLE, "-m", "screen")
+JUMP_IN_WORK = ("--backend", "jump", "-e", "elwfp:work")
 TEXT_OFFSET = 0x1000
 
 
@@ -111,3 +112,34 @@ def test_attaching_and_dying_with_threads_inside(workload, spawn, cycles):
     target.process.terminate()
     counts = loader_counts(target.finish())
     assert counts["calls"] == 100 * counts["ecalls"] > 0
+
+
+@pytest.mark.parametrize("size", [[], pytest.param(["huge"], marks=pytest.mark.slow)])
+def test_a_library_oss_fork_copies_the_code_without_its_jumps(workload, size):
+    target = workload(*LIBRARY_OS, "copy", *size)
+    script = r"exec </proc/$0/fd/1; printf '3\nfork\n2\n' >/proc/$0/fd/0; head -3"
+    run = count(*JUMP_IN_WORK, "-p", target.pid, "--", "sh", "-c", script, target.pid)
+    assert run.stdout == "".join(f"program: {calls} calls\n" for calls in (3, 7, 2))
+    # The child's own calls are counted only if it is found in time.
+    assert run.counts[0] >= 5 and (run.counts == [12] or run.inexact == [True])
+
+
+def test_a_library_os_is_left_as_it_was(workload):
+    target = workload(*LIBRARY_OS, "copy")
+    assert count(*JUMP_IN_WORK, "-p", target.pid, "--", "true").counts == [0]
+    assert not has_our_memory(target)
+    assert target.ask("fork") == "program: 7 calls\n"
+
+
+@pytest.mark.parametrize("state, cause", [
+    ("signal", "a thread stays where its jump would go"),
+    pytest.param("execve", "busy loading code", marks=pytest.mark.slow)])
+def test_no_jump_is_written_under_a_thread_that_is_out_on_an_ocall(workload, state, cause):
+    target = workload(*LIBRARY_OS)
+    assert target.ask(state) == "WAITING\n"
+    assert cause in refusal("stat", *JUMP_IN_WORK, "-p", target.pid, "--", "true")
+
+
+def test_a_library_oss_own_code_gets_no_jump(workload):
+    assert "knows its own code by address" in refusal(
+        "stat", "--backend", "jump", "-e", "elwfp:PalStreamWrite", "-p", workload(*LIBRARY_OS).pid)

@@ -2,11 +2,12 @@
 """What a library OS loads into its enclave is found with no --image, as under Gramine."""
 
 import re
+import subprocess
 
 import pytest
 
 from enclaves import FIXTURES, LIBRARY_OS, needs_sgx, plain_samples
-from harness import count, json_lines, own_count, perf
+from harness import count, json_lines, own_count, perf, refusal
 from recordings import DWARF, record
 
 pytestmark = needs_sgx
@@ -51,3 +52,21 @@ def test_a_stack_runs_from_the_library_os_back_to_the_programs():
     assert stacks == {
         ("work", *IN_PROGRAM),
         ("os_spin", "emulate_system_call", "system_call_entry", "ask_the_os", *IN_PROGRAM)}
+
+
+def test_an_unknown_library_oss_heap_of_a_terabyte_is_searched(workload, tmp_path):
+    for name in "os.so", "program.elf":
+        (tmp_path / name).symlink_to(FIXTURES / name)
+    subprocess.run(["strip", "-o", tmp_path / "pal.elf", FIXTURES / "pal.elf"], check=True)
+    target = workload(LIBRARY_OS[0], tmp_path / "pal.elf", "huge")
+    image = ("--image", FIXTURES / "program.elf")
+    assert count(*WORK, *image, *target.drive("9")).counts == [9]
+    assert "may copy it into a child's" in refusal("stat", "--backend", "jump", *WORK, *image,
+                                                   "-p", target.pid, "--", "true")
+
+
+def test_calls_that_are_timed_by_leaving_the_enclave_are_marked():
+    result = perf("nee", "stat", "--json", "--latency", *WORK, "--", *LIBRARY_OS, input="20\n")
+    [row] = json_lines(result.stderr)
+    assert float(row["counter-value"]) == 20 and not row["exact"]
+    assert "leaves the enclave" in result.stderr

@@ -7,9 +7,11 @@
  *   spin  each call takes a while
  *
  * It prints "READY PID". Each line of input is a number of calls for the program to make, or
- * "fork". A child is a new process and a new enclave.
+ * "fork", "execve" or "signal". A child is a new process and a new enclave. After either of the
+ * last two, it prints "WAITING".
  */
 
+#include <asm/prctl.h>
 #include <err.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -18,6 +20,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -65,14 +68,19 @@ static long sgx_ocall_read_file(long file)
 
 static long sgx_ocall_next_job(long unused)
 {
-	static bool ready;
+	static bool ready, waiting;
 	char line[32];
 
 	if (!ready)
 		printf("READY %d\n", getpid());
 	ready = true;
+	if (waiting)
+		puts("WAITING");
 	if (!fgets(line, sizeof(line), stdin))
 		return JOB_END;
+	waiting = !strcmp(line, "execve\n") || !strcmp(line, "signal\n");
+	if (waiting)
+		return *line == 'e' ? JOB_EXECVE : JOB_SIGNAL;
 	return unused + (strcmp(line, "fork\n") ? atol(line) : JOB_FORK);
 }
 
@@ -112,7 +120,7 @@ static void add_region(struct enclave *enclave, struct enclave_region region)
 static void load(struct enclave *enclave, size_t size)
 {
 	size_t pal = size - ROOM_FOR_PAL, heap = pal - HEAP_PAGES * ENCLAVE_PAGE;
-	size_t manifest = size - ENCLAVE_PAGE;
+	size_t manifest = size - ENCLAVE_PAGE, thread_page;
 	struct enclave_options options = { .image_page = pal / ENCLAVE_PAGE };
 
 	if (enclave_lay_out(enclave, words[1], &options))
@@ -120,6 +128,8 @@ static void load(struct enclave *enclave, size_t size)
 	munmap(enclave->base, size);
 	enclave->base = NULL;
 	start.heap = (char *)heap;
+	thread_page = enclave->first_tcs - ENCLAVE_PAGE;
+	*(size_t *)(enclave->contents + thread_page) = thread_page;
 
 	snprintf(enclave->contents + manifest, ENCLAVE_PAGE,
 		 "# As Gramine has it.\nsgx.trusted_files = [\"file:%.2000s\", \"file:%.2000s\"]\n",
@@ -141,6 +151,7 @@ int main(int argc, char **argv)
 {
 	const char *checkpoint = getenv("CHECKPOINT"), *folder;
 	struct enclave enclave;
+	void *control_block[2];
 
 	if (argc < 2)
 		errx(2, "usage: host PAL [huge] [spin] [copy]");
@@ -155,6 +166,11 @@ int main(int argc, char **argv)
 
 	load(&enclave, start.adds_pages ? 1UL << 40 : 4 * ROOM_FOR_PAL);
 	tcs = enclave_tcs(&enclave, 0);
+	/* On both sides, GS leads to a block that starts with its own address. */
+	control_block[0] = control_block;
+	control_block[1] = tcs;
+	if (syscall(SYS_arch_prctl, ARCH_SET_GS, control_block))
+		err(1, "cannot set GS");
 	setlinebuf(stdout);
 	enter_enclave(0, &start);
 	return 1;

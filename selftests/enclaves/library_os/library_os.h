@@ -2,7 +2,8 @@
 /*
  * A library OS that behaves as a packaged Gramine does. Its enclave, at address 0, starts with
  * only pal.elf, a manifest and a writable and executable heap. The PAL copies os.so there, and
- * that the program. Nothing lists them, and no mapping changes. None of the three is relocated.
+ * that the program. Nothing lists them, and no mapping changes. None of the three is relocated,
+ * but for the one function that os.so imports.
  */
 #ifndef LIBRARY_OS_H
 #define LIBRARY_OS_H
@@ -19,11 +20,14 @@
 
 enum ocall { OCALL_EXIT, OCALL_READ_FILE, OCALL_NEXT_JOB, OCALL_REPORT, OCALL_FORK };
 enum file { FILE_OS, FILE_PROGRAM };
-enum system_call { SYS_SPIN, SYS_NEXT_JOB, SYS_REPORT, SYS_FORK };
+/* Those that Linux has too have its numbers. */
+enum system_call { SYS_SPIN, SYS_NEXT_JOB, SYS_REPORT, SYS_FORK = 57, SYS_EXECVE = 59 };
 
 /* A job is a number of calls, or one of these. */
 #define JOB_END		0
 #define JOB_FORK	(-1)
+#define JOB_EXECVE	(-2)	/* it waits for the next job in that system call */
+#define JOB_SIGNAL	(-3)	/* and here in the handler of a signal that has interrupted work() */
 
 /* In the host's memory. */
 struct start {
@@ -46,6 +50,10 @@ struct loaded {
 	char *bias;
 	char *start;
 };
+
+/* It may take fewer bytes than *size, and then says how many. */
+__attribute__((visibility("default")))
+int PalStreamWrite(char *stream, unsigned long offset, unsigned long *size, const char *bytes);
 
 void *memcpy(void *to, const void *from, unsigned long size);
 

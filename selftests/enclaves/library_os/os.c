@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "library_os.h"
 
-/* It runs on a stack of its own, where it saves the program's registers as a sigcontext has. */
+/*
+ * It runs on a stack of its own, where it saves the program's registers as a sigcontext has.
+ * Meanwhile a word of the thread's page points to those.
+ */
 long system_call_entry(long number, long argument) __attribute__((visibility("hidden")));
 asm(".local os_stack; .comm os_stack, 8192, 16\n"
 	".text\n"
@@ -12,7 +15,9 @@ asm(".local os_stack; .comm os_stack, 8192, 16\n"
 	"lea os_stack + 8192(%rip), %rsp; pushfq; push %rcx; push %r11\n"
 	".cfi_def_cfa %rsp, 24; .cfi_rel_offset %rsp, 0; .cfi_rel_offset %rip, 8\n"
 	"sub $120, %rsp; .cfi_adjust_cfa_offset 120\n"
+	"mov %rdi, 104(%rsp); mov %rsp, %gs:48\n"
 	"call emulate_system_call\n"
+	"movq $0, %gs:48\n"
 	"mov 128(%rsp), %rcx; mov 120(%rsp), %rsp\n"
 	".cfi_def_cfa %rsp, 0; .cfi_val_offset %rsp, 0; .cfi_register %rip, %rcx\n"
 	"jmp *%rcx; .cfi_endproc\n"
@@ -39,7 +44,8 @@ VISIBLE long emulate_system_call(long number, long argument)
 	if (number == SYS_SPIN)
 		return os_spin(argument) & 1;
 	if (number == SYS_FORK) {
-		memcpy(start->checkpoint, program->start, IMAGE_BYTES);
+		for (unsigned long sent = 0, size; (size = IMAGE_BYTES - sent); sent += size)
+			PalStreamWrite(start->checkpoint, sent, &size, program->start + sent);
 		return pal->ocall(OCALL_FORK, 0);
 	}
 	return pal->ocall(number == SYS_REPORT ? OCALL_REPORT : OCALL_NEXT_JOB, (void *)argument);

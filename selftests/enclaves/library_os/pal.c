@@ -24,6 +24,25 @@ VISIBLE long PalVirtualMemoryFree(char *address, unsigned long size)
 	return address && size;
 }
 
+VISIBLE int PalStreamWrite(char *stream, unsigned long offset, unsigned long *size,
+			   const char *bytes)
+{
+	memcpy(stream + offset, bytes, *size);
+	return 0;
+}
+
+static void bind_import(char *image)
+{
+	const Elf64_Phdr *segment = (const Elf64_Phdr *)(image + ((Elf64_Ehdr *)image)->e_phoff);
+	const Elf64_Dyn *entry;
+
+	while (segment->p_type != PT_DYNAMIC)
+		segment++;
+	for (entry = (const Elf64_Dyn *)(image + segment->p_vaddr); entry->d_tag != DT_JMPREL;)
+		entry++;
+	*(void **)(image + ((Elf64_Rela *)(image + entry->d_un.d_ptr))->r_offset) = PalStreamWrite;
+}
+
 static void run_leaf(long leaf, unsigned long flags, char *page)
 {
 	_Alignas(64) unsigned long secinfo[8] = { flags };
@@ -45,6 +64,7 @@ long foreign_ecall(long code, void *argument)
 	record.bias = record.start = start->heap + IMAGE_BYTES;
 	os_main = load_image(0, record.start,
 			     (char *)foreign_ocall(OCALL_READ_FILE, (void *)FILE_OS), 0);
+	bind_import(record.start);
 	os = &record;
 	os_main(&pal);
 	os = 0;

@@ -26,6 +26,27 @@ static VISIBLE long run_job(long calls, long rounds)
 	return system_call(SYS_REPORT, calls) & 1;
 }
 
+/* Each frame is a sigcontext's address and flags. */
+static VISIBLE long handle_signals(void)
+{
+	volatile unsigned long frames[24][2];
+
+	for (int at = 0; at < 24; at++) {
+		frames[at][0] = (unsigned long)work + at;
+		frames[at][1] = 0x202;
+	}
+	return system_call(SYS_NEXT_JOB, 0) + !frames[0][0];
+}
+
+static long next_job(void)
+{
+	long job = system_call(SYS_NEXT_JOB, 0);
+
+	if (job == JOB_EXECVE)
+		return system_call(SYS_EXECVE, 0);
+	return job == JOB_SIGNAL ? handle_signals() : job;
+}
+
 void program_main(long (*entry)(long, long), const struct start *start)
 {
 	long job;
@@ -33,7 +54,7 @@ void program_main(long (*entry)(long, long), const struct start *start)
 	system_call = entry;
 	if (start->is_child)
 		run_job(CHILD_CALLS, start->rounds);
-	while (!start->is_child && (job = system_call(SYS_NEXT_JOB, 0)) != JOB_END) {
+	while (!start->is_child && (job = next_job()) != JOB_END) {
 		if (job == JOB_FORK)
 			system_call(SYS_FORK, 0);
 		else

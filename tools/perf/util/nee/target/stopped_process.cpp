@@ -91,8 +91,9 @@ public:
 		std::vector<Thread> threads;
 		for (const StoppedThread &thread : threads_) {
 			if (thread.pid == pid_)
-				threads.push_back(
-					{thread.tid, arch::thread_pointer(thread.registers)});
+				threads.push_back({thread.tid,
+						   arch::thread_pointer(thread.registers),
+						   arch::other_thread_pointer(thread.registers)});
 		}
 		return threads;
 	}

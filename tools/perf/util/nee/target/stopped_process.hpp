@@ -40,6 +40,7 @@ public:
 	struct Thread {
 		pid_t tid;
 		uint64_t thread_pointer; // zero if it has none, or if that is not known
+		uint64_t other_pointer;	 // the base of a segment that the C library leaves alone
 	};
 
 	struct Context {

@@ -131,6 +131,11 @@ uint64_t thread_pointer(const user_regs_struct &registers)
 	return registers.fs_base;
 }
 
+uint64_t other_thread_pointer(const user_regs_struct &registers)
+{
+	return registers.gs_base;
+}
+
 uint64_t breakpoint_address(const user_regs_struct &registers)
 {
 	return registers.rip - sizeof(BREAKPOINT);

@@ -97,6 +97,7 @@ uint64_t instruction_pointer(const user_regs_struct &registers);
 void set_instruction_pointer(user_regs_struct &registers, uint64_t ip);
 uint64_t stack_pointer(const user_regs_struct &registers);
 uint64_t thread_pointer(const user_regs_struct &registers);
+uint64_t other_thread_pointer(const user_regs_struct &registers);
 
 // The breakpoint instruction, which is one byte long.
 constexpr char BREAKPOINT = '\xcc';

@@ -90,6 +90,7 @@ std::vector<OwnedMapping> owned_mappings(const Process &process)
 		std::string_view purpose = take_field(name);
 		OwnedMapping &owned = found.emplace_back(OwnedMapping{mapping});
 		owned.owner = {pid_t(take_number(name)), take_number(name), take_number(name)};
+		owned.has_originals = purpose == ORIGINALS;
 		if (purpose == STUBS) {
 			owned.stubs = mapping;
 		} else if (consume(purpose, "+")) {

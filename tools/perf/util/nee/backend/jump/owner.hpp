@@ -15,6 +15,8 @@ namespace nee {
 
 // The purpose of a region of stubs, which is also how a profile shows time spent there.
 constexpr char STUBS[] = "stubs";
+// That of a LibraryOsGuard's table.
+constexpr char ORIGINALS[] = "originals";
 
 struct Owner {
 	pid_t pid = 0;
@@ -38,6 +40,7 @@ struct OwnedMapping : Range {
 	Owner owner{};
 	Range stubs{}; // those of its journal, if it has one: itself, or an EnclaveRoom
 	Range scratch{};
+	bool has_originals = false;
 
 	bool has_stubs() const { return stubs.size(); }
 	bool is_for_enclave() const { return has_stubs() && stubs.start != start; }

@@ -78,6 +78,8 @@ public:
 	// Makes a copy of the process's memory what it would be without any run's jumps.
 	void undo_in(uint64_t start, char *copy, size_t size) const;
 
+	// Every later jump in its enclave depends on it.
+	void set_guard(std::shared_ptr<LibraryOsGuard> guard) { guard_ = std::move(guard); }
 	void set_tid_offset(uint32_t offset);
 	bool has_stubs() const { return !regions_.empty() || !rooms_.empty(); }
 
@@ -110,6 +112,7 @@ private:
 	Result<std::string> stub_for(const Patch &patch, uint64_t address,
 				     const RoutineFinder &routines_of) const;
 	Result<std::string> stub_for(const Patch &patch, uint64_t address, uint64_t routines) const;
+	LibraryOsGuard *guard_of(const JumpWindow &window) const;
 	Result<Change> prepare_in_enclave(Pause &pause, Patch &patch);
 	Result<Change> prepare(Pause &pause, Patch &patch, size_t more);
 	Result<StubRegion *> map_region(Pause &pause, uint64_t near, uint64_t size);
@@ -134,6 +137,7 @@ private:
 	// A thread in the stub of a window that has gone still comes back to that window's end.
 	std::set<uint64_t> old_ends_;
 	std::optional<std::pair<Range, Error>> no_room_; // for stubs, during one commit()
+	std::shared_ptr<LibraryOsGuard> guard_;
 	ForeignJumps foreign_;
 };
 

@@ -111,12 +111,19 @@ Result<std::string> PatchedProcess::stub_for(const Patch &patch, uint64_t addres
 	return code.code();
 }
 
+LibraryOsGuard *PatchedProcess::guard_of(const JumpWindow &window) const
+{
+	return window.spare.size() ? guard_.get() : nullptr;
+}
+
 Result<PatchedProcess::Change> PatchedProcess::prepare_in_enclave(Pause &pause, Patch &patch)
 {
 	const JumpWindow &window = patch.window;
+	if (guard_)
+		NEE_CHECK(guard_->hold_at_rest(pause));
 	std::shared_ptr<EnclaveRoom> &known = rooms_[window.spare.start];
 	if (!known || !known->is_intact(pause.reader())) {
-		auto claimed = EnclaveRoom::claim(pause, owner_, window.spare);
+		auto claimed = EnclaveRoom::claim(pause, owner_, window, guard_.get());
 		if (!claimed) {
 			rooms_.erase(window.spare.start);
 			return claimed.error();
@@ -200,6 +207,8 @@ Result<StubRegion *> PatchedProcess::map_region(Pause &pause, uint64_t near, uin
 Result<bool> PatchedProcess::is_in_the_way(Pause &pause, const Change &change)
 {
 	const JumpWindow &window = change.patch->window;
+	if (const LibraryOsGuard *guard = change.jump ? guard_of(window) : nullptr)
+		NEE_CHECK(guard->hold_at_rest(pause));
 	if (change.patch->jump) {
 		NEE_CHECK(pause.hold());
 		return !change.jump && window.relay &&
@@ -237,6 +246,14 @@ Status PatchedProcess::write_jump(Pause &pause, const Change &change)
 	if (!patch.jump) {
 		NEE_CHECK(check_code(pause.reader(), patch.window.start, patch.window.code));
 		NEE_CHECK(check_code(pause.reader(), patch.window.relay, patch.window.relay_code));
+	}
+	if (LibraryOsGuard *guard = guard_of(patch.window)) {
+		// The same image may have been loaded there again, since the stub was written.
+		const auto room = rooms_.find(patch.window.spare.start);
+		if (room == rooms_.end() || !room->second->is_intact(pause.reader()))
+			return fail("its code has changed since it was examined");
+		NEE_CHECK(guard->note(jump.start));
+		NEE_CHECK(guard->note(jump.relay));
 	}
 	for (const uint64_t semaphore : change.semaphores)
 		NEE_CHECK(pause.add_to_semaphore(semaphore, 1));

@@ -5,7 +5,6 @@
 #include <cerrno>
 #include <unistd.h>
 
-#include "nee/backend/jump/enclave/enclave_users.hpp"
 #include "nee/base/text.hpp"
 
 namespace nee {
@@ -17,6 +16,15 @@ constexpr useconds_t BETWEEN_STOPS_US = 1000;
 // Each wait is half as long again as the last, and together they take about a third of a second.
 constexpr unsigned MOST_WAITS = 20;
 constexpr useconds_t FIRST_WAIT_US = 50;
+// Each is twice the last, and together they take four seconds.
+constexpr unsigned MOST_LOADER_WAITS = 12;
+constexpr useconds_t FIRST_LOADER_WAIT_US = 1000;
+
+bool has_point_in(const std::vector<uint64_t> &points, const Range &range)
+{
+	const auto first = std::lower_bound(points.begin(), points.end(), range.start);
+	return first != points.end() && *first < range.end;
+}
 
 } // namespace
 
@@ -38,7 +46,7 @@ void Pause::release()
 {
 	stopped_.reset();
 	resume_points_.reset();
-	enclave_points_.reset();
+	enclave_threads_.reset();
 }
 
 void Pause::release_if_long()
@@ -65,19 +73,40 @@ bool Pause::wait_for_threads()
 	return true;
 }
 
+bool Pause::wait_for_loader()
+{
+	release();
+	if (loader_waits_ == MOST_LOADER_WAITS)
+		return false;
+	usleep(FIRST_LOADER_WAIT_US << loader_waits_++);
+	return true;
+}
+
 Result<bool> Pause::may_resume_in(const Range &range)
 {
+	const auto unless_unknown = [](const Error &error) {
+		return error.code == EAGAIN ? Result<bool>(true) : error;
+	};
 	StoppedProcess *stopped = NEE_TRY(hold());
-	const bool inside = is_in_enclave(process_, range.start);
-	auto &known = inside ? enclave_points_ : resume_points_;
-	if (!known)
-		known = inside ? resume_points_in_enclaves(process_, *stopped)
-			       : stopped->resume_points();
-	const Result<std::vector<uint64_t>> &points = *known;
-	if (!points)
-		return points.error().code == EAGAIN ? Result<bool>(true) : points.error();
-	const auto first = std::lower_bound(points->begin(), points->end(), range.start);
-	return first != points->end() && *first < range.end;
+	if (is_in_enclave(process_, range.start)) {
+		const Result<const EnclaveThreads *> inside = enclave_threads();
+		return inside ? has_point_in((*inside)->resume_points, range)
+			      : unless_unknown(inside.error());
+	}
+	if (!resume_points_)
+		resume_points_ = stopped->resume_points();
+	return *resume_points_ ? has_point_in(**resume_points_, range)
+			       : unless_unknown(resume_points_->error());
+}
+
+Result<const EnclaveThreads *> Pause::enclave_threads()
+{
+	StoppedProcess *stopped = NEE_TRY(hold());
+	if (!enclave_threads_)
+		enclave_threads_ = read_enclave_threads(process_, *stopped);
+	if (!*enclave_threads_)
+		return enclave_threads_->error();
+	return &**enclave_threads_;
 }
 
 Mapper Pause::mapper()

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "nee/backend/jump/enclave/enclave_users.hpp"
 #include "nee/backend/jump/journal.hpp"
 #include "nee/backend/jump/shared_block.hpp"
 
@@ -23,9 +24,13 @@ public:
 	// Lets threads run on from where they are in the way. False once that has been tried
 	// enough.
 	bool wait_for_threads();
+	// Likewise, for the seconds that a library OS can take to load code or to fork.
+	bool wait_for_loader();
 
 	// Whether a thread may go on at one of these addresses. It holds the process.
 	Result<bool> may_resume_in(const Range &range);
+	// It holds the process, and the result lasts until that is released.
+	Result<const EnclaveThreads *> enclave_threads();
 	Mapper mapper();
 	// What the state of the process asks of any window.
 	WindowLimits window_limits(uint32_t needed);
@@ -40,11 +45,12 @@ private:
 	const Process &process_;
 	std::unique_ptr<StoppedProcess> stopped_;
 	std::optional<Error> refusal_;
-	std::optional<Result<std::vector<uint64_t>>> resume_points_, enclave_points_;
+	std::optional<Result<std::vector<uint64_t>>> resume_points_;
+	std::optional<Result<EnclaveThreads>> enclave_threads_;
 	std::optional<WindowLimits> limits_;
 	uint64_t since_ = 0;
 	unsigned steps_ = 0; // since the stop became long
-	unsigned waits_ = 0;
+	unsigned waits_ = 0, loader_waits_ = 0;
 };
 
 } // namespace nee

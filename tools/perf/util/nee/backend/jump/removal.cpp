@@ -14,6 +14,7 @@
 #include "nee/arch/x86_64/system_calls.hpp"
 #include "nee/backend/jump/enclave/enclave_room.hpp"
 #include "nee/backend/jump/enclave/enclave_users.hpp"
+#include "nee/backend/jump/enclave/library_os_guard.hpp"
 #include "nee/backend/jump/pause.hpp"
 
 namespace nee {
@@ -49,7 +50,9 @@ Status restore_windows(Pause &pause, const OwnedMapping &region, std::vector<Ove
 		for (next = index;
 		     next < entries.size() && entries[next].stub == entries[index].stub;)
 			next++;
-		pause.release_if_long();
+		// A LibraryOsGuard's jump must go in the same stop as those that it guards.
+		if (!region.is_for_enclave())
+			pause.release_if_long();
 		NEE_CHECK(pause.hold());
 		if (const bool whole = is_in_place(read, jump);
 		    whole || is_under_uprobe(pause, jump)) {
@@ -86,6 +89,8 @@ Result<bool> is_in_use(Pause &pause, const std::vector<OwnedMapping> &mappings)
 	for (const OwnedMapping &mapping : mappings) {
 		if (mapping.has_stubs() && NEE_TRY(pause.may_resume_in(mapping.stubs)))
 			return true;
+		if (mapping.has_originals && NEE_TRY(are_originals_in_use(pause, mapping)))
+			return true;
 	}
 	return false;
 }
@@ -97,6 +102,7 @@ std::vector<OwnedMapping> mappings_of(const Owner &owner, Process process)
 		process.gone() ? std::vector<OwnedMapping>() : owned_mappings(process);
 	const auto is_foreign = [&](const OwnedMapping &one) { return !(one.owner == owner); };
 	all.erase(std::remove_if(all.begin(), all.end(), is_foreign), all.end());
+	std::stable_partition(all.begin(), all.end(), std::mem_fn(&OwnedMapping::is_for_enclave));
 	return all;
 }
 

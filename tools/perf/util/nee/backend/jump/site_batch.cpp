@@ -172,6 +172,7 @@ Status SiteBatch::check(const JumpSite &site) const
 	if (site.in_enclave) {
 		NEE_CHECK(check_enclave_site(site, probe_.options));
 		const Process &process = pause_.process();
+		NEE_CHECK(library_os_of(process, request));
 		const auto [known, is_new] =
 			private_enclaves_.try_emplace(process.mapping_at(request.address)->start);
 		if (is_new)
@@ -278,7 +279,12 @@ Status SiteBatch::provide(const JumpSite &site)
 	if (is_new)
 		known->second = probe_.targets.provide(pause_, needs);
 	probe_.reads_by_system_call |= known->second && needs.reads;
-	return known->second;
+	if (!known->second || !site.in_enclave)
+		return known->second;
+	const LibraryOs *os = NEE_TRY(library_os_of(pause_.process(), site.request));
+	if (os && !guarded_)
+		guarded_ = LibraryOsGuard::install(pause_, patched_, probe_.targets.owner(), *os);
+	return os ? *guarded_ : Status();
 }
 
 void SiteBatch::write()

@@ -94,6 +94,7 @@ private:
 	ProcessHazards &hazards_;
 	ProcessSites &sites_;
 	mutable std::map<uint64_t, Status> private_enclaves_; // by mapping
+	std::optional<Status> guarded_;			      // by a LibraryOsGuard
 	std::vector<Wanted> wanted_;
 	const Timing *timing_ = nullptr; // if any site is timed by its stubs
 	std::map<std::tuple<bool, bool, bool, bool>, Status> provided_; // by StubNeeds

@@ -107,12 +107,6 @@ std::optional<uint64_t> linker_list_of(const Process &process, const CodeUnit &i
 	return std::nullopt;
 }
 
-// It alone imports from the PAL.
-bool is_library_os(const CodeUnit &image)
-{
-	return contains(table_named(image.source->elf->handle(), ".dynstr"), PROTECT);
-}
-
 bool needs_linker(const ElfImage &elf)
 {
 	const std::string page = first_page_of(elf);
@@ -252,6 +246,12 @@ bool Gramine::is_pal(const ElfImage &elf)
 	return std::any_of(elf.symbols().begin(), elf.symbols().end(), [](const Symbol &symbol) {
 		return symbol.kind == Symbol::Kind::Code && symbol.name == PROTECT;
 	});
+}
+
+// It alone imports from the PAL.
+bool Gramine::is_library_os(const CodeUnit &image)
+{
+	return contains(table_named(image.source->elf->handle(), ".dynstr"), PROTECT);
 }
 
 Gramine::Gramine(CodeRef pal, const Range &enclave, std::vector<PatternRef> wanted)

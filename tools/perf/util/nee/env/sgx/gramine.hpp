@@ -29,6 +29,8 @@ public:
 
 	// Whether it is the PAL, the one image that is in the enclave from the start.
 	static bool is_pal(const ElfImage &elf);
+	// For an image other than the PAL.
+	static bool is_library_os(const CodeUnit &image);
 
 	// `wanted` are tried before the manifest's files.
 	Gramine(CodeRef pal, const Range &enclave, std::vector<PatternRef> wanted);

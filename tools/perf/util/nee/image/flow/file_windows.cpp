@@ -24,6 +24,7 @@ namespace nee {
 namespace {
 
 constexpr uint64_t MAX_TEXT_BYTES = 2ULL << 30;
+constexpr uint64_t BYTES_BEFORE_SPARE = 64;
 
 // Functions that must stay as they are, by the start of their names.
 constexpr std::string_view PINNED_FUNCTIONS[] = {
@@ -135,6 +136,8 @@ public:
 			return fail("its function enters or leaves the enclave");
 		const Range spare = spare_bytes_after(site);
 		window.spare = {spare.start + rules.bias, spare.end + rules.bias};
+		window.before_spare =
+			elf_->bytes_at({spare.start - BYTES_BEFORE_SPARE, spare.start});
 		return window;
 	}
 

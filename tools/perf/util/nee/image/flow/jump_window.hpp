@@ -40,7 +40,8 @@ struct JumpWindow : Range {
 	uint32_t changed = 0; // what else differs there, as in arch::Effect
 
 	uint32_t stack_room = UINT32_MAX; // bytes below the stack pointer that a stub may use
-	Range spare = {};   // in an enclave: the executable bytes that its image does not use
+	Range spare = {}; // in an enclave: the executable bytes that its image does not use
+	std::string before_spare = {}; // the image's last bytes, which must still be there
 	bool unrun = false; // no thread can run it until the tool has released its runtime
 };
 
@@ -57,6 +58,8 @@ struct WindowLimits {
 	bool timed = false;	      // it matters when the hit is taken
 };
 
+struct LibraryOs;
+
 class WindowFinder {
 public:
 	virtual ~WindowFinder() = default;
@@ -65,6 +68,8 @@ public:
 	// of the function's entry and exits, or else one that holds those sites as well. The
 	// code is ETXTBSY if the program would copy whatever was written there.
 	virtual Result<JumpWindow> find(uint64_t site, const WindowLimits &limits) const = 0;
+	// The one that has loaded the code into an enclave, or null. Fails if that rules jumps out.
+	virtual Result<const LibraryOs *> library_os() const { return nullptr; }
 };
 
 } // namespace nee

@@ -7,6 +7,7 @@
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/runtime.hpp"
 #include "nee/env/sgx/enclave.hpp"
+#include "nee/env/sgx/gramine_windows.hpp"
 #include "nee/image/flow/file_windows.hpp"
 #include "nee/image/flow/slots.hpp"
 
@@ -48,15 +49,6 @@ struct OwnLoader {
 	Loader kind = Loader::Program;
 };
 
-Loader loader_of(const ProcessCode &code, const CodeSource &source,
-		 const std::vector<uint64_t> &sites)
-{
-	const Mapping *mapping = sites.empty() ? nullptr : code.process().mapping_at(sites.front());
-	if (mapping && is_enclave_device(mapping->path))
-		return Loader::Enclave;
-	return source.mapped_file ? Loader::System : code.cached<OwnLoader>().kind;
-}
-
 } // namespace
 
 std::shared_ptr<const WindowFinder> windows_in(const ProcessCode &code, const CodeUnit &unit,
@@ -65,7 +57,11 @@ std::shared_ptr<const WindowFinder> windows_in(const ProcessCode &code, const Co
 	const CodeSource &source = *unit.source;
 	if (!source.elf)
 		return runtime_of(unit).windows(code, unit, sites);
-	return windows_in_file(source.elf, unit.bias, loader_of(code, source, sites));
+	const Mapping *mapping = sites.empty() ? nullptr : code.process().mapping_at(sites.front());
+	if (mapping && is_enclave_device(mapping->path))
+		return windows_in_enclave(code, unit);
+	return windows_in_file(source.elf, unit.bias,
+			       source.mapped_file ? Loader::System : code.cached<OwnLoader>().kind);
 }
 
 std::shared_ptr<const WindowFinder> windows_at(const ProcessCode &code, uint64_t address)

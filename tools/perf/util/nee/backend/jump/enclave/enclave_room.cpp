@@ -25,8 +25,10 @@ Error no_room(const Range &room)
 } // namespace
 
 Result<std::shared_ptr<EnclaveRoom>> EnclaveRoom::claim(Pause &pause, const Owner &owner,
-							const Range &spare)
+							const JumpWindow &window,
+							LibraryOsGuard *guard)
 {
+	const Range &spare = window.spare;
 	if (spare.size() <= MARK_BYTES || spare.size() > PAGE_BYTES)
 		return no_room(spare);
 	NEE_CHECK(pause.hold());
@@ -40,6 +42,10 @@ Result<std::shared_ptr<EnclaveRoom>> EnclaveRoom::claim(Pause &pause, const Owne
 	std::string old(spare.size(), '\0');
 	if (pause.reader()(spare.start, old.data(), old.size()) != old.size())
 		return fail("the spare bytes of its enclave cannot be read");
+	// A library OS may have unloaded the image, and given the page to something else.
+	if (guard &&
+	    !holds(pause.reader(), spare.start - window.before_spare.size(), window.before_spare))
+		return fail("its code has changed since it was examined");
 
 	const SharedBlock block = NEE_TRY(
 		SharedBlock::map(pause.mapper(), owner.name_for_room(spare.start), BLOCK_BYTES));
@@ -47,7 +53,10 @@ Result<std::shared_ptr<EnclaveRoom>> EnclaveRoom::claim(Pause &pause, const Owne
 	old.copy(block.bytes(OLD_BYTES_AT), old.size());
 	block.store(0, mark);
 	auto room = std::make_shared<EnclaveRoom>(block, spare);
-	NEE_CHECK(room->append(pause, {reinterpret_cast<const char *>(&mark), MARK_BYTES}));
+	const std::string start(reinterpret_cast<const char *>(&mark), MARK_BYTES);
+	if (guard)
+		NEE_CHECK(guard->note({spare.start, start, old}));
+	NEE_CHECK(room->append(pause, start));
 	return room;
 }
 

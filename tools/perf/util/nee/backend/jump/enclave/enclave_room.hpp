@@ -12,16 +12,15 @@
 
 #include <map>
 
-#include "nee/backend/jump/owner.hpp"
-#include "nee/backend/jump/pause.hpp"
+#include "nee/backend/jump/enclave/library_os_guard.hpp"
 
 namespace nee {
 
 class EnclaveRoom {
 public:
-	// Fails if another run has it.
-	static Result<std::shared_ptr<EnclaveRoom>> claim(Pause &pause, const Owner &owner,
-							  const Range &spare);
+	// That of the window's image. Fails if another run has it. `guard` may be null.
+	static Result<std::shared_ptr<EnclaveRoom>>
+	claim(Pause &pause, const Owner &owner, const JumpWindow &window, LibraryOsGuard *guard);
 	EnclaveRoom(SharedBlock block, const Range &spare);
 
 	const Range &range() const { return range_; }

@@ -26,12 +26,17 @@ Status check_enclave_site(const JumpSite &site, const SetOptions &options)
 	return {};
 }
 
+Result<const LibraryOs *> library_os_of(const Process &process, const SiteRequest &request)
+{
+	const LibraryOs *os = NEE_TRY(request.windows->library_os());
+	// One that we do not know loads programs into such memory, and its fork may copy them.
+	if (!os && process.mapping_at(request.address)->writable)
+		return fail("the enclave can write that code, and may copy it into a child's");
+	return os;
+}
+
 Status check_enclave_is_private(const Process &process, uint64_t address)
 {
-	// A library OS loads programs into such memory. Gramine's fork copies any code that has
-	// ever been writable, and the child would have the jump without its counters.
-	if (process.mapping_at(address)->writable)
-		return fail("the enclave can write that code, and may copy it into a child's");
 	const std::vector<Process> sharers = sharers_of_enclave(process, address);
 	if (!sharers.empty())
 		return fail("its enclave is shared with process %d", sharers.front().pid());

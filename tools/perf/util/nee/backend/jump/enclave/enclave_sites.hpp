@@ -12,6 +12,9 @@ namespace nee {
 
 Status check_enclave_site(const JumpSite &site, const SetOptions &options);
 
+// The one that has loaded the site's code, or null. Fails if the code can have no jump.
+Result<const LibraryOs *> library_os_of(const Process &process, const SiteRequest &request);
+
 // Fails if the code at the address may run in another process too, which lacks our memory.
 Status check_enclave_is_private(const Process &process, uint64_t address);
 
