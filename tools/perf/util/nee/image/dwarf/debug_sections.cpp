@@ -6,6 +6,7 @@
 #include <dwarf.h>
 #include <endian.h>
 #include <sys/mman.h>
+#include <unistd.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -159,20 +160,50 @@ std::string own_strings(std::string_view shared, std::string &offsets, size_t he
 	return own;
 }
 
-// libelf refers to `bytes`, and does not copy them.
-bool add_section(Elf *elf, uint32_t name, uint32_t type, std::string &bytes)
+Elf64_Ehdr header_for(uint16_t sections)
 {
-	Elf_Scn *section = elf_newscn(elf);
-	Elf_Data *data = elf_newdata(section);
-	Elf64_Shdr *header = elf64_getshdr(section);
-	if (!data || !header)
-		return false;
-	data->d_buf = bytes.data();
-	data->d_size = header->sh_size = bytes.size();
-	data->d_align = 1;
-	header->sh_name = name;
-	header->sh_type = type;
-	return true;
+	Elf64_Ehdr header = {};
+	memcpy(header.e_ident, ELFMAG, SELFMAG);
+	header.e_ident[EI_CLASS] = ELFCLASS64;
+	header.e_ident[EI_DATA] = ELFDATA2LSB;
+	header.e_ident[EI_VERSION] = header.e_version = EV_CURRENT;
+	header.e_type = ET_REL;
+	header.e_machine = arch::ELF_MACHINE;
+	header.e_shoff = header.e_ehsize = sizeof(header);
+	header.e_shentsize = sizeof(Elf64_Shdr);
+	header.e_shnum = sections;
+	header.e_shstrndx = sections - 1;
+	return header;
+}
+
+// An ELF file of these sections. libdw 0.192 does not take those made with elf_newscn().
+std::string as_elf_file(DebugSections sections)
+{
+	// It sorts after .debug_*, and so is the last section.
+	std::string &names = sections[".shstrtab"] = std::string(1, '\0');
+	const Elf64_Ehdr header = header_for(sections.size() + 1);
+	std::vector<Elf64_Shdr> table(1);
+	size_t size = sizeof(header) + header.e_shnum * sizeof(Elf64_Shdr);
+
+	for (const auto &[name, bytes] : sections) {
+		Elf64_Shdr &section = table.emplace_back();
+		section.sh_name = names.size();
+		names += name + '\0';
+		section.sh_type = &bytes == &names ? SHT_STRTAB : SHT_PROGBITS;
+		section.sh_offset = size;
+		section.sh_size = bytes.size();
+		section.sh_addralign = 1;
+		size += bytes.size();
+	}
+
+	std::string file;
+	file.reserve(size);
+	file.append(reinterpret_cast<const char *>(&header), sizeof(header));
+	file.append(reinterpret_cast<const char *>(table.data()), table.size() * sizeof(table[0]));
+	// Each is freed as it is copied, since they can be large.
+	while (!sections.empty())
+		file += sections.extract(sections.begin()).mapped();
+	return file;
 }
 
 } // namespace
@@ -240,35 +271,15 @@ Result<DebugSections> unit_in_package(const DebugSections &package, uint64_t id)
 Result<std::unique_ptr<DwarfFile>> DwarfFile::open(DebugSections sections)
 {
 	std::unique_ptr<DwarfFile> file(new DwarfFile);
-	file->sections_ = std::move(sections);
-	file->fd_ = Fd(memfd_create("dwarf", MFD_CLOEXEC));
-	if (!file->fd_)
-		return fail_errno("memfd_create");
-	Elf *elf = file->elf_ = elf_begin(file->fd_.get(), ELF_C_WRITE, nullptr);
-	Elf64_Ehdr *header = elf64_newehdr(elf);
-	if (!header)
+	if (sections.count(".debug_str") && sections.count(".debug_addr"))
+		sections[".debug_str"].append(SPARE_STRING_BYTES, '\0');
+	file->bytes_ = as_elf_file(std::move(sections));
+	file->elf_ = elf_memory(file->bytes_.data(), file->bytes_.size());
+	if (!file->elf_)
 		return fail("%s", elf_errmsg(-1));
-	header->e_ident[EI_DATA] = ELFDATA2LSB;
-	header->e_type = ET_REL;
-	header->e_machine = arch::ELF_MACHINE;
-	header->e_version = EV_CURRENT;
-	header->e_shstrndx = file->sections_.size() + 1;
-
-	std::string names(1, '\0');
-	bool added = true;
-	for (auto &[name, bytes] : file->sections_) {
-		if (name == ".debug_str" && file->sections_.count(".debug_addr"))
-			bytes.append(SPARE_STRING_BYTES, '\0');
-		added &= add_section(elf, names.size(), SHT_PROGBITS, bytes);
-		names += name + '\0';
-	}
-	if (!added || !add_section(elf, 0, SHT_STRTAB, file->sections_[".shstrtab"] = names))
-		return fail("%s", elf_errmsg(-1));
-	file->dwarf_ = dwarf_begin_elf(elf, DWARF_C_READ, nullptr);
+	file->dwarf_ = dwarf_begin_elf(file->elf_, DWARF_C_READ, nullptr);
 	if (!file->dwarf_)
 		return fail("%s", dwarf_errmsg(-1));
-	if (!file->sections_.count(".debug_info.dwo"))
-		file->fd_.reset();
 	return file;
 }
 
@@ -282,18 +293,18 @@ DwarfFile::~DwarfFile()
 // that moment our copy of the string is made the path of a file in memory.
 Result<Dwarf_Die> DwarfFile::link(Dwarf_Die skeleton, const DwarfFile &split)
 {
-	const std::string path = format("/proc/self/fd/%d", split.fd_.get()) + '\0';
-	const auto strings = sections_.find(".debug_str");
-	const size_t at = strings == sections_.end() ? SIZE_MAX
-						     : uintptr_t(dwo_name(skeleton)) -
-							       uintptr_t(strings->second.data());
-	if (at == SIZE_MAX || at > strings->second.size() ||
-	    path.size() > strings->second.size() - at)
-		return fail("its name is not in .debug_str");
-	if (elf_update(split.elf_, ELF_C_WRITE) < 0)
-		return fail("%s", elf_errmsg(-1));
+	const Fd copy(memfd_create("dwarf", MFD_CLOEXEC));
+	if (!copy || write(copy.get(), split.bytes_.data(), split.bytes_.size()) !=
+			     ssize_t(split.bytes_.size()))
+		return fail_errno("cannot copy it to a file in memory");
 
-	char *const name = &strings->second[at];
+	const std::string path = format("/proc/self/fd/%d", copy.get()) + '\0';
+	const std::string_view strings = table_named(elf_, ".debug_str");
+	const size_t at = uintptr_t(dwo_name(skeleton)) - uintptr_t(strings.data());
+	if (at > strings.size() || path.size() > strings.size() - at)
+		return fail("its name is not in .debug_str");
+
+	char *const name = &bytes_[strings.data() - bytes_.data() + at];
 	std::string swapped = path;
 	Dwarf_Die unit = {};
 	std::swap_ranges(swapped.begin(), swapped.end(), name);

@@ -45,8 +45,7 @@ public:
 private:
 	DwarfFile() = default;
 
-	DebugSections sections_;
-	Fd fd_; // empty until elf_ is written to it
+	std::string bytes_; // an ELF file, which elf_ refers to
 	Elf *elf_ = nullptr;
 	Dwarf *dwarf_ = nullptr;
 };
