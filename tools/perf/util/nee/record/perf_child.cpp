@@ -107,6 +107,9 @@ std::vector<std::string> PerfChild::messages() const
 		// At a switch, perf record tries to rename a file that has no name.
 		if (starts_with(words, "Failed to rename "))
 			continue;
+		// Only perf sched reads the part of the header that comes from this file.
+		if (words == "Failed to open /proc/schedstat")
+			continue;
 		if (!words.empty() && words != "Error:" && !starts_with(words, "[ perf "))
 			lines.emplace_back(words);
 	}
