@@ -79,7 +79,7 @@ def test_a_probe_covers_the_workers_too(workload):
 def test_perf_records_own_file_is_readable_if_there_is_no_room_to_finish_it():
     """The samples are from events that perf record did not open, beside one that it did."""
     os.mkdir("small")
-    script = ('mount -t tmpfs -o size=400k small small && perf nee record -N -o small/perf.data '
+    script = ('mount -t tmpfs -o size=340k small small && perf nee record -N -o small/perf.data '
               '--backend uprobe -e elwfp:descend,page-faults:u -- "$0" descend 3000; '
               'cp small/*.raw raw')
     result = subprocess.run(["unshare", "--mount", "sh", "-c", script, STACKS], text=True,
@@ -90,7 +90,7 @@ def test_perf_records_own_file_is_readable_if_there_is_no_room_to_finish_it():
 
 def test_the_samples_of_jumps_are_finished_elsewhere_if_there_is_no_room(tmp_path):
     os.mkdir("small")
-    script = ('mount -t tmpfs -o size=400k small small && perf nee record -N -o small/perf.data '
+    script = ('mount -t tmpfs -o size=340k small small && perf nee record -N -o small/perf.data '
               '--backend jump -e elwfp:descend -- "$0" descend 3000')
     result = subprocess.run(["unshare", "--mount", "sh", "-c", script, STACKS], text=True,
                             capture_output=True, timeout=TIMEOUT,

@@ -734,6 +734,8 @@ int nee_rewrite_header(struct nee_rewrite *rewrite, bool fill_build_id_cache)
 	cause = -errno ?: -EIO;
 	if (!err && dropped_a_feature(rewrite))
 		err = cause;
+	if (!err)
+		perf_session__cache_build_ids(session);
 	/* A network file system may find out only now that it is full. */
 	if (fclose(rewrite->output) && !err)
 		err = -errno;
