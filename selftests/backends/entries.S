@@ -32,5 +32,6 @@
 	function entry_hopped_to, ".Lhop: mov (%rdi), %rax", "ret"
 	function entry_asks_kernel, "mov $GETPID, %eax", "syscall", "ret"
 	function entry_returns, "ret"
+	function framed, "push %rbp", "mov %rsp, %rbp", "mov (%rdi), %rax", "pop %rbp", "ret"
 
 	.section .note.GNU-stack, "", @progbits

@@ -37,6 +37,7 @@ extern char __executable_start[], __etext[];
 /* In entries.S. */
 extern long entry_stores(long *), entry_clobbers(long *), entry_converts(long *);
 extern long entry_jumps(long *), entry_hops(long *), entry_asks_kernel(long *);
+extern long framed(long *);
 extern void entry_returns(long *);
 
 static atomic_long calls;
@@ -290,6 +291,8 @@ static void obey(const char *order)
 		forbid_unseen(number);
 	} else if (!strcmp(verb, "entries")) {
 		call_entries(number);
+	} else if (!strcmp(verb, "framed")) {
+		calls += framed(&number);
 	} else if (!strcmp(verb, "no-tsc")) {
 		prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
 	} else if (!strcmp(verb, "mdwe")) {

@@ -4,6 +4,7 @@
 #include "nee/arch/x86_64/registers.hpp"
 #include "nee/image/flow/file_windows.hpp"
 #include "nee/image/flow/generated_windows.hpp"
+#include "nee/image/flow/prologue_ends.hpp"
 
 namespace nee {
 namespace {
@@ -273,6 +274,15 @@ TEST(FileWindows, WithRoomForCopiesSoIsCodeThatWouldWorkAnywhereAndHasItsAddress
 	EXPECT_TRUE(hazards.find("internal")) << "its address is not taken";
 	EXPECT_TRUE(copies.find("main")) << "it calls others";
 	EXPECT_EQ(hazards.find("plain").error().code, ETXTBSY) << "it is exported";
+}
+
+TEST(PrologueEnds, AreAfterTheFramePointerAndAfterTheArguments)
+{
+	// ret; push %rbp; mov %rsp, %rbp; sub $16, %rsp; mov %edi, -4(%rbp); mov -4(%rbp), %eax
+	EXPECT_THAT(prologue_ends("\xc3\x55\x48\x89\xe5\x48\x83\xec\x10\x89\x7d\xfc\x8b\x45\xfc"),
+		    testing::ElementsAre(5, 12));
+	EXPECT_THAT(prologue_ends("\x55\x48\x89\xe5"), testing::ElementsAre(4));
+	EXPECT_THAT(prologue_ends("\x53\x89\xfb"), testing::IsEmpty());
 }
 
 constexpr uint64_t BASE = 0x10000;
