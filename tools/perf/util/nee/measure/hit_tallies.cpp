@@ -88,8 +88,9 @@ struct AllTolls {
 void add_calls(CallTally &sum, const SiteTally &site, const AllTolls &tolls)
 {
 	sum.durations.merge(site.durations);
-	sum.taken_off += {site.probe_cost_ns * site.durations.count() + site.nested_ns, 0, 0,
-			  site.nested_ns};
+	ProbeTime in_stubs{site.probe_cost_ns * site.durations.count() + site.nested_ns};
+	in_stubs.nested_ns = site.nested_ns;
+	sum.taken_off += in_stubs;
 	sum.unseen_ns += std::min(double(site.unsure_ns), tolls.kept.total_ns + tolls.streamed_ns) +
 			 tolls.trapped.most_in(site.durations);
 	sum.tail_calls += site.tail_calls;
