@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/backend/jump/retreat.hpp"
 
+#include "nee/expr/statements.hpp"
+
 namespace nee {
 namespace {
 
@@ -19,7 +21,7 @@ Causes withdraw_all(PatchedProcess &patched, const Process &process, const Proce
 	return causes;
 }
 
-// A call's two ends can be paired only if one back end has both.
+// One back end must have both ends of a timed call, and all the sites that share a mark.
 Causes evicted_sites(const PatchedProcess &patched, const ProcessSites &sites)
 {
 	const Error cause = fail("another tool has put a uprobe on its jump");
@@ -28,7 +30,8 @@ Causes evicted_sites(const PatchedProcess &patched, const ProcessSites &sites)
 	for (const uint64_t address : patched.evicted()) {
 		if (const auto site = sites.armed.find(address); site != sites.armed.end()) {
 			causes.emplace(address, cause);
-			if (site->second->job == JumpSite::Job::Time)
+			if (site->second->job == JumpSite::Job::Time ||
+			    uses_marks(site->second->statements))
 				functions.insert(site->second->request.call.function);
 		}
 	}

@@ -146,9 +146,9 @@ void SiteBatch::arm()
 		pause_.release();
 	for_each_left([&](const JumpSite &site) { return place(site); });
 	stream_where_untimeable();
-	keep_enclave_functions_whole();
+	keep_functions_whole();
 	write();
-	keep_enclave_functions_whole();
+	keep_functions_whole();
 
 	// A thread was in the way of one of a function's sites, or its code had changed.
 	wanted_ = stream_where_untimeable();
@@ -248,18 +248,23 @@ std::vector<SiteBatch::Wanted> SiteBatch::stream_where_untimeable()
 	return changed;
 }
 
-// Hits of another back end have the thread's real id, and so cannot be paired with a jump's.
-void SiteBatch::keep_enclave_functions_whole()
+// Each back end keeps its own marks. And in an enclave, another's hits have the thread's real id,
+// and so cannot be paired with a jump's.
+void SiteBatch::keep_functions_whole()
 {
+	const auto is_tied = [&](const JumpSite &site) {
+		return uses_marks(site.statements) ||
+		       (site.in_enclave && probe_.options.yield == Yield::Durations);
+	};
 	std::map<uint64_t, Error> refused; // by function
 	bool changed = false;
 	for (const auto &[site, outcome] : wanted_) {
-		if (site->in_enclave && probe_.options.yield == Yield::Durations && !*outcome)
+		if (!*outcome && is_tied(*site))
 			refused.emplace(site->request.call.function, outcome->error());
 	}
 	for_each_left([&](const JumpSite &site) -> Status {
 		const auto refusal = refused.find(site.request.call.function);
-		if (refusal == refused.end())
+		if (refusal == refused.end() || !is_tied(site))
 			return {};
 		changed |= is_armed(site.request.address);
 		return refusal->second;

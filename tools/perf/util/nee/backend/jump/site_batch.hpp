@@ -82,7 +82,7 @@ private:
 	WindowLimits limits_for(const JumpSite &site);
 	Status place(const JumpSite &site);
 	std::vector<Wanted> stream_where_untimeable();
-	void keep_enclave_functions_whole();
+	void keep_functions_whole();
 	void write();
 	Status provide_stores();
 	StubAction action_for(const std::shared_ptr<const JumpSite> &site,
