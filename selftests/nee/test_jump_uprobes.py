@@ -83,8 +83,10 @@ def test_both_count_a_usdt_probe(target, spawn):
 
 
 # The rest run in the guest, since some kernels put no uprobe on an instruction that has changed.
-FIRST_BYTE_KEPT = [("entry_clobbers", NEEDS_ARGUMENT), ("entry_clobbers", ("--latency",)),
-                   ("entry_jumps", ()), ("entry_hops", ()), ("entry_returns", ())]
+FIRST_BYTE_KEPT = [("entry_clobbers", NEEDS_ARGUMENT), ("entry_jumps", ()),
+                   pytest.param("entry_clobbers", ("--latency",), marks=pytest.mark.slow),
+                   pytest.param("entry_hops", (), marks=pytest.mark.slow),
+                   pytest.param("entry_returns", (), marks=pytest.mark.slow)]
 
 
 @pytest.mark.parametrize("function, options", FIRST_BYTE_KEPT)

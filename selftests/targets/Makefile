@@ -2,7 +2,7 @@
 # The programs that selftests/nee/test_children.py, test_copied_text.py and test_following.py probe.
 O ?= $(abspath ../../build/selftests/targets)
 
-COMPILE := $(CC) -O1 -g -Wall -Werror -D_GNU_SOURCE
+COMPILE := $(CC) -O1 -falign-functions=16 -g -Wall -Werror -D_GNU_SOURCE
 ROAMERS := $(addprefix $(O)/,roamer roamer-static roamer-asan libplugin.so)
 
 all: $(O)/family $(O)/swap_text $(O)/swap_openly $(O)/work32 $(O)/idle32 $(ROAMERS) \
