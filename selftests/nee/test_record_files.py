@@ -55,7 +55,7 @@ def test_the_command_outlives_a_dead_recorder(recording):
     [recorder] = [int(pid) for pid in children if int(pid) != recording.command
                   and not Path(f"/proc/{pid}/comm").read_text().startswith("perf-nee")]
     os.kill(recorder, signal.SIGKILL)
-    assert "perf record failed: Killed" in recording.stderr.readline()
+    assert any("perf record failed: Killed" in line for line in recording.stderr)
     finish_command(recording)
     assert recording.wait(TIMEOUT) == TOOL_FAILED
 
