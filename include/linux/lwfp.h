@@ -37,7 +37,8 @@ void __lwfp_munmap(struct lwfp_mm *lmm, unsigned long start, unsigned long end);
 void __lwfp_mremap(struct lwfp_mm *lmm, struct vm_area_struct *vma, unsigned long from,
 		   unsigned long to, unsigned long len);
 
-bool __lwfp_uprobe_write(struct lwfp_mm *lmm, unsigned long addr, bool is_register);
+bool __lwfp_uprobe_write(struct lwfp_mm *lmm, unsigned long addr, int len, bool is_register);
+bool __lwfp_has_breakpoint(struct lwfp_mm *lmm, unsigned long addr);
 bool __lwfp_came_after_trap(struct lwfp_mm *lmm, unsigned long addr);
 bool __lwfp_write_clashes(struct lwfp_mm *lmm, unsigned long addr, const void *buf, int len,
 			  unsigned int gup_flags);
@@ -50,6 +51,7 @@ void __lwfp_exit(struct lwfp_mm *lmm);
 void __lwfp_exit_mmap(struct lwfp_mm *lmm);
 void __lwfp_free_task(struct lwfp_task *task);
 
+bool __lwfp_missed_hits(struct perf_event *event);
 long lwfp_ioctl(struct perf_event *event, unsigned int cmd, unsigned long arg);
 
 #ifdef CONFIG_LWFP
@@ -105,6 +107,15 @@ static inline bool lwfp_is_ioctl(unsigned int cmd)
 {
 	return IS_ENABLED(CONFIG_LWFP) && _IOC_TYPE(cmd) == LWFP_IOC_TYPE &&
 	       _IOC_NR(cmd) >= LWFP_IOC_BASE;
+}
+
+/*
+ * Has @event, or a member of the group that it leads, lost its one address while the
+ * code there could still run? The caller holds a lock of its context.
+ */
+static inline bool lwfp_missed_hits(struct perf_event *event)
+{
+	return lwfp_active() && __lwfp_missed_hits(event);
 }
 
 /* @regs are about to be shown to a signal handler, a debugger or seccomp. */
@@ -175,15 +186,24 @@ static inline void lwfp_mremap(struct vm_area_struct *vma, unsigned long from, u
 }
 
 /*
- * Uprobes is about to plant its breakpoint at @addr, which retires any site there,
- * or to remove it. Returns false if the one that it would remove is ours. The caller
- * holds mmap_lock for writing.
+ * Uprobes is about to write @len bytes of its own at @addr, which retires any site
+ * there, or to remove its breakpoint. Returns false if the one that it would remove
+ * is ours. The caller holds mmap_lock for writing.
  */
-static inline bool lwfp_uprobe_write(struct mm_struct *mm, unsigned long addr, bool is_register)
+static inline bool lwfp_uprobe_write(struct mm_struct *mm, unsigned long addr, int len,
+				     bool is_register)
 {
 	struct lwfp_mm *lmm = lwfp_mm_of(mm);
 
-	return !lmm || __lwfp_uprobe_write(lmm, addr, is_register);
+	return !lmm || __lwfp_uprobe_write(lmm, addr, len, is_register);
+}
+
+/* Is the breakpoint at @addr ours? The caller holds mmap_lock. */
+static inline bool lwfp_has_breakpoint(struct mm_struct *mm, unsigned long addr)
+{
+	struct lwfp_mm *lmm = lwfp_mm_of(mm);
+
+	return lmm && __lwfp_has_breakpoint(lmm, addr);
 }
 
 /*

@@ -43,6 +43,26 @@ long lwfp_ioctl(struct perf_event *event, unsigned int cmd, unsigned long arg)
 	return set ? lwfp_set_ioctl(set, cmd, (void __user *)arg) : -ENOTTY;
 }
 
+/* The owner of any other set asks with LWFP_IOC_INFO. */
+static bool has_lost_its_address(const struct perf_event *event)
+{
+	struct lwfp_set *set = event_set(event);
+
+	return set && set->fixed.addr && (atomic_long_read(&set->fates[LWFP_YIELDED]) ||
+					  atomic_long_read(&set->fates[LWFP_FAILED]));
+}
+
+bool __lwfp_missed_hits(struct perf_event *event)
+{
+	struct perf_event *sibling;
+
+	for_each_sibling_event(sibling, event) {
+		if (has_lost_its_address(sibling))
+			return true;
+	}
+	return has_lost_its_address(event);
+}
+
 static void lwfp_start(struct perf_event *event, int flags)
 {
 	struct hw_perf_event *hwc = &event->hw;
@@ -162,6 +182,8 @@ static int lwfp_event_init(struct perf_event *event)
 
 	if (is_sampling_event(event))
 		WRITE_ONCE(set->needs_regs, true);
+	/* By the return to user mode, the thread may be past the site or have branched. */
+	event->attr.defer_callchain = 0;
 	lwfp_choose_output(event);
 	event->pmu_private = set;
 	event->destroy = lwfp_event_destroy;

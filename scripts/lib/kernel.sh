@@ -2,8 +2,9 @@
 # shellcheck shell=bash disable=SC2154  # the caller sets top, product, tree and objects
 # The recipe for the guest's kernels.
 
+# A line such as "7.3: CONFIG_SYSCTL=y" is for that release alone.
 kernel_fragments() {
-	cat "$top/scripts/config/guest.config" "$top/scripts/config/$product.config"
+	sed "s/^$(base_release): //; /^[0-9]/d" "$top/scripts/config"/{guest,"$product"}.config
 }
 
 kernel_inputs() {

@@ -186,4 +186,21 @@ TEST_F(bpf, refusals)
 	EXPECT_EQ(-E2BIG, ATTACH(set, .prog_fd = load(map, 1)));
 }
 
+TEST_F(bpf, refuses_a_program_that_writes_a_register)
+{
+	const struct bpf_insn insns[] = {
+		ALU(MOV, 0, 1),
+		INSN(BPF_STX | BPF_DW | BPF_MEM, 1, 0, offsetof(struct pt_regs, rdi)),
+		EXIT,
+	};
+	int program = BPF(PROG_LOAD, attr.prog_type = BPF_PROG_TYPE_KPROBE,
+			  attr.insns = (long)insns, attr.insn_cnt = ARRAY_SIZE(insns),
+			  attr.license = (long)"GPL");
+
+	if (program == -EACCES)
+		SKIP(return, "no BPF program can write to its registers");
+	ASSERT_LE(0, program);
+	EXPECT_EQ(-EINVAL, ATTACH(self->set, .prog_fd = program));
+}
+
 TEST_HARNESS_MAIN

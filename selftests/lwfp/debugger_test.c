@@ -148,14 +148,16 @@ TEST(proc_mem_cannot_break_on_a_site)
 
 TEST(proc_mem_can_patch_an_operand)
 {
-	__u8 *code = map_triple();
-	int set = probe(code);
+	__u8 *code = CODE("int3; imul eax, edi, 3; ret");
+	pid_t pid;
+	int set;
 
 	ASSERT_EQ(0, mprotect(code, PAGE, PROT_READ | PROT_EXEC));
-	call_triple(code, 1);
-	ASSERT_EQ(1, write_memory(code + 3, "\x05", 1));
-	EXPECT_EQ(10, call(code, 2));
-	EXPECT_EQ(2, hits(set));
+	pid = debug(code);
+	set = probe_in(code + 1, pid);
+	ASSERT_EQ(1, pwrite(open_memory(pid), "\x05", 1, (long)code + 3));
+	EXPECT_EQ(W_EXITCODE(25, 0), proceed(PTRACE_CONT, pid));
+	EXPECT_EQ(1, hits(set));
 }
 
 FIXTURE(uprobes) {
@@ -240,6 +242,35 @@ TEST_F(uprobes, a_uprobe_retires_a_site)
 	EXPECT_EQ(NULL, memchr(self->code, INT3, PAGE));
 }
 
+/* Where either format of read() has the running time, if it has no other. */
+static __u64 time_running(int event)
+{
+	__u64 words[4];
+
+	must(read(event, words, sizeof(words)) > 0);
+	return words[1];
+}
+
+TEST_F(uprobes, an_address_that_a_uprobe_took_reads_as_not_counted)
+{
+	const __u64 format = PERF_FORMAT_TOTAL_TIME_RUNNING;
+	struct perf_event_attr member = {
+		pmu_type("lwfp"), sizeof(member), .config1 = (long)self->code,
+	};
+	int taken = open_at(self->code, 0, .read_format = format);
+	int spared = open_at(self->code + 3, 0, .read_format = format);
+	int leader = open_at(self->code + 7, 0, .read_format = format | PERF_FORMAT_GROUP);
+
+	ASSERT_LE(0, syscall(SYS_perf_event_open, &member, 0, -1, leader, 0));
+	call_triple(self->code, 10);
+	EXPECT_LT(0, time_running(taken));
+	EXPECT_LT(0, time_running(leader));
+	ASSERT_LE(0, UPROBE(0));
+	EXPECT_EQ(0, time_running(taken));
+	EXPECT_EQ(0, time_running(leader));
+	EXPECT_LT(0, time_running(spared));
+}
+
 TEST_F(uprobes, a_uprobe_for_another_process_leaves_a_site)
 {
 	int set = probe(self->code);
@@ -254,6 +285,100 @@ TEST_F(uprobes, a_uprobe_for_another_process_leaves_a_site)
 	EXPECT_EQ(W_EXITCODE(3, 0), finish(&child));
 	call_triple(self->code, 10);
 	EXPECT_EQ(10, hits(set));
+}
+
+#define LONG_NOP	10
+#define OPTIMIZED_CALL	5
+
+/* At its first hit, a uprobe on this nop becomes a call with no breakpoint. */
+FIXTURE(optimized) {
+	int file;
+	__u8 *code;
+};
+
+FIXTURE_SETUP(optimized)
+{
+	int uprobe;
+
+	self->file = code_file(ASM(".byte 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0;"
+				   "imul rax, rdi, 3; ret"));
+	self->code = mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, self->file, 0);
+	uprobe = UPROBE(0);
+	call_triple(self->code, 1);
+	if (uprobe == -UPROBE_REFUSED || *self->code == INT3)
+		SKIP(return, "the kernel does not optimize uprobes");
+	ASSERT_EQ(1, hits(uprobe));
+	close(uprobe);
+}
+
+FIXTURE_TEARDOWN(optimized)
+{
+	call_triple(self->code, 2);
+}
+
+TEST_F(optimized, a_site_anywhere_in_a_uprobe)
+{
+	int uprobe = UPROBE(0), set = open_set(0);
+
+	call_triple(self->code, 1);
+	ASSERT_EQ(0xe8, self->code[OPTIMIZED_CALL]);
+	for (int i = 0; i < LONG_NOP; i++)
+		EXPECT_EQ(-EBUSY, add_site(set, 0, self->code + i));
+	ASSERT_EQ(0, add_site(set, 0, self->code + LONG_NOP));
+	call_triple(self->code, 10);
+	EXPECT_EQ(11, hits(uprobe));
+	EXPECT_EQ(10, hits(set));
+
+	close(uprobe);
+	EXPECT_EQ(0x66, *self->code);
+	ASSERT_EQ(0, add_site(set, 0, self->code));
+	call_triple(self->code, 10);
+	EXPECT_EQ(30, hits(set));
+}
+
+TEST_F(optimized, a_uprobe_retires_every_site_under_it)
+{
+	for (int at = 0; at <= OPTIMIZED_CALL; at += OPTIMIZED_CALL) {
+		int set = probe(self->code + at), uprobe = UPROBE(0);
+
+		call_triple(self->code, 10);
+		EXPECT_EQ(10, hits(uprobe));
+		EXPECT_EQ(0, hits(set));
+		EXPECT_EQ(1, set_info(set).yielded);
+		close(set);
+		call_triple(self->code, 1);
+		EXPECT_EQ(11, hits(uprobe));
+		close(uprobe);
+		EXPECT_EQ(0x66, *self->code);
+	}
+}
+
+static _Atomic bool race_over;
+
+static void *keep_calling(void *code)
+{
+	while (!race_over)
+		call_triple(code, 10);
+	return NULL;
+}
+
+/* A thread that trapped on a uprobe that has gone must not optimize a site's breakpoint. */
+TEST_F(optimized, uprobes_and_sites_take_turns_under_a_thread)
+{
+	pthread_t calling = start_thread(keep_calling, self->code);
+
+	for (long round = scaled(20); round; round--) {
+		int set;
+
+		close(UPROBE(0));
+		set = probe(self->code);
+		call_triple(self->code, 10);
+		ASSERT_EQ(10, hits(set));
+		close(set);
+		ASSERT_EQ(0x66, *self->code);
+	}
+	race_over = true;
+	join_thread(calling);
 }
 
 #define NOP_UPROBES	8

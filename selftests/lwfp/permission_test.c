@@ -3,6 +3,7 @@
 #include <grp.h>
 #include <limits.h>
 #include <linux/capability.h>
+#include <linux/landlock.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
@@ -181,6 +182,49 @@ TEST_F(user, a_process_that_stops_being_ours)
 	EXPECT_EQ(-EACCES, request(set, LWFP_IOC_ATTACH_BPF, &bpf));
 	close(set);
 	EXPECT_EQ(0, finish(&child));
+}
+
+TEST_F(user, a_child_that_stops_being_ours)
+{
+	const struct lwfp_filter_insn guess[] = { REG(DI) };
+	struct child child;
+	int set;
+
+	become(USER, 0);
+	set = probe(fixed_triple, .inherit = 1);
+	if (start_child(&child)) {
+		must(!prctl(PR_SET_DUMPABLE, 0));
+		pause_child();
+		_exit(0);
+	}
+	EXPECT_EQ(0, set_filter(set, guess, 1));
+	run_to_pause(&child);
+	EXPECT_EQ(-EACCES, set_filter(set, guess, 1));
+	EXPECT_EQ(0, finish(&child));
+	EXPECT_EQ(0, set_filter(set, guess, 1));
+}
+
+TEST_F(user, a_process_outside_our_sandbox)
+{
+	struct landlock_ruleset_attr rules = { .handled_access_fs = LANDLOCK_ACCESS_FS_MAKE_FIFO };
+	int ruleset = syscall(SYS_landlock_create_ruleset, &rules, sizeof(rules), 0), set;
+	struct child outside, inside;
+
+	if (ruleset < 0)
+		SKIP(return, "the kernel has no Landlock");
+	outside = process_of(USER, true);
+	become(USER, 0);
+	ASSERT_EQ(0, prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	ASSERT_EQ(0, syscall(SYS_landlock_restrict_self, ruleset, 0));
+	expect_refusal(_metadata, open_set(0), outside.pid);
+
+	if (start_child(&inside)) {
+		call_triple(fixed_triple, 10);
+		_exit(0);
+	}
+	set = probe_in(fixed_triple, inside.pid);
+	EXPECT_EQ(0, finish(&inside));
+	EXPECT_EQ(10, hits(set));
 }
 
 /* The watch is told of the exec that it did not follow, and of nothing else. */

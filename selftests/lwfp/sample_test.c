@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What a sample holds, and how often one is taken. */
+#include <stddef.h>
+
 #include "helpers.h"
 #include "harness.h"
 
@@ -115,6 +117,74 @@ TEST(page_fault_in_a_copy)
 		ASSERT_TRUE(next_sample(&ring, &sample));
 	} while (sample.addr != (long)buffer);
 	check_sample(_metadata, &sample, code, site, frame);
+}
+
+/* Older headers have neither name. */
+#define DEFER_CALLCHAIN_AND_OUTPUT	(3ULL << 38)
+#define RECORD_CALLCHAIN_DEFERRED	22
+
+static int open_deferring(struct perf_event_attr attr)
+{
+	void *bits = (char *)&attr + offsetof(struct perf_event_attr, read_format) + sizeof(__u64);
+	__u64 flags;
+
+	memcpy(&flags, bits, sizeof(flags));
+	flags |= DEFER_CALLCHAIN_AND_OUTPUT;
+	memcpy(bits, &flags, sizeof(flags));
+	attr.exclude_kernel = 1;
+	return open_event(attr, 0, -1);
+}
+
+TEST(a_hits_callchain_is_never_deferred)
+{
+	struct snippet snippet = IN_A_FRAME("jmp 3f; ud2; 3:");
+	__u8 *site = map_code(snippet), *code = site - snippet.site;
+	struct perf_event_attr attr = sampling_attr(1);
+	struct sample sample;
+	struct ring ring;
+	long frame;
+	int set;
+
+	attr.type = pmu_type("lwfp");
+	set = open_deferring(attr);
+	if (set == -EINVAL)
+		SKIP(return, "the kernel does not defer callchains");
+	ring = map_ring(with_site(set, 0, site), 8);
+	frame = call(code, 0);
+	ASSERT_TRUE(next_sample(&ring, &sample));
+	check_sample(_metadata, &sample, code, site, frame);
+}
+
+TEST(deferred_callchain_in_a_copy)
+{
+	struct snippet snippet = IN_A_FRAME("rep stosb");
+	__u8 *site = map_code(snippet), *code = site - snippet.site;
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_PAGE_FAULTS,
+		.sample_period = 1,
+		.sample_type = PERF_SAMPLE_CALLCHAIN,
+	};
+	int faults = open_deferring(attr), found = 0;
+	const struct perf_event_header *record;
+	struct ring ring;
+
+	if (faults == -EINVAL)
+		SKIP(return, "the kernel does not defer callchains");
+	probe(site);
+	ring = map_ring(faults, RING_PAGES);
+	((long (*)(void *, long))code)(map_pages(1, PROT_READ | PROT_WRITE), 1);
+	while ((record = next_record(&ring))) {
+		/* A cookie, a length and the addresses */
+		const __u64 *word = (const __u64 *)(record + 1);
+
+		if (record->type != RECORD_CALLCHAIN_DEFERRED || word[1] < 2 ||
+		    word[3] != (long)code + RETURN_OFFSET)
+			continue;
+		EXPECT_EQ((long)site, word[2]);
+		found++;
+	}
+	EXPECT_LT(0, found);
 }
 
 TEST(period)

@@ -378,6 +378,8 @@ TEST(syscall_user_dispatch_sees_the_original_address)
 	static char selector = SYSCALL_DISPATCH_FILTER_ALLOW;
 	pid_t pid = getpid();
 
+	if (prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF, 0, 0, 0))
+		SKIP(return, "the kernel has no syscall user dispatch");
 	probe_syscall();
 	ASSERT_EQ(0, prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, site, 3, &selector));
 	selector = SYSCALL_DISPATCH_FILTER_BLOCK;

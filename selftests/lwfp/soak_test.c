@@ -184,7 +184,8 @@ static bool break_at(int memory, __u8 *site)
 
 static void keep_debugging(void)
 {
-	int memory = open_memory(soak->target);
+	/* A kernel may force writes only through the file of the thread that we trace. */
+	int memory = open_memory(*debuggee);
 
 	while (soak_another(BREAKPOINTS)) {
 		__u8 *site = site_of(DEBUGGED, below(FORMS));

@@ -2,6 +2,7 @@
 /* What ECREATE, EADD and EINIT accept, and what the outside can see afterwards. */
 
 #include "../lwfp/lib/harness.h"
+#include <setjmp.h>
 #include <sys/uio.h>
 
 #include "helpers.h"

@@ -126,7 +126,7 @@ static bool has_doubtful_length(struct insn *insn)
 {
 	insn_attr_t attr = inat_get_opcode_attribute(insn->opcode.bytes[0]);
 
-	if (insn_is_avx(insn) || insn_is_rex2(insn))
+	if (insn_is_avx_or_xop(insn) || insn_is_rex2(insn))
 		return false;
 	if (insn->opcode.nbytes == 1) {
 		/* AMD's XOP prefix looks like a pop. */
@@ -158,8 +158,9 @@ static int choose_action(struct lwfp_insn *out, struct insn *insn)
 	u8 modrm = insn->modrm.bytes[0];
 	bool locked = lwfp_has_prefix(insn, 0xf0);
 
-	if (insn_is_avx(insn))
-		return 0;
+	/* AMD has dropped XOP, and no slot has been tried with it. */
+	if (insn_is_avx_or_xop(insn))
+		return insn_is_xop(insn) ? -EILSEQ : 0;
 	/* APX's registers are not in pt_regs, and its jmpabs is new. */
 	if (insn_is_rex2(insn))
 		return -EOPNOTSUPP;

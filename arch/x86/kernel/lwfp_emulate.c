@@ -65,7 +65,7 @@ static bool push_shadow_stack(unsigned long value)
 	u64 ssp;
 
 	fpregs_lock_and_load();
-	rdmsrl(MSR_IA32_PL3_SSP, ssp);
+	rdmsrq(MSR_IA32_PL3_SSP, ssp);
 	fpregs_unlock();
 
 	ssp -= sizeof(u64);
@@ -74,7 +74,7 @@ static bool push_shadow_stack(unsigned long value)
 		return false;
 
 	fpregs_lock_and_load();
-	wrmsrl(MSR_IA32_PL3_SSP, ssp);
+	wrmsrq(MSR_IA32_PL3_SSP, ssp);
 	fpregs_unlock();
 #endif
 	return true;

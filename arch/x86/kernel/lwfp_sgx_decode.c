@@ -376,8 +376,8 @@ bool lwfp_sgx_decode(struct lwfp_sgx_op *op, const struct lwfp_insn *site)
 		return true;
 	}
 
-	if (insn_decode(insn, site->code, site->len, INSN_MODE_64) < 0 || insn_is_avx(insn) ||
-	    insn->opcode.nbytes > 2)
+	if (insn_decode(insn, site->code, site->len, INSN_MODE_64) < 0 ||
+	    insn_is_avx_or_xop(insn) || insn->opcode.nbytes > 2)
 		return false;
 
 	d.opcode = insn->opcode.bytes[insn->opcode.nbytes - 1];

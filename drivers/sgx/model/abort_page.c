@@ -70,7 +70,7 @@ static void set_vector(unsigned int number, bool vex, bool wide)
 static bool move_vector(struct insn *insn)
 {
 	unsigned int number = X86_MODRM_REG(insn->modrm.value);
-	bool vex = insn_is_avx(insn), wide = false;
+	bool vex = insn_is_avx_or_xop(insn), wide = false;
 	u8 prefix = insn_last_prefix_id(insn);
 	u8 opcode = insn->opcode.bytes[!vex];
 
@@ -115,11 +115,13 @@ bool sgx_model_abort_access(struct pt_regs *regs, struct sgx_model_event *event)
 	u8 code[MAX_INSN_SIZE];
 	struct insn insn;
 	int size;
+	bool vex;
 
 	if (!sgx_model_fetch(regs->ip, &insn, code) || insn.addr_bytes != sizeof(long))
 		return false;
 
-	switch (insn_is_avx(&insn) ? INSN_MMIO_DECODE_FAILED : insn_decode_mmio(&insn, &size)) {
+	vex = insn_is_avx_or_xop(&insn);
+	switch (vex ? INSN_MMIO_DECODE_FAILED : insn_decode_mmio(&insn, &size)) {
 	case INSN_MMIO_WRITE:
 	case INSN_MMIO_WRITE_IMM:
 		break;
@@ -137,7 +139,7 @@ bool sgx_model_abort_access(struct pt_regs *regs, struct sgx_model_event *event)
 			return false;
 		break;
 	default:
-		if (!insn_is_avx(&insn) && (insn.opcode.bytes[0] & ~1) == OPCODE_STOS ?
+		if (!vex && (insn.opcode.bytes[0] & ~1) == OPCODE_STOS ?
 		    !move_string(regs, &insn, event) : !move_vector(&insn))
 			return false;
 	}

@@ -159,7 +159,7 @@ int sgx_model_eextend(void *secs, void *chunk)
 static bool has_measurement(const struct sgx_model_enclave *enclave, const u8 *expected)
 {
 	/* A copy, because a failed EINIT can be tried again. */
-	struct sha256_state state = enclave->measurement;
+	struct sha256_ctx state = enclave->measurement;
 	u8 digest[SHA256_DIGEST_SIZE];
 
 	sha256_final(&state, digest);

@@ -10,6 +10,7 @@
 #include <linux/entry-common.h>
 #include <asm/debugreg.h>
 #include <asm/enclu.h>
+#include <asm/fpu/api.h>
 #include <asm/insn.h>
 #include <asm/kvm_para.h>
 #include <asm/traps.h>
@@ -263,7 +264,10 @@ __visible noinstr bool sgx_model_intercept(struct pt_regs *regs, int vector)
 
 	enter_from_user_mode(regs);
 	instrumentation_begin();
+	/* The crypto library would use the vector registers, and nothing would restore them. */
+	__this_cpu_write(kernel_fpu_allowed, false);
 	handle_event(regs, &event);
+	__this_cpu_write(kernel_fpu_allowed, true);
 	instrumentation_end();
 	exit_to_user_mode();
 

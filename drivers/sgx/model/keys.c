@@ -5,11 +5,9 @@
  * local attestation and sealing work until the next boot. CPUSVN is zero.
  */
 
-#include <crypto/aes.h>
-#include <crypto/utils.h>
+#include <crypto/aes-cbc-macs.h>
 #include <linux/random.h>
 #include <linux/string.h>
-#include <linux/unaligned.h>
 
 #include "model.h"
 
@@ -91,7 +89,7 @@ void __init sgx_model_keys_init(void)
 static void derive(const struct key_dependencies *dependencies, u8 *key)
 {
 	u8 digest[SHA256_DIGEST_SIZE];
-	struct sha256_state state;
+	struct sha256_ctx state;
 
 	sha256_init(&state);
 	sha256_update(&state, fuses, sizeof(fuses));
@@ -114,27 +112,12 @@ static void derive_report_key(const struct target_info *target, const u8 *key_id
 	derive(&dependencies, key);
 }
 
-/* AES-CMAC (RFC 4493) of whole blocks. The crypto API's could not be used from here. */
 static noinline_for_stack void cmac(const u8 *key, const u8 *data, size_t size, u8 *mac)
 {
-	u8 subkey[AES_BLOCK_SIZE] = {};
-	struct crypto_aes_ctx aes;
-	u64 high, low;
+	struct aes_cmac_key prepared;
 
-	aes_expandkey(&aes, key, KEY_SIZE);
-	aes_encrypt(&aes, subkey, subkey);
-	high = get_unaligned_be64(subkey);
-	low = get_unaligned_be64(subkey + 8);
-	put_unaligned_be64(high << 1 | low >> 63, subkey);
-	put_unaligned_be64(low << 1 ^ (high >> 63 ? 0x87 : 0), subkey + 8);
-
-	memset(mac, 0, AES_BLOCK_SIZE);
-	for (; size; data += AES_BLOCK_SIZE, size -= AES_BLOCK_SIZE) {
-		crypto_xor(mac, data, AES_BLOCK_SIZE);
-		if (size == AES_BLOCK_SIZE)
-			crypto_xor(mac, subkey, AES_BLOCK_SIZE);
-		aes_encrypt(&aes, mac, mac);
-	}
+	aes_cmac_preparekey(&prepared, key, KEY_SIZE);
+	aes_cmac(&prepared, data, size, mac);
 }
 
 bool sgx_model_ereport(struct pt_regs *regs, struct sgx_model_event *fault)

@@ -74,7 +74,7 @@ struct sgx_model_enclave {
 	u64 xfrm;
 	u32 ssa_frame_size;
 	u32 miscselect;
-	struct sha256_state measurement;
+	struct sha256_ctx measurement;
 	/* Its identity, from EINIT on. */
 	u8 mrenclave[SHA256_DIGEST_SIZE];
 	u8 mrsigner[SHA256_DIGEST_SIZE];

@@ -87,7 +87,7 @@ int sgx_model_check_sigstruct(const struct sgx_sigstruct *sigstruct)
 {
 	u8 square[SGX_MODULUS_SIZE], cube[SGX_MODULUS_SIZE], digest[SHA256_DIGEST_SIZE];
 	const u8 *signature = sigstruct->signature;
-	struct sha256_state state;
+	struct sha256_ctx state;
 
 	if (!well_formed(sigstruct))
 		return SGX_INVALID_SIG_STRUCT;

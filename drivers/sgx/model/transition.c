@@ -209,7 +209,7 @@ static void begin(struct visit *visit, const struct destination *to, struct pt_r
 	visit->host.fs_base = x86_fsbase_read_cpu();
 	visit->host.gs_base = x86_gsbase_read_cpu_inactive();
 	visit->host.xcr0 = xgetbv(XCR_XFEATURE_ENABLED_MASK);
-	visit->host.efer = __rdmsr(MSR_EFER);
+	visit->host.efer = native_rdmsrq(MSR_EFER);
 	visit->host.pkru = read_pkru();
 
 	regs->flags &= ~X86_EFLAGS_RF;
@@ -221,13 +221,13 @@ static void begin(struct visit *visit, const struct destination *to, struct pt_r
 	write_pkru(sgx_model_enclave_pkru(visit->host.pkru));
 	xsetbv(XCR_XFEATURE_ENABLED_MASK, visit->enclave->xfrm);
 	/* SYSCALL becomes a true #UD, which leaves RCX and R11 alone. */
-	native_wrmsrl(MSR_EFER, visit->host.efer & ~EFER_SCE);
+	native_wrmsrq(MSR_EFER, visit->host.efer & ~EFER_SCE);
 	__this_cpu_write(sgx_model_inside, true);
 }
 
 static void leave(struct visit *visit, struct pt_regs *regs)
 {
-	native_wrmsrl(MSR_EFER, visit->host.efer);
+	native_wrmsrq(MSR_EFER, visit->host.efer);
 	xsetbv(XCR_XFEATURE_ENABLED_MASK, visit->host.xcr0);
 	write_pkru(visit->host.pkru);
 	x86_fsbase_write_cpu(visit->host.fs_base);

@@ -5,7 +5,8 @@
 #include "types.h"
 
 struct mm_struct *lwfp_access(struct task_struct *task);
-bool lwfp_may_inspect(struct mm_struct *mm);
+bool lwfp_keep_exec_state(struct lwfp_mm *lmm, struct task_struct *task);
+bool lwfp_may_inspect(struct lwfp_mm *lmm);
 
 struct lwfp_tracer lwfp_tracer_get(void);
 void lwfp_tracer_put(struct lwfp_tracer *tracer);

@@ -95,8 +95,12 @@ int lwfp_bpf_attach(struct lwfp_set *set, const struct lwfp_bpf *request)
 
 	if (IS_ERR(prog))
 		return PTR_ERR(prog);
-	/* The helpers of any other attach type expect another run context. */
-	if (!prog->sleepable && !prog->kprobe_override && !prog->expected_attach_type)
+	/*
+	 * The helpers of any other attach type expect another run context. The registers
+	 * are a copy, so a write to them would be lost.
+	 */
+	if (!prog->sleepable && !prog->kprobe_override && !prog->expected_attach_type &&
+	    !prog->aux->kprobe_write_ctx)
 		err = append(set, prog, request->cookie);
 	if (err)
 		bpf_prog_put(prog);

@@ -14,7 +14,7 @@
 static unsigned long lwfp_max_sites __read_mostly = 1UL << 20;
 
 #ifdef CONFIG_SYSCTL
-static struct ctl_table lwfp_sysctls[] = {
+static const struct ctl_table lwfp_sysctls[] = {
 	{
 		.procname	= "lwfp_max_sites",
 		.data		= &lwfp_max_sites,
@@ -53,7 +53,7 @@ struct lwfp_binding *lwfp_binding_find(struct lwfp_space *space, struct lwfp_set
 
 static struct lwfp_binding *binding_create(struct lwfp_space *space, struct lwfp_set *set)
 {
-	struct lwfp_binding *binding = kmalloc(sizeof(*binding), GFP_KERNEL_ACCOUNT);
+	struct lwfp_binding *binding = kmalloc_obj(*binding, GFP_KERNEL_ACCOUNT);
 
 	if (!binding)
 		return ERR_PTR(-ENOMEM);

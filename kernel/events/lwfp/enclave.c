@@ -222,7 +222,7 @@ struct lwfp_space *lwfp_enclave_make_space(struct sgx_encl *encl)
 	if (lwfp_enclave_space(encl))
 		return lwfp_enclave_space(encl);
 
-	enclave = kzalloc(sizeof(*enclave), GFP_KERNEL_ACCOUNT);
+	enclave = kzalloc_obj(*enclave, GFP_KERNEL_ACCOUNT);
 	if (!enclave || lwfp_space_init(&enclave->space, &lwfp_enclave_ops)) {
 		kfree(enclave);
 		return NULL;

@@ -230,8 +230,7 @@ void lwfp_enclave_request_state(struct perf_event *event)
 	if (xchg(&task->state_queued, 1))
 		return;
 	init_task_work(&task->state_work, state_work);
-	task_work_add(current, &task->state_work,
-		      in_nmi() ? TWA_NMI_CURRENT : TWA_RESUME | TWAF_NO_ALLOC);
+	task_work_add(current, &task->state_work, in_nmi() ? TWA_NMI_CURRENT : TWA_RESUME);
 }
 
 static void stop_counting_aex(struct perf_event *event)

@@ -152,7 +152,7 @@ int lwfp_opt_in_event_init(struct perf_event *event)
 	mm = lwfp_access(event->hw.target);
 	if (IS_ERR(mm))
 		return PTR_ERR(mm);
-	keeper = kzalloc(sizeof(*keeper), GFP_KERNEL_ACCOUNT);
+	keeper = kzalloc_obj(*keeper, GFP_KERNEL_ACCOUNT);
 	if (!keeper) {
 		mmput(mm);
 		return -ENOMEM;

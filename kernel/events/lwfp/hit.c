@@ -228,7 +228,7 @@ static noinline bool trap_unknown(struct pt_regs *regs, struct lwfp_space *space
 	if (!READ_ONCE(space->was_patched) || lwfp_at_enclave_exit(regs))
 		return false;
 
-	has_uprobes = IS_ENABLED(CONFIG_UPROBES) && test_bit(MMF_HAS_UPROBES, &current->mm->flags);
+	has_uprobes = IS_ENABLED(CONFIG_UPROBES) && mm_flags_test(MMF_HAS_UPROBES, current->mm);
 	local_irq_enable();
 	lwfp_space_enter(space);
 	retry = should_retry(space, addr);

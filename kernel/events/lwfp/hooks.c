@@ -7,6 +7,7 @@
 #include <linux/mm.h>
 #include <linux/sched/task_stack.h>
 
+#include "access.h"
 #include "deferred.h"
 #include "enclave.h"
 #include "enclave_events.h"
@@ -93,12 +94,18 @@ void __lwfp_mremap(struct lwfp_mm *lmm, struct vm_area_struct *vma, unsigned lon
 
 /* Uprobes and debuggers */
 
-bool __lwfp_uprobe_write(struct lwfp_mm *lmm, unsigned long addr, bool is_register)
+bool __lwfp_uprobe_write(struct lwfp_mm *lmm, unsigned long addr, int len, bool is_register)
 {
 	if (!is_register)
 		return !lwfp_owns_breakpoint(lmm, addr);
-	lwfp_yield_to_uprobe(lmm, addr);
+	for (int i = 0; i < len; i++)
+		lwfp_yield_to_uprobe(lmm, addr + i);
 	return true;
+}
+
+bool __lwfp_has_breakpoint(struct lwfp_mm *lmm, unsigned long addr)
+{
+	return lwfp_owns_breakpoint(lmm, addr);
 }
 
 bool __lwfp_came_after_trap(struct lwfp_mm *lmm, unsigned long addr)
@@ -137,9 +144,13 @@ static void leave_parents_slot(struct lwfp_mm *parent, struct task_struct *child
 
 void __lwfp_fork(struct lwfp_mm *parent, struct task_struct *child)
 {
+	struct lwfp_mm *lmm = lwfp_mm_of(child->mm);
+
 	leave_parents_slot(parent, child);
-	if (child->mm != parent->mm && lwfp_mm_of(child->mm))
-		lwfp_defer_fork(child);
+	if (!lmm || lmm == parent)
+		return;
+	lwfp_keep_exec_state(lmm, child);
+	lwfp_defer_fork(child);
 }
 
 void __lwfp_exec_mmap(struct lwfp_mm *old, struct mm_struct *mm)

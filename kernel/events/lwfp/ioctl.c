@@ -62,20 +62,13 @@ static struct task_struct *get_live_thread(pid_t pid)
 static struct lwfp_mm *get_target(pid_t pid)
 {
 	struct task_struct *task = get_live_thread(pid);
-	struct mm_struct *mm;
 	struct lwfp_mm *lmm;
 
 	if (!task)
 		return ERR_PTR(-ESRCH);
-	mm = lwfp_access(task);
+	lmm = lwfp_mm_access(task);
 	put_task_struct(task);
-	if (IS_ERR(mm))
-		return ERR_CAST(mm);
-
-	lmm = lwfp_mm_get(mm);
-	if (!lmm)
-		mmput(mm);
-	return lmm ?: ERR_PTR(-ENOMEM);
+	return lmm;
 }
 
 /* One request's array, which is copied a chunk at a time with no lock held. */
@@ -223,7 +216,7 @@ static long list_sites(struct site_batch *batch)
 
 static long ioctl_sites(struct lwfp_set *set, unsigned int cmd, void __user *arg)
 {
-	struct site_batch *batch __free(kvfree) = kvmalloc(sizeof(*batch), GFP_KERNEL);
+	struct site_batch *batch __free(kvfree) = kvmalloc_obj(*batch, GFP_KERNEL);
 	struct lwfp_sites *request;
 	long ret;
 

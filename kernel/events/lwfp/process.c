@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A process's own memory as a space, and what becomes of its probes as that changes. */
 #include <linux/mm.h>
+#include <linux/sched/exec_state.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
@@ -49,13 +50,14 @@ static void mm_unprepare(struct lwfp_space *space, struct lwfp_probe *probe)
 
 static void mm_free(struct lwfp_space *space)
 {
+	put_task_exec_state(to_lmm(space)->exec_state);
 	mmdrop(to_lmm(space)->mm);
 	kfree(to_lmm(space));
 }
 
 static bool mm_may_inspect(struct lwfp_space *space)
 {
-	return lwfp_may_inspect(to_lmm(space)->mm);
+	return lwfp_may_inspect(to_lmm(space));
 }
 
 static const struct lwfp_space_ops lwfp_mm_ops = {
@@ -84,7 +86,7 @@ struct lwfp_mm *lwfp_mm_get(struct mm_struct *mm)
 	if (lmm)
 		return lmm;
 
-	lmm = kzalloc(sizeof(*lmm), GFP_KERNEL_ACCOUNT);
+	lmm = kzalloc_obj(*lmm, GFP_KERNEL_ACCOUNT);
 	if (!lmm || lwfp_space_init(&lmm->space, &lwfp_mm_ops)) {
 		kfree(lmm);
 		return NULL;
@@ -98,6 +100,24 @@ struct lwfp_mm *lwfp_mm_get(struct mm_struct *mm)
 		return lmm;
 	lwfp_space_put(&lmm->space);
 	return other;
+}
+
+/* The same for @task's mm, if the caller may probe it. Release it with mmput(lmm->mm). */
+struct lwfp_mm *lwfp_mm_access(struct task_struct *task)
+{
+	for (;;) {
+		struct mm_struct *mm = lwfp_access(task);
+		struct lwfp_mm *lmm;
+
+		if (IS_ERR(mm))
+			return ERR_CAST(mm);
+		lmm = lwfp_mm_get(mm);
+		if (lmm && lwfp_keep_exec_state(lmm, task))
+			return lmm;
+		mmput(mm);
+		if (!lmm)
+			return ERR_PTR(-ENOMEM);
+	}
 }
 
 void lwfp_mm_unmap(struct lwfp_mm *lmm, unsigned long start, unsigned long end)

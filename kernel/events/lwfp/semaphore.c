@@ -51,7 +51,7 @@ static bool semaphore_less(struct rb_node *a, const struct rb_node *b)
 static struct lwfp_semaphore *semaphore_create(struct lwfp_space *space, unsigned long addr,
 					       unsigned long waiting_site)
 {
-	struct lwfp_semaphore *semaphore = kzalloc(sizeof(*semaphore), GFP_KERNEL_ACCOUNT);
+	struct lwfp_semaphore *semaphore = kzalloc_obj(*semaphore, GFP_KERNEL_ACCOUNT);
 
 	if (!semaphore)
 		return NULL;

@@ -28,7 +28,7 @@ static int allocate_marks(struct lwfp_set *set)
 		return 0;
 	if (lwfp_charge(set, AS_SITES(sizeof(*marks))))
 		return -ENOSPC;
-	marks = kvzalloc(sizeof(*marks), GFP_KERNEL_ACCOUNT);
+	marks = kvzalloc_obj(*marks, GFP_KERNEL_ACCOUNT);
 	if (marks && !cmpxchg(&set->marks, NULL, marks))
 		return 0;
 	kvfree(marks);
@@ -192,7 +192,7 @@ void lwfp_set_put(struct lwfp_set *set)
 
 struct lwfp_set *lwfp_set_create(const struct perf_event_attr *attr)
 {
-	struct lwfp_set *set = kzalloc(sizeof(*set), GFP_KERNEL_ACCOUNT);
+	struct lwfp_set *set = kzalloc_obj(*set, GFP_KERNEL_ACCOUNT);
 	static atomic64_t last_id;
 
 	if (!set)

@@ -260,7 +260,7 @@ static unsigned long place_area(struct mm_struct *mm, const struct lwfp_insn *in
 int lwfp_slot_map_area(struct lwfp_mm *lmm, const struct lwfp_insn *insn, unsigned long addr)
 {
 	const vm_flags_t flags = VM_READ | VM_EXEC | VM_MAYREAD | VM_MAYEXEC | VM_DONTCOPY | VM_IO;
-	struct lwfp_area *area = kzalloc(sizeof(*area), GFP_KERNEL_ACCOUNT);
+	struct lwfp_area *area = kzalloc_obj(*area, GFP_KERNEL_ACCOUNT);
 	struct mm_struct *mm = lmm->mm;
 	int err = -ERANGE;
 
@@ -272,7 +272,7 @@ int lwfp_slot_map_area(struct lwfp_mm *lmm, const struct lwfp_insn *insn, unsign
 	}
 
 	area->start = place_area(mm, insn, addr);
-	if (area->start && lmm->nr_areas < MAX_AREAS && mm->map_count < sysctl_max_map_count)
+	if (area->start && lmm->nr_areas < MAX_AREAS && mm->map_count < get_sysctl_max_map_count())
 		err = PTR_ERR_OR_ZERO(_install_special_mapping(mm, area->start, AREA_SIZE, flags,
 							       &area_mapping));
 	if (err) {

@@ -82,7 +82,7 @@ static int table_insert(struct lwfp_space *space, struct lwfp_probe *probe)
 struct lwfp_probe *lwfp_probe_create(struct lwfp_space *space, unsigned long addr,
 				     const struct lwfp_insn *insn, const u8 *before, bool marker)
 {
-	struct lwfp_probe *probe = kzalloc(sizeof(*probe), GFP_KERNEL_ACCOUNT);
+	struct lwfp_probe *probe = kzalloc_obj(*probe, GFP_KERNEL_ACCOUNT);
 
 	lockdep_assert_held(&space->lock);
 

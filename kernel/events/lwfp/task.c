@@ -15,7 +15,7 @@ struct lwfp_task *lwfp_task_get(struct task_struct *owner)
 	if (task)
 		return task;
 
-	task = kzalloc(sizeof(*task), GFP_KERNEL_ACCOUNT | __GFP_NOFAIL);
+	task = kzalloc_obj(*task, GFP_KERNEL_ACCOUNT | __GFP_NOFAIL);
 	INIT_LIST_HEAD(&task->armed_at_exec);
 
 	if (try_cmpxchg(&owner->lwfp, &other, task))

@@ -10,7 +10,6 @@
 #include <linux/highmem.h>
 #include <linux/hugetlb_inline.h>
 #include <linux/mm.h>
-#include <linux/sched/coredump.h>
 
 #include "text.h"
 
@@ -52,7 +51,7 @@ static struct page *pin_for_write(struct lwfp_space *space, unsigned long addr, 
 
 static bool takes_private_write(const struct vm_area_struct *vma)
 {
-	return is_cow_mapping(vma->vm_flags) &&
+	return vma_is_cow_mapping(vma) &&
 	       !(vma->vm_flags & (VM_MAYSHARE | VM_HUGETLB | VM_IO | VM_PFNMAP));
 }
 
@@ -189,7 +188,8 @@ int lwfp_text_bump(struct lwfp_space *space, unsigned long addr, int delta)
 
 static bool may_have_uprobes(const struct vm_area_struct *vma)
 {
-	return vma->vm_file && test_bit(MMF_HAS_UPROBES, &vma->vm_mm->flags);
+	return IS_ENABLED(CONFIG_UPROBES) && vma->vm_file &&
+	       mm_flags_test(MMF_HAS_UPROBES, vma->vm_mm);
 }
 
 /* A uprobe's breakpoint is in a private copy of a file's page. */
@@ -208,6 +208,29 @@ static bool may_be_uprobe(struct lwfp_space *space, struct vm_area_struct *vma, 
 	return private;
 }
 
+/*
+ * An optimized uprobe is a call with no breakpoint, and never crosses a page. It could
+ * not be taken out while one of its bytes was ours. Returns -EBUSY if @addr is in one.
+ */
+static int avoid_optimized_uprobe(struct lwfp_space *space, struct vm_area_struct *vma,
+				  unsigned long addr)
+{
+	const int size = OPTIMIZED_UPROBE_SIZE;
+	int before = min_t(int, size - 1, offset_in_page(addr));
+	int len = before + min_t(int, size, PAGE_SIZE - offset_in_page(addr));
+	u8 code[2 * OPTIMIZED_UPROBE_SIZE - 1];
+	int err;
+
+	if (!may_have_uprobes(vma))
+		return 0;
+	err = lwfp_text_read(space, addr - before, code, len);
+	for (int i = 0; !err && i + size <= len; i++) {
+		if (arch_uprobe_is_optimized(vma->vm_mm, code + i, addr - before + i))
+			err = -EBUSY;
+	}
+	return err;
+}
+
 int lwfp_text_admit(struct lwfp_space *space, unsigned long addr, size_t len, bool marker)
 {
 	struct vm_area_struct *first = vma_at(space, addr), *last = vma_at(space, addr + len - 1);
@@ -218,7 +241,7 @@ int lwfp_text_admit(struct lwfp_space *space, unsigned long addr, size_t len, bo
 		return -ENOEXEC;
 	if (marker)
 		return may_be_uprobe(space, first, addr) ? -EBUSY : 0;
-	return takes_private_write(first) ? 0 : -EROFS;
+	return takes_private_write(first) ? avoid_optimized_uprobe(space, first, addr) : -EROFS;
 }
 
 int lwfp_text_admit_semaphore(struct lwfp_space *space, unsigned long addr, unsigned long site)

@@ -283,6 +283,7 @@ struct lwfp_space {
 struct lwfp_mm {
 	struct lwfp_space space;
 	struct mm_struct *mm;
+	struct task_exec_state *exec_state;	/* of the mm's tasks; set once */
 	struct list_head areas;		/* of slots; RCU */
 	unsigned int nr_areas;
 	struct xarray watches;

@@ -209,7 +209,7 @@ static bool is_killed(void)
 static void post(struct lwfp_watcher *watcher, struct list_head *holds, struct lwfp_notice notice,
 		 struct pid *parent, void *hit)
 {
-	struct lwfp_hold *hold = kmalloc(sizeof(*hold), GFP_KERNEL_ACCOUNT);
+	struct lwfp_hold *hold = kmalloc_obj(*hold, GFP_KERNEL_ACCOUNT);
 
 	if (!hold) {
 		kfree(hit);
@@ -476,7 +476,7 @@ int lwfp_watch_open(struct lwfp_set *set, struct task_struct *task,
 	    !request->timeout_ms || request->timeout_ms > LWFP_MAX_HOLD_MS || request->reserved)
 		return -EINVAL;
 
-	watcher = kzalloc(sizeof(*watcher), GFP_KERNEL_ACCOUNT);
+	watcher = kzalloc_obj(*watcher, GFP_KERNEL_ACCOUNT);
 	if (!watcher)
 		return -ENOMEM;
 	watcher->id = ida_alloc(&watcher_ids, GFP_KERNEL);

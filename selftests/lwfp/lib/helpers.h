@@ -29,6 +29,8 @@
 #include "asm/perf_regs.h"
 
 #define PAGE	4096L
+/* The kernel's own errno, which uprobes gives for an instruction that it cannot run. */
+#define UPROBE_REFUSED 524
 #define INT3	0xcc
 #define HLT	0xf4
 #define RWX	(PROT_READ | PROT_WRITE | PROT_EXEC)
@@ -243,6 +245,7 @@ struct ring {
 /* Asks for all that struct sample holds. */
 struct perf_event_attr sampling_attr(__u64 period);
 struct ring map_ring(int event, long pages);
+const struct perf_event_header *next_record(struct ring *ring);
 const struct perf_event_header *next_sample_record(struct ring *ring);
 bool next_sample(struct ring *ring, struct sample *sample);
 long count_samples(struct ring *ring);

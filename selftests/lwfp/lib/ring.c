@@ -26,13 +26,22 @@ struct ring map_ring(int event, long pages)
 	return ring;
 }
 
+const struct perf_event_header *next_record(struct ring *ring)
+{
+	const struct perf_event_header *record;
+
+	if (ring->position >= __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE))
+		return NULL;
+	record = (void *)ring->page + ring->page->data_offset + ring->position;
+	ring->position += record->size;
+	return record;
+}
+
 const struct perf_event_header *next_sample_record(struct ring *ring)
 {
-	while (ring->position < __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE)) {
-		const struct perf_event_header *record =
-			(void *)ring->page + ring->page->data_offset + ring->position;
+	const struct perf_event_header *record;
 
-		ring->position += record->size;
+	while ((record = next_record(ring))) {
 		if (record->type == PERF_RECORD_SAMPLE)
 			return record;
 		must(record->type < PERF_RECORD_MAX);

@@ -9,6 +9,7 @@
 #include <linux/uaccess.h>
 #include <linux/unaligned.h>
 #include <asm/ptrace.h>
+#include <asm/uprobes.h>
 
 struct mm_struct;
 

@@ -7,7 +7,7 @@
 #define _ASM_X86_SGX_MODEL_H
 
 #include <linux/mm.h>
-#include <asm/processor.h>
+#include <asm/cpuid/api.h>
 #include <asm/sgx.h>
 
 #ifdef CONFIG_X86_SGX_MODEL
