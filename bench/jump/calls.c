@@ -27,7 +27,7 @@
 
 typedef long function_t(long a, long b);
 
-function_t work, on_nop, counted_by_hand, traced_by_hand, timed_by_hand;
+function_t work, on_nop, on_long_nop, counted_by_hand, traced_by_hand, timed_by_hand;
 function_t known, known_twin, outer, outer_twin;
 
 static const struct {
@@ -36,6 +36,7 @@ static const struct {
 } functions[] = {
 	{ "work", work },
 	{ "on_nop", on_nop },
+	{ "on_long_nop", on_long_nop },
 	{ "counted_by_hand", counted_by_hand },
 	{ "traced_by_hand", traced_by_hand },
 	{ "timed_by_hand", timed_by_hand },

@@ -40,12 +40,19 @@ function work
 	rest
 end work
 
-/* A uprobe's best case. */
+/* The best case of a uprobe that traps. */
 function on_nop
 	nop
 	head
 	rest
 end on_nop
+
+/* Linux 7.3 optimizes a uprobe on this nop into a system call. */
+function on_long_nop
+	.byte 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0
+	head
+	rest
+end on_long_nop
 
 /* The hand-written stubs keep no flags, know of no threads, and never find their ring full. */
 function counted_by_hand

@@ -6,7 +6,7 @@
 #define RING_PAGES	64
 #define TARGET_RATIO	0.30
 
-enum instruction { NOP, PUSH, MOV, LOAD, COPIED, CALL, MARKER, SYSCALL, INSTRUCTIONS };
+enum instruction { NOP, PUSH, MOV, LONG_NOP, LOAD, COPIED, CALL, MARKER, SYSCALL, INSTRUCTIONS };
 
 enum mechanism { LWFP, LWFP_FILTERED, LWFP_DISABLED, UPROBE, BREAKPOINT, NO_PROBE };
 
@@ -28,7 +28,10 @@ static const struct row rows[] = {
 	[ROW_BREAKPOINT] = { "hardware breakpoint", BREAKPOINT, NOP },
 	{ "uprobe on push", UPROBE, PUSH },
 	{ "uprobe on mov", UPROBE, MOV },
+	/* Linux 7.3 turns this one into a call that makes a system call; 6.12 refuses it. */
+	{ "optimized uprobe", UPROBE, LONG_NOP },
 	{ "LWFP on nop", LWFP, NOP },
+	{ "LWFP on a ten-byte nop", LWFP, LONG_NOP },
 	{ "LWFP on push", LWFP, PUSH },
 	{ "LWFP on mov", LWFP, MOV },
 	{ "LWFP on mov from memory", LWFP, LOAD },
@@ -48,6 +51,7 @@ static struct snippet function_starting_with(enum instruction instruction)
 		[NOP] = THEN_TRIPLE("nop"),
 		[PUSH] = THEN_TRIPLE("push rbp; pop rbp"),
 		[MOV] = THEN_TRIPLE("mov rax, rdi"),
+		[LONG_NOP] = THEN_TRIPLE(".byte 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0"),
 		[LOAD] = THEN_TRIPLE("mov rax, [rsp]"),
 		[COPIED] = THEN_TRIPLE("imul rax, rdi, 5"),
 		[CALL] = THEN_TRIPLE("call 2f; 2: pop rax"),
@@ -117,8 +121,10 @@ static struct cost cost_of(const struct row *row, struct perf_event_attr attr)
 	void *code = map_function(file);
 	int event = attach(row, attr, file, code);
 	struct ring ring = {};
-	struct cost cost;
+	struct cost cost = {};
 
+	if (row->mechanism == UPROBE && row->instruction == LONG_NOP && event == -UPROBE_REFUSED)
+		return cost;
 	if (attr.sample_period)
 		ring = map_ring(event, RING_PAGES);
 	calls_made = 0;
@@ -130,6 +136,9 @@ static struct cost cost_of(const struct row *row, struct perf_event_attr attr)
 		must(hits(event) == (counts(row) ? calls_made : 0));
 	if (attr.sample_period)
 		must(count_samples(&ring) == calls_made);
+	/* An optimized uprobe has no breakpoint. */
+	if (row->mechanism == UPROBE)
+		must((*(__u8 *)code == INT3) == (row->instruction != LONG_NOP));
 	return cost;
 }
 
@@ -155,7 +164,7 @@ static void print_table(const char *title, struct perf_event_attr attr, struct c
 		if (!attr.sample_period || counts(&rows[i]))
 			costs[i] = cost_in_child(&rows[i], attr);
 	for (int i = 0; i < ARRAY_SIZE(rows); i++)
-		if (!attr.sample_period || counts(&rows[i]))
+		if ((!attr.sample_period || counts(&rows[i])) && costs[i].instructions)
 			printf("  %-28s %12.0f %6.2f %12.2f %12.2f\n", rows[i].name,
 			       costs[i].instructions, costs[i].traps,
 			       costs[i].instructions / costs[ROW_UPROBE_NOP].instructions,
