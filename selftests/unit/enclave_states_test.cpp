@@ -67,6 +67,8 @@ TEST_F(EnclaveJoin, APreciseSampleWithoutItsStateIsCounted)
 TEST_F(EnclaveJoin, TheHostsOwnCodeIsNotTakenForOne)
 {
 	EXPECT_TRUE(join(EXIT_POINTER + 8, EXIT_POINTER, STATE_TIME - 1).empty());
+	// Just after a system call that has returned 3.
+	EXPECT_TRUE(join(INSIDE, INSIDE, STATE_TIME - 1).empty());
 	EXPECT_TRUE(join(INSIDE, 0, STATE_TIME - 1).empty());
 	EXPECT_TRUE(states_.warnings().empty());
 }

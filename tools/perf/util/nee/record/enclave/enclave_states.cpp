@@ -66,7 +66,8 @@ void EnclaveStates::note(const nee_ring_record &record)
 	} else if (record.kind == NEE_RING_STATE && record.size >= sizeof(lwfp_enclave_state)) {
 		threads_[record.tid].push_back(
 			{record.time, record.ip, {record.bytes, record.size}});
-		exit_pointers_.insert(record.ip);
+		if (header_of({record.bytes, record.size}).status != -ENOENT)
+			exit_pointers_.insert(record.ip);
 	}
 	ring.last_time = record.time;
 }
@@ -139,8 +140,10 @@ std::vector<EnclaveFrame> EnclaveStates::frames_of(nee_sample &sample)
 	if (last == states.end() ||
 	    last->exit_pointer != sample.user_regs[arch::INSTRUCTION_POINTER] ||
 	    lost_within(std::min(sample.time, first->time), last->time)) {
-		// In the kernel, a system call that returns 3 can look the same.
-		unjoined_ += sample.in_user_mode;
+		// A system call that returns 3 can look the same, in the kernel and just after it.
+		unjoined_ += sample.in_user_mode &&
+			     (exit_pointers_.count(sample.user_regs[arch::INSTRUCTION_POINTER]) ||
+			      (exit_pointers_.empty() && !gaps_.empty()));
 		return {};
 	}
 	if (const int status = header_of(last->bytes).status) {
