@@ -2,6 +2,7 @@
 """Jump probes inside a debug enclave. test_enclave_stock.py runs these without LWFP too."""
 
 import os
+import re
 import signal
 import subprocess
 import time
@@ -117,9 +118,9 @@ def test_attaching_and_dying_with_threads_inside(workload, spawn, cycles):
 @pytest.mark.parametrize("size", [[], pytest.param(["huge"], marks=pytest.mark.slow)])
 def test_a_library_oss_fork_copies_the_code_without_its_jumps(workload, size):
     target = workload(*LIBRARY_OS, "copy", *size)
-    script = r"exec </proc/$0/fd/1; printf '3\nfork\n2\n' >/proc/$0/fd/0; head -3"
+    script = r"exec </proc/$0/fd/1; printf '3\nfork\n2\n' >/proc/$0/fd/0; head -4"
     run = count(*JUMP_IN_WORK, "-p", target.pid, "--", "sh", "-c", script, target.pid)
-    assert run.stdout == "".join(f"program: {calls} calls\n" for calls in (3, 7, 2))
+    assert re.findall(r"(\d+) calls", run.stdout) == ["3", "7", "2"]
     # The child's own calls are counted only if it is found in time.
     assert run.counts[0] >= 5 and (run.counts == [12] or run.inexact == [True])
 

@@ -5,12 +5,29 @@
 #include <ctime>
 #include <fcntl.h>
 
+#include "nee/base/text.hpp"
 #include "nee/env/runtimes/generated_code.hpp"
+#include "nee/env/sgx/gramine.hpp"
 
 namespace nee {
 namespace {
 
 constexpr size_t MAX_WARNINGS = 20;
+
+// Whether they have the PAL of an enclave that has yet to load its program.
+bool starts_gramine(const Findings &findings)
+{
+	bool has_pal = false, has_program = false;
+	for (const auto &[added, unit] : findings.changes) {
+		if (!added || std::string_view(unit->source->kind) != "enclave")
+			continue;
+		if (Gramine::is_pal(*unit->source->elf))
+			has_pal = true;
+		else
+			has_program |= !Gramine::is_library_os(*unit);
+	}
+	return has_pal && !has_program;
+}
 
 } // namespace
 
@@ -96,6 +113,13 @@ void CodeScanner::apply(TrackedProcess &tracked, const Findings &findings, ScanR
 			if (added && sites.armed_in(*copy))
 				sites.update(tracked.code, {}, {*copy, reason.since});
 		}
+		// Without LWFP nothing holds it, and it may end before the next look finds its
+		// code.
+		if (starts_gramine(findings) && !router_.enclave_monitor() &&
+		    !sites.armed_in(ALL_ADDRESSES))
+			sites.probe().status().mark_gap(format(
+				"Gramine started its program in process %d before that could be armed",
+				pid));
 	}
 }
 

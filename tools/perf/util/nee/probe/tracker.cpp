@@ -6,6 +6,7 @@
 #include <set>
 #include <unistd.h>
 
+#include "nee/env/sgx/gramine.hpp"
 #include "nee/target/process_tree.hpp"
 
 namespace nee {
@@ -33,6 +34,17 @@ bool has_hooks(Watch &watch, pid_t pid)
 	const Status added = watch.add(pid);
 	return !added && added.error().code == EEXIST;
 }
+
+struct GramineHost {
+	explicit GramineHost(const ProcessCode &code)
+	{
+		for (const CodeRef &image : code.images())
+			is_one |=
+				!image->source->mapped_file && Gramine::is_pal(*image->source->elf);
+	}
+
+	bool is_one = false;
+};
 
 } // namespace
 
@@ -287,6 +299,16 @@ void Tracker::handle(const Notice &notice)
 }
 
 // A watch need not announce a child that shares its parent's memory, as that of vfork does.
+// Gramine's loader starts every child without the C library.
+Coverage Tracker::coverage(pid_t pid) const
+{
+	const Coverage covered = watch_ ? watch_->coverage(pid) : Coverage::None;
+	const auto tracked = covered == Coverage::Most ? processes_.find(pid) : processes_.end();
+	return tracked != processes_.end() && tracked->second.code.cached<GramineHost>().is_one
+		       ? Coverage::None
+		       : covered;
+}
+
 void Tracker::follow_unannounced(pid_t pid)
 {
 	expected_.erase(pid);

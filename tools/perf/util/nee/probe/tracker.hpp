@@ -66,10 +66,7 @@ private:
 	Status open_watch(const Process &root, bool running);
 	bool holds_maps(pid_t pid) const { return watch_ && watch_->holds_maps(pid); }
 	bool files_held(pid_t pid) const { return holds_maps(pid) && !notices_lost_; }
-	Coverage coverage(pid_t pid) const
-	{
-		return watch_ ? watch_->coverage(pid) : Coverage::None;
-	}
+	Coverage coverage(pid_t pid) const;
 	bool awaits_code() const;
 
 	std::vector<pid_t> pids() const;
