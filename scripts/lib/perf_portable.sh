@@ -48,6 +48,7 @@ portable_install_python() {
 		rsync --links --files-from=- /usr/lib/ "$1/"
 }
 
+# shellcheck disable=SC2016  # dpkg-query expands these
 portable_install_licences() {
 	local package
 	for package in $(portable_packages); do

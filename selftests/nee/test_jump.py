@@ -212,7 +212,7 @@ def test_a_debugger_may_put_breakpoints_where_a_jump_was(target, attached, spawn
     gdb.stdin.write("\n")
     gdb.stdin.flush()
     target.ask("step 5")
-    assert gdb.communicate(timeout=TIMEOUT)[0].count("Temporary breakpoint") == 3
+    assert len(re.findall(r"Temporary breakpoint \d, ", gdb.communicate(timeout=TIMEOUT)[0])) == 3
     assert re.match(row, result_of(tool))
     assert target.ask("state") == CLEAN
 
