@@ -35,10 +35,9 @@
 extern char __executable_start[], __etext[];
 
 /* In entries.S. */
-extern long entry_stores(long *), entry_clobbers(long *), entry_converts(long *);
-extern long entry_jumps(long *), entry_hops(long *), entry_asks_kernel(long *);
-extern long framed(long *);
-extern void entry_returns(long *);
+typedef long entry(long *pid);
+entry entry_stores, entry_clobbers, entry_converts, entry_jumps, entry_hops, entry_asks_kernel;
+entry entry_returns, framed;
 
 static atomic_long calls;
 static atomic_bool stopping;
@@ -148,7 +147,7 @@ static void forbid(long call)
 
 static void forbid_unseen(long call)
 {
-	long (*confine)(long) = dlsym(RTLD_DEFAULT, "confine");
+	long (*confine)(long call) = dlsym(RTLD_DEFAULT, "confine");
 
 	if (!confine)
 		confine = dlsym(dlopen("libconfine.so", RTLD_NOW), "confine");
