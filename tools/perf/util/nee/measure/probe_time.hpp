@@ -42,8 +42,8 @@ struct ProbeTime {
 	const char *doubt(double remaining_ns, uint64_t calls = 1) const
 	{
 		// The tool has no enclave in which to measure an exit, and the debug accesses that
-		// go with it. It allows them the time of twenty traps.
-		if (!is_tolerable(20 * double(in_enclaves_ns), remaining_ns, calls))
+		// go with it. It allows them the time of sixty traps, as on the SGX model.
+		if (!is_tolerable(60 * double(in_enclaves_ns), remaining_ns, calls))
 			return "its times may be too long, as each hit of its probes leaves the enclave";
 		// A trap's cost varies by up to a third from one moment to the next.
 		if (!is_tolerable(double(in_traps_ns) / 3, remaining_ns, calls))
