@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""make demo-host works for an ordinary user."""
+"""make demo works, and make demo-host does for an ordinary user."""
 
 import os
 import re
@@ -15,6 +15,21 @@ from harness import BUILD, NOBODY, TIMEOUT
 DENY_PERF = "build/selftests/graph/deny_perf"
 NEEDED = ["examples/demo", "build/bin/perf", "build/examples/node", "build/examples/loader",
           DENY_PERF]
+# Before a test replaces $HOME, under which scripts/lab finds its cache.
+ENVIRONMENT = dict(os.environ)
+
+
+@pytest.mark.host
+@pytest.mark.lab
+def test_make_demo():
+    # All is built already, and other tests are using it.
+    run = subprocess.run(["make", "--assume-old=all", "demo"], cwd=BUILD.parent, env=ENVIRONMENT,
+                         capture_output=True, text=True, timeout=3 * TIMEOUT)
+    assert run.returncode == 0, run.stdout[-2000:] + run.stderr
+    assert re.findall(r"agree: (\d+)", run.stdout) == ["200", "100000", "5000"]
+    graphs = re.findall(r"^Open this in a browser: (.*)", run.stdout, re.MULTILINE)
+    assert [Path(graph).is_file() for graph in graphs] == [True, True]
+    assert "inexact" not in run.stdout and "warning" not in run.stdout
 
 
 @pytest.mark.host
