@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // usage: java Work rounds N | seconds N
-// Builds, sorts and walks trees, and prints the CPU seconds that this took once it was warm.
+// Builds, sorts and walks trees. Once it is warm, it prints the CPU seconds of every 20 rounds.
 import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -41,8 +41,13 @@ public class Work {
 		for (int warming = 0; warming < 200; warming++)
 			round();
 		double start = now();
-		for (int done = 0; (rounds ? done : now() - start) < amount; done++)
-			round();
-		System.out.println(now() - start);
+		List<Double> times = new ArrayList<>();
+		while ((rounds ? 20 * times.size() : now() - start) < amount) {
+			double before = now();
+			for (int done = 0; done < 20; done++)
+				round();
+			times.add(now() - before);
+		}
+		times.forEach(System.out::println);
 	}
 }

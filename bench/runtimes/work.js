@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // usage: node work.js rounds N | seconds N
-// Builds, sorts and walks trees, and prints the CPU seconds that this took once it was warm.
+// Builds, sorts and walks trees. Once it is warm, it prints the CPU seconds of every 20 rounds.
 function build(depth, seed) {
 	if (!depth)
 		return { key: String(seed * 2654435761 % 100003) };
@@ -21,7 +21,11 @@ const [unit, amount] = process.argv.slice(2);
 
 for (let warming = 0; warming < 50; warming++)
 	round();
-const start = now();
-for (let done = 0; (unit == "rounds" ? done : now() - start) < amount; done++)
-	round();
-console.log(now() - start);
+const start = now(), times = [];
+while ((unit == "rounds" ? 20 * times.length : now() - start) < amount) {
+	const before = now();
+	for (let done = 0; done < 20; done++)
+		round();
+	times.push(now() - before);
+}
+console.log(times.join("\n"));
