@@ -250,3 +250,14 @@ def test_julia_is_counted_without_inlining():
     run = count_calls(["price"], "--", *command)
     assert run.counts == calls(run.stdout) and "pure function" in run.why["price"]
     assert "ENABLE_GDBLISTENER=1" in advice("price", *command)
+
+
+@slow
+def test_julia_counts_what_a_package_has_precompiled(tmp_path):
+    (tmp_path / "Shop.jl").write_text(
+        "module Shop\nprice(count) = count * time_ns()\nprecompile(price, (Int,))\nend\n")
+    run = count_calls(["price"], "--", installed("julia"), "-e",
+                      "using Shop; for count in 1:25; Base.invokelatest(Shop.price, count); end",
+                      env=os.environ | {"JULIA_LOAD_PATH": str(tmp_path),
+                                        "JULIA_DEPOT_PATH": f"{tmp_path}/depot:"})
+    assert run.counts == {"price": 25}

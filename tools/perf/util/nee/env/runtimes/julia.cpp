@@ -37,6 +37,13 @@ bool is_unwritten(const ProcessCode &code, const CodeUnit &function)
 	return !word_at(code.process(), function.start);
 }
 
+// They came with 1.9. The library is named as in libjulia.so.1.12.
+bool has_package_images(const Launch &launch)
+{
+	std::string_view name = launch.links("libjulia");
+	return consume(name, "libjulia.so.1.") && parse_number(name).value_or(0) >= 9;
+}
+
 class Julia final : public Runtime {
 public:
 	bool recognises(std::string_view name) const override { return !body_name(name).empty(); }
@@ -54,6 +61,10 @@ public:
 			launch.note_effect(
 				"nothing is inlined, which is many times slower, and packages are compiled anew");
 		}
+		// A package's image has native code that Julia does not list.
+		if (launch.probes() && has_package_images(launch) &&
+		    !launch.has_option("--pkgimages"))
+			launch.add_option("--pkgimages=no");
 	}
 
 	std::string how_to_publish(const ProcessCode &) const override
