@@ -97,9 +97,8 @@ Result<Operands> tagged_values(const std::vector<std::string> &arguments, const 
 		Operand value = named ? *named : NEE_TRY(compile_argument(text, &scope));
 		if (value.tagged && value.problem.empty()) {
 			if (in_kernel)
-				return fail(
-					"--by %s needs a type, as in %s:string or %s:s64, or else --backend jump",
-					text.c_str(), text.c_str(), text.c_str());
+				return fail("--by %s needs a type, as in %s:string or %s:s64",
+					    text.c_str(), text.c_str(), text.c_str());
 			add_dynamic_value(value, arguments.size() == 1, types, values);
 			continue;
 		}
