@@ -15,7 +15,7 @@ PURPOSES := perf examples build test lint bench deb dist kernel-deb full
 
 PREFIX ?= /usr/local
 
-.PHONY: all kernel kernel-debug perf perf-sanitized demo demo-host install deb dist kernel-deb series tests test \
+.PHONY: all kernel kernel-debug kernel-distro perf perf-sanitized demo demo-host install deb dist kernel-deb series tests test \
 	check test-full test-debian-13 test-sgx stress-host stress bench lint clean sgx-hardware viewers $(PURPOSES:%=deps-%) $(FOLDERS)
 
 all: kernel perf $(EXAMPLES)
@@ -23,7 +23,7 @@ all: kernel perf $(EXAMPLES)
 $(PURPOSES:%=deps-%):
 	@scripts/deps $(@:deps-%=%)
 
-kernel kernel-debug: deps-build
+kernel kernel-debug kernel-distro: deps-build
 	@scripts/build $@
 
 perf: deps-perf
@@ -74,7 +74,7 @@ check: deps-lint perf $(EXAMPLES) $(filter-out selftests/lwfp selftests/sgx,$(SE
 test: tests
 	@scripts/run-tests
 
-test-full: deps-full tests perf-sanitized
+test-full: deps-full tests perf-sanitized kernel-distro
 	@NEE_RUNTIMES=$$(scripts/install-runtimes) && export NEE_RUNTIMES && scripts/run-tests --slow
 
 # A first user's commands, on a copy of the checkout in a Debian 13 that has nothing installed.
