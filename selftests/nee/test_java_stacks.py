@@ -98,11 +98,16 @@ def test_nearly_all_of_javacs_stacks_reach_the_root(version):
 
 @each_jdk
 def test_code_that_is_unloaded_never_gives_its_name_to_what_follows(version):
-    profile(*DWARF, "--", *java(version, "Unloading", 80))
-    named = [(int(match[1]) % 2, match[2]) for stack in stacks()
-             if (match := re.search(r"Copy(\d+)\.applyAsInt;.*Unloading\.(even|odd);",
-                                    ";".join(stack)))]
-    assert set(named) == {(0, "even"), (1, "odd")}
+    right, named = {(0, "even"), (1, "odd")}, set()
+    # A copy lives for milliseconds, so in one recording all of a kind may be unnamed.
+    for _ in range(5):
+        profile(*DWARF, "--", *java(version, "Unloading", 80))
+        named |= {(int(match[1]) % 2, match[2]) for stack in stacks()
+                  if (match := re.search(r"Copy(\d+)\.applyAsInt;.*Unloading\.(even|odd);",
+                                         ";".join(stack)))}
+        if named >= right:
+            break
+    assert named == right
 
 
 def test_a_probes_samples_have_the_callers_in_every_tier():
