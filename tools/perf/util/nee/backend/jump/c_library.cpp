@@ -156,17 +156,26 @@ bool arm_guards(Pause &pause, PatchedProcess &patched, const Scratch &scratch,
 
 } // namespace
 
+bool is_named(std::string_view path, std::initializer_list<std::string_view> starts)
+{
+	return std::any_of(starts.begin(), starts.end(), [&](std::string_view start) {
+		return starts_with(base_name(path), start);
+	});
+}
+
+bool is_c_library(std::string_view path)
+{
+	return is_named(path, {"libc.so", "libc-2.", "ld-musl"});
+}
+
 CLibrary guard_c_library(Pause &pause, PatchedProcess &patched, const Scratch &scratch,
 			 LibraryFiles &files)
 {
 	const Process &process = pause.process();
 	bool is_dynamic = false;
 	for (const Mapping &mapping : process.mappings()) {
-		const std::string_view name = base_name(mapping.path);
-		is_dynamic |= starts_with(name, "ld-");
-		if (!mapping.executable ||
-		    !(starts_with(name, "libc.so") || starts_with(name, "libc-2.") ||
-		      starts_with(name, "ld-musl")))
+		is_dynamic |= is_named(mapping.path, {"ld-"});
+		if (!mapping.executable || !is_c_library(mapping.path))
 			continue;
 		const auto elf = open_file(process, mapping, files);
 		const auto bias = elf ? bias_of(*elf, mapping) : std::nullopt;

@@ -22,6 +22,10 @@ enum class CLibrary {
 	Go	   // there is none, and the runtime asks for its threads' ids itself
 };
 
+// Whether a file's name begins with one of these.
+bool is_named(std::string_view path, std::initializer_list<std::string_view> starts);
+bool is_c_library(std::string_view path);
+
 // By device and inode.
 using LibraryFiles = std::map<std::pair<uint64_t, uint64_t>, std::shared_ptr<const ElfImage>>;
 

@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "nee/backend/jump/c_library.hpp"
 #include "nee/backend/jump/enclave/enclave_users.hpp"
 #include "nee/backend/jump/owner.hpp"
-#include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 
 namespace nee {
@@ -19,16 +19,9 @@ using arch::SeccompUse;
 // A build can run thousands of programs.
 constexpr size_t MOST_FILES = 4096;
 
-bool is_named(const Mapping &mapping, std::initializer_list<std::string_view> starts)
+bool is_library_or_linker(const Mapping &mapping)
 {
-	return std::any_of(starts.begin(), starts.end(), [&](std::string_view start) {
-		return starts_with(base_name(mapping.path), start);
-	});
-}
-
-bool is_c_library(const Mapping &mapping)
-{
-	return is_named(mapping, {"libc.so", "libc-2.", "ld-"});
+	return is_c_library(mapping.path) || is_named(mapping.path, {"ld-"});
 }
 
 bool is_file_text(const Mapping &mapping)
@@ -61,8 +54,8 @@ SeccompUse seccomp_use_in(const Process &process, const Mapping &text)
 bool has_known_generator(const Process &process)
 {
 	const auto is_generator = [](const Mapping &mapping) {
-		return mapping.executable &&
-		       (mapping.path == "[stack]" || is_named(mapping, {"libffi.", "libpcre"}));
+		return mapping.executable && (mapping.path == "[stack]" ||
+					      is_named(mapping.path, {"libffi.", "libpcre"}));
 	};
 	const auto is_there = [&](const Runtime *runtime) { return runtime->is_in(process); };
 	return std::any_of(process.mappings().begin(), process.mappings().end(), is_generator) ||
@@ -124,7 +117,7 @@ SeccompUse ProcessHazards::seccomp_use(const Process &process)
 	if (!std::exchange(has_new_text_, false))
 		return before;
 	for (auto &[key, text] : texts_) {
-		if (!std::exchange(text.examined, true) && !is_c_library(text))
+		if (!std::exchange(text.examined, true) && !is_library_or_linker(text))
 			seccomp_use_ = std::max(*seccomp_use_, seccomp_use_in(process, text));
 	}
 	version_ += seccomp_use_ != before;
@@ -137,7 +130,8 @@ bool ProcessHazards::may_confine_unheard(const Process &process)
 	const SeccompUse use = seccomp_use(process);
 	return use == SeccompUse::Bare ||
 	       (use == SeccompUse::ByWrapper &&
-		std::any_of(process.mappings().begin(), process.mappings().end(), is_c_library));
+		std::any_of(process.mappings().begin(), process.mappings().end(),
+			    is_library_or_linker));
 }
 
 // Strict mode also takes the TSC away.
@@ -153,7 +147,7 @@ bool ProcessHazards::may_copy(const Process &process, uint64_t address)
 {
 	update(process);
 	const Mapping *text = has_room_for_copies_ ? process.mapping_at(address) : nullptr;
-	return text && is_file_text(*text) && !is_c_library(*text);
+	return text && is_file_text(*text) && !is_library_or_linker(*text);
 }
 
 unsigned ProcessHazards::version(const Process &process)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/backend/jump/hooks/system_hooks.hpp"
 
-#include <algorithm>
 #include <gelf.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -9,7 +8,7 @@
 
 #include "nee/arch/x86_64/registers.hpp"
 #include "nee/arch/x86_64/system_calls.hpp"
-#include "nee/base/text.hpp"
+#include "nee/backend/jump/c_library.hpp"
 #include "nee/image/flow/system_call_sites.hpp"
 
 namespace nee {
@@ -128,21 +127,14 @@ SystemHook hook_at(const SystemCallSite &site, const WatchOptions &options)
 	}
 }
 
-bool is_named(const ElfImage &elf, std::initializer_list<std::string_view> starts)
-{
-	return std::any_of(starts.begin(), starts.end(), [&](std::string_view start) {
-		return starts_with(base_name(elf.path()), start);
-	});
-}
-
 bool is_dynamic_linker(const ElfImage &elf)
 {
-	return is_named(elf, {"ld-linux", "ld-2."});
+	return is_named(elf.path(), {"ld-linux", "ld-2."});
 }
 
 bool has_c_library(const ElfImage &elf)
 {
-	if (is_named(elf, {"libc.so", "libc-2.", "ld-musl"}))
+	if (is_c_library(elf.path()))
 		return true;
 	GElf_Phdr segment;
 	for (int index = 0; gelf_getphdr(elf.handle(), index, &segment); index++) {
