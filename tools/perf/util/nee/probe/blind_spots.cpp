@@ -155,6 +155,16 @@ void BlindSpots::late_copy(const TrackedProcess &tracked, const Range &copy) con
 	}
 }
 
+// A name that has matched nothing yet may be of a function that ran only then.
+void BlindSpots::unseen_calls(const TrackedProcess &tracked, const std::string &cause) const
+{
+	for (const Sites &sites : tracked.sites) {
+		const ProbeSpec &spec = sites.probe().spec();
+		if (!spec.usdt && !spec.address && !sites.armed_only_in_images())
+			sites.probe().mark_inexact(cause);
+	}
+}
+
 // A process with no sites is harmless if it has settled down to a program of its own. Until
 // then it may be on its way to running one that has some, as a shell's background job is.
 void BlindSpots::outlives(const TrackedProcess &tracked) const

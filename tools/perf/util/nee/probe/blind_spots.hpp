@@ -35,6 +35,8 @@ public:
 	void scan_32_bit(const Process &process);
 	// The text in `copy` was swapped for a copy, which may have run before it was armed.
 	void late_copy(const TrackedProcess &tracked, const Range &copy) const;
+	// Its runtime has run functions without passing their generated code.
+	void unseen_calls(const TrackedProcess &tracked, const std::string &cause) const;
 	// The run is ending with its first process, and this one is still there.
 	void outlives(const TrackedProcess &tracked) const;
 	// The process is exiting, perhaps because it ran a copy of a breakpoint. `trap` is where

@@ -106,6 +106,7 @@ void CodeScanner::apply(TrackedProcess &tracked, const Findings &findings, ScanR
 	if (tracked.before_exec)
 		return;
 
+	note_unseen_calls(tracked, findings);
 	for (Sites &sites : tracked.sites) {
 		sites.update(tracked.code, findings.changes, reason);
 		// The sites in text that has been swapped may have gone with the original.
@@ -120,6 +121,20 @@ void CodeScanner::apply(TrackedProcess &tracked, const Findings &findings, ScanR
 			sites.probe().status().mark_gap(format(
 				"Gramine started its program in process %d before that could be armed",
 				pid));
+	}
+}
+
+void CodeScanner::note_unseen_calls(const TrackedProcess &tracked, const Findings &findings)
+{
+	for (const auto &[added, unit] : findings.changes) {
+		if (!added || unit->callable || unit->source->elf)
+			continue;
+		const std::string cause = runtime_of(*unit).why_calls_go_unseen(*unit);
+		if (cause.empty())
+			continue;
+		blind_spots_.unseen_calls(tracked, cause);
+		warn(keep_log_ ? "the recording lacks some of a runtime's own functions: " + cause
+			       : cause);
 	}
 }
 

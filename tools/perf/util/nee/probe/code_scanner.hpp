@@ -42,6 +42,7 @@ public:
 
 private:
 	void apply(TrackedProcess &tracked, const Findings &findings, ScanReason reason);
+	void note_unseen_calls(const TrackedProcess &tracked, const Findings &findings);
 
 	Router &router_;
 	const ProbeList &probes_;

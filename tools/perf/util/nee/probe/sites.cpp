@@ -72,6 +72,13 @@ bool Sites::armed_in(const Range &addresses) const
 	return first != users_.end() && first->first < addresses.end;
 }
 
+bool Sites::armed_only_in_images() const
+{
+	return armed_in(ALL_ADDRESSES) &&
+	       std::all_of(candidates_.begin(), candidates_.end(),
+			   [](const auto &matched) { return bool(matched.first->source->elf); });
+}
+
 std::vector<uint64_t> Sites::armed_in_images() const
 {
 	if (address_state_ == State::Armed)

@@ -39,6 +39,8 @@ public:
 	bool armed_in(const Range &addresses) const;
 	// The sites that are not in generated code, in order.
 	std::vector<uint64_t> armed_in_images() const;
+	// Whether it has sites, and none is in generated code.
+	bool armed_only_in_images() const;
 
 private:
 	enum class State {

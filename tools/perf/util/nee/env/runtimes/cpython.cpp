@@ -4,10 +4,16 @@
  * which the interpreter is called for every evaluation of its frame. A generator's or
  * a coroutine's frame is evaluated again at each resumption, so the probe looks at
  * who owns the frame: the thread at a call, and the generator after that.
+ *
+ * -X perf would make a program that recurses deeply fail. So a launched Python gets its
+ * trampolines from a library that guards against that; see python_guard.hpp.
  */
+#include <algorithm>
 #include <cinttypes>
+#include <sys/statvfs.h>
 
 #include "nee/arch/x86_64/frame_rules.hpp"
+#include "nee/arch/x86_64/python_guard.hpp"
 #include "nee/arch/x86_64/registers.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/read_values.hpp"
@@ -63,21 +69,56 @@ uint64_t minor_version(std::string_view file)
 	return parse_number(file.substr(0, file.find_first_not_of("0123456789"))).value_or(0);
 }
 
-// Whether the interpreter is given -E or -I, alone or among other letters.
-bool ignores_environment(const std::vector<std::string> &arguments)
+constexpr const char *GUARD_EXTENSION = "python.so";
+
+// The guard runs this. A forked child gets new trampolines only if Python's own evaluator is in
+// place. A program that turns trampolines on for itself gets those that are on already, unguarded,
+// since 3.13 and 3.14 crash as they exit if trampolines have been turned on twice.
+constexpr std::string_view GUARD_SCRIPT = R"python(
+import posix, sys
+
+def activate_stack_trampoline(backend, /):
+    global programs_own
+    if backend != "perf" and (backend != "perf_jit" or sys.version_info < (3, 13)):
+        return activate(backend)  # which refuses it
+    if not programs_own:
+        programs_own = True
+        pause()
+
+def deactivate_stack_trampoline():
+    global programs_own
+    if programs_own:
+        programs_own = False
+        resume()
+
+programs_own = False
+activate = sys.activate_stack_trampoline
+if type(activate) is type(pause):
+    activate("perf")
+    pause()
+    resume()
+    posix.register_at_fork(before=pause, after_in_parent=resume, after_in_child=resume)
+    sys.activate_stack_trampoline = activate_stack_trampoline
+    sys.deactivate_stack_trampoline = deactivate_stack_trampoline
+)python";
+
+// A static program preloads nothing, and AddressSanitizer ends one that preloads anything else.
+bool can_preload(const Launch &launch)
 {
-	for (size_t index = 1; index < arguments.size() && starts_with(arguments[index], "-");
-	     index++) {
-		const std::string &word = arguments[index];
-		const size_t at =
-			starts_with(word, "--") ? word.npos : word.find_first_of("EIWXcm");
-		if (at == word.npos)
-			continue;
-		if (word[at] != 'W' && word[at] != 'X')
-			return word[at] == 'E' || word[at] == 'I';
-		index += at + 1 == word.size();
-	}
-	return false;
+	struct statvfs folder;
+	return !launch.links("libc").empty() && launch.links("libasan").empty() &&
+	       !statvfs(format("/proc/%d/root/tmp", launch.process().pid()).c_str(), &folder) &&
+	       !(folder.f_flag & ST_NOEXEC);
+}
+
+// A forked child has its parent's.
+bool has_guard(const Process &process)
+{
+	return std::any_of(process.mappings().begin(), process.mappings().end(),
+			   [](const Mapping &mapping) {
+				   return starts_with(mapping.path, "/tmp/perf-nee-") &&
+					  contains(mapping.path, GUARD_EXTENSION);
+			   });
 }
 
 class Cpython final : public Runtime {
@@ -91,16 +132,30 @@ public:
 		const uint64_t own = minor_version(base_name(launch.path()));
 		if (std::max(own, minor_version(launch.links("libpython3"))) <
 			    FIRST_WITH_TRAMPOLINES ||
-		    starts_with_trampolines(launch) || launch.variable("PYTHON_JIT") == "1")
+		    starts_with_trampolines(launch) || launch.variable("PYTHON_JIT") == "1" ||
+		    !can_preload(launch))
 			return;
-		// Only a variable reaches an embedded Python, and it leaves a script its own name.
-		if (starts_with(base_name(launch.path()), "python") &&
-		    ignores_environment(launch.arguments()))
-			launch.add_option("-Xperf");
-		else
-			launch.set_variable("PYTHONPERFSUPPORT", "1");
-		launch.note_effect("calls are slower, and cannot nest as deeply");
+		const Result<std::string> guard = launch.provide_file(
+			GUARD_EXTENSION,
+			arch::python_guard(launch.provided_path(GUARD_EXTENSION), GUARD_SCRIPT));
+		if (!guard)
+			return;
+		const std::string others(launch.variable("LD_PRELOAD"));
+		launch.set_variable("LD_PRELOAD", others.empty() ? *guard : others + ":" + *guard);
+		launch.note_effect("calls go through trampolines, and are slower");
 		launch.leaves(PERF_MAP_PATH);
+	}
+
+	void review(const Process &, CodeUnit &function, ListingHistory &) const override
+	{
+		function.callable &= function.name != arch::PYTHON_TOO_DEEP;
+	}
+
+	std::string why_calls_go_unseen(const CodeUnit &listed) const override
+	{
+		return listed.name == arch::PYTHON_TOO_DEEP
+			       ? "Python ran without trampolines while its calls were nested too deeply for them"
+			       : "";
 	}
 
 	std::string how_to_publish(const ProcessCode &code) const override
@@ -122,7 +177,8 @@ public:
 			caveats.push_back(
 				{"Python buffers its jitdump",
 				 "for an exact count pass python -X perf, not -X perf_jit"});
-		if (function.held && !starts_with_trampolines(code.cached<LaunchSettings>()))
+		if (function.held && !starts_with_trampolines(code.cached<LaunchSettings>()) &&
+		    !has_guard(code.process()))
 			caveats.push_back({"Python ran without trampolines at first",
 					   "for an exact count pass python -X perf"});
 		if (!code.cached<FrameLayout>().owner)

@@ -146,9 +146,14 @@ void Launch::set_variable(const std::string &name, const std::string &value)
 	changes_.settings.push_back(entries.back());
 }
 
+std::string Launch::provided_path(const char *extension) const
+{
+	return format("/tmp/perf-nee-%d.%s", process_.inner_pid(), extension);
+}
+
 Result<std::string> Launch::provide_file(const char *extension, std::string_view contents)
 {
-	const std::string name = format("perf-nee-%d.%s", process_.inner_pid(), extension);
+	const std::string name(base_name(provided_path(extension)));
 	const Fd folder = open_folder_in(
 		Fd(open(proc_path(process_, "root").c_str(), O_PATH | O_CLOEXEC)), "/tmp/");
 	const Fd file(

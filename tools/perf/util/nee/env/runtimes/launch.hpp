@@ -78,6 +78,8 @@ public:
 	// starting when the run ends, so it must remove the file itself; we do so only once it has
 	// exited.
 	Result<std::string> provide_file(const char *extension, std::string_view contents);
+	// The path that it will have.
+	std::string provided_path(const char *extension) const;
 
 	const LaunchChanges &changes() const { return changes_; }
 

@@ -111,6 +111,8 @@ public:
 
 	// For one that has died while it was armed.
 	virtual Caveats caveats_at_death(const ProcessCode &, const CodeUnit &) const { return {}; }
+	// If it has listed this to say that calls of any function may pass unseen, the cause.
+	virtual std::string why_calls_go_unseen(const CodeUnit &) const { return {}; }
 
 	// Names.
 
