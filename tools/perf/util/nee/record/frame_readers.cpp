@@ -105,6 +105,9 @@ void FrameReaders::preview(int header, int file, bool all)
 	batches_++;
 	for (auto &[pid, live] : live_) {
 		live.reader->frames->end_batch(live.process);
+		// After an empty batch, a reader makes the checks that it has put off.
+		if (all)
+			live.reader->frames->end_batch(live.process);
 		if (batches_ % BATCHES_PER_RELOAD == 0 ||
 		    monotonic_ns() - live.reader->since < STARTING_TIME)
 			live.process.reload_mappings();

@@ -150,9 +150,10 @@ bool StackBuilder::unwind(const nee_sample &sample, const PointerChain &pointers
 		const Step step = reader_ ? reader_->step(stack_, frame) : Step::Declined;
 
 		if (step != Step::Declined && step != Step::Done)
-			end = step == Step::Root   ? End::Root
-			      : step == Step::Lost ? End::Lost
-						   : End::OutOfDump;
+			end = step == Step::Root	? End::Root
+			      : step == Step::OutOfDump ? End::OutOfDump
+							: End::Lost;
+		ends_in_unseen_code_ = step == Step::Unseen;
 		return step != Step::Declined;
 	};
 	UnwoundStack unwound = unwinder_.unwind(innermost, dump, locate, runtimes_step);
@@ -314,6 +315,7 @@ void StackBuilder::build(const nee_sample &sample, const std::vector<EnclaveFram
 	stack_ = sampled_stack(sample);
 	reader_ = readers_.find(sample.pid, sample.time);
 	unwound_.clear();
+	ends_in_unseen_code_ = false;
 	if (sample.user_regs && sample.stack &&
 	    (size || sample.needs_unwinding || sample.chain_is_full)) {
 		whole = unwind(sample, pointers);
@@ -327,7 +329,7 @@ void StackBuilder::build(const nee_sample &sample, const std::vector<EnclaveFram
 		describe_frames();
 	if (sample.needs_unwinding && whole) {
 		earlier_.remember(sample.tid, frames_);
-	} else if (sample.needs_unwinding) {
+	} else if (sample.needs_unwinding && !ends_in_unseen_code_) {
 		whole = earlier_.complete(sample.tid, frames_);
 		totals_.joined += whole;
 	}

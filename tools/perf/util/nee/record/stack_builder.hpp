@@ -105,6 +105,8 @@ private:
 	FrameReader *reader_ = nullptr;
 	std::vector<KnownFrame> frames_; // innermost first
 	std::vector<Frame> unwound_;	 // the registers of the first of those
+	// An earlier stack would then give it the callers that had the same memory.
+	bool ends_in_unseen_code_ = false;
 	std::vector<ShownFrame> described_;
 };
 

@@ -49,6 +49,7 @@ public:
 		Done,	   // the frame is now its caller's
 		Root,	   // it has no caller
 		OutOfDump, // its caller is beyond the dump
+		Unseen,	   // its caller's code may have been replaced before it was read
 		Lost
 	};
 

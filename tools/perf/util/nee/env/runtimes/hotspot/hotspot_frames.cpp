@@ -31,23 +31,40 @@ constexpr uint64_t WORD = sizeof(uint64_t);
 constexpr uint64_t MAX_LOCALS_BYTES = UINT16_MAX * WORD;
 constexpr uint64_t MAX_STUB_FRAME_BYTES = 8 << 10;
 constexpr uint64_t MAX_STUB_PUSHES = 6;
-constexpr uint64_t UNLOADING_LASTS = NS_PER_SECOND;
 
 struct Method {
 	JavaMethod java;
 	SourceFunction function;
 	std::vector<JavaLine> lines;
-	uint64_t since;
 
 	Range range() const { return {java.address, java.address + 1}; }
+	bool is_numbered() const { return false; }
+
+	// Whether a frame would be shown in the same way.
+	bool operator==(const Method &other) const
+	{
+		const auto same_line = [](JavaLine one, JavaLine another) {
+			return one.index == another.index && one.line == another.line;
+		};
+
+		return java.bytecode.start == other.java.bytecode.start &&
+		       java.bytecode.end == other.java.bytecode.end &&
+		       java.is_native() == other.java.is_native() &&
+		       function.name == other.function.name &&
+		       function.file == other.function.file &&
+		       std::equal(lines.begin(), lines.end(), other.lines.begin(),
+				  other.lines.end(), same_line);
+	}
 };
+
+using MethodsByAddress = std::unordered_map<uint64_t, std::shared_ptr<const Method>>;
 
 struct Blob {
 	HotspotBlob code;
 	CompiledFrames frames;
 	SourceFunction stub; // unless it is a method
-	uint64_t read_at = 0;
-	uint64_t since = 0;
+	// Its own and those that it inlines. They were read with it, and live as long as it runs.
+	MethodsByAddress methods = {};
 	bool is_native = false; // it is the wrapper of a native method
 	// For the instructions at which samples were taken.
 	std::unordered_map<uint64_t, std::optional<FrameLinks>> links = {};
@@ -55,6 +72,7 @@ struct Blob {
 	std::unordered_map<uint64_t, std::vector<ShownFrame>> described = {};
 
 	Range range() const { return {code.start, code.end}; }
+	bool is_numbered() const { return code.method; }
 	bool is_compiled() const { return code.method && !is_native; }
 };
 
@@ -67,60 +85,56 @@ uint64_t stack_word(const SampledStack &sample, uint64_t address)
 
 class HotspotFrames final : public FrameReader {
 public:
-	explicit HotspotFrames(HotspotTables tables) : tables_(std::move(tables)) {}
+	HotspotFrames(HotspotTables tables, const CodeUnit &libjvm)
+		: tables_(std::move(tables)), lifetimes_(libjvm)
+	{
+	}
 
 	void preview(const Process &process, const SampledStack &sample) override
 	{
-		if (!now_)
+		if (!std::exchange(in_batch_, true))
 			start_batch(process);
 		if (!cache_)
 			return;
 		const Frame &top = sample.innermost;
 
-		if (Blob *blob = use_blob(process, top.ip());
-		    blob && !blob->links.count(top.ip())) {
-			blob->links[top.ip()] = blob->frames.links_at(process, top.ip());
-			if (has_few_records_ && blob->is_compiled())
-				blob->records[top.ip()] =
-					blob->frames.record_near(process, top.ip());
-		}
+		if (Blob *blob = use_blob(process, top.ip(), sample.time);
+		    blob && !blob->links.count(top.ip()))
+			read_instruction(process, *blob, top.ip());
 		if (const Codelet *codelet = codelet_of(top); codelet && codelet->is_entry)
-			use_method(process, top.registers[PERF_REG_X86_BX]);
+			use_method(process, top.registers[PERF_REG_X86_BX], sample.time);
 		for (const uint64_t address : sample.chain)
-			use_blob(process, address);
+			use_blob(process, address, sample.time);
 		preview_dump(process, sample);
 	}
 
 	void end_batch(const Process &process) override
 	{
-		if (!now_)
+		const bool is_idle = !std::exchange(in_batch_, false);
+
+		if (is_idle)
 			start_batch(process);
-		if (cache_) {
-			distrust(process);
-			methods_.check_used(monotonic_ns(), MethodCheck{*this, process});
-			blobs_.check_used(monotonic_ns(), BlobCheck{*this, process});
-		}
-		now_ = 0;
+		methods_.end_batch(process, is_idle, MethodCheck{*this, process});
+		blobs_.end_batch(process, is_idle, BlobCheck{*this, process});
 	}
 
-	// Methods are kept, since a blob that is still there may have been described with them.
-	void forget_before(uint64_t time) override { blobs_.forget_before(time); }
+	void forget_before(uint64_t time) override
+	{
+		blobs_.forget_before(time);
+		methods_.forget_before(time);
+		lifetimes_.forget_before(time);
+	}
 
 	Step step(const SampledStack &sample, Frame &frame) override
 	{
-		if (!extent_.holds(frame.address()))
+		// The latter is the stub through which the JVM calls Java.
+		if (!extent_.holds(frame.address()) || frame.ip() == call_stub_return_)
 			return Step::Declined;
-		if (is_interpreter(frame.address()))
-			return step_interpreted(sample, frame);
-		// The stub through which the JVM calls Java.
-		if (frame.ip() == call_stub_return_)
-			return Step::Declined;
-		const Blob *blob = blobs_.find(frame.address(), sample.time);
+		met_unseen_code_ = false;
+		const Step step = is_interpreter(frame.address()) ? step_interpreted(sample, frame)
+								  : step_blob(sample, frame);
 
-		if (!blob)
-			return Step::Lost;
-		return blob->is_compiled() ? step_compiled(sample, *blob, frame)
-					   : step_stub(sample, *blob, frame);
+		return step == Step::Lost && met_unseen_code_ ? Step::Unseen : step;
 	}
 
 	bool describe(const SampledStack &sample, const Frame &frame,
@@ -132,7 +146,7 @@ public:
 			describe_interpreted(sample, frame, shown);
 		else if (frame.ip() == call_stub_return_)
 			shown.push_back({&call_stub_});
-		else if (Blob *blob = blobs_.find(frame.address(), sample.time))
+		else if (Blob *blob = blobs_.find_running(frame.address(), sample.time))
 			describe_blob(sample, *blob, frame, shown);
 		else
 			shown.push_back({&unknown_});
@@ -155,9 +169,8 @@ private:
 		{
 			const auto now = reader.cache_->blob_in(process, blob.code.block);
 
-			return (now && now->id == blob.code.id && now->start == blob.code.start &&
-				now->end == blob.code.end) ||
-			       reader.stands_unchecked(process);
+			return now && now->id == blob.code.id && now->start == blob.code.start &&
+			       now->end == blob.code.end;
 		}
 	};
 
@@ -167,45 +180,16 @@ private:
 
 		bool operator()(const Method &method) const
 		{
-			if (JavaMethods(process, reader.layout_).is_unchanged(method.java) ||
-			    reader.stands_unchecked(process))
-				return true;
-			reader.unloaded_ = monotonic_ns();
-			return false;
+			return reader.read_method(process, method.java.address) == method;
 		}
 	};
-
-	// Once the JVM has exited nothing can be read. What was last seen of it stands, unless it
-	// was unloading classes.
-	bool stands_unchecked(const Process &process) const
-	{
-		return !is_unloading() && !word_at(process, layout_.heaps);
-	}
-
-	bool is_unloading() const
-	{
-		return unloaded_ && monotonic_ns() - unloaded_ < UNLOADING_LASTS;
-	}
-
-	// All is checked again after a collection has started, and always while classes come and
-	// go.
-	void distrust(const Process &process)
-	{
-		const uint64_t collected = lifetimes_.poll(process);
-		const uint64_t time = is_unloading() ? monotonic_ns() : collected;
-
-		blobs_.distrust_before(time);
-		methods_.distrust_before(time);
-	}
 
 	void start_batch(const Process &process)
 	{
 		reloaded_ = false;
 		if (tables_)
 			open(process);
-		if (cache_)
-			distrust(process);
-		now_ = monotonic_ns();
+		lifetimes_.poll(process);
 		if (!cache_ || interpreter_)
 			return;
 		cache_->reload(process);
@@ -261,28 +245,47 @@ private:
 				continue;
 			const uint64_t fp = sample.dump.address + at - WORD;
 
-			use_blob(process, word);
+			use_blob(process, word, sample.time);
 			if (stack_word(sample, fp + CALLERS_STACK_POINTER) - fp < MAX_LOCALS_BYTES)
-				use_method(process, stack_word(sample, fp + FRAMES_METHOD));
+				use_method(process, stack_word(sample, fp + FRAMES_METHOD),
+					   sample.time);
 		}
 	}
 
-	void use_method(const Process &process, uint64_t address)
+	std::optional<Method> read_method(const Process &process, uint64_t address) const
 	{
 		const JavaMethods metadata(process, layout_);
-		const auto read = [&]() -> std::optional<Method> {
-			const std::optional<JavaMethod> java = metadata.method_at(address);
+		const std::optional<JavaMethod> java = metadata.method_at(address);
 
-			if (!java)
-				return std::nullopt;
-			return Method{*java,
-				      {java->full_name(), metadata.source_file(*java)},
-				      metadata.lines(*java),
-				      lifetimes_.since(process, *java)};
-		};
+		if (!java)
+			return std::nullopt;
+		return Method{*java,
+			      {java->full_name(), metadata.source_file(*java)},
+			      metadata.lines(*java)};
+	}
 
+	void use_method(const Process &process, uint64_t address, uint64_t time)
+	{
 		if (address && !(address % WORD))
-			methods_.use(address, now_, read, MethodCheck{*this, process});
+			methods_.use(
+				process, address, time,
+				[&] { return read_method(process, address); },
+				MethodCheck{*this, process});
+	}
+
+	// An earlier copy may be of another method, so it serves only to save memory.
+	void add_method(const Process &process, Blob &blob, uint64_t address)
+	{
+		std::optional<Method> method =
+			blob.methods.count(address) ? std::nullopt : read_method(process, address);
+
+		if (!method)
+			return;
+		std::shared_ptr<const Method> &copy = compiled_methods_[address];
+
+		if (!copy || !(*copy == *method))
+			copy = std::make_shared<Method>(std::move(*method));
+		blob.methods[address] = copy;
 	}
 
 	std::optional<Blob> read_blob(const Process &process, uint64_t address)
@@ -302,24 +305,38 @@ private:
 		// Until it is complete, the interpreter's blob is larger than it will be.
 		if (blob.stub.name == interpreted_.name)
 			return std::nullopt;
-		use_method(process, code->method);
+		if (code->method)
+			add_method(process, blob, code->method);
+		blob.is_native =
+			!blob.methods.empty() && blob.methods[code->method]->java.is_native();
 		for (const uint64_t method : blob.frames.methods())
-			use_method(process, method);
-		blob.since = lifetimes_.since(process, *code);
-		blob.read_at = monotonic_ns();
-		if (const Method *method = methods_.find(code->method, blob.read_at))
-			blob.is_native = method->java.is_native();
+			add_method(process, blob, method);
 		return BlobCheck{*this, process}(blob) ? std::optional(std::move(blob))
 						       : std::nullopt;
 	}
 
-	Blob *use_blob(const Process &process, uint64_t address)
+	Blob *use_blob(const Process &process, uint64_t address, uint64_t time)
 	{
 		if (!extent_.holds(address) || is_interpreter(address))
 			return nullptr;
 		return blobs_.use(
-			address, now_, [&] { return read_blob(process, address); },
+			process, address, time, [&] { return read_blob(process, address); },
 			BlobCheck{*this, process});
+	}
+
+	// What is read counts only if the blob is still there afterwards.
+	void read_instruction(const Process &process, Blob &blob, uint64_t address)
+	{
+		const auto links = blob.frames.links_at(process, address);
+		const bool needs_record = has_few_records_ && blob.is_compiled();
+		const uint64_t record =
+			needs_record ? blob.frames.record_near(process, address) : 0;
+
+		if (!BlobCheck{*this, process}(blob))
+			return;
+		blob.links[address] = links;
+		if (needs_record)
+			blob.records[address] = record;
 	}
 
 	// Makes the frame its caller's, unless no call returns to `ip`. Calls of stubs may have
@@ -332,6 +349,7 @@ private:
 		if (!is_interpreter(ip) && ip != call_stub_return_) {
 			const Blob *blob = blobs_.find(ip - 1, sample.time);
 
+			met_unseen_code_ |= !blob && extent_.holds(ip);
 			if (!blob ||
 			    !(from_stub || (blob->is_compiled() ? blob->frames.is_return_address(ip)
 								: blob->frames.frame_bytes() > 0)))
@@ -409,6 +427,17 @@ private:
 		return found == blob.links.end() ? std::nullopt : found->second;
 	}
 
+	Step step_blob(const SampledStack &sample, Frame &frame) const
+	{
+		const Blob *blob = blobs_.find(frame.address(), sample.time);
+
+		if (!blob ||
+		    (frame.ip() == sample.innermost.ip() && !blob->links.count(frame.ip())))
+			return Step::Unseen;
+		return blob->is_compiled() ? step_compiled(sample, *blob, frame)
+					   : step_stub(sample, *blob, frame);
+	}
+
 	Step step_compiled(const SampledStack &sample, const Blob &blob, Frame &frame) const
 	{
 		if (const auto links = known_links(blob, frame))
@@ -470,7 +499,7 @@ private:
 	}
 
 	void describe_interpreted(const SampledStack &sample, const Frame &frame,
-				  std::vector<ShownFrame> &shown) const
+				  std::vector<ShownFrame> &shown)
 	{
 		const Codelet *codelet = codelet_of(frame);
 		const bool entering = codelet && codelet->is_entry &&
@@ -497,6 +526,7 @@ private:
 			next = frame.registers[PERF_REG_X86_R13];
 		if (!bytecode.holds(next) && !method->java.is_native())
 			return shown.push_back({&interpreted_});
+		methods_.find_running(method->java.address, sample.time);
 		shown.push_back({&method->function, line_at(method->lines, next - bytecode.start)});
 	}
 
@@ -532,7 +562,9 @@ private:
 		if (!placed)
 			scopes = {{blob.code.method, 0}};
 		for (const JavaScope &scope : scopes) {
-			const Method *method = methods_.find(scope.method, blob.read_at);
+			const auto found = blob.methods.find(scope.method);
+			const Method *method =
+				found == blob.methods.end() ? nullptr : found->second.get();
 
 			shown.push_back(
 				{method ? &method->function : &unknown_,
@@ -553,13 +585,15 @@ private:
 	bool keeps_frame_pointers_ = false;
 	bool has_few_records_ = false; // only those of calls and safepoints
 	std::string warning_;
-	Lifetimes lifetimes_{layout_};
-	uint64_t unloaded_ = 0; // when a method was last found to have gone
-	Sightings<Blob> blobs_;
-	Sightings<Method> methods_;
+	Lifetimes lifetimes_;
+	Sightings<Blob> blobs_{lifetimes_, lifetimes_.of_code()};
+	Sightings<Method> methods_{lifetimes_, lifetimes_.of_methods()}; // of interpreted frames
+	MethodsByAddress compiled_methods_;
+
+	mutable bool met_unseen_code_ = false; // in the current step
 
 	// The current batch
-	uint64_t now_ = 0;
+	bool in_batch_ = false;
 	bool reloaded_ = false;
 };
 
@@ -570,7 +604,7 @@ std::shared_ptr<FrameReader> read_hotspot_frames(const CodeUnit &image)
 	const bool may_be = starts_with(base_name(image.source->path), "libjvm");
 	std::optional<HotspotTables> tables = may_be ? HotspotTables::find(image) : std::nullopt;
 
-	return tables ? std::make_shared<HotspotFrames>(std::move(*tables)) : nullptr;
+	return tables ? std::make_shared<HotspotFrames>(std::move(*tables), image) : nullptr;
 }
 
 } // namespace nee

@@ -45,8 +45,8 @@ struct HotspotLayout {
 	uint64_t queue_buffer, queue_limit, queue_end, codelet_bytes, codelet_description;
 	uint64_t method_words, method_tables, pool_source_file, pool_cache;
 	uint64_t cache_calls, call_bytes, call_constant;
-	uint64_t loaders, string_class, heap; // the addresses of these variables
-	uint64_t loader_next, loader_classes, class_loader, heap_collections;
+	uint64_t loaders, string_class; // the addresses of these variables
+	uint64_t loader_next, loader_classes;
 	uint64_t class_next, class_layout, class_state, class_methods, class_pool, class_fields;
 	uint64_t oop_base, oop_shift; // the addresses of these variables
 };

@@ -1,71 +1,138 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/env/runtimes/hotspot/lifetimes.hpp"
 
+#include <algorithm>
+
 #include "nee/base/system.hpp"
+#include "nee/base/text.hpp"
 #include "nee/env/read_values.hpp"
 
 namespace nee {
 namespace {
 
-constexpr size_t MAX_LOADERS = 1 << 16, MAX_IDS = 1 << 12;
-constexpr unsigned MAX_NEW_CLASSES = 10000;
+// Every collector advances this as it starts to unload, and only then.
+constexpr std::string_view UNLOADINGS = "_ZN17DependencyContext25_cleaning_epoch_monotonicE";
+constexpr std::string_view SWEEPS = "_ZN14NMethodSweeper11_traversalsE";
+// It advances as a safepoint starts, and again just before the threads go on.
+constexpr std::string_view SAFEPOINTS = "_ZN20SafepointSynchronize18_safepoint_counterE";
+constexpr std::string_view REDEFINITIONS = "_ZN11JvmtiExport19_redefinition_countE";
+
+// For an unknown number of passes. Two leave an era in which nothing was seen.
+constexpr uint64_t SEVERAL = 2;
+
+std::string thread_file(const Process &process, pid_t tid, const char *name)
+{
+	const auto text = read_file(format("/proc/%d/task/%d/%s", process.pid(), tid, name));
+
+	return text ? *text : "";
+}
+
+pid_t find_vm_thread(const Process &process)
+{
+	for (const pid_t tid : threads_of(process.pid())) {
+		if (thread_file(process, tid, "comm") == "VM Thread\n")
+			return tid;
+	}
+	return 0;
+}
 
 } // namespace
 
-uint64_t Lifetimes::poll(const Process &process)
+void Eras::advance(uint64_t passes, uint64_t before, uint64_t after)
 {
-	const uint64_t heap = word_at(process, layout_.heap);
-	const auto count =
-		heap ? value_at<uint32_t>(process, heap + layout_.heap_collections) : std::nullopt;
-
-	// The first poll is made as sampling starts.
-	if (count && collections_.value_or(*count) != *count)
-		collected_ = monotonic_ns();
-	if (count)
-		collections_ = count;
-	return collected_;
+	if (passes)
+		eras_.push_back({current().number + passes, after, after});
+	else
+		eras_.back().end = before;
 }
 
-// A loader's new classes go at the head of its list.
-bool Lifetimes::is_same(const Process &process, uint64_t klass, const Loader &loader) const
+std::vector<Eras::Era>::const_iterator Eras::first_lasting_to(uint64_t time) const
 {
-	if (!loader.klass)
-		return false;
-	for (unsigned steps = 0; klass && klass != loader.klass && steps < MAX_NEW_CLASSES; steps++)
-		klass = word_at(process, klass + layout_.class_next);
-	return klass == loader.klass &&
-	       JavaMethods(process, layout_).class_name(klass) == loader.name;
+	return std::partition_point(eras_.begin(), eras_.end(),
+				    [&](const Era &era) { return era.end < time; });
 }
 
-uint64_t Lifetimes::since(const Process &process, const JavaMethod &method)
+Eras::Candidates Eras::at(uint64_t time) const
 {
-	const uint64_t holder = word_at(process, method.pool + layout_.pool_holder);
-	const uint64_t address = word_at(process, holder + layout_.class_loader);
-	const uint64_t newest = word_at(process, address + layout_.loader_classes);
+	const auto era = first_lasting_to(time);
 
-	if (loaders_.size() == MAX_LOADERS)
-		loaders_.clear();
-	Loader &loader = loaders_[address];
-	const bool same = is_same(process, newest, loader);
-
-	if (!same || newest != loader.klass)
-		loader = {newest, JavaMethods(process, layout_).class_name(newest), loader.since};
-	if (!same)
-		loader.since = poll(process);
-	return loader.since;
+	if (era == eras_.end())
+		return {current().number, UINT64_MAX};
+	if (time > era->start)
+		return {era->number, era->number};
+	return {era == eras_.begin() ? 0 : era[-1].number, era->number};
 }
 
-uint64_t Lifetimes::since(const Process &process, const HotspotBlob &blob)
+void Eras::forget_before(uint64_t time)
 {
-	if (!blob.method)
-		return 0;
-	const auto later = compiled_.lower_bound(blob.id);
+	if (const auto era = first_lasting_to(time); era != eras_.begin())
+		eras_.erase(eras_.begin(), era - 1);
+}
 
-	if (later != compiled_.end())
-		return later->second;
-	if (compiled_.size() == MAX_IDS)
-		compiled_.erase(compiled_.begin());
-	return compiled_[blob.id] = poll(process);
+Lifetimes::Lifetimes(const CodeUnit &libjvm)
+	: addresses_{address_of(libjvm, UNLOADINGS).value_or(0),
+		     address_of(libjvm, SWEEPS).value_or(0),
+		     address_of(libjvm, SAFEPOINTS).value_or(0),
+		     address_of(libjvm, REDEFINITIONS).value_or(0)}
+{
+}
+
+std::optional<Lifetimes::Passes> Lifetimes::count_passes(const Process &process)
+{
+	const auto sweeps = addresses_.sweeps ? value_at<uint64_t>(process, addresses_.sweeps) : 0;
+	const auto safepoints = value_at<uint64_t>(process, addresses_.safepoints);
+	const auto redefinitions = value_at<uint64_t>(process, addresses_.redefinitions);
+	const auto unloadings = value_at<uint64_t>(process, addresses_.unloadings);
+
+	if (!sweeps || !safepoints || !redefinitions || !unloadings)
+		return std::nullopt;
+	const Counters old =
+		std::exchange(counts_, {*unloadings, *sweeps, *safepoints / 2, *redefinitions});
+	const uint64_t unloaded = counts_.unloadings - old.unloadings;
+
+	// The old version of a method is kept for as long as any code was compiled from it.
+	return Passes{unloaded + counts_.sweeps - old.sweeps,
+		      unloaded + (counts_.redefinitions ? counts_.safepoints - old.safepoints : 0)};
+}
+
+// A stripped JVM does not say where its counters are. But each pass needs the VM thread, which
+// otherwise sleeps, to stop the other threads.
+std::optional<Lifetimes::Passes> Lifetimes::watch_vm_thread(const Process &process)
+{
+	if (!vm_thread_)
+		vm_thread_ = find_vm_thread(process);
+	const std::string status = thread_file(process, vm_thread_, "status");
+	const size_t start = status.find("\nvoluntary_ctxt_switches:");
+
+	if (start == status.npos)
+		return std::nullopt;
+	const std::string switches =
+		status.substr(start, status.find('\n', status.find("nonvoluntary", start)) - start);
+	const bool slept = std::exchange(vm_thread_switches_, switches) == switches &&
+			   contains(status, "\nState:\tS");
+
+	return slept ? Passes{0, 0} : Passes{SEVERAL, SEVERAL};
+}
+
+bool Lifetimes::poll(const Process &process)
+{
+	const bool has_counters =
+		addresses_.unloadings && addresses_.safepoints && addresses_.redefinitions;
+	const uint64_t before = monotonic_ns();
+	const auto passes = has_counters ? count_passes(process) : watch_vm_thread(process);
+	const uint64_t after = monotonic_ns();
+
+	if (passes) {
+		code_.advance(passes->of_code, before, after);
+		methods_.advance(passes->of_methods, before, after);
+	}
+	return passes.has_value();
+}
+
+void Lifetimes::forget_before(uint64_t time)
+{
+	code_.forget_before(time);
+	methods_.forget_before(time);
 }
 
 } // namespace nee

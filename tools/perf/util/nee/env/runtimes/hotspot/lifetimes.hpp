@@ -1,51 +1,73 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A sample is read some time after it was taken. If the code that it points to was unloaded in
- * between, other code may be in its place. This says since when a method or a blob that has just
- * been read is known to have been there; no earlier sample is given its name.
+ * A sample is read some time after it was taken, and by then other code may be where it points.
+ * Nothing in a Method says when it was put there, so this follows the chances that HotSpot has had
+ * to free one. Before it frees a method or its code, it makes sure that no thread is running it.
+ * Each such pass starts a new era. What runs at any time in an era is not replaced in that era.
  *
- * What is on a stack can be freed only by a collection that starts later. So whatever is read has
- * been there since the last one started. Collections are frequent and seldom unload anything, so
- * there are two more signs of age: a method's loader was seen before, or a blob is not among the
- * latest to have been compiled.
+ * The passes are the collections that unload classes and code, the sweeps of JDK 17's code cache
+ * and, once an agent has redefined a class, any safepoint. HotSpot counts each of these.
  */
 #ifndef PERF_NEE_ENV_RUNTIMES_HOTSPOT_LIFETIMES_HPP
 #define PERF_NEE_ENV_RUNTIMES_HOTSPOT_LIFETIMES_HPP
 
-#include <unordered_map>
+#include <vector>
 
-#include "nee/env/runtimes/hotspot/hotspot_cache.hpp"
-#include "nee/env/runtimes/hotspot/java_methods.hpp"
+#include "nee/env/environment.hpp"
 
 namespace nee {
 
-// Times are by CLOCK_MONOTONIC. It needs the layout's details.
-class Lifetimes {
+// When each era was seen to last. Times are by CLOCK_MONOTONIC.
+class Eras {
 public:
-	// The layout must outlive it.
-	explicit Lifetimes(const HotspotLayout &layout) : layout_(layout) {}
-
-	// Call it often. Returns the time at which the latest collection was noticed.
-	uint64_t poll(const Process &process);
-	uint64_t since(const Process &process, const JavaMethod &method);
-	uint64_t since(const Process &process, const HotspotBlob &blob);
-
-private:
-	// A new loader can have an old one's address, so it is known by a class that it has.
-	struct Loader {
-		uint64_t klass = 0;
-		std::string name;
-		uint64_t since = 0;
+	struct Era {
+		uint64_t number;
+		uint64_t start, end; // it began no later, and ended no sooner
+	};
+	// The numbers of the eras that a time can be in.
+	struct Candidates {
+		uint64_t first, last;
 	};
 
-	bool is_same(const Process &process, uint64_t newest_class, const Loader &loader) const;
+	// Takes a poll that was made between two times, and found so many passes since the last.
+	void advance(uint64_t passes, uint64_t before, uint64_t after);
+	const Era &current() const { return eras_.back(); }
+	// After the last poll, `last` is UINT64_MAX.
+	Candidates at(uint64_t time) const;
+	void forget_before(uint64_t time);
 
-	const HotspotLayout &layout_;
-	std::optional<uint32_t> collections_;
-	uint64_t collected_ = 0;
-	std::unordered_map<uint64_t, Loader> loaders_; // by address
-	std::map<uint64_t, uint64_t>
-		compiled_; // since when each id that was then the highest is known
+private:
+	std::vector<Era>::const_iterator first_lasting_to(uint64_t time) const;
+
+	std::vector<Era> eras_{{0, 0, 0}};
+};
+
+class Lifetimes {
+public:
+	explicit Lifetimes(const CodeUnit &libjvm);
+
+	// Call it often. Fails once the JVM has exited.
+	bool poll(const Process &process);
+	const Eras &of_code() const { return code_; }
+	const Eras &of_methods() const { return methods_; }
+	void forget_before(uint64_t time);
+
+private:
+	struct Counters {
+		uint64_t unloadings = 0, sweeps = 0, safepoints = 0, redefinitions = 0;
+	};
+	struct Passes {
+		uint64_t of_code, of_methods;
+	};
+
+	std::optional<Passes> count_passes(const Process &process);
+	std::optional<Passes> watch_vm_thread(const Process &process);
+
+	Counters addresses_; // zero for one that libjvm does not name
+	Counters counts_;
+	pid_t vm_thread_ = 0;
+	std::string vm_thread_switches_;
+	Eras code_, methods_;
 };
 
 } // namespace nee

@@ -1,9 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Copies of things in a process that may be freed, each with the time for which it is known to
- * have been there. A thing is read when a sample first points to it, and is checked again soon
- * after each use. If it has changed by then, there is no saying which of the two a sample in
- * between saw, so neither is found for that time.
+ * Copies of things that a JVM may free, each with the times at which it was seen in its place.
+ *
+ * To see a thing does not prove that it is alive, since freed memory keeps its bytes. Nor does it
+ * prove that it was there earlier, or between two sightings: a class can be loaded again at the
+ * same address. So a sample is given a thing only on one of these grounds:
+ *
+ * - The thing was seen after the sample, in the same era (see lifetimes.hpp). What the sample ran
+ *   was still there, so it is what was seen.
+ * - Another sample of that era ran it, on the first ground.
+ * - It was seen both before and after the sample, and has a number that is never used again.
+ *
+ * If it is not known in which era a sample was taken, there must be grounds in each.
  */
 #ifndef PERF_NEE_ENV_RUNTIMES_HOTSPOT_SIGHTINGS_HPP
 #define PERF_NEE_ENV_RUNTIMES_HOTSPOT_SIGHTINGS_HPP
@@ -16,95 +24,174 @@
 
 #include "nee/base/range.hpp"
 #include "nee/base/system.hpp"
+#include "nee/env/runtimes/hotspot/lifetimes.hpp"
 
 namespace nee {
 
-// `Thing` has a range(), and a time `since` which it has been there. Times are by CLOCK_MONOTONIC.
+// `Thing` has range() and is_numbered(). Times are by CLOCK_MONOTONIC.
 template <typename Thing>
 class Sightings {
 public:
-	static constexpr uint64_t CHECK_PERIOD = 200 * NS_PER_MS;
-	// A thing is never taken to have been there for longer than this before it was first read.
-	static constexpr uint64_t MAX_DELAY = NS_PER_SECOND;
+	// `eras` is one of those of `lifetimes`, which must outlive this.
+	Sightings(Lifetimes &lifetimes, const Eras &eras) : lifetimes_(lifetimes), eras_(eras) {}
 
-	// What is at the address now. `read()` gives an optional Thing, and `unchanged(thing)`
-	// says whether one is still there.
+	// Takes an address that a sample may have run, and returns what was last seen there.
+	// `read()` gives an optional Thing, and `unchanged(thing)` says whether one is still there.
 	template <typename Read, typename Check>
-	Thing *use(uint64_t address, uint64_t now, const Read &read, const Check &unchanged)
+	Thing *use(const Process &process, uint64_t address, uint64_t time, const Read &read,
+		   const Check &unchanged)
 	{
 		Entry *entry = current_at(address);
 
-		if (entry && !entry->used && is_due(*entry, now) && !check(*entry, now, unchanged))
-			entry = nullptr;
-		if (!entry && !missing_.count(address)) {
-			if (auto thing = read(); thing && thing->range().holds(address))
-				entry = add(std::move(*thing), now);
-			else
-				missing_.insert(address);
+		if (entry && is_in_this_era(*entry) && time <= entry->seen.back().time) {
+			entry->wanted = std::max(entry->wanted, time);
+			return &entry->thing;
 		}
-		if (entry && !std::exchange(entry->used, true))
-			used_.push_back(entry);
-		return entry ? &entry->thing : nullptr;
+		// The second ground will most likely do, so the next check can wait.
+		if (entry && is_in_this_era(*entry) && entry->wanted > eras_.current().start) {
+			if (!std::exchange(entry->is_waiting, true))
+				waiting_.push_back(entry);
+			return &entry->thing;
+		}
+		if (!entry && missing_.count(address))
+			return nullptr;
+		const uint64_t now = monotonic_ns();
+
+		if (entry && !unchanged(entry->thing))
+			retire(*std::exchange(entry, nullptr));
+		std::optional<Thing> thing = entry ? std::nullopt : read();
+
+		if ((!entry && !(thing && thing->range().holds(address))) ||
+		    !lifetimes_.poll(process)) {
+			missing_.insert(address);
+			return nullptr;
+		}
+		if (!entry)
+			entry = add(std::move(*thing));
+		note_seen(*entry, now);
+		entry->wanted = time;
+		return &entry->thing;
 	}
 
-	// Has what was last checked before this time checked again, as soon as it is used.
-	void distrust_before(uint64_t time) { trusted_from_ = time; }
-
-	// Call it after each batch of uses.
+	// Call it after each batch of uses. With `all`, no check is put off.
 	template <typename Check>
-	void check_used(uint64_t now, const Check &unchanged)
+	void end_batch(const Process &process, bool all, const Check &unchanged)
 	{
-		const auto is_settled = [&](Entry *entry) {
-			if (entry->until == UINT64_MAX && !is_due(*entry, now))
-				return false;
-			if (entry->until == UINT64_MAX)
-				check(*entry, now, unchanged);
-			entry->used = false;
-			return true;
-		};
+		const uint64_t now = monotonic_ns();
+		std::vector<Entry *> found;
 
-		used_.erase(std::remove_if(used_.begin(), used_.end(), is_settled), used_.end());
+		for (Entry *entry : std::exchange(waiting_, {})) {
+			if (current_at(entry->start) != entry) {
+				entry->is_waiting = false;
+			} else if (!all && is_in_this_era(*entry) &&
+				   now - entry->seen.back().time < CHECK_PERIOD) {
+				waiting_.push_back(entry);
+			} else {
+				entry->is_waiting = false;
+				if (unchanged(entry->thing))
+					found.push_back(entry);
+				else
+					retire(*entry);
+			}
+		}
+		if (lifetimes_.poll(process)) {
+			for (Entry *entry : found)
+				note_seen(*entry, now);
+		}
 		missing_.clear();
 	}
 
-	// Null if it is not known what was there then.
+	// What a sample ran, if it ran anything at the address. Null if that is not known.
 	Thing *find(uint64_t address, uint64_t time) const
 	{
-		Entry *found = current_at(address);
+		Entry *entry = entry_for(address, time, eras_.at(time));
 
-		if (found && time >= found->since)
-			return &found->thing;
-		found = nullptr;
-		for_each_past({address, address + 1}, [&](Entry &past) {
-			if (past.since <= time && time <= past.until)
-				found = &past;
-		});
-		return found ? &found->thing : nullptr;
+		return entry ? &entry->thing : nullptr;
+	}
+
+	// The same for a sample that is known to have a frame there.
+	Thing *find_running(uint64_t address, uint64_t time)
+	{
+		const Eras::Candidates eras = eras_.at(time);
+		Entry *entry = entry_for(address, time, eras);
+		Seen *seen = entry && eras.first == eras.last ? entry->in_era(eras.first) : nullptr;
+
+		if (seen && time <= seen->time)
+			seen->ran = true;
+		return entry ? &entry->thing : nullptr;
 	}
 
 	void forget_before(uint64_t time)
 	{
+		const uint64_t era = eras_.at(time).first;
+
 		for (auto next = past_.begin(); next != past_.end();) {
 			const Entry &past = *next->second;
 
-			next = !past.used && past.gone + MAX_DELAY < time ? past_.erase(next)
-									  : std::next(next);
+			next = !past.is_waiting && past.seen.back().era < era ? past_.erase(next)
+									      : std::next(next);
 		}
+		for (auto &[end, entry] : current_)
+			entry->seen.erase(entry->seen.begin(),
+					  std::min(entry->from_era(era), entry->seen.end() - 1));
 	}
 
 private:
-	struct Entry : Range {
-		Thing thing;
-		uint64_t since;
-		uint64_t checked;
-		uint64_t until = UINT64_MAX;
-		uint64_t gone = 0; // no later sample can have pointed to it
-		bool used = false; // since it was last checked
+	static constexpr uint64_t CHECK_PERIOD = 100 * NS_PER_MS;
+
+	// The last sighting in an era. The time is from before the thing was read, and the era
+	// from after.
+	struct Seen {
+		uint64_t era;
+		uint64_t time;
+		bool ran = false;
 	};
 
-	bool is_due(const Entry &entry, uint64_t now) const
+	struct Entry : Range {
+		Thing thing;
+		uint64_t added;
+		std::vector<Seen> seen = {};
+		uint64_t wanted = 0; // the time of the latest sample that it was seen after
+		bool is_waiting = false;
+
+		auto from_era(uint64_t era)
+		{
+			return std::partition_point(
+				seen.begin(), seen.end(),
+				[&](const Seen &each) { return each.era < era; });
+		}
+
+		Seen *in_era(uint64_t era)
+		{
+			const auto found = from_era(era);
+
+			return found != seen.end() && found->era == era ? &*found : nullptr;
+		}
+
+		bool was_there(uint64_t time, const Eras::Candidates &eras)
+		{
+			if (thing.is_numbered() && added <= time && time <= seen.back().time)
+				return true;
+			for (uint64_t era = eras.first; era <= eras.last; era++) {
+				const Seen *last = in_era(era);
+
+				if (!last || !(time <= last->time || last->ran))
+					return false;
+			}
+			return true;
+		}
+	};
+
+	bool is_in_this_era(const Entry &entry) const
 	{
-		return now - entry.checked > CHECK_PERIOD || entry.checked < trusted_from_;
+		return entry.seen.back().era == eras_.current().number;
+	}
+
+	void note_seen(Entry &entry, uint64_t time)
+	{
+		if (entry.seen.empty() || !is_in_this_era(entry))
+			entry.seen.push_back({eras_.current().number, time});
+		entry.seen.back().time = time;
 	}
 
 	Entry *current_at(uint64_t address) const
@@ -115,56 +202,44 @@ private:
 									      : nullptr;
 	}
 
-	template <typename Visit>
-	void for_each_past(const Range &range, const Visit &visit) const
+	Entry *entry_for(uint64_t address, uint64_t time, const Eras::Candidates &eras) const
 	{
-		for (auto next = past_.upper_bound(range.start);
-		     next != past_.end() && next->first < range.end + longest_; ++next) {
-			if (next->second->overlaps(range))
-				visit(*next->second);
+		if (Entry *entry = current_at(address); entry && entry->was_there(time, eras))
+			return entry;
+		for (auto next = past_.upper_bound(address);
+		     next != past_.end() && next->first <= address + longest_; ++next) {
+			if (next->second->holds(address) && next->second->was_there(time, eras))
+				return next->second.get();
 		}
+		return nullptr;
 	}
 
-	template <typename Check>
-	bool check(Entry &entry, uint64_t now, const Check &unchanged)
+	void retire(Entry &entry)
 	{
-		if (!unchanged(entry.thing)) {
-			retire(entry, now);
-			return false;
-		}
-		entry.checked = now;
-		return true;
-	}
-
-	void retire(Entry &entry, uint64_t now)
-	{
-		entry.until = entry.checked;
-		entry.gone = entry.used ? now : entry.checked;
 		longest_ = std::max(longest_, entry.size());
 		past_.insert(current_.extract(entry.end));
 	}
 
-	Entry *add(Thing thing, uint64_t now)
+	Entry *add(Thing thing)
 	{
 		const Range range = thing.range();
-		uint64_t since = std::max(thing.since, now - std::min(now, MAX_DELAY));
 
 		for (auto next = current_.upper_bound(range.start);
 		     next != current_.end() && next->second->overlaps(range);)
-			retire(*(next++)->second, now);
-		for_each_past(range, [&](Entry &past) { since = std::max(since, past.gone); });
+			retire(*(next++)->second);
 		auto &entry = current_[range.end];
 
-		entry.reset(new Entry{range, std::move(thing), since, now});
+		entry.reset(new Entry{range, std::move(thing), monotonic_ns()});
 		return entry.get();
 	}
 
+	Lifetimes &lifetimes_;
+	const Eras &eras_;
 	// Both are by end.
 	std::map<uint64_t, std::unique_ptr<Entry>> current_;
 	std::multimap<uint64_t, std::unique_ptr<Entry>> past_;
-	uint64_t longest_ = 0; // of those that are past
-	uint64_t trusted_from_ = 0;
-	std::vector<Entry *> used_;
+	uint64_t longest_ = 0;		       // of those that are past
+	std::vector<Entry *> waiting_;	       // used since they were last seen
 	std::unordered_set<uint64_t> missing_; // in this batch
 };
 
