@@ -230,6 +230,22 @@ def test_erlang_is_exact(version):
 
 
 @pytest.mark.parametrize("version", versions("25", "29"))
+def test_erlangs_stacks_are_whole_when_deep_and_through_c(version):
+    profile("-g", "--", *compile_erlang(SOURCES / "lists_of.erl", version))
+    stacks = [[frame.lstrip("$") for frame in stack] for _, stack in samples("--max-stack", "4096")]
+    deep = [stack for stack in stacks if stack[0] == "lists_of:spin/2"]
+    assert len(deep) > 50
+    assert sum(stack.count("lists_of:descend/1") >= 300 and "lists_of:main/0" in stack and
+               TRUNCATED not in stack for stack in deep) >= 0.95 * len(deep)
+    in_c = [stack for stack in stacks if "lists_reverse_2" in stack[0]]
+    assert len(in_c) > 20
+    whole = ["lists_of:main/0" in stack for stack in in_c]
+    assert all(rooted or TRUNCATED in stack for rooted, stack in zip(whole, in_c))
+    # Debian's build uses the frame pointer for other things, so nothing leads back to Erlang.
+    assert version == "25" or sum(whole) >= 0.9 * len(in_c)
+
+
+@pytest.mark.parametrize("version", versions("25", "29"))
 def test_a_jitdump_gives_code_and_lines(version):
     profile("--", *compile_erlang(ABILITIES / "abilities.erl", version), input="spin\n")
     listing = stock("annotate", "--stdio", "-s", "abilities:spin/2")

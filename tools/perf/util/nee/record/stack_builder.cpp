@@ -177,9 +177,10 @@ bool StackBuilder::unwind(const nee_sample &sample, const PointerChain &pointers
 	}
 	// Go's rules do not say where it saves the frame pointer, so last.fp() may be stale.
 	const std::optional<Rule> rule = rule_at(sample.pid, last.address());
-	const bool joins = rule && rule->caller == CallerRule::Unknown
-				   ? handover.frame_pointer >= last.sp()
-				   : handover.frame_pointer == last.fp();
+	const bool passed =
+		rule && rule->caller == CallerRule::Unknown && handover.frame_pointer >= last.sp();
+	// The callers may be on another stack, at any address, as when Erlang has called C.
+	const bool joins = passed || handover.frame_pointer == last.fp();
 	const bool whole = unwound.end == End::OutOfDump && agrees && joins
 				   ? follow(sample, pointers, handover.next)
 				   : rule && rule->starts_thread;

@@ -77,6 +77,19 @@ public:
 		return {std::string(name.substr(0, name.find("-CodeInfoPrologue")))};
 	}
 
+	// Its loops are recursive, so the kernel's 127 frames are often too few.
+	uint32_t stack_bytes() const override { return 32 << 10; }
+
+	bool may_be_started_by(std::string_view path, std::string_view head) const override
+	{
+		for (const char *program : {"beam", "erl", "erlc", "escript", "dialyzer", "ct_run",
+					    "elixir", "elixirc", "iex"}) {
+			if (is_file_named(path, program))
+				return true;
+		}
+		return is_script_for(head, "escript") || is_script_for(head, "elixir");
+	}
+
 	Result<Exits> exits(const ProcessCode &, const CodeUnit &) const override
 	{
 		return fail(
