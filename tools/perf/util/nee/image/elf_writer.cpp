@@ -75,7 +75,7 @@ struct GrowingFile {
 	}
 
 	// Leaves out those that lie in no section of code.
-	void add_symbols(const std::vector<NamedCode> &symbols)
+	void add_symbols(const std::vector<NamedCode> &symbols, const Linking &linking = {})
 	{
 		std::string strings(1, '\0'), table(sizeof(Elf64_Sym), '\0');
 		AddressMap<uint16_t> code;
@@ -88,12 +88,18 @@ struct GrowingFile {
 					    i);
 		}
 		for (const NamedCode &symbol : symbols) {
-			if (const auto *section = code.find(symbol.address))
+			const uint64_t address = linking.address + symbol.address;
+
+			if (const auto *section = code.find(address))
 				append_struct(table, Elf64_Sym{add_string(strings, symbol.name),
 							       ELF64_ST_INFO(STB_GLOBAL, STT_FUNC),
-							       STV_DEFAULT, section->value,
-							       symbol.address, symbol.size});
+							       STV_DEFAULT, section->value, address,
+							       symbol.size});
 		}
+		for (const NamedCode &symbol : linking.outside)
+			append_struct(table, Elf64_Sym{add_string(strings, symbol.name),
+						       ELF64_ST_INFO(STB_GLOBAL, STT_NOTYPE),
+						       STV_DEFAULT, SHN_ABS, symbol.address, 0});
 		add(".strtab", SHT_STRTAB, strings);
 		Elf64_Shdr &symtab = add(SYMBOL_SECTION, SHT_SYMTAB, table);
 
@@ -124,8 +130,8 @@ struct GrowingFile {
 	}
 };
 
-// Writes the headers and the .text of a file with one segment, which ends at `end`.
-Elf64_Ehdr start_file(GrowingFile &file, uint64_t end, std::string_view code)
+// Writes the headers and the .text of a file with one segment, which has `size` bytes.
+Elf64_Ehdr start_file(GrowingFile &file, uint64_t address, uint64_t size, std::string_view code)
 {
 	Elf64_Ehdr header = {};
 
@@ -139,23 +145,25 @@ Elf64_Ehdr start_file(GrowingFile &file, uint64_t end, std::string_view code)
 	header.e_phentsize = sizeof(Elf64_Phdr);
 	header.e_phnum = 1;
 	append_struct(file.bytes, header);
-	append_struct(file.bytes,
-		      Elf64_Phdr{PT_LOAD, PF_R | PF_X, 0, 0, 0, code.empty() ? 0 : end, end, 1});
+	append_struct(file.bytes, Elf64_Phdr{PT_LOAD, PF_R | PF_X, 0, address, address,
+					     code.empty() ? 0 : size, size, 1});
 	if (!code.empty())
 		file.bytes.resize(CODE_ADDRESS);
 
 	Elf64_Shdr &text = file.add(".text", code.empty() ? SHT_NOBITS : SHT_PROGBITS, code);
 
 	text.sh_flags = SHF_ALLOC | SHF_EXECINSTR;
-	text.sh_addr = text.sh_offset = code.empty() ? 0 : CODE_ADDRESS;
-	text.sh_size = end - text.sh_addr;
+	text.sh_offset = code.empty() ? 0 : CODE_ADDRESS;
+	text.sh_addr = address + text.sh_offset;
+	text.sh_size = size - text.sh_offset;
 	return header;
 }
 
 } // namespace
 
 std::string make_symbol_file(const std::vector<NamedCode> &symbols, std::string_view build_id,
-			     const std::vector<SourceLine> &lines, std::string_view code)
+			     std::vector<SourceLine> lines, std::string_view code,
+			     const Linking &linking)
 {
 	uint64_t end = 0;
 
@@ -163,11 +171,13 @@ std::string make_symbol_file(const std::vector<NamedCode> &symbols, std::string_
 		end = std::max(end, symbol.address + symbol.size);
 
 	GrowingFile file;
-	const Elf64_Ehdr header = start_file(file, end, code);
+	const Elf64_Ehdr header = start_file(file, linking.address, end, code);
 
-	file.add_symbols(symbols);
+	file.add_symbols(symbols, linking);
+	for (SourceLine &line : lines)
+		line.address += linking.address;
 	if (!lines.empty())
-		file.add_lines(write_line_table(lines, end));
+		file.add_lines(write_line_table(lines, linking.address + end));
 	file.add_build_id(build_id);
 	return file.finish(header);
 }
@@ -176,7 +186,7 @@ std::string make_unwind_file(uint64_t code_size, const std::string &eh_frame)
 {
 	const uint64_t end = CODE_ADDRESS + code_size;
 	GrowingFile file;
-	const Elf64_Ehdr header = start_file(file, end, {});
+	const Elf64_Ehdr header = start_file(file, 0, end, {});
 	Elf64_Shdr &rules = file.add(".eh_frame", SHT_PROGBITS, eh_frame);
 
 	rules.sh_flags = SHF_ALLOC;

@@ -20,9 +20,18 @@ struct NamedCode {
 // Where code starts in the files that are made here.
 constexpr uint64_t CODE_ADDRESS = PAGE_BYTES;
 
-// An ELF file that has symbols and, if it is given, their code. Addresses equal file offsets.
+// Where a file stands among other code.
+struct Linking {
+	uint64_t address = 0; // of its first byte
+	// What its code refers to outside it. objdump shows these names, and perf ignores them.
+	std::vector<NamedCode> outside = {};
+};
+
+// An ELF file that has symbols and, if it is given, their code. The symbols and the lines are given
+// by their offsets in it.
 std::string make_symbol_file(const std::vector<NamedCode> &symbols, std::string_view build_id,
-			     const std::vector<SourceLine> &lines = {}, std::string_view code = {});
+			     std::vector<SourceLine> lines = {}, std::string_view code = {},
+			     const Linking &linking = {});
 // One that has only unwind rules. They lie at the first multiple of 8 after the code.
 std::string make_unwind_file(uint64_t code_size, const std::string &eh_frame);
 

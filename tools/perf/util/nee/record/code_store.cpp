@@ -99,11 +99,7 @@ uint64_t digest_of(const std::vector<NamedCode> &symbols)
 
 } // namespace
 
-CodeStore::CodeStore(const std::string &folder) : folder_(absolute(folder))
-{
-	with_code_.first = reserve("jit");
-	names_only_.first = reserve("jit");
-}
+CodeStore::CodeStore(const std::string &folder) : folder_(absolute(folder)) {}
 
 StoredFile CodeStore::reserve(std::string_view name) const
 {
@@ -191,18 +187,22 @@ const StoredFile &CodeStore::add_image(const ElfImage &image, std::string_view k
 	return entry->second;
 }
 
-void CodeStore::add_function(const std::vector<const CodeUnit *> &pieces)
+void CodeStore::add_function(const FunctionFile::Pieces &pieces, const FunctionFile::Namer &name_at)
 {
 	for (const bool code : {true, false}) {
-		auto &[stored, file] = code ? with_code_ : names_only_;
-		std::vector<const CodeUnit *> own;
+		FunctionFile::Pieces own;
 
 		std::copy_if(pieces.begin(), pieces.end(), std::back_inserter(own),
 			     [&](const CodeUnit *piece) {
 				     return FunctionFile::has_code(*piece) == code;
 			     });
-		uint64_t offset = own.empty() ? 0 : file.add(own);
+		if (own.empty())
+			continue;
+		auto &[stored, file] = functions_[FunctionFile::group_of(own)];
+		uint64_t offset = file.add(own, name_at);
 
+		if (stored.path.empty())
+			stored = reserve("jit");
 		for (const CodeUnit *piece : own)
 			places_[piece] = {&stored, std::exchange(offset, offset + piece->size())};
 	}
@@ -229,10 +229,8 @@ const StoredFile &CodeStore::marker_file(const char *name, const char *symbol)
 
 std::vector<std::string> CodeStore::finish()
 {
-	for (const auto *functions : {&with_code_, &names_only_}) {
-		if (const auto &[stored, file] = *functions; !file.empty())
-			fill(stored, file.bytes(stored.build_id));
-	}
+	for (const auto &[group, functions] : functions_)
+		fill(functions.first, functions.second.bytes(functions.first.build_id));
 	return warnings_;
 }
 

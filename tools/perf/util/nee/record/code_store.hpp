@@ -37,7 +37,7 @@ public:
 	// can be stored, this is the image itself. `kind` is as for CodeSource.
 	const StoredFile &add_image(const ElfImage &image, std::string_view kind);
 	// The pieces are one function; see FunctionFile. Their places can then be looked up.
-	void add_function(const std::vector<const CodeUnit *> &pieces);
+	void add_function(const FunctionFile::Pieces &pieces, const FunctionFile::Namer &name_at);
 	// Null if it has not been added.
 	const Place *find_function(const CodeUnit &piece) const;
 	// A file whose one symbol, of one byte at MARKER_OFFSET, is `symbol`.
@@ -56,8 +56,8 @@ private:
 
 	std::string folder_;
 	std::unordered_map<const ElfImage *, StoredFile> images_;
-	std::pair<StoredFile, FunctionFile> with_code_, names_only_;
-	std::map<std::string, StoredFile> markers_; // by symbol
+	std::map<uint64_t, std::pair<StoredFile, FunctionFile>> functions_; // by group
+	std::map<std::string, StoredFile> markers_;			    // by symbol
 	std::unordered_map<const CodeUnit *, Place> places_;
 	std::vector<std::string> warnings_;
 };

@@ -2,10 +2,13 @@
 #include "nee/record/recorded_code.hpp"
 
 #include <algorithm>
+#include <cinttypes>
 
 #include "nee/backend/router.hpp"
+#include "nee/base/text.hpp"
 #include "nee/env/runtimes/runtime.hpp"
 #include "nee/env/sgx/enclave.hpp"
+#include "nee/image/plain_names.hpp"
 
 namespace nee {
 namespace {
@@ -77,13 +80,43 @@ void RecordedCode::add_mapping(pid_t pid, const Range &range, uint64_t offset,
 	nee_rewrite_add_mapping(rewrite_, &mapping, file.build_id.data(), file.build_id.size());
 }
 
+// What a generated function refers to, as NAME or NAME+OFFSET; empty if that is not known.
+std::string RecordedCode::name_of_target(pid_t pid, const CodeUnit &function, uint64_t address)
+{
+	const auto with_offset = [&](const std::string &name, uint64_t start) {
+		return address == start ? name : name + format("+%#" PRIx64, address - start);
+	};
+	const auto *placed = timeline_.find(pid, address);
+	const auto *mapped = processes_[pid].mapped.find(address);
+
+	if (placed && !placed->unit->source->elf) {
+		const CodeUnit &target = *placed->unit;
+		const auto *own = timeline_.find(pid, function.start);
+		// Code that came after the function was copied may stand where its target did.
+		const bool meant = (own && placed->found <= own->found) ||
+				   address == target.start + target.entry;
+
+		return meant ? with_offset(target.name, target.start) : "";
+	}
+	const CodePlace place = placed ? CodePlace{placed->unit->source->elf, placed->unit->bias}
+				: mapped && mapped->value.file
+					? place_in_file(mapped->value, address)
+					: CodePlace();
+	const Symbol *symbol =
+		place.elf ? place.elf->function_holding(address - place.bias) : nullptr;
+
+	return symbol ? with_offset(demangle(symbol->name), symbol->address + place.bias) : "";
+}
+
 // perf gives each symbol a row, so a function's pieces must share one.
-const CodeStore::Place &RecordedCode::store_function(const CodeUnit &unit)
+const CodeStore::Place &RecordedCode::store_function(pid_t pid, const CodeUnit &unit)
 {
 	if (!store_.find_function(unit)) {
 		const auto pieces = pieces_.extract({unit.source.get(), unit.name});
 
-		store_.add_function(pieces ? pieces.mapped() : std::vector{&unit});
+		store_.add_function(
+			pieces ? pieces.mapped() : std::vector{&unit},
+			[&](uint64_t target) { return name_of_target(pid, unit, target); });
 	}
 	return *store_.find_function(unit);
 }
@@ -94,7 +127,7 @@ bool RecordedCode::announce(pid_t pid, const CodeUnit &unit, uint64_t address)
 	auto &announced = processes_[pid].announced;
 
 	if (!unit.source->elf) {
-		const CodeStore::Place &place = store_function(unit);
+		const CodeStore::Place &place = store_function(pid, unit);
 
 		add_mapping(pid, unit, place.offset, *place.file);
 		announced.assign(unit, &unit);

@@ -70,7 +70,8 @@ private:
 	static CodePlace place_in_file(const Mapped &mapped, uint64_t address);
 	CodePlace place_in_generated(pid_t pid, const CodeUnit &function, uint64_t address);
 	const CodeUnit *nested_code_at(pid_t pid, uint64_t address);
-	const CodeStore::Place &store_function(const CodeUnit &unit);
+	std::string name_of_target(pid_t pid, const CodeUnit &function, uint64_t address);
+	const CodeStore::Place &store_function(pid_t pid, const CodeUnit &unit);
 	bool announce(pid_t pid, const CodeUnit &unit, uint64_t address);
 	void name_file(pid_t pid, const AddressMap<Mapped>::Piece &mapped);
 	void add_mapping(pid_t pid, const Range &range, uint64_t offset, const StoredFile &file);
