@@ -17,10 +17,15 @@ ROUTES = ["remap", "refill", "memfd"]
 @pytest.mark.parametrize("source", ["memory", "file"])
 @pytest.mark.parametrize("route", ROUTES)
 def test_a_launched_program_is_counted_through_the_swap(place, route, source):
-    # A poll can find a refilled page before its mprotect, and must then assume that it has run.
-    runs = (stat(*WORK, "--", SWAP_TEXT, "call 2", f"{route} {source}", "call 5").rows
-            for _ in range(3 if route == "refill" else 1))
-    assert [(7, None)] in runs
+    run = stat(*WORK, "--", SWAP_TEXT, "call 2", f"{route} {source}", "call 5")
+    assert run.rows == [(7, None)]
+
+
+@host
+@pytest.mark.parametrize("ending", ["call 0", "spin 300000000", "exec"])
+def test_a_refill_that_stays_writable_is_never_taken_for_exact(ending):
+    [(count, why)] = stat(*WORK, "--", SWAP_TEXT, "call 2", "overwrite", "call 5", ending).rows
+    assert why or count == 7 + ending.startswith("spin")
 
 
 @host

@@ -5,10 +5,11 @@
  *
  *   remap, refill or memfd  swap the page by that route...
  *   ... file                ...with bytes from the file, and not from memory
+ *   overwrite               as refill, but the page stays writable
  *   all                     swap every mapping of the program
  *   elsewhere               call a copy of work() at another address
  *   unseen                  the same, in memory that was executable before it was filled
- *   call N, spin N, trap
+ *   call N, spin N, trap, exec
  */
 #include <fcntl.h>
 #include <stdio.h>
@@ -75,7 +76,6 @@ static void refill(char *page, int from_file)
 	const char *copy = copy_of(page, from_file);
 
 	memcpy(check(mmap(page, PAGE, RW | PROT_EXEC, ANONYMOUS | MAP_FIXED, -1, 0)), copy, PAGE);
-	mprotect(page, PAGE, RX);
 }
 
 /* As libhugetlbfs does it. */
@@ -109,6 +109,9 @@ static long obey(const char *order)
 		remap(swapped_page, from_file, RX);
 	} else if (!strcmp(word, "refill")) {
 		refill(swapped_page, from_file);
+		mprotect(swapped_page, PAGE, RX);
+	} else if (!strcmp(word, "overwrite")) {
+		refill(swapped_page, from_file);
 	} else if (!strcmp(word, "memfd")) {
 		map_memfd(swapped_page, from_file);
 	} else if (!strcmp(word, "all")) {
@@ -123,6 +126,8 @@ static long obey(const char *order)
 		void *copy = check(mmap(NULL, PAGE, RW | PROT_EXEC, ANONYMOUS, -1, 0));
 
 		((long (*)(long))memcpy(copy, swapped_page, PAGE))(1);
+	} else if (!strcmp(word, "exec")) {
+		execl("/bin/true", "true", NULL);
 	} else if (!strcmp(word, "trap")) {
 		asm volatile("int3");
 	} else {

@@ -58,6 +58,7 @@ void CodeScanner::scan(TrackedProcess &tracked, ScanReason reason, const Range &
 	// A site that was planted now would be overwritten by the text that is on its way.
 	if (findings.fresh_is_unfilled)
 		reason.held = {};
+	tracked.unfilled = findings.fresh_is_unfilled ? fresh : Range();
 	for (const auto &[added, copy] : findings.copies) {
 		if (added && !reason.held.overlaps(*copy))
 			blind_spots_.late_copy(tracked, *copy);
@@ -72,6 +73,8 @@ void CodeScanner::scan(TrackedProcess &tracked, ScanReason reason, const Range &
 	apply(tracked, findings, reason);
 	if (probes_.enclave_events() && !tracked.before_exec)
 		probes_.enclave_events()->update(tracked.code);
+	if (tracked.unfilled.size())
+		tracked.unfilled_since = monotonic_ns();
 }
 
 void CodeScanner::follow_hook(TrackedProcess &tracked, const HookHit &hit, bool files_held)

@@ -18,6 +18,9 @@ struct TrackedProcess {
 	bool exiting = false;
 	bool replaced = false; // it has exec'd, and the notice of that is still to come
 	CopiedSites copied_sites = {};
+	// Text that it has just swapped for empty memory, and when that was announced.
+	Range unfilled = {};
+	uint64_t unfilled_since = 0;
 
 	Process &process() { return code.process(); }
 	const Process &process() const { return code.process(); }

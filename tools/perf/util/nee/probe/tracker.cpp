@@ -21,12 +21,20 @@ constexpr unsigned NOTICES_PER_TURN = 16;
 // How long a new child has to announce itself, if it is asleep and if it may need CPU time.
 constexpr uint64_t ASLEEP_GRACE_NS = 200 * NS_PER_MS, RUNNING_GRACE_NS = 2 * NS_PER_SECOND;
 constexpr uint64_t SETTLING_NS = 500 * NS_PER_MS;
+constexpr uint64_t FILLING_NS = 100 * NS_PER_MS;
 constexpr useconds_t SETTLING_STEP_US = 2000;
 
 // Nothing of a 32-bit process lies above 4 GiB, where a 64-bit one has its stack.
 bool is_32_bit(const Process &process)
 {
 	return !process.mappings().empty() && process.mappings().back().end <= 1ULL << 32;
+}
+
+// A program that swaps its text fills the new memory, and then announces it with mprotect. A poll
+// that came between the two could not tell that the copy has yet to run.
+bool is_filling_text(const TrackedProcess &tracked)
+{
+	return tracked.unfilled.size() && monotonic_ns() - tracked.unfilled_since < FILLING_NS;
 }
 
 bool has_hooks(Watch &watch, pid_t pid)
@@ -320,6 +328,8 @@ void Tracker::follow_unannounced(pid_t pid)
 
 void Tracker::follow_exec(pid_t pid, bool held)
 {
+	if (const TrackedProcess *tracked = find(pid); tracked && tracked->unfilled.size())
+		blind_spots_.late_copy(*tracked, tracked->unfilled);
 	router_.exit(pid);
 	if (watch_)
 		watch_->forget(pid);
@@ -537,7 +547,7 @@ void Tracker::poll(bool thorough)
 	poll_processes(thorough);
 
 	for (const pid_t pid : pids()) {
-		if (!find(pid) || find(pid)->before_exec)
+		if (!find(pid) || find(pid)->before_exec || is_filling_text(*find(pid)))
 			continue;
 		TrackedProcess &tracked = *find(pid);
 		const uint64_t version = tracked.process().mappings_version();
