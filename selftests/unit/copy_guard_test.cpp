@@ -30,7 +30,7 @@ public:
 		emit_copy_guard(code, uintptr_t(&table));
 		code.move(RAX, RCX);
 		code.leave_function();
-		memcpy(page_, code.code().data(), code.code().size());
+		memcpy(page_, code.finish().data(), code.finish().size());
 	}
 
 	Guard(const Guard &) = delete;

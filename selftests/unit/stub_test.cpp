@@ -71,8 +71,8 @@ protected:
 		arch::Emitter code(start);
 		emit(code);
 		code.leave_function();
-		EXPECT_TRUE(region_->has_room(code.code().size(), 0));
-		region_->add(code.code(), {}, {});
+		EXPECT_TRUE(region_->has_room(code.finish().size(), 0));
+		region_->add(code.finish(), {}, {});
 		return start;
 	}
 

@@ -18,7 +18,7 @@ std::string jump_between(uint64_t from, uint64_t to)
 {
 	arch::Emitter code(from);
 	code.jump(to);
-	return code.code();
+	return code.finish();
 }
 
 } // namespace

@@ -104,11 +104,11 @@ Result<std::string> PatchedProcess::stub_for(const Patch &patch, uint64_t addres
 		const arch::Displaced one = NEE_TRY(arch::displace(rest, at, code.here()));
 		code.bytes(one.code);
 		if (!one.falls_through)
-			return code.code();
+			return code.finish();
 		at += one.size;
 	}
 	code.jump(window.end);
-	return code.code();
+	return code.finish();
 }
 
 LibraryOsGuard *PatchedProcess::guard_of(const JumpWindow &window) const

@@ -75,9 +75,10 @@ Result<std::shared_ptr<StubRegion>> StubRegion::map(const Mapper &mapper, const 
 StubRegion::StubRegion(SharedBlock block)
 	: block_(std::move(block)), used_(aligned(arch::stub_routines().size()))
 {
-	const uint32_t mask = shard_count() - 1;
+	const uint32_t mask = shard_count() - 1, to_bsr = arch::has_lzcnt() ? 63 : 0;
 	arch::stub_routines().copy(block_.bytes(0), used_);
 	memcpy(block_.bytes(STUB_SHARD_MASK), &mask, sizeof(mask));
+	memcpy(block_.bytes(STUB_LZCNT_TO_BSR), &to_bsr, sizeof(to_bsr));
 }
 
 bool StubRegion::reaches(uint64_t address) const

@@ -2,6 +2,7 @@
 #include "nee/arch/x86_64/stubs/emitter.hpp"
 
 #include <cstring>
+#include <utility>
 
 namespace nee::arch {
 namespace {
@@ -16,6 +17,13 @@ uint8_t modrm(uint8_t mode, uint8_t reg, uint8_t other)
 }
 
 } // namespace
+
+const std::string &Emitter::finish()
+{
+	for (const auto &emit : std::exchange(aside_, {}))
+		emit();
+	return code_;
+}
 
 void Emitter::word(uint32_t value)
 {

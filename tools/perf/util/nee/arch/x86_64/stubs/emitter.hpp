@@ -4,6 +4,7 @@
 #define PERF_NEE_ARCH_X86_64_STUBS_EMITTER_HPP
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -57,7 +58,10 @@ public:
 
 	explicit Emitter(uint64_t start) : start_(start) {}
 
-	const std::string &code() const { return code_; }
+	// For a rare path. It goes after the last instruction, which must not fall through, so that
+	// the usual path need not jump over it.
+	void set_aside(std::function<void()> emit) { aside_.push_back(std::move(emit)); }
+	const std::string &finish();
 	uint64_t here() const { return start_ + code_.size(); }
 
 	void bytes(std::initializer_list<uint8_t> bytes)
@@ -94,6 +98,7 @@ private:
 
 	uint64_t start_;
 	std::string code_;
+	std::vector<std::function<void()>> aside_;
 };
 
 } // namespace nee::arch

@@ -101,6 +101,14 @@ void increment(Emitter &code, uint8_t address)
 	code.with_memory(0xff, 0, {address});
 }
 
+void tally(Emitter &code, uint64_t counter)
+{
+	if (!counter)
+		return;
+	code.set(RAX, counter);
+	increment(code, RAX);
+}
+
 void add_to_shard(Emitter &code, const Sharded &counter)
 {
 	cpu_to_ecx(code);
@@ -234,7 +242,7 @@ std::string shared_counting(const Sharded &first)
 	flags_from_ax(code);
 	std::for_each(std::rbegin(USED), std::rend(USED), [&](uint8_t used) { code.pop(used); });
 	leave_shared(code, 1);
-	return code.code();
+	return code.finish();
 }
 
 void call_shared_counting(Emitter &code, const StubSite &site, uint32_t offset)
@@ -289,10 +297,13 @@ void StubBody::finish()
 	     {std::pair{&unreadable_, site_.unreadable}, {&missed_, site_.missed}}) {
 		if (label->empty())
 			continue;
-		code_.jump(end_);
-		code_.bind(*label);
-		code_.move(RSP, RBX);
-		tally(counter);
+		code_.set_aside([&code = code_, jumps = *label, address = counter,
+				 end = code_.here()]() mutable {
+			code.bind(jumps);
+			code.move(RSP, RBX);
+			tally(code, address);
+			code.jump(end);
+		});
 	}
 	code_.bind(end_);
 	std::for_each(std::rbegin(SAVED), std::rend(SAVED), [&](uint8_t one) { code_.pop(one); });
@@ -305,14 +316,6 @@ void StubBody::finish()
 		code_.address_of(RSP, {RSP, RED_ZONE});
 }
 
-void StubBody::tally(uint64_t counter)
-{
-	if (!counter)
-		return;
-	code_.set(RAX, counter);
-	increment(code_, RAX);
-}
-
 void StubBody::call(const char *routine)
 {
 	code_.call(site_.routines + (uintptr_t(routine) - uintptr_t(nee_stub_start)));
@@ -323,6 +326,13 @@ void StubBody::call_with_scratch(const char *routine)
 	code_.set(RDI, site_.scratch);
 	code_.set(RSI, site_.shared_bytes);
 	call(routine);
+}
+
+// Such a routine changes %rbx.
+void StubBody::call_timing(const char *routine)
+{
+	call(routine);
+	code_.move(RBX, RSP);
 }
 
 void StubBody::compute_value(size_t index, Label &unknown)
@@ -470,7 +480,7 @@ void StubBody::use_mark(bool set)
 	if (set) {
 		code_.set(RAX, 0);
 		code_.jump(done, Condition::AboveOrEqual);
-		tally(site_.missed);
+		tally(code_, site_.missed);
 		code_.set(RAX, 0);
 	}
 	code_.bind(done);
@@ -660,7 +670,7 @@ void StubBody::enter(uint64_t timer)
 		code_.jump(rejected);
 		code_.bind(unknown);
 		code_.move(RSP, RBX);
-		tally(site_.unreadable);
+		tally(code_, site_.unreadable);
 		code_.bind(rejected);
 		code_.set(R8, 0);
 		code_.bind(decided);
@@ -669,8 +679,7 @@ void StubBody::enter(uint64_t timer)
 	code_.move(RDX, R8);
 	code_.set(R8, timer);
 	read_strand(RAX);
-	cpu_to_ecx(code_);
-	call(nee_stub_enter);
+	call_timing(nee_stub_enter);
 }
 
 void StubBody::loop(uint64_t timer, uint32_t flags, uint32_t toll)
@@ -679,9 +688,9 @@ void StubBody::loop(uint64_t timer, uint32_t flags, uint32_t toll)
 	compute_key(missed_);
 	code_.set(R8, timer);
 	// It and the entry to which it leads cost about as much as a call does.
-	code_.set(RDX, toll << CALL_FLAG_BITS | flags);
+	code_.set(RBX, toll << CALL_FLAG_BITS | flags);
 	read_strand(RCX);
-	call(nee_stub_loop);
+	call_timing(nee_stub_loop);
 }
 
 void StubBody::leave(uint64_t timer, uint64_t buckets, uint32_t flags, uint32_t toll,
@@ -691,9 +700,9 @@ void StubBody::leave(uint64_t timer, uint64_t buckets, uint32_t flags, uint32_t 
 	compute_key(missed_);
 	code_.set(R8, timer);
 	code_.set(RAX, buckets);
-	code_.set(RDX, uint64_t(scale) << 32 | toll << CALL_FLAG_BITS | flags);
+	code_.set(RBX, uint64_t(scale) << 32 | toll << CALL_FLAG_BITS | flags);
 	read_strand(RCX);
-	call(nee_stub_leave);
+	call_timing(nee_stub_leave);
 }
 
 void StubBody::add_unknown_toll()

@@ -135,7 +135,7 @@ private:
 	void read_strand(uint8_t to);
 	void call(const char *routine);
 	void call_with_scratch(const char *routine);
-	void tally(uint64_t counter);
+	void call_timing(const char *routine);
 
 	Emitter &code_;
 	const StubSite site_;

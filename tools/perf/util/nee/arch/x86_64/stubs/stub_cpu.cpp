@@ -23,6 +23,12 @@ bool has_rdpid()
 	return has;
 }
 
+bool has_lzcnt()
+{
+	static const bool has = cpu_features(0x80000001, true) & bit_LZCNT;
+	return has;
+}
+
 bool stubs_can_time()
 {
 	constexpr uint32_t RDTSCP = 1U << 27;

@@ -7,6 +7,7 @@
 namespace nee::arch {
 
 bool has_rdpid();
+bool has_lzcnt();
 // Whether this CPU and kernel have the instructions to stream and time, and to read %fs's base.
 bool stubs_can_time();
 bool stubs_can_read_segments();

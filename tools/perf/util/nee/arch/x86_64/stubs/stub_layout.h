@@ -12,6 +12,7 @@
 /* The constants that start the routines. The target cannot write them. */
 #define STUB_SHARD_MASK		0
 #define STUB_TID_OFFSET		4	/* of the id in a thread's control block, or zero */
+#define STUB_LZCNT_TO_BSR	8	/* 63, or zero if the CPU has no lzcnt */
 
 /* Shared bytes, which are set once the process has given something up. */
 #define STUB_NO_SYSTEM_CALLS	64
@@ -40,6 +41,7 @@
 /* A slot holds a call in progress or a mark. Its key is zero while it is free. */
 #define SLOT_KEY		0
 #define SLOT_TIME		8
+#define SLOT_LAST_SHARD		SLOT_TIME	/* while it is free: where its last call ended */
 #define SLOT_TIMER		16
 #define SLOT_FLAGS		24	/* in the low byte of the toll at its entry */
 #define SLOT_SHIFT		5

@@ -3,8 +3,9 @@
  * What the stubs of jump probes have in common. This is data to the tool, which copies it to
  * the start of each region of stubs in the target.
  *
- * A routine may change %rax, %rcx, %rdx, %rsi, %rdi and the flags, and nothing else. It never
- * waits, and takes no address from memory that is shared with another process.
+ * A routine may change %rax, %rcx, %rdx, %rsi, %rdi and the flags. Those that time a call may
+ * also change %rbx and %r8. None waits, or takes an address from memory that is shared with
+ * another process.
  */
 #include "stub_layout.h"
 
@@ -23,7 +24,7 @@
 	.section .rodata
 	.balign 64
 ROUTINE(start):
-	.fill 8, 1, 0
+	.fill 16, 1, 0
 .Lgolden_ratio:
 	.quad 0x9e3779b97f4a7c15
 
@@ -283,22 +284,22 @@ ROUTINE(unmark):
 	mov	$1, %eax
 1:	ret
 
-/* The first of the four places of the key in %rsi into %ecx, and its slot into \slot. */
-.macro	first_place slot
-	mov	%rsi, %rcx
-	shr	$20, %rcx
-	imul	.Lgolden_ratio(%rip), %rcx
-	shr	$64 - PLACE_BITS, %rcx
-	add	%esi, %ecx
-	and	$PLACE_MASK, %ecx
-	lea	SCRATCH_SLOTS(%rdi,%rcx,2), \slot
+/* The first of the four places of the key in %rsi into \place, and its slot into \slot. */
+.macro	first_place place, low_half, slot
+	mov	%rsi, \place
+	shr	$20, \place
+	imul	.Lgolden_ratio(%rip), \place
+	shr	$64 - PLACE_BITS, \place
+	add	%esi, \low_half
+	and	$PLACE_MASK, \low_half
+	lea	SCRATCH_SLOTS(%rdi,\place,2), \slot
 .endm
 
-/* Turns a strand's hash into the address of its toll. */
-.macro	find_toll hash
+/* From a strand's hash, which it changes. */
+.macro	find_toll hash, toll
 	shr	$64 - TOLL_INDEX_BITS, \hash
 	shl	$TOLL_SHIFT, \hash
-	lea	SCRATCH_TOLLS(%rdi,\hash), \hash
+	lea	SCRATCH_TOLLS(%rdi,\hash), \toll
 .endm
 
 .macro	read_clock instruction, to
@@ -307,12 +308,11 @@ ROUTINE(unmark):
 	lea	(%rax,%rdx), \to
 .endm
 
-/* The time since that which is on top of the stack. */
-.macro	add_time_to_toll toll
+/* Into %rax. */
+.macro	toll_since time
 	read_clock rdtsc, %rax
-	sub	(%rsp), %rax
+	sub	\time, %rax
 	shl	$CALL_FLAG_BITS, %rax
-	add	%rax, TOLL_TICKS(\toll)
 .endm
 
 /*
@@ -320,79 +320,76 @@ ROUTINE(unmark):
  * its strand's toll, and a call's time is less what the toll has grown by. The first touch of a
  * page of slots or buckets costs far more than that, so it is timed, and added too.
  *
- * In: %rdi scratch, %rsi the call's key, %r8 the timer, %rax the strand, %ecx the CPU,
- * %edx CALL_CHOSEN or 0.
+ * In: %rdi scratch, %rsi the call's key, %r8 the timer, %rax the strand,
+ * %edx CALL_CHOSEN or 0. It keeps %rdi, %rsi and %r8.
  */
 ROUTINE(enter):
-	push	%r9			/* the shard's offset */
-	push	%r10			/* the toll */
-	push	%rdx
-	and	.Lstart + STUB_SHARD_MASK(%rip), %ecx
-	shl	$TIMER_SHIFT, %ecx
-	mov	%ecx, %r9d
 	imul	.Lgolden_ratio(%rip), %rax
-	mov	%rax, %r10
-	find_toll %r10
-	cmp	%rax, TOLL_OWNER(%r10)
+	mov	%rax, %rcx
+	find_toll %rcx, %rcx
+	cmp	%rax, TOLL_OWNER(%rcx)
 	jne	.Ltake_toll_over
 .Lplace_call:
-	first_place %rdx
-	shr	$PLACE_PAGE_SHIFT, %ecx
-	cmpb	$PAGE_TOUCHED, SCRATCH_PAGES(%rdi,%rcx)
+	push	%rcx			/* the toll */
+	or	TOLL_TICKS(%rcx), %rdx
+	first_place %rbx, %ebx, %rcx
+	shr	$PLACE_PAGE_SHIFT, %ebx
+	cmpb	$PAGE_TOUCHED, SCRATCH_PAGES(%rdi,%rbx)
 	jne	.Lplace_slowly
 .Ltry_first_place:
 	xor	%eax, %eax
-	lock cmpxchg %rsi, SLOT_KEY(%rdx)
+	lock cmpxchg %rsi, SLOT_KEY(%rcx)
 	jne	.Lspill
-	mov	%rdx, %rsi
 .Lbegin_call:
-	mov	%r8, SLOT_TIMER(%rsi)
-	mov	(%rsp), %eax
-	mov	TOLL_TICKS(%r10), %rdx
-	or	%rax, %rdx
-	mov	%rdx, SLOT_FLAGS(%rsi)
-	test	%eax, %eax
+	/* Any shard will do. Asking the CPU for its number would hold up all that follows. */
+	mov	SLOT_LAST_SHARD(%rcx), %ebx
+	and	.Lstart + STUB_SHARD_MASK(%rip), %ebx
+	shl	$TIMER_SHIFT, %ebx
+	mov	%r8, SLOT_TIMER(%rcx)
+	mov	%rdx, SLOT_FLAGS(%rcx)
+	test	$CALL_CHOSEN, %dl
 	jz	1f
 	/* A fault on a read maps the neighbouring pages too, and one on a write does not. */
-	mov	TIMER_ENTERED(%r8,%r9), %rax
-	lock incq TIMER_ENTERED(%r8,%r9)
-1:	rdtsc
-	mov	%eax, SLOT_TIME(%rsi)
-	mov	%edx, SLOT_TIME + 4(%rsi)
+	mov	TIMER_ENTERED(%r8,%rbx), %rax
+	lock incq TIMER_ENTERED(%r8,%rbx)
+1:	read_clock rdtsc, %rax
+	mov	%rax, SLOT_TIME(%rcx)
 .Lentered:
-	pop	%rdx
-	pop	%r10
-	pop	%r9
+	pop	%rcx
 	ret
 
 	/* The toll leaps, so that a call which began with another strand's does not believe it. */
 .Ltake_toll_over:
-	mov	%rax, TOLL_OWNER(%r10)
+	mov	%rax, TOLL_OWNER(%rcx)
 	and	$-(1 << CALL_FLAG_BITS), %rax
-	add	%rax, TOLL_TICKS(%r10)
+	add	%rax, TOLL_TICKS(%rcx)
 	jmp	.Lplace_call
 
 .Lplace_slowly:
 	ja	.Lsearch_places
 	push	%rdx
 	read_clock rdtsc, %rax
-	mov	(%rsp), %rdx
 	push	%rax
-	lock orb $0, SLOT_KEY(%rdx)
-	lock orb $PAGE_TOUCHED, SCRATCH_PAGES(%rdi,%rcx)
-	add_time_to_toll %r10
-	pop	%rax
+	lock orb $0, SLOT_KEY(%rcx)
+	lock orb $PAGE_TOUCHED, SCRATCH_PAGES(%rdi,%rbx)
+	toll_since (%rsp)
+	mov	16(%rsp), %rdx
+	add	%rax, TOLL_TICKS(%rdx)
 	pop	%rdx
+	pop	%rdx
+	add	%rax, %rdx
 	jmp	.Ltry_first_place
 
 .Lspill:
-	lock orb $PAGE_SPILLED, SCRATCH_PAGES(%rdi,%rcx)
+	lock orb $PAGE_SPILLED, SCRATCH_PAGES(%rdi,%rbx)
 .Lsearch_places:
+	push	%rdx
 	call	.Lfind
 	je	2f
 	call	.Lclaim
 	jc	4f
-1:	mov	%rax, %rsi
+1:	mov	%rax, %rcx
+	pop	%rdx
 	jmp	.Lbegin_call
 
 	/* An earlier call had this place on the stack. */
@@ -401,22 +398,25 @@ ROUTINE(enter):
 	jnz	3f
 	testb	$CALL_CHOSEN, SLOT_FLAGS(%rax)
 	jz	1b
-	lock incq TIMER_ABANDONED(%rcx,%r9)
+	lock incq TIMER_ABANDONED(%rcx)
 	jmp	1b
 
 	/* It goes on, perhaps in another function's code. */
 3:	mov	%r8, SLOT_TIMER(%rax)
 	andb	$CALL_CHOSEN, SLOT_FLAGS(%rax)
-	jz	.Lentered
-	lock decq TIMER_ENTERED(%rcx,%r9)
-	lock incq TIMER_ENTERED(%r8,%r9)
-	jmp	.Lentered
+	jz	5f
+	cmp	%rcx, %r8
+	je	5f
+	lock decq TIMER_ENTERED(%rcx)
+	lock incq TIMER_ENTERED(%r8)
+	jmp	5f
 
-4:	lock incq TIMER_NO_SLOT(%r8,%r9)
+4:	lock incq TIMER_NO_SLOT(%r8)
+5:	pop	%rdx
 	jmp	.Lentered
 
 /*
- * In: %rdi scratch, %rsi an exit's key, %r8 the timer, %r9d flags.
+ * In: %rdi scratch, %rsi an exit's key, %r8 the timer, %bl flags.
  * Out: the zero flag, and %rax the slot, if that function has a call open there.
  */
 .Lfind_call:
@@ -426,11 +426,11 @@ ROUTINE(enter):
 	jne	2f
 	cmp	%r8, SLOT_TIMER(%rax)
 	je	4f
-2:	test	$CALL_BELOW | CALL_ABOVE, %r9b
+2:	test	$CALL_BELOW | CALL_ABOVE, %bl
 	jz	3f
 	add	$8, %rsi
 	lea	-16(%rsi), %rax
-	test	$CALL_BELOW, %r9b
+	test	$CALL_BELOW, %bl
 	cmovnz	%rax, %rsi
 	decl	(%rsp)
 	jnz	1b
@@ -442,30 +442,25 @@ ROUTINE(enter):
 /*
  * A jump to an entry. The rest of a call whose start was not seen must not pass for a whole one.
  *
- * In: %rdi scratch, %rsi the key, %r8 the timer, %rcx the strand, %edx flags and a toll.
+ * In: %rdi scratch, %rsi the key, %r8 the timer, %rcx the strand, %ebx flags and a toll.
  */
 ROUTINE(loop):
-	push	%r9
 	push	%rcx
-	mov	%edx, %r9d
 	imul	.Lgolden_ratio(%rip), %rcx
-	find_toll %rcx
+	find_toll %rcx, %rcx
+	mov	%ebx, %edx
 	and	$-(1 << CALL_FLAG_BITS), %edx
 	add	%rdx, TOLL_TICKS(%rcx)
 	call	.Lfind_call
 	je	1f
 	lock incq TIMER_UNMATCHED(%r8)
 	mov	(%rsp), %rax
-	xor	%ecx, %ecx
 	xor	%edx, %edx
-	push	%rsi
 	call	.Lenter
-	pop	%rsi
 	call	.Lfind
 	jne	2f
 1:	orb	$CALL_LOOPING, SLOT_FLAGS(%rax)
 2:	pop	%rcx
-	pop	%r9
 	ret
 
 /* Raises the word at \place to \value. */
@@ -479,118 +474,138 @@ ROUTINE(loop):
 .endm
 
 /*
- * In: %rdi scratch, %rsi the key, %r8 the timer, %rax its buckets, %rcx the strand, %edx flags
- * and above them the toll of one call, and the scale of its buckets in the top half of %rdx.
+ * In: %rdi scratch, %rsi the key, %r8 the timer, %rax its buckets, %rcx the strand, %ebx flags
+ * and above them the toll of one call, and the scale of its buckets in the top half of %rbx.
  */
 ROUTINE(leave):
-	push	%r9
-	push	%r10
-	push	%r11
+	push	%r9			/* the toll */
+	push	%r10			/* the time */
 	push	%rax
-	mov	%rdx, %r9
 	imul	.Lgolden_ratio(%rip), %rcx
-	find_toll %rcx
-	push	%rcx
+	find_toll %rcx, %r9
 	/* Unlike rdtsc, this waits until the function's own instructions have run. */
 	read_clock rdtscp, %r10
 	and	.Lstart + STUB_SHARD_MASK(%rip), %ecx
-	mov	%ecx, %r11d
-	first_place %rax
+	first_place %rax, %eax, %rax
 	cmp	%rsi, SLOT_KEY(%rax)
 	jne	.Lsearch_calls
 	cmp	%r8, SLOT_TIMER(%rax)
 	jne	.Lsearch_calls
 .Lend_call:
-	pop	%rsi			/* the toll */
-	pop	%rdi			/* the buckets */
-	push	%r10
-	mov	TOLL_TICKS(%rsi), %rcx
-	mov	%r9d, %edx
-	add	%rcx, %rdx
+	mov	TOLL_TICKS(%r9), %rdi
+	mov	%ebx, %edx
+	add	%rdi, %rdx
 	and	$-(1 << CALL_FLAG_BITS), %rdx
-	mov	%rdx, TOLL_TICKS(%rsi)
-	sub	SLOT_TIME(%rax), %r10
-	jae	1f
-	xor	%r10d, %r10d
-1:	mov	SLOT_FLAGS(%rax), %rdx
+	mov	%rdx, TOLL_TICKS(%r9)
+	mov	%r10, %rsi
+	sub	SLOT_TIME(%rax), %rsi
+	jb	.Lclock_went_back
+.Lfree_slot:
+	mov	SLOT_FLAGS(%rax), %rdx
+	mov	%ecx, SLOT_LAST_SHARD(%rax)
 	movq	$0, SLOT_KEY(%rax)
+	sub	%rdx, %rdi
+	pop	%rax
 	test	$CALL_CHOSEN, %dl
 	jz	.Lleft
 
-	imul	$BUCKET_BYTES, %r11d, %eax
-	add	%rax, %rdi
-	shl	$TIMER_SHIFT, %r11d
-	add	%r8, %r11
-	and	$-(1 << CALL_FLAG_BITS), %rdx
-	sub	%rdx, %rcx
+	imul	$BUCKET_BYTES, %ecx, %edx
+	add	%rax, %rdx
+	shl	$TIMER_SHIFT, %ecx
+	add	%rcx, %r8
+	/* Rounding up undoes the flags, which were subtracted with the entry's toll. */
+	add	$(1 << CALL_FLAG_BITS) - 1, %rdi
+	and	$-(1 << CALL_FLAG_BITS), %rdi
 	jnz	.Ltake_off_toll
 .Ltally_call:
-	mov	%r9, %rax
+	mov	%rbx, %rax
 	shr	$32, %rax
-	imul	%r10, %rax
+	imul	%rsi, %rax
 	mov	%rax, %rcx
 	or	$1 << (BUCKET_BITS + SCALE_BITS), %rcx
-	bsr	%rcx, %rcx
+	/* A CPU that lacks this runs it as bsr, which on AMD's is several times slower. */
+	lzcnt	%rcx, %rcx
+	xor	.Lstart + STUB_LZCNT_TO_BSR(%rip), %ecx
 	sub	$BUCKET_BITS, %ecx
 	shr	%cl, %rax
 	shl	$BUCKET_BITS, %ecx
 	lea	-(SCALE_BITS << BUCKET_BITS)(%rax,%rcx), %eax
 	cmp	$BUCKET_COUNT, %eax
-	jb	1f
-	mov	$BUCKET_COUNT - 1, %eax
-1:	mov	$1, %ecx
-	lock xadd %rcx, (%rdi,%rax,8)
-
+	jae	.Llast_bucket
+.Lfill_bucket:
+	mov	$1, %ecx
+	lock add %rsi, TIMER_SUM(%r8)
+	lock xadd %rcx, (%rdx,%rax,8)
+	test	$CALL_TAIL, %bl
+	jnz	.Lcount_tail_call
 	/* The bounds come last, since the tool reads only the buckets between them. */
-	lock add %r10, TIMER_SUM(%r11)
-	test	$CALL_TAIL, %r9b
-	jz	1f
-	lock incq TIMER_TAIL_CALLS(%r11)
-1:	lea	1(%r10), %rdx
-	not	%r10
-	raise	%r10, TIMER_LEAST(%r11)
-	raise	%rdx, TIMER_MOST(%r11)
-	jrcxz	.Lend_later
+.Lbound_call:
+	lea	1(%rsi), %rdx
+	not	%rsi
+	cmp	TIMER_LEAST(%r8), %rsi
+	ja	.Lwiden_bounds
+	cmp	TIMER_MOST(%r8), %rdx
+	ja	.Lwiden_bounds
+	test	%rcx, %rcx
+	jz	.Lend_later
 .Lleft:
-	pop	%rax
-	pop	%r11
 	pop	%r10
 	pop	%r9
 	ret
 
+.Lwiden_bounds:
+	raise	%rsi, TIMER_LEAST(%r8)
+	raise	%rdx, TIMER_MOST(%r8)
+	test	%rcx, %rcx
+	jnz	.Lleft
 .Lend_later:
-	add_time_to_toll %rsi
+	toll_since %r10
+	add	%rax, TOLL_TICKS(%r9)
 	jmp	.Lleft
 
+.Lclock_went_back:
+	xor	%esi, %esi
+	jmp	.Lfree_slot
+
+.Llast_bucket:
+	mov	$BUCKET_COUNT - 1, %eax
+	jmp	.Lfill_bucket
+
+.Lcount_tail_call:
+	lock incq TIMER_TAIL_CALLS(%r8)
+	jmp	.Lbound_call
+
 .Ltake_off_toll:
-	mov	%rcx, %rax
+	mov	%rdi, %rax
 	shr	$TOLL_UNKNOWN_SHIFT, %rax
 	jz	1f
-	lock add %r10, TIMER_UNSURE(%r11)
-1:	shl	$64 - TOLL_UNKNOWN_SHIFT, %rcx
-	shr	$64 - TOLL_UNKNOWN_SHIFT + CALL_FLAG_BITS, %rcx
+	lock add %rsi, TIMER_UNSURE(%r8)
+1:	shl	$64 - TOLL_UNKNOWN_SHIFT, %rdi
+	shr	$64 - TOLL_UNKNOWN_SHIFT + CALL_FLAG_BITS, %rdi
 	/* One that is several times the call's whole time has leapt. */
-	lea	(,%r10,8), %rax
-	cmp	%rax, %rcx
+	lea	(,%rsi,8), %rax
+	cmp	%rax, %rdi
 	ja	.Ltally_call
-	cmp	%r10, %rcx
-	cmova	%r10, %rcx
-	sub	%rcx, %r10
-	lock add %rcx, TIMER_NESTED(%r11)
+	cmp	%rsi, %rdi
+	cmova	%rsi, %rdi
+	sub	%rdi, %rsi
+	lock add %rdi, TIMER_NESTED(%r8)
 	jmp	.Ltally_call
 
 .Lsearch_calls:
+	push	%rcx
 	call	.Lfind_call
+	pop	%rcx
 	je	.Lend_call
-	shl	$TIMER_SHIFT, %r11d
-	lock incq TIMER_UNMATCHED(%r8,%r11)
+	shl	$TIMER_SHIFT, %ecx
+	lock incq TIMER_UNMATCHED(%r8,%rcx)
 	pop	%rax
 	jmp	.Lleft
 
 /* In: %rdi scratch, %rax the strand. */
 ROUTINE(add_unknown_toll):
 	imul	.Lgolden_ratio(%rip), %rax
-	find_toll %rax
+	find_toll %rax, %rax
 	incw	TOLL_TICKS + TOLL_UNKNOWN_SHIFT / 8(%rax)
 	ret
 

@@ -70,7 +70,7 @@ StubAction enclave_action(const JumpSite &site, std::shared_ptr<const HitStore> 
 							    arch::StubSite where) {
 		arch::call_shared_body(stub, where, number);
 	};
-	return {call, 0, code.code()};
+	return {call, 0, code.finish()};
 }
 
 StubAction enclave_counting(std::shared_ptr<const HitStore> store, const arch::Sharded &first,

@@ -65,7 +65,7 @@ Status measure(TscClock &clock, Timing &timing)
 			code.jump(code.here() + JUMP_BYTES);
 		}
 		code.leave_function();
-		region->add(code.code(), {}, {});
+		region->add(code.finish(), {}, {});
 		return start;
 	};
 
