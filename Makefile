@@ -67,7 +67,7 @@ series: deps-perf
 tests: deps-test all kernel-debug $(SELFTESTS) $(BENCHMARKS)
 
 # All that needs no kernel, to run before each commit.
-check: deps-lint perf $(EXAMPLES) $(filter-out selftests/lwfp selftests/sgx,$(SELFTESTS))
+check: deps-lint perf $(EXAMPLES) $(filter-out selftests/lwfp selftests/sgx,$(SELFTESTS)) bench/windows
 	@scripts/lint --changed
 	@scripts/run-tests --no-lab unit nee-host
 

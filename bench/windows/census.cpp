@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-// usage: census FILE | census PID EVENT
+// usage: census [--debugger] FILE | census PID EVENT
 //
 // Asks for a window at every exit and entry of an ELF file's functions, or of the generated
 // functions that EVENT names in a process, as timing them all does. It prints a JSON line for each
 // site, and one for each function whose sites cannot be found. The last line has the CPU time that
-// the windows took.
+// the windows took. --debugger is for a kernel that lets only a tracer write to code.
 #include <cstdio>
 #include <ctime>
 #include <map>
@@ -136,10 +136,10 @@ void print(const Site &site, const std::optional<Result<JumpWindow>> &found)
 	puts(line.c_str());
 }
 
-void survey(const std::vector<Site> &sites)
+void survey(const std::vector<Site> &sites, WindowLimits unhindered = {})
 {
 	Taken taken{};
-	WindowLimits limits, unhindered;
+	WindowLimits limits = unhindered;
 	limits.timed = true;
 	limits.is_taken = [&](const Range &range) { return taken.overlaps(range); };
 
@@ -173,9 +173,11 @@ void survey(const std::vector<Site> &sites)
 	printf("{\"first\": %f, \"rest\": %f}\n", first, rest);
 }
 
-Status survey_file(const char *path)
+Status survey_file(const char *path, bool debugger)
 {
-	survey(sites_in(NEE_TRY(ElfImage::open(path))));
+	WindowLimits limits;
+	limits.stays_under_debugger = debugger;
+	survey(sites_in(NEE_TRY(ElfImage::open(path))), limits);
 	return {};
 }
 
@@ -197,9 +199,10 @@ Status survey_process(const char *number, const char *text)
 
 int main(int argc, char **argv)
 {
-	const Status done = argc == 2	? survey_file(argv[1])
-			    : argc == 3 ? survey_process(argv[1], argv[2])
-					: fail("it takes FILE, or PID and EVENT");
+	const bool debugger = argc == 3 && std::string_view(argv[1]) == "--debugger";
+	const Status done = argc == 2 || debugger ? survey_file(argv[argc - 1], debugger)
+			    : argc == 3		  ? survey_process(argv[1], argv[2])
+						  : fail("it takes FILE, or PID and EVENT");
 	if (!done)
 		fprintf(stderr, "census: %s\n", done.error().message.c_str());
 	return done ? 0 : 2;

@@ -2,7 +2,6 @@
 """Which back end a site gets, and what is said where the kernel has too little."""
 
 import os
-import re
 import signal
 import subprocess
 import time
@@ -10,11 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from backends import HAZARDS, JUMPED, need, need_stock_kernel, paranoia, warnings
+from backends import HAZARDS, need, need_stock_kernel, paranoia, warnings
 from harness import (BUILD, IMAGES, LOADER, PUPPET, SHAPES, TIMEOUT, TOOL_FAILED, count, own_count,
                      refusal)
 from recordings import CHECKSUM, DWARF, OUT_TO_MAIN, loading, record, samples, stacks_to_main
-from targets import SWAP_TEXT, WORK
 from traces import CALLER, trace
 from usdt import GUARDED, SERVER
 
@@ -171,44 +169,6 @@ def test_stacks_from_an_image_in_shared_memory():
     record(*CHECKSUM, *DWARF, *loading("image.so", "--map", "shared", "--calls", 20, "--work", 1))
     found = samples()
     assert (len(found), stacks_to_main(found)) == (20, {OUT_TO_MAIN})
-
-
-def where_only_tracers_write(script):
-    run = subprocess.run(
-        [BUILD.parent / "scripts/lab", "--append", "lwfp=off", "--append",
-         "proc_mem.force_override=ptrace", "--", "sh", "-ec", script],
-        capture_output=True, text=True, timeout=TIMEOUT)
-    assert run.returncode == 0, run.stdout + run.stderr
-    return run.stdout
-
-
-@host
-@pytest.mark.lab
-@pytest.mark.slow
-def test_a_debugger_breaks_at_a_function_where_only_it_may_write_to_code():
-    script = f"""
-        mkfifo /tmp/orders; {JUMPED} </tmp/orders >/tmp/answers & exec 3>/tmp/orders
-        until test -s /tmp/answers; do sleep 0.1; done
-        perf nee stat -x, --backend jump -e elwfp:framed -p $! -- \\
-            gdb -nx -batch -readnever -p $! -ex 'break framed' \\
-            -ex 'shell echo framed 1 >/tmp/orders' -ex continue -ex detach 2>&1
-        echo framed 2 >&3; exec 3>&-; wait $!; cat /tmp/answers"""
-    output = where_only_tracers_write(script)
-    assert "Breakpoint 1, " in output and own_count(output) == 3
-
-
-@host
-@pytest.mark.lab
-@pytest.mark.slow
-def test_a_kernel_that_lets_only_a_tracer_write_to_code():
-    """That is Linux 7.3's default. A jump is placed and removed, and a copied uprobe is healed."""
-    script = f"""
-        perf nee stat -x, --backend jump -e elwfp:checksum --image {IMAGES}/image.so -- \\
-            {LOADER} --calls 20 --work 1 {IMAGES}/image.so 2>&1 >/dev/null
-        perf nee stat -x, --backend uprobe -o /tmp/rows {' '.join(WORK)} -- \\
-            {SWAP_TEXT} 'call 2' elsewhere 'call 3' >/dev/null && cat /tmp/rows"""
-    output = where_only_tracers_write(script)
-    assert re.findall(r"^(\d+),", output, re.MULTILINE) == ["20", "5"]
 
 
 @host

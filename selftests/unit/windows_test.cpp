@@ -2,9 +2,9 @@
 #include <gmock/gmock.h>
 
 #include "nee/arch/x86_64/registers.hpp"
+#include "nee/image/flow/breakpoint_places.hpp"
 #include "nee/image/flow/file_windows.hpp"
 #include "nee/image/flow/generated_windows.hpp"
-#include "nee/image/flow/prologue_ends.hpp"
 
 namespace nee {
 namespace {

@@ -8,7 +8,6 @@
 
 #include "nee/arch/x86_64/instructions.hpp"
 #include "nee/arch/x86_64/stubs/displace.hpp"
-#include "nee/image/flow/prologue_ends.hpp"
 
 namespace nee {
 namespace {
@@ -34,20 +33,6 @@ bool only_tracers_write_code()
 	static const char CONSTANT = 1;
 	static const bool only = !write_memory(getpid(), uintptr_t(&CONSTANT), {&CONSTANT, 1});
 	return only;
-}
-
-// Where jumps cannot be taken out once a debugger has come, they keep clear of its breakpoints.
-std::vector<uint64_t> breakpoints_near(const Process &process, uint64_t site)
-{
-	constexpr uint64_t REACH = 96;
-	const Mapping *text = only_tracers_write_code() ? process.mapping_at(site) : nullptr;
-	if (!text || !text->inode || text->shared)
-		return {};
-	const uint64_t start = std::max(text->start, site - REACH);
-	std::vector<uint64_t> places;
-	for (const size_t end : prologue_ends(process.read({start, site + REACH})))
-		places.push_back(start + end);
-	return places;
 }
 
 } // namespace
@@ -171,14 +156,10 @@ Result<PatchedProcess::Placement> PatchedProcess::find_place(Pause &pause, uint6
 	if (foreign_.find(pause.reader(), {site, site + 1}))
 		return Error{"another perf nee has a jump there", EADDRINUSE};
 
-	const std::vector<uint64_t> breakpoints = breakpoints_near(pause.process(), site);
+	limits.stays_under_debugger = only_tracers_write_code();
 	const auto find = [&](bool avoid_own) {
 		limits.is_taken = [&](const Range &range) {
-			const auto is_inside = [&](uint64_t place) {
-				return place > range.start && place < range.end;
-			};
-			return std::any_of(breakpoints.begin(), breakpoints.end(), is_inside) ||
-			       is_taken(pause, range, avoid_own);
+			return is_taken(pause, range, avoid_own);
 		};
 		return finder.find(site, limits);
 	};

@@ -12,6 +12,7 @@
 #include "nee/arch/x86_64/enclave_abi.hpp"
 #include "nee/base/text.hpp"
 #include "nee/image/elf_sections.hpp"
+#include "nee/image/flow/breakpoint_places.hpp"
 #include "nee/image/flow/copied_code.hpp"
 #include "nee/image/flow/entries.hpp"
 #include "nee/image/flow/go_stack_room.hpp"
@@ -113,6 +114,8 @@ public:
 			rules.draws_uprobes = [this, start = part->start](uint64_t address) {
 				return address == start || uprobe_places_->has(address);
 			};
+		if (loader == Loader::System && limits.stays_under_debugger)
+			rules.breakpoints = breakpoint_places_near(*elf_, site);
 		rules.moves_calls = true;
 		const GoFunctions *go = elf_->go_functions();
 		// Go takes padding for part of the function before it, and dies for want of its

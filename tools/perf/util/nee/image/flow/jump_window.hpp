@@ -54,6 +54,8 @@ struct WindowLimits {
 	bool shadow_stack = false;
 	// It has memory in which it could run a copy of a function, and no notice would be given.
 	bool may_copy_code = false;
+	// Only its tracer may write to its code, so a jump cannot make way for a debugger.
+	bool stays_under_debugger = false;
 	uint32_t needed = UINT32_MAX; // what the site reads, as in `changed`
 	bool timed = false;	      // it matters when the hit is taken
 };

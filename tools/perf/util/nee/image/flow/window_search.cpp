@@ -263,6 +263,10 @@ private:
 		if (window.size() && draws_uprobes(address))
 			return refuse(
 				"a later uprobe on the next instruction would break the jump");
+		if (window.size() && std::binary_search(rules_.breakpoints.begin(),
+							rules_.breakpoints.end(), address))
+			return refuse(
+				"a debugger's breakpoint on the next line would break the jump");
 		for (uint64_t at = address; at < address + instruction.size; at++) {
 			if (has(at, CodeSurvey::PINNED))
 				return refuse("its code must stay where it is");

@@ -22,6 +22,8 @@ struct WindowRules {
 	unsigned most_skipped = 1;
 	// Whether other tools put uprobes on this instruction, which they may do at any time.
 	std::function<bool(uint64_t address)> draws_uprobes = {};
+	// In order: where a debugger may put a breakpoint while the jump is there.
+	std::vector<uint64_t> breakpoints = {};
 	// If set, it must accept each instruction that is moved.
 	std::function<bool(const arch::Encoding &, uint64_t address)> allows = {};
 };
