@@ -14,9 +14,8 @@ from runtimes import SOURCES, installed, versions
 pytestmark = pytest.mark.host
 
 STAGES = SOURCES / "stages.js"
-# On a busy machine the program could otherwise end before its optimised code is ready, and what
-# Maglev inlines has no frame.
-AT_ONCE = ["--no-concurrent-recompilation", "--no-maglev-inlining"]
+# On a busy machine the program could otherwise end before its optimised code is ready.
+AT_ONCE = ["--no-concurrent-recompilation"]
 CALLERS = ("handle", "serve", "")
 
 
@@ -83,6 +82,20 @@ def test_attached_stacks_agree_with_v8s_own_profiler(node, workload):
     parsing, rendering = (sum(n for stack, n in ours.items() if name in stack)
                           for name in ("parse", "render"))
     assert 0.6 < parsing / (parsing + rendering) < 0.9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("attached", [False, True])
+def test_a_call_from_what_maglev_has_inlined_has_that_caller(attached, workload):
+    command = [installed("node", "24"), *AT_ONCE, "--max-opt=2", STAGES]
+    profile("-g", *(workload(*command, "--wait").drive() if attached else ["--", *command]))
+    stacks = [stack for stack in recorded_stacks() if stack[1:2] and stack[1].startswith("JS:+")]
+    # Only mix() calls Math.imul(), for which Maglev has no code of its own.
+    callers = Counter(own_functions(stack)[:2] for stack in stacks
+                      if stack[0] == "Builtins_MathImul")
+    assert callers["mix", "parse"] > callers["mix", "render"] > 5
+    # The first samples of a new script, and the last before an exit, have only the map's names.
+    assert callers["mix", "parse"] + callers["mix", "render"] > 0.7 * callers.total()
 
 
 def test_sparkplugs_code_is_named_in_a_recording_without_stacks(node, workload):

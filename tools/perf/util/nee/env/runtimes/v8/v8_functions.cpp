@@ -15,6 +15,7 @@
 
 #include "nee/base/text.hpp"
 #include "nee/base/utf16.hpp"
+#include "nee/env/runtimes/v8/v8_maglev.hpp"
 
 namespace nee {
 namespace {
@@ -238,6 +239,16 @@ std::optional<V8Inlining> V8Inlining::read(const V8Heap &heap, const V8Code &cod
 		inlining.calls_.push_back({function, call_of(call->of_call)});
 	}
 
+	if (code.is_maglev) {
+		// A caller's address is the last byte of its call.
+		for (const auto &[offset, call] : inlined_calls_by_return(heap, code)) {
+			if (call >= int(inlining.calls_.size()))
+				return std::nullopt;
+			inlining.call_from_[offset - 1] = call;
+			inlining.call_from_[offset] = -1;
+		}
+		return inlining;
+	}
 	const auto table = heap.byte_array(code.object.field(layout.release->code_positions));
 	if (!table)
 		return std::nullopt;
