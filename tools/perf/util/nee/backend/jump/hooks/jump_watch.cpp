@@ -74,8 +74,7 @@ public:
 
 	std::optional<Notice> next() override
 	{
-		for (const auto &mailbox : std::exchange(unguarded_, {}))
-			silence(*mailbox);
+		silence_unguarded();
 		// An exec goes before the letters that its process's other threads left.
 		for (;;) {
 			std::optional<Notice> notice;
@@ -98,6 +97,8 @@ public:
 
 	void release(const Notice &notice) override
 	{
+		// Once it goes on, it may confine itself at any moment.
+		silence_unguarded();
 		if (notice.type == Type::Exec)
 			let_go(notice.pid, notice.pid);
 		if (const auto held = held_.extract(notice.id))
@@ -214,6 +215,12 @@ private:
 					{pid}, HookRole::Guard,
 					"seccomp would not let it wait for its new code to be armed"));
 		}
+	}
+
+	void silence_unguarded()
+	{
+		for (const auto &mailbox : std::exchange(unguarded_, {}))
+			silence(*mailbox);
 	}
 
 	// Returns whether there is anything new.
