@@ -80,6 +80,16 @@ def test_in_a_venv_with_its_own_sitecustomize(python):
     assert run.stdout.startswith("customised") and run.counts["greet"] == 1
 
 
+def test_in_a_container_that_has_no_proc(python):
+    Path("inside").mkdir()
+    script = ('mount --bind "$0" inside && mount -t tmpfs none /proc && '
+              'exec inside/bin/python3 "$@"')
+    command = ["unshare", "--mount", "sh", "-c", script, python.parents[1], DEEP, "plain"]
+    run = counted(*command, 1500)
+    assert (run.counts, run.why) == ({"descend": 1501}, {})
+    assert TOO_DEEP in counted(*command, 50000).why["descend"]
+
+
 @pytest.mark.parametrize("variable", ["LANG=C.UTF-8", "LD_PRELOAD=libm.so.6"])
 def test_the_program_sees_none_of_it(python, variable):
     before = set(Path("/tmp").glob("perf-nee-*.python.so"))

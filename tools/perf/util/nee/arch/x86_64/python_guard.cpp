@@ -11,7 +11,7 @@ asm(R"(
 	.set	.Lpy_data, 8192
 
 	.macro	py_imports each
-	.irp	name, getenv, unsetenv, unlink, strcmp, strstr, pthread_self, pthread_getattr_np, pthread_attr_getstack, pthread_attr_destroy, Py_Version, Py_BuildValue, PyCFunction_NewEx, PyErr_Clear, PyImport_Inittab, PyInterpreterState_Get, PyInterpreterState_Main, PyRun_StringFlags, PyUnstable_WritePerfMapEntry, _PyEval_EvalFrameDefault, _PyInterpreterState_GetEvalFrameFunc, _PyInterpreterState_SetEvalFrameFunc
+	.irp	name, getenv, unsetenv, unlink, strcmp, strstr, getrlimit, pthread_self, pthread_getattr_np, pthread_attr_getstack, pthread_attr_destroy, Py_Version, Py_BuildValue, PyCFunction_NewEx, PyErr_Clear, PyImport_Inittab, PyInterpreterState_Get, PyInterpreterState_Main, PyRun_StringFlags, PyUnstable_WritePerfMapEntry, _PyEval_EvalFrameDefault, _PyInterpreterState_GetEvalFrameFunc, _PyInterpreterState_SetEvalFrameFunc
 	\each	\name
 	.endr
 	.endm
@@ -119,6 +119,7 @@ nee_python_start:
 .Lpy_codecs:		.quad	0	# the function that makes the module _codecs
 .Lpy_trampolines:	.quad	0	# Python's evaluator that calls them
 .Lpy_units:		.quad	0	# the offset of PyThreadState.c_recursion_remaining, if any
+.Lpy_main_stack:	.quad	0	# about where it starts
 .Lpy_pauses:		.long	0
 .Lpy_deep_calls:	.long	0	# that have not returned
 .Lpy_listed:		.long	0
@@ -130,6 +131,8 @@ nee_python_start:
 	.balign	16
 .Lpy_init:
 	push	%rbx
+	lea	4096(%rsp), %rax
+	mov	%rax, .Lpy_main_stack + .Lpy_data(%rip)
 	lea	.Lpy_path(%rip), %rdi
 	py_call	unlink
 	lea	.Lpy_name_preload(%rip), %rdi
@@ -258,25 +261,28 @@ nee_python_start:
 	push	%rsi
 	push	%rdx
 	sub	$80, %rsp		# a pthread_attr_t, and then the stack's start and size
-	lea	-0x7f000(%rsp), %rax	# if those are not told, as without /proc
-	mov	%rax, 64(%rsp)
-	movq	$0x80000, 72(%rsp)
 	py_call	pthread_self
 	mov	%rax, %rdi
 	mov	%rsp, %rsi
 	py_call	pthread_getattr_np
 	test	%eax, %eax
-	jnz	1f
-	mov	%rsp, %rdi
+	jz	2f
+	mov	$3, %edi		# RLIMIT_STACK, as without /proc the main thread is not told
+	mov	%rsp, %rsi
+	py_call	getrlimit
+	mov	(%rsp), %rax
+	mov	.Lpy_main_stack + .Lpy_data(%rip), %rdx
+	jmp	1f
+2:	mov	%rsp, %rdi
 	lea	64(%rsp), %rsi
 	lea	72(%rsp), %rdx
 	py_call	pthread_attr_getstack
 	mov	%rsp, %rdi
 	py_call	pthread_attr_destroy
-1:	mov	72(%rsp), %rax
+	mov	72(%rsp), %rax
 	mov	64(%rsp), %rdx
 	add	%rax, %rdx
-	shr	$2, %rax
+1:	shr	$2, %rax
 	mov	$256 << 20, %ecx	# a stack may have no limit, but memory has
 	cmp	%rcx, %rax
 	cmova	%rcx, %rax

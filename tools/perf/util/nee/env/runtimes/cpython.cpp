@@ -116,7 +116,7 @@ bool has_guard(const Process &process)
 {
 	return std::any_of(process.mappings().begin(), process.mappings().end(),
 			   [](const Mapping &mapping) {
-				   return starts_with(mapping.path, "/tmp/perf-nee-") &&
+				   return contains(mapping.path, "/tmp/perf-nee-") &&
 					  contains(mapping.path, GUARD_EXTENSION);
 			   });
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 #include <fcntl.h>
+#include <filesystem>
 #include <unistd.h>
 
 #include "nee/base/text.hpp"
@@ -17,6 +18,13 @@ constexpr const char *SYSTEM_LIBRARIES =
 std::string proc_path(const Process &process, const char *entry)
 {
 	return format("/proc/%d/%s", process.live_thread(), entry);
+}
+
+// A container's paths need not exist for us, so this must not be resolved any further.
+std::string proc_link(const Process &process, const char *entry)
+{
+	std::error_code ignored;
+	return std::filesystem::read_symlink(proc_path(process, entry), ignored);
 }
 
 } // namespace
@@ -58,7 +66,7 @@ bool is_script_for(std::string_view head, std::string_view program)
 
 Launch::Launch(const Process &process, const LaunchWishes &wishes)
 	: LaunchSettings(process), process_(process), wishes_(wishes),
-	  path_(real_path(proc_path(process, "exe")))
+	  path_(proc_link(process, "exe"))
 {
 	if (const Result<Fd> program = open_regular(proc_path(process, "exe")))
 		needed_ = needed_libraries(*program);
@@ -173,7 +181,7 @@ Result<std::string> Launch::provide_file(const char *extension, std::string_view
 void Launch::leaves(const std::string &path)
 {
 	changes_.leftovers.push_back(
-		starts_with(path, "/") ? path : real_path(proc_path(process_, "cwd")) + "/" + path);
+		starts_with(path, "/") ? path : proc_link(process_, "cwd") + "/" + path);
 }
 
 } // namespace nee
