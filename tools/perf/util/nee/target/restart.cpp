@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "nee/arch/x86_64/restart_code.hpp"
+#include "nee/arch/x86_64/payloads/restart_code.hpp"
 #include "nee/base/text.hpp"
 #include "nee/target/stopped_process.hpp"
 

@@ -13,7 +13,7 @@
 #include <sys/statvfs.h>
 
 #include "nee/arch/x86_64/frame_rules.hpp"
-#include "nee/arch/x86_64/python_guard.hpp"
+#include "nee/arch/x86_64/payloads/python_guard.hpp"
 #include "nee/arch/x86_64/registers.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/read_values.hpp"

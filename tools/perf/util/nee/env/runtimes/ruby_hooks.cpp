@@ -13,8 +13,8 @@
 #include <cinttypes>
 #include <cstring>
 
+#include "nee/arch/x86_64/payloads/ruby_extension.hpp"
 #include "nee/arch/x86_64/registers.hpp"
-#include "nee/arch/x86_64/ruby_extension.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/image/flow/generated_windows.hpp"

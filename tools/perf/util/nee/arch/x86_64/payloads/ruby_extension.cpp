@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/arch/x86_64/ruby_extension.hpp"
+#include "nee/arch/x86_64/payloads/ruby_extension.hpp"
 
 // The whole ELF file, so that building perf takes neither Ruby's headers nor a second link. It is
 // mapped twice: as code, and a page further on as data. Ruby's integer N is the word 2N + 1.

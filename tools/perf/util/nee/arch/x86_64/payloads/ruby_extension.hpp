@@ -9,8 +9,8 @@
  * A stub does nothing. It is entered at its start for a call, and at RUBY_STUB_EXIT for a return,
  * both times with the address of Ruby's control frame as its first argument.
  */
-#ifndef PERF_NEE_ARCH_X86_64_RUBY_EXTENSION_HPP
-#define PERF_NEE_ARCH_X86_64_RUBY_EXTENSION_HPP
+#ifndef PERF_NEE_ARCH_X86_64_PAYLOADS_RUBY_EXTENSION_HPP
+#define PERF_NEE_ARCH_X86_64_PAYLOADS_RUBY_EXTENSION_HPP
 
 #include <cstdint>
 #include <string>

@@ -14,8 +14,8 @@
  *   pause()   puts Python's own evaluator back; the first call takes the current one for that
  *   resume()  undoes one pause()
  */
-#ifndef PERF_NEE_ARCH_X86_64_PYTHON_GUARD_HPP
-#define PERF_NEE_ARCH_X86_64_PYTHON_GUARD_HPP
+#ifndef PERF_NEE_ARCH_X86_64_PAYLOADS_PYTHON_GUARD_HPP
+#define PERF_NEE_ARCH_X86_64_PAYLOADS_PYTHON_GUARD_HPP
 
 #include <string>
 #include <string_view>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/arch/x86_64/python_guard.hpp"
+#include "nee/arch/x86_64/payloads/python_guard.hpp"
 
 // The whole ELF file, so that building perf takes neither Python's headers nor a second link. It is
 // mapped twice: as code, and .Lpy_data further on as data. It has sections, symbols and unwind

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "nee/arch/x86_64/restart_code.hpp"
+#include "nee/arch/x86_64/payloads/restart_code.hpp"
 
 #include <sys/mman.h>
 

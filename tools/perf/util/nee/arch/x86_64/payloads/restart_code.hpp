@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-#ifndef PERF_NEE_ARCH_X86_64_RESTART_CODE_HPP
-#define PERF_NEE_ARCH_X86_64_RESTART_CODE_HPP
+#ifndef PERF_NEE_ARCH_X86_64_PAYLOADS_RESTART_CODE_HPP
+#define PERF_NEE_ARCH_X86_64_PAYLOADS_RESTART_CODE_HPP
 
 #include <cstdint>
 #include <string>
