@@ -37,6 +37,18 @@ def test_a_runtime_is_found_behind_scripts(php, place):
 
 
 @pytest.mark.host
+def test_a_runtime_that_only_its_container_has_may_be_run_by_descriptor(php):
+    if os.geteuid():
+        pytest.skip("a mount namespace needs root")
+    Path("inside").mkdir()
+    by_descriptor = "import os, sys; os.execve(os.open('inside/php', 0), sys.argv, os.environ)"
+    script = (f"mount -t tmpfs none inside && cp {php} inside/php && "
+              f'exec /usr/bin/python3 -c "{by_descriptor}" {SCRIPT}')
+    run = count_calls(["price"], "--", "unshare", "--mount", "sh", "-c", script)
+    assert run.counts == COUNTED
+
+
+@pytest.mark.host
 def test_a_script_keeps_its_arguments_environment_and_status(php):
     Path("show").write_text(f"#!{php}\n<?php echo json_encode([$argv, getenv(), fgets(STDIN)]);"
                             "exit(3);")

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <elf.h>
 #include <fcntl.h>
+#include <filesystem>
 #include <map>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -74,8 +75,15 @@ std::pair<std::string, Strings> choose_exec(const Process &process, const std::s
 	const auto script = std::find(given.begin() + 1, given.end(), path);
 	if (given == wanted && script != given.end())
 		return {path, {script, given.end()}};
-	return {is_own_program(process, given[0]) ? given[0] : real_path(proc_path(process, "exe")),
-		wanted};
+	// The link is not resolved any further, as a container's paths mean other files to us.
+	std::error_code ignored;
+	const std::string linked =
+		std::filesystem::read_symlink(proc_path(process, "exe"), ignored);
+	for (const std::string &name : {given[0], linked}) {
+		if (is_own_program(process, name))
+			return {name, wanted};
+	}
+	return {"/proc/self/exe", wanted};
 }
 
 // New strings and lists, for the unused part of the stack. Strings that the process has already
