@@ -79,6 +79,14 @@ def test_inlined_code_is_placed_by_its_checks_where_only_safepoints_have_records
 
 
 @each_jdk
+def test_a_callers_own_code_is_not_given_to_the_inlined_method_with_the_next_check(version):
+    profile(*DWARF, "--no-runtime-flags", "--", *java(version, "-Xbatch", "Lookups", "stir"))
+    found = [stack[0] for stack in stacks() if "Lookups.stir" in stack]
+    # With -XX:+DebugNonSafepoints, near() has about 6%.
+    assert found.count("Lookups.stir") > 0.9 * len(found) > 0
+
+
+@each_jdk
 def test_an_intrinsic_that_pushes_a_register_has_its_callers(version):
     profile(*DWARF, "--", *java(version, "-Xbatch", "Lookups", "compare"))
     found = [stack for stack in stacks() if "Lookups.compare" in stack]

@@ -8,10 +8,8 @@
 #include "nee/env/runtimes/hotspot/compiled_frames.hpp"
 
 #include <algorithm>
-#include <unordered_map>
 #include <unordered_set>
 
-#include "nee/arch/x86_64/encoding.hpp"
 #include "nee/base/text.hpp"
 #include "nee/env/read_values.hpp"
 #include "nee/env/runtimes/hotspot/java_methods.hpp"
@@ -26,8 +24,6 @@ constexpr uint64_t MAX_TABLE_BYTES = 16 << 20;
 constexpr int32_t MAX_FRAME_WORDS = 1 << 20;
 constexpr size_t MAX_INLINING = 1024;
 constexpr uint64_t LOOKAHEAD_BYTES = 32;
-constexpr unsigned MAX_STEPS_TO_RECORD = 512, MAX_STEPS_TO_CALL = 12;
-constexpr uint8_t POLL = 0x85; // the opcode of a safepoint's test
 
 // The instructions of which HotSpot makes prologues and epilogues.
 struct Form {
@@ -63,38 +59,11 @@ constexpr Form FORMS[] = {
 	{"\xc3"sv, 0, Form::Return},			    // ret
 };
 
-// Decodes a blob's instructions, and reads a little of it at a time.
-class CodeReader {
-public:
-	CodeReader(const Process &process, Range blob) : process_(process), blob_(blob) {}
-
-	// An invalid one outside the blob.
-	arch::Encoding at(uint64_t address)
-	{
-		constexpr uint64_t PIECE_BYTES = 1024;
-		const uint64_t start = address & -PIECE_BYTES;
-
-		if (!blob_.holds(address))
-			return {};
-		std::string &piece = pieces_[start];
-
-		if (piece.empty())
-			piece = process_.read({start, start + PIECE_BYTES + LOOKAHEAD_BYTES});
-		return arch::encoding_of(
-			std::string_view(piece).substr(std::min(address - start, piece.size())));
-	}
-
-private:
-	const Process &process_;
-	const Range blob_;
-	std::unordered_map<uint64_t, std::string> pieces_;
-};
-
 } // namespace
 
 CompiledFrames::CompiledFrames(const Process &process, const HotspotLayout &layout,
 			       const HotspotBlob &blob)
-	: layout_(&layout), start_(blob.start), end_(blob.end)
+	: layout_(&layout), start_(blob.start)
 {
 	const uint64_t base = blob.block + layout.block_header_bytes;
 	const std::string header = process.read({base, base + layout.nmethod_bytes});
@@ -207,48 +176,6 @@ bool CompiledFrames::has_record(uint64_t end) const
 bool CompiledFrames::is_return_address(uint64_t address) const
 {
 	return has_record(address) || original_return_offset(address);
-}
-
-// The next record in memory is often of unrelated code, since the compiler puts loops and rare
-// paths in an order of its own. So the code is followed as it would run, once round each loop.
-// Most checks branch to a call of the JVM, which has a record of the place of the check.
-uint64_t CompiledFrames::record_near(const Process &process, uint64_t address) const
-{
-	using Kind = arch::Encoding::Kind;
-	CodeReader code(process, {start_, end_});
-	const auto call_soon_after = [&](uint64_t at) -> uint64_t {
-		for (unsigned steps = 0; steps < MAX_STEPS_TO_CALL; steps++) {
-			const arch::Encoding instruction = code.at(at);
-
-			at += instruction.size;
-			if (instruction.kind != Kind::Plain && instruction.kind != Kind::Nop)
-				return instruction.is_call() && has_record(at) ? at : 0;
-		}
-		return 0;
-	};
-	std::unordered_set<uint64_t> loops;
-
-	for (unsigned steps = 0; steps < MAX_STEPS_TO_RECORD; steps++) {
-		const arch::Encoding instruction = code.at(address);
-		const uint64_t next = address + instruction.size,
-			       target = instruction.target(address);
-		const bool branches = instruction.kind == Kind::Branch;
-
-		if (!instruction ||
-		    !(instruction.falls_through() || instruction.kind == Kind::Jump))
-			return 0;
-		if (instruction.is_call() && has_record(next))
-			return next;
-		if (instruction.opcode == POLL && instruction.has_memory && has_record(address))
-			return address;
-		if (const uint64_t call = branches ? call_soon_after(target) : 0)
-			return call;
-		const bool loops_back =
-			branches && target <= address && loops.insert(address).second;
-
-		address = loops_back || instruction.kind == Kind::Jump ? target : next;
-	}
-	return 0;
 }
 
 JavaScope CompiledFrames::read_scope(uint32_t &offset) const

@@ -35,13 +35,12 @@ public:
 	// Deoptimisation changes a frame's return address to that of a handler, and keeps the old
 	// one in the frame, at this offset. Nothing if the address is no handler's.
 	std::optional<uint64_t> original_return_offset(uint64_t address) const;
+	// Whether a record ends exactly there.
+	bool has_record(uint64_t end) const;
 	// Whether a call of a Java method or of the JVM's runtime returns there.
 	bool is_return_address(uint64_t address) const;
 	// Innermost first, for the first record that ends at or after the address; may be empty.
 	std::vector<JavaScope> scopes_before(uint64_t address) const;
-	// Where only calls and safepoints have records, the end of the one that says most of an
-	// instruction; or zero.
-	uint64_t record_near(const Process &process, uint64_t address) const;
 	// Each that is in any scope.
 	std::vector<uint64_t> methods() const;
 
@@ -52,12 +51,11 @@ private:
 	};
 
 	std::vector<Record>::const_iterator record_from(uint64_t address) const;
-	bool has_record(uint64_t end) const;
 	// Sets `offset` to that of its caller, which is zero for the outermost.
 	JavaScope read_scope(uint32_t &offset) const;
 
 	const HotspotLayout *layout_;
-	uint64_t start_, end_;
+	uint64_t start_;
 	uint64_t frame_bytes_ = 0;
 	uint64_t body_ = 0;
 	uint64_t handlers_[2] = {};

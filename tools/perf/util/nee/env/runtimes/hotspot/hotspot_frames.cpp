@@ -22,6 +22,7 @@
 #include "nee/env/runtimes/hotspot/interpreter_code.hpp"
 #include "nee/env/runtimes/hotspot/java_methods.hpp"
 #include "nee/env/runtimes/hotspot/lifetimes.hpp"
+#include "nee/env/runtimes/hotspot/nearby_records.hpp"
 #include "nee/env/runtimes/hotspot/sightings.hpp"
 
 namespace nee {
@@ -66,9 +67,11 @@ struct Blob {
 	// Its own and those that it inlines. They were read with it, and live as long as it runs.
 	MethodsByAddress methods = {};
 	bool is_native = false; // it is the wrapper of a native method
+	// Its code from frames.body() on, if only calls and safepoints have records.
+	std::string body = {};
+	std::optional<NearbyRecords> nearby = {}; // made from that when it is first needed
 	// For the instructions at which samples were taken.
 	std::unordered_map<uint64_t, std::optional<FrameLinks>> links = {};
-	std::unordered_map<uint64_t, uint64_t> records = {}; // by record_near(), if they are few
 	std::unordered_map<uint64_t, std::vector<ShownFrame>> described = {};
 
 	Range range() const { return {code.start, code.end}; }
@@ -100,7 +103,7 @@ public:
 
 		if (Blob *blob = use_blob(process, top.ip(), sample.time);
 		    blob && !blob->links.count(top.ip()))
-			read_instruction(process, *blob, top.ip());
+			read_links(process, *blob, top.ip());
 		if (const Codelet *codelet = codelet_of(top); codelet && codelet->is_entry)
 			use_method(process, top.registers[PERF_REG_X86_BX], sample.time);
 		for (const uint64_t address : sample.chain)
@@ -200,7 +203,7 @@ private:
 		if (interpreter_ && has_few_records_ &&
 		    value_at<uint8_t>(process, layout_.use_compiler) == 1)
 			warning_ =
-				"this JVM records inlining only at calls and safepoints, so an inlined method that has none is shown as its caller; -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints records all of it";
+				"this JVM records inlining only at calls and safepoints, so time in an inlined method is often shown as its caller's; -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints records all of it";
 		keeps_frame_pointers_ =
 			value_at<uint8_t>(process, layout_.preserve_frame_pointer) == 1;
 	}
@@ -311,6 +314,8 @@ private:
 			!blob.methods.empty() && blob.methods[code->method]->java.is_native();
 		for (const uint64_t method : blob.frames.methods())
 			add_method(process, blob, method);
+		if (has_few_records_ && blob.is_compiled() && code->holds(blob.frames.body()))
+			blob.body = process.read({blob.frames.body(), code->end});
 		return BlobCheck{*this, process}(blob) ? std::optional(std::move(blob))
 						       : std::nullopt;
 	}
@@ -325,18 +330,12 @@ private:
 	}
 
 	// What is read counts only if the blob is still there afterwards.
-	void read_instruction(const Process &process, Blob &blob, uint64_t address)
+	void read_links(const Process &process, Blob &blob, uint64_t address)
 	{
 		const auto links = blob.frames.links_at(process, address);
-		const bool needs_record = has_few_records_ && blob.is_compiled();
-		const uint64_t record =
-			needs_record ? blob.frames.record_near(process, address) : 0;
 
-		if (!BlobCheck{*this, process}(blob))
-			return;
-		blob.links[address] = links;
-		if (needs_record)
-			blob.records[address] = record;
+		if (BlobCheck{*this, process}(blob))
+			blob.links[address] = links;
 	}
 
 	// Makes the frame its caller's, unless no call returns to `ip`. Calls of stubs may have
@@ -538,9 +537,6 @@ private:
 		// Each record is of the code up to its address.
 		uint64_t end = frame.address() + 1;
 
-		if (const auto near = blob.records.find(frame.ip());
-		    frame.interrupted && near != blob.records.end())
-			end = near->second;
 		if (const auto offset = blob.frames.original_return_offset(frame.ip()))
 			end = stack_word(sample, frame.sp() + *offset);
 		if (end <= blob.frames.body() || end > blob.code.end || known_links(blob, frame))
@@ -552,10 +548,19 @@ private:
 		shown.insert(shown.end(), described.begin(), described.end());
 	}
 
-	std::vector<ShownFrame> describe_scopes(const Blob &blob, uint64_t end) const
+	std::vector<JavaScope> scopes_before(Blob &blob, uint64_t end) const
+	{
+		if (!has_few_records_ || blob.frames.has_record(end))
+			return blob.frames.scopes_before(end);
+		if (!blob.nearby)
+			blob.nearby.emplace(blob.frames, blob.body);
+		return blob.nearby->scopes_at(blob.frames, end - 1);
+	}
+
+	std::vector<ShownFrame> describe_scopes(Blob &blob, uint64_t end) const
 	{
 		std::vector<JavaScope> scopes =
-			end ? blob.frames.scopes_before(end) : std::vector<JavaScope>();
+			end ? scopes_before(blob, end) : std::vector<JavaScope>();
 		const bool placed = !scopes.empty() && scopes.back().method == blob.code.method;
 		std::vector<ShownFrame> shown;
 
