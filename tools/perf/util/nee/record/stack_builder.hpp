@@ -105,7 +105,7 @@ private:
 	FrameReader *reader_ = nullptr;
 	std::vector<KnownFrame> frames_; // innermost first
 	std::vector<Frame> unwound_;	 // the registers of the first of those
-	// An earlier stack would then give it the callers that had the same memory.
+	// If so, an earlier stack could give it callers that have since been replaced.
 	bool ends_in_unseen_code_ = false;
 	std::vector<ShownFrame> described_;
 };

@@ -99,6 +99,9 @@ public:
 			start_batch(process);
 		if (!cache_)
 			return;
+		// A probe's hits come throughout a batch, and the JVM may exit before that ends.
+		if (sample.time > lifetimes_.of_code().current().end)
+			lifetimes_.poll(process);
 		const Frame &top = sample.innermost;
 
 		if (Blob *blob = use_blob(process, top.ip(), sample.time);
