@@ -4,7 +4,7 @@ O ?= $(abspath ../../build/selftests/java)
 
 all: $(O)/Tiers.class $(O)/Values.class
 
-$(O)/Tiers.class: Tiers.java Lookups.java Replacing.java Stacks.java Unloading.java
+$(O)/Tiers.class: Tiers.java Hasty.java Lookups.java Replacing.java Stacks.java Unloading.java
 	javac --release 17 -XDstringConcat=inline -d $(O) $^
 
 $(O)/Values.class: Values.java

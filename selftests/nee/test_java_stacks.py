@@ -126,6 +126,12 @@ def test_a_probes_samples_have_the_callers_in_every_tier():
     assert found.count(("Tiers$Late.negate", "Tiers.turning", "Tiers.main")) == 300
 
 
+def test_a_hit_just_before_the_exit_has_its_callers():
+    for _ in range(3):
+        record("-e", "elwfp:Hasty.last", *DWARF, "--", *java("17", "Hasty"))
+        assert [stack[:3] for stack in stacks()] == [("Hasty.last", "Hasty.leave", "Hasty.main")]
+
+
 def test_the_frames_of_an_unknown_version_are_not_guessed_at(workload):
     running = workload(*java("17", "-Xbatch", "Stacks"))
     pretend_version(running.pid, 19)

@@ -230,6 +230,12 @@ void Session::stop_tracing()
 	tracker_->close_watch();
 }
 
+void Session::before_exit(std::function<void(pid_t)> handler)
+{
+	if (tracker_)
+		tracker_->before_exit(std::move(handler));
+}
+
 int Session::exit_status() const
 {
 	return command_ ? command_->exit_status() : 0;

@@ -76,6 +76,8 @@ public:
 		loop_.every(period_ms, std::move(handler));
 	}
 	void stop() { loop_.stop(); }
+	// Calls it for each process that is held as it exits, when its memory can still be read.
+	void before_exit(std::function<void(pid_t)> handler);
 
 	// Runs the loop, without starting the command, until `fd` is readable or
 	// closed. Call it for any long wait before run(): the target may be held.

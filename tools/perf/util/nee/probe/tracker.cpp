@@ -269,9 +269,11 @@ void Tracker::handle(const Notice &notice)
 	case Notice::Type::Fork:
 		return follow_fork(notice.pid, parent, true);
 	case Notice::Type::Exit:
+		before_exit_(notice.pid);
 		follow_unannounced(notice.pid);
 		return follow_exit(notice.pid, notice.range);
 	case Notice::Type::Exiting:
+		before_exit_(notice.pid);
 		return tracked ? follow_exiting(*tracked) : follow_unannounced(notice.pid);
 	case Notice::Type::Unseen:
 		if (!tracked && parent)

@@ -42,6 +42,7 @@ public:
 	void poll(bool thorough = false);
 	// Holds no thread from now on, and only polls.
 	void close_watch();
+	void before_exit(std::function<void(pid_t)> handler) { before_exit_ = std::move(handler); }
 	// Scans each process a last time. If the run ends because the root has, any other
 	// process has been cut short.
 	void finish(bool root_ended);
@@ -102,6 +103,7 @@ private:
 	CodeScanner scanner_;
 	std::optional<LaunchFlags> launch_flags_; // unset if runtimes are left alone
 	std::unique_ptr<Watch> watch_;
+	std::function<void(pid_t)> before_exit_ = [](pid_t) {};
 	bool notices_lost_ = false;
 	ProcessPoller poller_;
 	unsigned polls_ = 0;

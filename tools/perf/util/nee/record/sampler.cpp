@@ -286,6 +286,12 @@ public:
 		});
 		if (invocation_.probes)
 			session_.every(DRAIN_MS, [this] { drain(); });
+		session_.before_exit([this](pid_t pid) {
+			if (!readers_->find(pid, monotonic_ns()))
+				return;
+			drain();
+			preview(true);
+		});
 		if (switch_)
 			session_.every(SWITCH_POLL_MS, [this] { advance_series(); });
 		enclaves_.emplace(session_, run.target, run.events, sampling, sampling.output);
