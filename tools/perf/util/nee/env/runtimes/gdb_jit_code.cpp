@@ -139,8 +139,9 @@ private:
 		budget_ -= entry.size;
 		// A wrong size should cost no memory.
 		const Range object{entry.object, entry.object + entry.size};
-		std::string bytes =
-			value_at<char>(process, object.end - 1) ? process.read(object) : "";
+		const bool is_there = value_at<char>(process, object.start) &&
+				      value_at<char>(process, object.end - 1);
+		std::string bytes = is_there ? process.read(object) : "";
 		if (bytes.size() < entry.size)
 			return fail("its object cannot be read");
 		return functions_in_object(std::move(bytes));
