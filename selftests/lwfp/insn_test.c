@@ -17,6 +17,7 @@
 #define BEHIND		SITE " - 0x60"
 #define TARGET_IN(reg)	"lea " reg ", [rip + " FAR_AHEAD "];"
 #define NONCANONICAL	"0x8000000000000000"
+#define BND		".byte 0xf2;"	/* newer assemblers lack this prefix */
 
 #define GENERATED_FORMS	1000
 
@@ -195,7 +196,7 @@ TEST(conditional_jumps)
 		TRY({ near, sizeof(near), 0, "near jcc" }, .runs = runs);
 	}
 	AFTER("cmp eax, eax", ".byte 0x3e; je " AHEAD);
-	AFTER("cmp eax, eax", "bnd jne " AHEAD);
+	AFTER("cmp eax, eax", BND "jne " AHEAD);
 }
 
 TEST(loops)
@@ -220,7 +221,7 @@ TEST(jumps)
 	SAME("jmp " AHEAD);
 	SAME("jmp " BEHIND);
 	SAME("jmp " FAR_AHEAD);
-	SAME("bnd jmp " FAR_AHEAD);
+	SAME(BND "jmp " FAR_AHEAD);
 	AFTER(TARGET_IN("r11"), "jmp r11");
 	AFTER(TARGET_IN("rax"), "notrack jmp rax");
 	AFTER(TARGET_IN("rax") "mov " DATA ", rax", "jmp " DATA);
@@ -232,7 +233,7 @@ TEST(calls)
 	SAME("call " FAR_AHEAD);
 	SAME("call " BEHIND);
 	SAME("call " SITE " + 5");
-	SAME("bnd call " AHEAD);
+	SAME(BND "call " AHEAD);
 	SAME(".byte 0x67; call " AHEAD);
 	/* The padding of a general-dynamic TLS call: REX.W outranks the 0x66. */
 	SAME(".byte 0x66, 0x66, 0x48; call " AHEAD);
@@ -250,7 +251,7 @@ TEST(returns)
 {
 	AFTER(TARGET_IN("rax") "push rax", "ret");
 	AFTER(TARGET_IN("rax") "push rax", "rep ret");
-	AFTER(TARGET_IN("rax") "push rax", "bnd ret");
+	AFTER(TARGET_IN("rax") "push rax", BND "ret");
 	AFTER(TARGET_IN("rax") "push rax", "ret 24");
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // Runs the stubs of jump probes in this process, on the real CPU.
+#include <algorithm>
 #include <cstring>
 #include <gtest/gtest.h>
 #include <random>
