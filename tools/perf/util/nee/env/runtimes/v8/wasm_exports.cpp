@@ -13,6 +13,7 @@
 
 #include <algorithm>
 
+#include "nee/arch/x86_64/encoding.hpp"
 #include "nee/env/read_values.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/env/runtimes/launch.hpp"
@@ -20,7 +21,7 @@
 namespace nee {
 namespace {
 
-constexpr std::string_view STATE_SYMBOL = "_ZN2v88internal4wasm12_GLOBAL__N_117global_wasm_stateE";
+constexpr std::string_view GET_MANAGER = "_ZN2v88internal4wasm18GetWasmCodeManagerEv";
 constexpr std::string_view FILE_START{"\0asm\1\0\0\0", 8};
 constexpr uint8_t EXPORT_SECTION = 7, FUNCTION_EXPORT = 0;
 constexpr uint64_t WORD = sizeof(uint64_t);
@@ -45,6 +46,25 @@ std::optional<uint32_t> take_number(std::string_view &bytes)
 		value |= uint32_t(byte & 0x7f) << shift;
 		if (byte < 0x80)
 			return value;
+	}
+	return std::nullopt;
+}
+
+// A stripped node has no symbol for the variable, but exports the function that loads it.
+std::optional<uint64_t> find_state(const ElfImage &elf)
+{
+	const auto getter =
+		std::find_if(elf.symbols().begin(), elf.symbols().end(),
+			     [](const Symbol &symbol) { return symbol.name == GET_MANAGER; });
+	if (getter == elf.symbols().end())
+		return std::nullopt;
+	for (uint64_t at = getter->address, end = at + getter->size; at < end;) {
+		const arch::Encoding instruction = arch::encoding_of(elf.bytes_at({at, end}));
+		if (!instruction)
+			break;
+		if (instruction.is_rip_relative())
+			return instruction.target(at);
+		at += instruction.size;
 	}
 	return std::nullopt;
 }
@@ -129,11 +149,8 @@ WasmExports::WasmExports(const Process &process)
 		const auto elf =
 			file ? ElfImage::open(std::move(*file), mapping.path, process.opener())
 			     : file.error();
-		for (size_t at = 0; elf && at < (*elf)->symbols().size(); at++) {
-			if (const Symbol &symbol = (*elf)->symbols()[at];
-			    symbol.name == STATE_SYMBOL)
-				state_ = symbol.address + mapping.start - (*elf)->extent().start;
-		}
+		if (const auto state = elf ? find_state(**elf) : std::nullopt)
+			state_ = *state + mapping.start - (*elf)->extent().start;
 	}
 }
 
