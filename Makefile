@@ -11,7 +11,7 @@ SELFTESTS := $(call folders,selftests/*)
 BENCHMARKS := $(call folders,bench/*)
 FOLDERS := $(EXAMPLES) $(SELFTESTS) $(BENCHMARKS)
 
-PURPOSES := perf examples build test lint bench deb dist kernel-deb full
+PURPOSES := perf examples build test lint bench series deb dist kernel-deb full
 
 PREFIX ?= /usr/local
 
@@ -61,7 +61,7 @@ kernel-deb: deps-kernel-deb
 	@scripts/build $@
 	@ls build/kernel-deb/*.deb
 
-series: deps-perf
+series: deps-series
 	@scripts/export-series
 
 tests: deps-test all kernel-debug $(SELFTESTS) $(BENCHMARKS)

@@ -92,9 +92,12 @@ PROBED long leaving(long number)
 void exercise(void)
 {
 	static struct pair pair = { 60, 70 };
+	/* clang 19 clones even a weak function that is given a constant pointer. */
+	const char *volatile text = "a \"text\"", *volatile null = 0;
+	void *volatile pointer = (void *)0x1234;
 
 	probed_integers(-5, 65535, -70000, 4000000000, -(1L << 40), UINT64_MAX);
-	probed_kinds(true, 'q', RED, "a \"text\"", 0, (void *)0x1234);
+	probed_kinds(true, 'q', RED, text, null, pointer);
 	probed_floats(1.5f, 7, -0.25);
 	probed_stack(1, 2, 3, 4, 5, 6, -7, 8, 9);
 	probed_small((struct point){ 3, -4 }, (struct mixed){ 2.5, -6 },

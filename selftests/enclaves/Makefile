@@ -43,6 +43,8 @@ $(O)/sdk_host $(O)/oe_host: sdk/host.c sdk/calls.h $(ENCLAVE_HOST_LIB)
 
 LIBRARY_OS := library_os/library_os.h $(ENCLAVE_RUNTIME)
 
+# Nothing relocates it, and a pair of addresses that is loaded as a vector would need that.
+$(O)/pal.elf: ENCLAVE_CFLAGS += -fno-tree-vectorize
 $(O)/pal.elf: library_os/pal.c foreign_entry.S $(LIBRARY_OS)
 	$(LINK_FOREIGN) -DSIDE_EXIT
 

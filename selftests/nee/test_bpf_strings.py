@@ -56,7 +56,10 @@ def test_a_string_that_never_comes_marks_the_count_if_it_matters():
 
 def test_record_says_how_many_such_calls_it_lacks():
     summary = perf("nee", "record", "-N", *OPENAT, "--filter", 'filename ~ "/dev/*"', *COLD).stderr
-    assert "(6 samples)" in summary and "(inexact: 12 hits were missed" in summary
+    if "(18 samples)" in summary:  # Linux 7.3 pages the strings in by itself
+        assert "inexact" not in summary
+    else:
+        assert "(6 samples)" in summary and "(inexact: 12 hits were missed" in summary
 
 
 def traced(*arguments):

@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """Text that a program swaps for a copy at the same address is still its file's."""
 
+import re
+import shutil
 import signal
+import subprocess
 from collections import Counter
 
 import pytest
@@ -96,6 +99,9 @@ def test_a_process_that_has_such_memory_gets_no_jump_that_it_could_copy(workload
 
 @host
 def test_node_survives_copying_its_interpreter():
+    files = re.findall(r"/\S*libnode\S*", subprocess.getoutput(f"ldd {shutil.which('node')}"))
+    if "no symbols" in subprocess.getoutput(f"nm {(*files, shutil.which('node'))[0]} | head -1"):
+        pytest.skip("this node is stripped")
     run = stat("-e", "elwfp:Builtins_InterpreterEntry*", "--", "node",
                "--interpreted-frames-native-stack", "-p", "6 * 7")
     assert run.stdout == "42\n" and "copies of this code" in run.rows[0][1]

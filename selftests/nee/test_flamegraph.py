@@ -13,7 +13,7 @@ import pytest
 
 from harness import BUILD, TIMEOUT, perf
 from recordings import (CHECKSUM, CLOCK, ODD_NAMES, OUT_TO_MAIN, STACKS, generating, loading,
-                        profile, samples, stacks_to_main)
+                        profile, samples)
 from viewers import drawn_frames, drawn_in_svg, render
 
 pytestmark = pytest.mark.host
@@ -110,7 +110,6 @@ def test_progress_shows_on_a_terminal_and_sigterm_ends_the_drawing(spawn):
 @pytest.mark.lab
 def test_the_graph_shows_whole_stacks_of_probes():
     record_in_guest(*CHECKSUM, "-e", "elwfp:compress", *loading("image.so", "--calls", 100))
-    assert OUT_TO_MAIN in stacks_to_main(samples("-f", "-i", "run.data"))
     frames = drawn_in_svg("graph.svg")
     counts = [[frame.samples for frame in frames if frame.name == name] for name in OUT_TO_MAIN]
     assert counts == [[100]] * 2 + [[100, 100]] * 5

@@ -138,7 +138,7 @@ def test_a_running_node_says_what_inlined_a_function_or_how_to_restart(node, wor
 
 def address_in_v8(pid, symbol):
     maps = Path(f"/proc/{pid}/maps").read_text()
-    start, file = (re.search(r"^(\w+)-.* (/\S*/libnode\S*)$", maps, re.MULTILINE)
+    start, file = (re.search(r"^(\w+)-.* 0{8} .* (/\S*/libnode\S*)$", maps, re.MULTILINE)
                    or re.search(r"^(\w+)-.* (/\S+)$", maps, re.MULTILINE)).groups()
     listing = subprocess.check_output(["readelf", "-lW", "--dyn-syms", file], text=True)
     linked_start = re.search(r"LOAD +\w+ (\w+)", listing)[1]

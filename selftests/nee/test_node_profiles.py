@@ -54,7 +54,7 @@ def test_attached_stacks_agree_with_v8s_own_profiler(node, workload):
     assert [line for line in maps.read_text().splitlines() if " r-xp " in line] == code
     running.finish()
 
-    stacks = [stack for stack in recorded_stacks() if "Builtins_JSEntry" in stack]
+    stacks = [stack for stack in recorded_stacks() if "v8::Function::Call" in stack]
     ours = Counter(map(own_functions, stacks))
     named = sum(n for stack, n in ours.items() if stack[-2:] == CALLERS[-2:])
     assert named >= 0.9 * len(stacks) > 100
@@ -104,7 +104,9 @@ def test_sparkplugs_code_is_named_in_a_recording_without_stacks(node, workload):
     stacks = recorded_stacks()
     assert {len(stack) for stack in stacks} == {1}
     named = sum(stack[0].startswith(("JS:^mix ", "JS:^parse ", "JS:^render ")) for stack in stacks)
-    assert named > max(10, 4 * stacks.count(("[unknown]",)))
+    # A stripped node has no names for its own builtins.
+    unnamed = re.findall(r"\[unknown\] (?!\S*/libnode)", stock("script", "-F", "ip,sym,dso"))
+    assert named > max(10, 4 * len(unnamed))
 
 
 def test_a_builtin_is_not_taken_for_the_frame_that_stood_there_before(node, workload):

@@ -4,7 +4,6 @@
 import os
 import re
 import subprocess
-import sys
 from collections import Counter
 
 import pytest
@@ -82,8 +81,9 @@ def test_pythons_own_unwind_rules_are_used(version):
 
 
 def test_advice_is_for_the_python_at_hand():
-    assert f"Python 3.{sys.version_info.minor} cannot" in advice("f", sys.executable, "-c", "")
-    assert "3.12 and later can" in profile("--", sys.executable, "-c", "").stderr
+    python = installed("python3.11", "3.11")
+    assert "Python 3.11 cannot" in advice("f", python, "-c", "")
+    assert "3.12 and later can" in profile("--", python, "-c", "").stderr
 
 
 @slow

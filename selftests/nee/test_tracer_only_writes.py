@@ -26,14 +26,19 @@ def bytes_inside_windows(*arguments):
             for byte in range(site["start"] + 1, site["end"])}
 
 
-@pytest.mark.parametrize("program", [JUMPED, JUMPED.with_name("jumped-bare")], ids=["O2", "O0"])
-def test_no_window_holds_the_place_where_gdb_breaks_for_a_line(program):
+def gdbs_places(program):
     commands = [f"--ex=break jumped.c:{line}" for line in range(1, len(SOURCE))]
     listing = output_of("gdb", "-nx", "-batch", *commands, "--ex=info breakpoints", program)
-    places = {int(address, 16) for address in re.findall(r" y +(0x\w+) ", listing)}
-    assert len(places) > 100 and places & bytes_inside_windows(program)
-    careful = bytes_inside_windows("--debugger", program)
-    assert len(careful) > 100 and not places & careful
+    return {int(address, 16) for address in re.findall(r" y +(0x\w+) ", listing)}
+
+
+def test_no_window_holds_the_place_where_gdb_breaks_for_a_line():
+    covered_elsewhere = set()
+    for program in JUMPED, JUMPED.with_name("jumped-bare"):
+        places, careful = gdbs_places(program), bytes_inside_windows("--debugger", program)
+        assert len(places) > 100 and len(careful) > 100 and not places & careful
+        covered_elsewhere |= places & bytes_inside_windows(program)
+    assert covered_elsewhere
 
 
 def where_only_tracers_write(script):

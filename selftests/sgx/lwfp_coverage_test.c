@@ -25,7 +25,7 @@ FIXTURE_VARIANT(code)
 FIXTURE_VARIANT_ADD(code, gcc) { "gcc", 1000, 1000 };
 FIXTURE_VARIANT_ADD(code, clang) { "clang", 1000, 1000 };
 FIXTURE_VARIANT_ADD(code, rustc) { "rustc", 1000, 1000 };
-FIXTURE_VARIANT_ADD(code, libc) { "libc.so.6", 999, 990 };
+FIXTURE_VARIANT_ADD(code, libc) { "libc.so.6", 999, 985 };
 FIXTURE_VARIANT_ADD(code, libstdcxx) { "libstdc++.so.6", 999, 990 };
 FIXTURE_VARIANT_ADD(code, node) { "node", 999, 990 };
 

@@ -250,7 +250,7 @@ TEST(FileWindows, AGoFunctionWithNoStackCheckHasWhatItsCallersLeave)
 	};
 	EXPECT_THAT(room("main.mix"), testing::AllOf(testing::Gt(600U), testing::Lt(768U)));
 	EXPECT_THAT(room("main.cramped"), testing::AllOf(testing::Gt(0U), testing::Lt(160U)));
-	EXPECT_EQ(room("runtime.nanotime1.abi0") + room("runtime.fastrand"), 0U);
+	EXPECT_EQ(room("runtime.nanotime1.abi0") + room("runtime.findfunc"), 0U);
 }
 
 TEST(FileWindows, CodeThatItsProgramCopiesIsLeftToDebugRegisters)
