@@ -54,7 +54,9 @@ def test_attached_stacks_agree_with_v8s_own_profiler(node, workload):
     assert [line for line in maps.read_text().splitlines() if " r-xp " in line] == code
     running.finish()
 
-    stacks = [stack for stack in recorded_stacks() if "v8::Function::Call" in stack]
+    # A stripped node has no name for the builtin through which it enters JavaScript.
+    stacks = [stack for stack in recorded_stacks()
+              if re.search("Builtins_JSEntry|v8::Function::Call", " ".join(stack))]
     ours = Counter(map(own_functions, stacks))
     named = sum(n for stack, n in ours.items() if stack[-2:] == CALLERS[-2:])
     assert named >= 0.9 * len(stacks) > 100

@@ -7,13 +7,13 @@
  *   NativeModule      --> a shared pointer to the address and the size of the file's bytes
  *
  * No layout is exported for these classes, so each member is recognised by its contents: the
- * map by its links, the region by holding the code, and the file by its first eight bytes.
+ * map by its links, the region by holding the code, and the file by its first eight bytes. A
+ * stripped node has no symbol for the first variable either. It is the one that leads to a file.
  */
 #include "nee/env/runtimes/v8/wasm_exports.hpp"
 
 #include <algorithm>
 
-#include "nee/arch/x86_64/encoding.hpp"
 #include "nee/env/read_values.hpp"
 #include "nee/env/runtimes/known_runtimes.hpp"
 #include "nee/env/runtimes/launch.hpp"
@@ -21,13 +21,13 @@
 namespace nee {
 namespace {
 
-constexpr std::string_view GET_MANAGER = "_ZN2v88internal4wasm18GetWasmCodeManagerEv";
 constexpr std::string_view FILE_START{"\0asm\1\0\0\0", 8};
 constexpr uint8_t EXPORT_SECTION = 7, FUNCTION_EXPORT = 0;
 constexpr uint64_t WORD = sizeof(uint64_t);
-constexpr uint64_t MANAGER_BYTES = 256, MODULE_BYTES = 1024; // in which to look for a member
+constexpr uint64_t MANAGER_BYTES = 320, MODULE_BYTES = 1024; // in which to look for a member
 constexpr uint64_t MAX_SECTION_BYTES = 64 << 20, MAX_NAME_BYTES = 4096;
-constexpr int MAX_SECTIONS = 1000, MAX_TREE_DEPTH = 64;
+constexpr uint64_t MAX_VARIABLE_BYTES = 16 << 20, MAX_REGIONS = 1 << 20;
+constexpr int MAX_SECTIONS = 1000, MAX_TREE_DEPTH = 64, MAX_SEARCHES = 8;
 constexpr size_t MAX_MODULES = 1000;
 
 // Of libstdc++'s std::map<Address, std::pair<Address, NativeModule *>>.
@@ -50,30 +50,21 @@ std::optional<uint32_t> take_number(std::string_view &bytes)
 	return std::nullopt;
 }
 
-// A stripped node has no symbol for the variable, but exports the function that loads it.
-std::optional<uint64_t> find_state(const ElfImage &elf)
+bool is_pointer(uint64_t word)
 {
-	const auto getter =
-		std::find_if(elf.symbols().begin(), elf.symbols().end(),
-			     [](const Symbol &symbol) { return symbol.name == GET_MANAGER; });
-	if (getter == elf.symbols().end())
-		return std::nullopt;
-	for (uint64_t at = getter->address, end = at + getter->size; at < end;) {
-		const arch::Encoding instruction = arch::encoding_of(elf.bytes_at({at, end}));
-		if (!instruction)
-			break;
-		if (instruction.is_rip_relative())
-			return instruction.target(at);
-		at += instruction.size;
-	}
-	return std::nullopt;
+	return word >= PAGE_BYTES && !(word % WORD);
 }
 
 std::optional<Region> find_region(const Process &process, uint64_t manager, uint64_t address)
 {
-	// A map starts as a node does. Its parent is the root, whose own parent is the map.
-	for (uint64_t map = manager; manager && map < manager + MANAGER_BYTES; map += WORD) {
-		auto node = value_at<Region>(process, word_at(process, map + WORD));
+	const std::string members = process.read({manager, manager + MANAGER_BYTES});
+	// A map starts as a node does, and then has its size. Its parent is the root, whose own
+	// parent is the map.
+	for (uint64_t at = 0; const auto head = value_in<Region>(members, at); at += WORD) {
+		const uint64_t map = manager + at;
+		if (!is_pointer(head->parent) || head->start - 1 >= MAX_REGIONS)
+			continue;
+		auto node = value_at<Region>(process, head->parent);
 		if (!node || node->parent != map)
 			continue;
 		for (int depth = 0; node && depth < MAX_TREE_DEPTH; depth++) {
@@ -90,10 +81,21 @@ uint64_t find_holder(const Process &process, uint64_t module)
 {
 	const std::string members = process.read({module, module + MODULE_BYTES});
 	for (uint64_t at = 0; const auto holder = value_in<uint64_t>(members, at); at += WORD) {
-		const uint64_t bytes =
-			*holder % WORD || *holder < PAGE_BYTES ? 0 : word_at(process, *holder);
+		const uint64_t bytes = is_pointer(*holder) ? word_at(process, *holder) : 0;
 		if (bytes && process.read({bytes, bytes + FILE_START.size()}) == FILE_START)
 			return *holder;
+	}
+	return 0;
+}
+
+uint64_t find_manager(const Process &process, const Range &variables, uint64_t address)
+{
+	const std::string words = process.read(variables);
+	for (uint64_t at = 0; const auto word = value_in<uint64_t>(words, at); at += WORD) {
+		const auto region =
+			is_pointer(*word) ? find_region(process, *word, address) : std::nullopt;
+		if (region && find_holder(process, region->module))
+			return *word;
 	}
 	return 0;
 }
@@ -140,7 +142,7 @@ WasmExports::WasmExports(const Process &process)
 {
 	const std::vector<std::string_view> files = v8_runtime().files();
 	for (const Mapping &mapping : process.mappings()) {
-		if (state_ || mapping.offset ||
+		if (mapping.offset ||
 		    std::none_of(files.begin(), files.end(), [&](std::string_view file) {
 			    return is_file_named(mapping.path, file);
 		    }))
@@ -149,15 +151,28 @@ WasmExports::WasmExports(const Process &process)
 		const auto elf =
 			file ? ElfImage::open(std::move(*file), mapping.path, process.opener())
 			     : file.error();
-		if (const auto state = elf ? find_state(**elf) : std::nullopt)
-			state_ = *state + mapping.start - (*elf)->extent().start;
+		if (!elf)
+			continue;
+		for (const Segment &segment : (*elf)->segments()) {
+			const uint64_t start =
+				segment.address + mapping.start - (*elf)->extent().start;
+			const Range zeroed{(start + segment.file_size) & -WORD,
+					   start + segment.memory_size};
+			if (segment.memory_size > segment.file_size &&
+			    zeroed.size() <= MAX_VARIABLE_BYTES)
+				variables_.push_back(zeroed);
+		}
 	}
 }
 
 std::string WasmExports::name_of(const Process &process, uint64_t address, uint64_t index)
 {
-	const auto region =
-		state_ ? find_region(process, word_at(process, state_), address) : std::nullopt;
+	if (!manager_ && searches_ < MAX_SEARCHES) {
+		searches_++;
+		for (size_t at = 0; !manager_ && at < variables_.size(); at++)
+			manager_ = find_manager(process, variables_[at], address);
+	}
+	const auto region = manager_ ? find_region(process, manager_, address) : std::nullopt;
 	if (!region)
 		return {};
 	if (modules_.size() > MAX_MODULES)

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "nee/target/process.hpp"
 
@@ -30,7 +31,9 @@ private:
 		WasmNames names;
 	};
 
-	uint64_t state_ = 0;		     // where V8 has the pointer to its code manager
+	std::vector<Range> variables_; // one of them points to V8's code manager
+	uint64_t manager_ = 0;
+	int searches_ = 0;
 	std::map<uint64_t, Module> modules_; // by the start of a region of their code
 };
 
