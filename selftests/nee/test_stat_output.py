@@ -19,7 +19,9 @@ def test_columns_and_keys_are_perf_stats(extra):
     ours, theirs = (lines("-x;", *tool).split(";") for tool in (["nee", "stat"], ["stat"]))
     assert len(ours) == len(theirs) and ours.index("page-faults") == theirs.index("page-faults")
     ours, theirs = (json_lines(lines("--json", *tool))[0] for tool in (["nee", "stat"], ["stat"]))
-    assert [(key, type(ours[key])) for key in ours] == [(key, type(theirs[key])) for key in theirs]
+    # perf 7.3 leaves these out where there is no metric.
+    keys = [key for key in ours if key in theirs or key not in ("metric-value", "metric-unit")]
+    assert [(key, type(ours[key])) for key in keys] == [(key, type(theirs[key])) for key in theirs]
 
 
 def test_text_has_a_row_for_each_event_as_typed():

@@ -62,6 +62,8 @@ def test_libstdcxx_throw():
 
 
 def test_python_function_return(workload):
+    if PYTHON.name != "python3.11":
+        pytest.skip("there is no python3.11, the last that has this probe")
     Path("busy.py").write_text("import os\n" + "\n" * 9000 + "def leaf(): return 1\n"
                                "print('READY', os.getpid(), flush=True)\n"
                                "print(sum(leaf() for _ in range(int(input()))), flush=True)\n"

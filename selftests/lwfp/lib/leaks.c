@@ -26,6 +26,9 @@ static long count_in_cache(const char *path, bool log)
 			/* What registers the PMU and the sysctls stays. */
 			if (strstr(stack, " do_one_initcall+"))
 				continue;
+			/* So do the allocator's own per-CPU caches, whoever made it need one. */
+			if (strstr(stack, " __pcs_replace_"))
+				continue;
 			total += atol(stack);
 			if (log)
 				fprintf(stderr, "# left in %s:\n%s\n", path, stack);
