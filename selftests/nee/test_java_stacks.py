@@ -118,9 +118,10 @@ def test_code_that_is_unloaded_never_gives_its_name_to_what_follows(version):
     assert named == right
 
 
-def test_a_probes_samples_have_the_callers_in_every_tier():
+@each_jdk
+def test_a_probes_samples_have_the_callers_in_every_tier(version):
     record("-e", "elwfp:Tiers.looping,elwfp:Tiers$Late.negate", *DWARF, "--",
-           *java("17", "-Xbatch", "Tiers"))
+           *java(version, "-Xbatch", "Tiers"))
     found = [stack[:3] for stack in stacks()]
     assert found.count(("Tiers.looping", "Tiers.run", "Tiers.main")) == 5
     assert found.count(("Tiers$Late.negate", "Tiers.turning", "Tiers.main")) == 300
@@ -136,7 +137,7 @@ def test_the_frames_of_an_unknown_version_are_not_guessed_at(workload):
     running = workload(*java("17", "-Xbatch", "Stacks"))
     pretend_version(running.pid, 19)
     run = profile(*DWARF, *running.drive())
-    assert re.search(r"stacks cannot be walked: the layout of HotSpot 17\.\S+ is not known",
+    assert re.search(r"stacks cannot be walked: the layout of HotSpot \d+\.\S+ is not known",
                      run.stderr)
     found = [stack for stack in stacks() if stack[0].startswith("Stacks.")]
     assert len(found) > 20 and not any("Stacks.main" in stack for stack in found)

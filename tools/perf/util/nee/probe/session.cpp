@@ -230,6 +230,11 @@ void Session::stop_tracing()
 	tracker_->close_watch();
 }
 
+const Process::MemoryReader &Session::reader() const
+{
+	return router_->reader();
+}
+
 void Session::before_exit(std::function<void(pid_t)> handler)
 {
 	if (tracker_)

@@ -60,6 +60,9 @@ public:
 	// Null unless an enclave: event was requested.
 	EnclaveEvents *enclave_events() const;
 
+	// Reads a target's memory as it is without the probes.
+	const Process::MemoryReader &reader() const;
+
 	// The processes that have a debug enclave just now, in ascending order.
 	std::vector<pid_t> debug_enclave_hosts() const;
 	// From now on the command is never held, and is followed as an attached process is.

@@ -46,7 +46,7 @@ std::string head_of(const std::string &path)
 
 } // namespace
 
-void FrameReaders::follow(const CodeRecord &record)
+void FrameReaders::follow(const CodeRecord &record, const Process::MemoryReader &read)
 {
 	const auto live = live_.find(record.pid);
 
@@ -63,7 +63,7 @@ void FrameReaders::follow(const CodeRecord &record)
 		return;
 	for (const Runtime *runtime : known_runtimes()) {
 		std::shared_ptr<FrameReader> frames = runtime->read_frames(record.unit);
-		Result<Process> process = frames ? Process::open(record.pid) : Error();
+		Result<Process> process = frames ? Process::open(record.pid, read) : Error();
 
 		if (!process)
 			continue;

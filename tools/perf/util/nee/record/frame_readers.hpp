@@ -17,7 +17,7 @@ namespace nee {
 class FrameReaders {
 public:
 	// Starts a reader when a runtime's file is loaded, and stops it when the program ends.
-	void follow(const CodeRecord &record);
+	void follow(const CodeRecord &record, const Process::MemoryReader &read);
 	// Whether any process is being read.
 	bool active() const { return !live_.empty(); }
 	// Takes one that is not in the file. The next call of the other preview() ends its batch.

@@ -388,7 +388,7 @@ private:
 	void preview(bool all)
 	{
 		while (records_followed_ < session_.log().size())
-			readers_->follow(session_.log()[records_followed_++]);
+			readers_->follow(session_.log()[records_followed_++], session_.reader());
 		if (!files_.empty())
 			readers_->preview(header_.get(), files_.back().file.fd(), all);
 	}
