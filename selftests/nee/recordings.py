@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Makes recordings with our perf, and reads them with an unmodified one."""
 
+import os
 import re
 import subprocess
 from collections import namedtuple
@@ -8,6 +9,7 @@ from collections import namedtuple
 from harness import BUILD, IMAGES, LOADER, PROGRAMS, TIMEOUT, perf
 
 STOCK_PERF = PROGRAMS / "stock/perf"
+STOCK_CONFIG = BUILD.parent / "selftests/nee/stock.perfconfig"
 NAMED_CODE = PROGRAMS / "named_code"
 PROFILES = BUILD / "selftests/profiles"
 STACKS = PROFILES / "stacks"
@@ -46,7 +48,7 @@ def generating(*names):
 
 def stock(*arguments):
     result = subprocess.run([STOCK_PERF, *arguments], capture_output=True, text=True,
-                            timeout=TIMEOUT)
+                            timeout=TIMEOUT, env={**os.environ, "PERF_CONFIG": STOCK_CONFIG})
     assert result.returncode == 0, result.stderr
     return result.stdout
 

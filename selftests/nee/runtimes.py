@@ -28,6 +28,11 @@ def version_text(program, *options):
                           stdin=subprocess.DEVNULL, timeout=TIMEOUT).stdout
 
 
+# These stand in for Debian 12's versions.
+IN_DEBIAN_13 = {("php", "8.2"): "8.4", ("ruby", "3.1"): "3.3", ("erl", "25"): "27",
+                ("java", "17"): "21"}
+
+
 def installed(name, version=""):
     """A runtime from PATH or from $NEE_RUNTIMES/*/bin, or else the test is skipped."""
     folders = [Path(folder) for folder in os.get_exec_path()]
@@ -38,6 +43,8 @@ def installed(name, version=""):
         if program.is_file() and (not version or re.match(
                 rf"\D*{re.escape(version)}\.", version_text(program, "--version"))):
             return program
+    if (name, version) in IN_DEBIAN_13 and Path("/usr/bin", name).exists():
+        return installed(name, IN_DEBIAN_13[name, version])
     return pytest.skip(f"there is no {name} {version}".strip())
 
 

@@ -3,7 +3,6 @@
 
 import re
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
@@ -49,8 +48,6 @@ def test_samples_land_in_the_enclave_with_their_stacks(workload):
 def test_source_lines_and_annotation_with_the_default_event():
     record("--image", EXAMPLE_ELF, "--", EXAMPLE, "-m", "split", "-n", 100)
     assert len(stock("evlist").split()) == 1
-    # By default an unmodified perf 7.3 finds no line in any small position-independent file.
-    Path(".perfconfig").write_text("[addr2line]\nstyle = addr2line\n")
     report = stock("report", "--stdio", "--dsos", "enclave.elf", "--sort", "sym,srcline")
     assert re.search(r"stretch_70 +enclave\.c:\d+", report)
     listing = stock("annotate", "--stdio", "-s", "stretch_70")

@@ -180,14 +180,14 @@ def test_an_unknown_version_has_only_its_compiled_calls_counted(workload):
     running = workload(*java("17", IN_STEP, "Tiers", "wait"))
     pretend_version(running.pid, 19)
     run = count_calls(["Tiers.looping"], *running.drive())
-    assert re.search(r"layout of HotSpot 17\.\S+ is not known", run.why["Tiers.looping"])
+    assert re.search(r"layout of HotSpot \d+\.\S+ is not known", run.why["Tiers.looping"])
     running.finish()
 
 
 def test_an_unknown_layout_is_refused_by_name_and_version(workload):
     running = workload(*java("17", "Tiers", "wait"))
     hide_field(running.pid, "_segmap")
-    assert re.search(r"layout of HotSpot 17\.\S+ is not known \(it has no CodeHeap::_segmap\)",
+    assert re.search(r"layout of HotSpot \d+\.\S+ is not known \(it has no CodeHeap::_segmap\)",
                      refusal("stat", "-e", "elwfp:Tiers.small", "-p", running.pid, "--", "true"))
     running.finish()
 
