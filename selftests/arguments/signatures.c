@@ -94,6 +94,7 @@ void exercise(void)
 	static struct pair pair = { 60, 70 };
 	/* clang 19 clones even a weak function that is given a constant pointer. */
 	const char *volatile text = "a \"text\"", *volatile null = 0;
+	const char *volatile format = "%d";
 	void *volatile pointer = (void *)0x1234;
 
 	probed_integers(-5, 65535, -70000, 4000000000, -(1L << 40), UINT64_MAX);
@@ -106,7 +107,7 @@ void exercise(void)
 	probed_overflow(1, 2, 3, 4, 5, pair, 8);
 	probed_opaque((union either){ 0x55 }, 1.0L, 9);
 	probed_unused(11, 12);
-	probed_variadic("%d", 1);
+	probed_variadic(format, 1);
 	for (long round = 0; round < 5; round++)
 		probed_loop(round, 2 - round);
 

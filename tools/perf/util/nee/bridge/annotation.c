@@ -9,6 +9,7 @@
 #include "util/disasm.h"
 #include "util/dso.h"
 #include "util/env.h"
+#include "util/machine.h"
 #include "util/map.h"
 #include "util/maps.h"
 #include "util/symbol.h"
@@ -60,7 +61,8 @@ int nee_annotation_add_instruction(struct annotate_args *args, const char *text,
 
 const char *nee_annotation_symbol(struct annotate_args *args, uint64_t address)
 {
-	struct symbol *symbol = maps__find_symbol(thread__maps(args->ms->thread), address, NULL);
+	struct machine *machine = maps__machine(thread__maps(args->ms->thread));
+	struct symbol *symbol = maps__find_symbol(machine__kernel_maps(machine), address, NULL);
 
 	return symbol ? symbol->name : NULL;
 }
