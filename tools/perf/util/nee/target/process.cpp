@@ -7,6 +7,7 @@
 #include <cstring>
 #include <elf.h>
 #include <fcntl.h>
+#include <filesystem>
 #include <map>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -167,6 +168,12 @@ Result<Process> Process::open(pid_t id, MemoryReader reader)
 std::string Process::proc_path(const std::string &entry) const
 {
 	return format("/proc/%d/%s", live_thread_, entry.c_str());
+}
+
+std::string Process::proc_link(const std::string &entry) const
+{
+	std::error_code ignored;
+	return std::filesystem::read_symlink(proc_path(entry), ignored);
 }
 
 Result<std::string> Process::read_maps()

@@ -93,6 +93,11 @@ public:
 	// The parts of a private anonymous mapping that have ever been touched.
 	std::vector<Range> populated(const Range &range) const;
 
+	// Of a thread that is alive, since those of a leader that has exited are empty.
+	std::string proc_path(const std::string &entry) const;
+	// A container's paths mean other files to us, so the link is not resolved any further.
+	std::string proc_link(const std::string &entry) const;
+
 	// Opens a regular file as the process sees it, even once it has gone.
 	Result<Fd> open_file(const std::string &path, bool follow_link = true) const;
 	Result<Fd> open_mapped(const Mapping &mapping) const;
@@ -100,7 +105,6 @@ public:
 	ElfImage::Opener opener() const;
 
 private:
-	std::string proc_path(const std::string &entry) const;
 	Result<std::string> read_maps();
 
 	pid_t pid_ = 0;

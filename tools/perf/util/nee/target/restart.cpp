@@ -6,7 +6,6 @@
 #include <cstring>
 #include <elf.h>
 #include <fcntl.h>
-#include <filesystem>
 #include <map>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -20,15 +19,10 @@ namespace {
 
 using Strings = std::vector<std::string>;
 
-std::string proc_path(const Process &process, const std::string &entry)
-{
-	return format("/proc/%d/%s", process.live_thread(), entry.c_str());
-}
-
 Strings read_strings(const Process &process, const char *entry)
 {
 	Strings strings;
-	const Result<std::string> text = read_file(proc_path(process, entry));
+	const Result<std::string> text = read_file(process.proc_path(entry));
 	for (size_t at = 0; text && at < text->size(); at += strings.back().size() + 1)
 		strings.emplace_back(text->c_str() + at);
 	return strings;
@@ -44,7 +38,7 @@ T read_value(const Process &process, uint64_t address)
 
 Result<std::map<uint64_t, uint64_t>> read_auxiliary_vector(const Process &process)
 {
-	const std::string bytes = NEE_TRY(read_file(proc_path(process, "auxv")));
+	const std::string bytes = NEE_TRY(read_file(process.proc_path("auxv")));
 	std::map<uint64_t, uint64_t> values;
 	Elf64_auxv_t item;
 	for (size_t at = 0; at + sizeof(item) <= bytes.size(); at += sizeof(item)) {
@@ -59,8 +53,8 @@ bool is_own_program(const Process &process, const std::string &path)
 {
 	const std::string seen = (starts_with(path, "/") ? "root" : "cwd/") + path;
 	struct stat own, named;
-	return !stat(proc_path(process, "exe").c_str(), &own) &&
-	       !stat(proc_path(process, seen).c_str(), &named) && own.st_dev == named.st_dev &&
+	return !stat(process.proc_path("exe").c_str(), &own) &&
+	       !stat(process.proc_path(seen).c_str(), &named) && own.st_dev == named.st_dev &&
 	       own.st_ino == named.st_ino;
 }
 
@@ -75,11 +69,7 @@ std::pair<std::string, Strings> choose_exec(const Process &process, const std::s
 	const auto script = std::find(given.begin() + 1, given.end(), path);
 	if (given == wanted && script != given.end())
 		return {path, {script, given.end()}};
-	// The link is not resolved any further, as a container's paths mean other files to us.
-	std::error_code ignored;
-	const std::string linked =
-		std::filesystem::read_symlink(proc_path(process, "exe"), ignored);
-	for (const std::string &name : {given[0], linked}) {
+	for (const std::string &name : {given[0], process.proc_link("exe")}) {
 		if (is_own_program(process, name))
 			return {name, wanted};
 	}

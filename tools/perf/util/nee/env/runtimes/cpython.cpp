@@ -111,16 +111,6 @@ bool can_preload(const Launch &launch)
 	       !(folder.f_flag & ST_NOEXEC);
 }
 
-// A forked child has its parent's.
-bool has_guard(const Process &process)
-{
-	return std::any_of(process.mappings().begin(), process.mappings().end(),
-			   [](const Mapping &mapping) {
-				   return contains(mapping.path, "/tmp/perf-nee-") &&
-					  contains(mapping.path, GUARD_EXTENSION);
-			   });
-}
-
 class Cpython final : public Runtime {
 public:
 	bool recognises(std::string_view name) const override { return starts_with(name, "py::"); }
@@ -178,7 +168,7 @@ public:
 				{"Python buffers its jitdump",
 				 "for an exact count pass python -X perf, not -X perf_jit"});
 		if (function.held && !starts_with_trampolines(code.cached<LaunchSettings>()) &&
-		    !has_guard(code.process()))
+		    !maps_provided_file(code.process(), GUARD_EXTENSION))
 			caveats.push_back({"Python ran without trampolines at first",
 					   "for an exact count pass python -X perf"});
 		if (!code.cached<FrameLayout>().owner)

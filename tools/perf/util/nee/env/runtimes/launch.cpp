@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstring>
 #include <fcntl.h>
-#include <filesystem>
 #include <unistd.h>
 
 #include "nee/base/text.hpp"
@@ -14,18 +13,7 @@ namespace {
 
 constexpr const char *SYSTEM_LIBRARIES =
 	"/usr/local/lib:/usr/lib/x86_64-linux-gnu:/usr/lib64:/usr/lib";
-
-std::string proc_path(const Process &process, const char *entry)
-{
-	return format("/proc/%d/%s", process.live_thread(), entry);
-}
-
-// A container's paths need not exist for us, so this must not be resolved any further.
-std::string proc_link(const Process &process, const char *entry)
-{
-	std::error_code ignored;
-	return std::filesystem::read_symlink(proc_path(process, entry), ignored);
-}
+constexpr const char *PROVIDED_PREFIX = "/tmp/perf-nee-";
 
 } // namespace
 
@@ -64,11 +52,23 @@ bool is_script_for(std::string_view head, std::string_view program)
 	return starts_with(head, "#!") && contains(head.substr(0, head.find('\n')), program);
 }
 
+// The pid in the name is not looked at, since a forked child has its parent's file.
+bool maps_provided_file(const Process &process, std::string_view extension)
+{
+	return std::any_of(
+		process.mappings().begin(), process.mappings().end(), [&](const Mapping &mapping) {
+			const size_t name = mapping.path.rfind(PROVIDED_PREFIX);
+			const size_t dot = mapping.path.find('.', name);
+			return dot != std::string::npos &&
+			       !mapping.path.compare(dot + 1, extension.size(), extension);
+		});
+}
+
 Launch::Launch(const Process &process, const LaunchWishes &wishes)
 	: LaunchSettings(process), process_(process), wishes_(wishes),
-	  path_(proc_link(process, "exe"))
+	  path_(process.proc_link("exe"))
 {
-	if (const Result<Fd> program = open_regular(proc_path(process, "exe")))
+	if (const Result<Fd> program = open_regular(process.proc_path("exe")))
 		needed_ = needed_libraries(*program);
 }
 
@@ -101,7 +101,7 @@ std::shared_ptr<const ElfImage> Launch::image(std::string_view library) const
 	};
 	const std::string name(links(library));
 	if (name.empty())
-		return open(open_regular(proc_path(process_, "exe")), path_);
+		return open(open_regular(process_.proc_path("exe")), path_);
 
 	const std::string folders = needed_.rpath + ":" + std::string(variable("LD_LIBRARY_PATH")) +
 				    ":" + needed_.runpath + ":" + SYSTEM_LIBRARIES + ":";
@@ -156,14 +156,14 @@ void Launch::set_variable(const std::string &name, const std::string &value)
 
 std::string Launch::provided_path(const char *extension) const
 {
-	return format("/tmp/perf-nee-%d.%s", process_.inner_pid(), extension);
+	return format("%s%d.%s", PROVIDED_PREFIX, process_.inner_pid(), extension);
 }
 
 Result<std::string> Launch::provide_file(const char *extension, std::string_view contents)
 {
 	const std::string name(base_name(provided_path(extension)));
 	const Fd folder = open_folder_in(
-		Fd(open(proc_path(process_, "root").c_str(), O_PATH | O_CLOEXEC)), "/tmp/");
+		Fd(open(process_.proc_path("root").c_str(), O_PATH | O_CLOEXEC)), "/tmp/");
 	const Fd file(
 		openat(folder.get(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444));
 	if (!file)
@@ -181,7 +181,7 @@ Result<std::string> Launch::provide_file(const char *extension, std::string_view
 void Launch::leaves(const std::string &path)
 {
 	changes_.leftovers.push_back(
-		starts_with(path, "/") ? path : proc_link(process_, "cwd") + "/" + path);
+		starts_with(path, "/") ? path : process_.proc_link("cwd") + "/" + path);
 }
 
 } // namespace nee

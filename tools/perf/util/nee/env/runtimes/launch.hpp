@@ -101,6 +101,8 @@ bool holds_text(const ElfImage &elf, std::string_view text);
 bool is_file_named(std::string_view path, std::string_view stem);
 // Whether a file that starts so is a script whose first line names that program.
 bool is_script_for(std::string_view head, std::string_view program);
+// Whether it has loaded a library that came from Launch::provide_file().
+bool maps_provided_file(const Process &process, std::string_view extension);
 
 } // namespace nee
 

@@ -9,7 +9,6 @@
  */
 #include "nee/env/runtimes/ruby_hooks.hpp"
 
-#include <algorithm>
 #include <cinttypes>
 #include <cstring>
 
@@ -277,14 +276,9 @@ void hook_ruby_methods(Launch &launch)
 	}
 }
 
-// A forked child has its parent's.
 bool has_ruby_hooks(const Process &process)
 {
-	return std::any_of(process.mappings().begin(), process.mappings().end(),
-			   [](const Mapping &mapping) {
-				   return contains(mapping.path, "/tmp/perf-nee-") &&
-					  contains(mapping.path, ".so");
-			   });
+	return maps_provided_file(process, "so");
 }
 
 const Runtime &ruby_hooks_runtime()
