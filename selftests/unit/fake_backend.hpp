@@ -21,6 +21,7 @@ struct FakeKernel {
 	Backend::Traits traits{"fake site"};
 	Verdict accepts = [](uint64_t) { return Status(); };
 	Verdict arms = [](uint64_t) { return Status(); };
+	std::function<void()> on_verify = [] {};
 	uint64_t hits = 0;
 	SetReport report;
 	std::deque<Notice> notices; // call notify() to add one
@@ -88,7 +89,7 @@ public:
 		       *first < FakeKernel::Site(pid, addresses.end);
 	}
 
-	void verify(const Process &) override {}
+	void verify(const Process &) override { kernel_.on_verify(); }
 	Result<uint64_t> hits() const override { return kernel_.hits; }
 	Status sample_hits(const std::shared_ptr<SampleOutlet> &, EventOpener *) override
 	{

@@ -143,6 +143,17 @@ TEST_F(SitesTest, ASiteThatTheBackEndLostMarksTheCount)
 	EXPECT_THAT(probe_->inexact(), HasSubstr("1 site was overwritten"));
 }
 
+TEST_F(SitesTest, CodeThatIsFreedAsTheBackEndLooksIsStillRemoved)
+{
+	source_->tells_of_deaths = false;
+	probe("elwfp:f");
+	scan({{true, function("f", 0)}});
+	ASSERT_THAT(armed(), ElementsAre(slot(0)));
+	kernel_.on_verify = [&] { madvise(page_, PAGE_BYTES, MADV_DONTNEED); };
+	sites_->verify(code_);
+	EXPECT_THAT(armed(), IsEmpty());
+}
+
 TEST_F(SitesTest, AGlobYieldsToTheNameThatItSpells)
 {
 	probe("elwfp:a*");

@@ -165,7 +165,8 @@ public:
 	virtual std::vector<Status> add(const Process &process,
 					const std::vector<SiteRequest> &sites) = 0;
 	virtual void remove(const Process &process, const std::vector<uint64_t> &addresses) = 0;
-	// Retires the sites whose code has been replaced, and counts them as overwritten.
+	// Retires the sites whose code has been replaced, and counts them as overwritten. Where a
+	// runtime may have freed that code, one that is removed afterwards is no longer counted.
 	virtual void verify(const Process &process) = 0;
 	// Called at each scan, which a thread may be waiting for. Returns the sites that it has had
 	// to take out, for the next back end.

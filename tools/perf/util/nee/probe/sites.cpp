@@ -51,7 +51,16 @@ void Sites::update(const ProcessCode &code, const std::vector<CodeChange> &chang
 	arm(code, due, reason);
 }
 
+// The program runs on, and may free code just before the back ends look at it. They take back
+// the count of a site that is then removed.
 void Sites::verify(const ProcessCode &code)
+{
+	remove_dead(code);
+	probe_->set().verify(code.process());
+	remove_dead(code);
+}
+
+void Sites::remove_dead(const ProcessCode &code)
 {
 	for (auto &[unit, candidates] : candidates_) {
 		for (Candidate &candidate : candidates) {
@@ -61,7 +70,6 @@ void Sites::verify(const ProcessCode &code)
 		}
 	}
 	remove_released(code.process(), {});
-	probe_->set().verify(code.process());
 }
 
 bool Sites::armed_in(const Range &addresses) const

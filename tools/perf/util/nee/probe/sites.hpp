@@ -67,6 +67,7 @@ private:
 	void prefer_literal_matches(Candidates &live);
 	bool plan(const ProcessCode &code, Candidate &candidate);
 	void release(Candidate &candidate);
+	void remove_dead(const ProcessCode &code);
 	void remove_released(const Process &process, const Candidates &wanted);
 	void arm(const ProcessCode &code, const Candidates &wanted, const ScanReason &reason);
 	void update_address(const ProcessCode &code, const ScanReason &reason);

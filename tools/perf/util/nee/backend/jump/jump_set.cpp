@@ -41,6 +41,7 @@ public:
 		for (const uint64_t address : addresses) {
 			sites->armed.erase(address);
 			sites->refused.erase(address);
+			overwritten_ -= sites->overwritten.erase(address);
 			patched.detach(address, &probe_);
 			patched.take_back(address);
 		}
@@ -54,12 +55,15 @@ public:
 		if (!sites || process.gone())
 			return;
 		SiteBatch batch(probe_, process, *sites);
+		sites->overwritten.clear();
 		for (auto site = sites->armed.begin(); site != sites->armed.end();) {
 			const bool armed = batch.is_armed(site->first);
 			// Code that cannot be read has not been replaced, but has gone.
-			overwritten_ += !armed && batch.is_readable(site->first);
+			if (!armed && batch.is_readable(site->first))
+				sites->overwritten.insert(site->first);
 			site = armed ? std::next(site) : sites->armed.erase(site);
 		}
+		overwritten_ += sites->overwritten.size();
 	}
 
 	std::vector<SiteRequest> give_up(const Process &process, bool waits) override
@@ -80,6 +84,7 @@ public:
 		if (!find(parent))
 			return;
 		ProcessSites &sites = processes_[child.pid()] = *find(parent);
+		sites.overwritten.clear();
 		const auto keep_if_mapped = [&](auto &store) {
 			if (store && !store->block().is_in(child))
 				store = nullptr;

@@ -7,6 +7,8 @@
 #ifndef PERF_NEE_BACKEND_JUMP_SITE_BATCH_HPP
 #define PERF_NEE_BACKEND_JUMP_SITE_BATCH_HPP
 
+#include <set>
+
 #include "nee/backend/jump/jump_targets.hpp"
 #include "nee/backend/jump/stores/call_timers.hpp"
 #include "nee/backend/jump/stores/hit_ring.hpp"
@@ -43,6 +45,7 @@ using FunctionTimers =
 struct ProcessSites {
 	std::map<uint64_t, std::shared_ptr<const JumpSite>> armed;
 	std::map<uint64_t, Error> refused; // they stay with the back end that took them
+	std::set<uint64_t> overwritten;	   // as the latest check found
 	uint64_t mappings_version = 0;
 	unsigned hazards_version = 0; // for which the armed sites have been checked
 	std::shared_ptr<HitCounters> counters;
