@@ -7,7 +7,8 @@ import re
 import signal
 import struct
 import subprocess
-from contextlib import contextmanager
+import time
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -29,7 +30,7 @@ def target(workload):
 @contextmanager
 def uprobe(target, offset):
     """Gives a function that reads the uprobe's count."""
-    path = ctypes.create_string_buffer(bytes(JUMPED))
+    path = ctypes.create_string_buffer(b"/proc/%d/exe" % target.pid)
     kind = int((PMUS / "uprobe/type").read_text())
     attr = struct.pack("II48xQQ56x", kind, 128, ctypes.addressof(path), offset)
     fd = ctypes.CDLL(None).syscall(PERF_EVENT_OPEN, attr, target.pid, -1, -1, 0)
@@ -117,6 +118,34 @@ def test_a_jump_under_a_uprobe_is_taken_out_and_its_row_marked(target, spawn, fu
     call(target, 4)
     count, inexact = row_of(tool)
     assert 2 <= count <= 9 and inexact and target.ask("state") == CLEAN
+
+
+def statements_of(program, function):
+    """Where perf probe goes for each of its source lines."""
+    symbols = subprocess.check_output(["nm", "-S", program], text=True)
+    start, size = (int(word, 16) for word in
+                   re.search(rf"(\w+) (\w+) \w {function}$", symbols, re.M).groups())
+    rows = subprocess.check_output(["readelf", "--debug-dump=decodedline", program], text=True)
+    addresses = {int(address, 16) for address in re.findall(r" (0x\w+) .* x$", rows, re.M)}
+    return [address for address in addresses if start < address < start + size]
+
+
+def test_uprobes_may_come_and_go_on_every_line_of_a_timed_function(workload, spawn):
+    need("uprobes", "bpf")
+    program = JUMPED.with_name("jumped-O0")
+    target = workload(program)
+    tool = attach(spawn, target, "--latency", "-e", "elwfp:metered")
+    assert own_count(target.ask("call 2")) == 2
+    with ExitStack() as stack:
+        counts = [stack.enter_context(uprobe(target, line))
+                  for line in statements_of(program, "metered")]
+        assert own_count(target.ask("call 3")) == 3
+        assert len(counts) > 2 and {hits() for hits in counts} == {3}
+        # Time for the tool to take out any jump that lies under one of them.
+        time.sleep(1)
+    assert own_count(target.ask("call 4")) == 4
+    result_of(tool)
+    assert target.ask("state") == CLEAN
 
 
 @pytest.mark.parametrize("function", ["entry_jumps", "entry_asks_kernel", "entry_returns"])

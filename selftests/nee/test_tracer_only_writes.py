@@ -33,12 +33,9 @@ def gdbs_places(program):
 
 
 def test_no_window_holds_the_place_where_gdb_breaks_for_a_line():
-    covered_elsewhere = set()
     for program in JUMPED, JUMPED.with_name("jumped-bare"):
-        places, careful = gdbs_places(program), bytes_inside_windows("--debugger", program)
-        assert len(places) > 100 and len(careful) > 100 and not places & careful
-        covered_elsewhere |= places & bytes_inside_windows(program)
-    assert covered_elsewhere
+        places, covered = gdbs_places(program), bytes_inside_windows("--debugger", program)
+        assert len(places) > 100 and len(covered) > 100 and not places & covered
 
 
 def where_only_tracers_write(script):

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "nee/arch/x86_64/encoding.hpp"
-#include "nee/image/dwarf/debug_info.hpp"
 
 namespace nee {
 namespace {
@@ -18,35 +17,6 @@ bool saves_argument(const arch::Encoding &one)
 	return one.base == RBP && one.displacement < 0 &&
 	       (one.map ? one.opcode == STORE_FLOAT
 			: one.opcode == STORE || one.opcode == STORE_BYTE);
-}
-
-// libdw sorts a unit's rows by address.
-void add_statements(Dwarf_Die unit, const Range &range, std::vector<uint64_t> &places)
-{
-	Dwarf_Lines *rows;
-	size_t count = 0;
-	if (dwarf_getsrclines(&unit, &rows, &count))
-		return;
-	const auto address_of = [&](size_t index) {
-		Dwarf_Addr address = 0;
-		dwarf_lineaddr(dwarf_onesrcline(rows, index), &address);
-		return address;
-	};
-	size_t index = 0;
-	for (size_t end = count; index < end;) {
-		const size_t middle = (index + end) / 2;
-		if (address_of(middle) < range.start)
-			index = middle + 1;
-		else
-			end = middle;
-	}
-	for (; index < count && address_of(index) < range.end; index++) {
-		bool begins = false, ends = true;
-		dwarf_linebeginstatement(dwarf_onesrcline(rows, index), &begins);
-		dwarf_lineendsequence(dwarf_onesrcline(rows, index), &ends);
-		if (begins && !ends)
-			places.push_back(address_of(index));
-	}
 }
 
 } // namespace
@@ -75,9 +45,6 @@ std::vector<uint64_t> breakpoint_places_near(const ElfImage &elf, uint64_t site)
 	std::vector<uint64_t> places;
 	for (const size_t end : prologue_ends(elf.bytes_at(near)))
 		places.push_back(near.start + end);
-	const DebugInfo *const dwarf = elf.debug_info();
-	if (const auto unit = dwarf ? dwarf->unit_at(site) : std::nullopt)
-		add_statements(*unit, near, places);
 	std::sort(places.begin(), places.end());
 	return places;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Where in a file a debugger puts breakpoints when it is given a function or a source line: after
- * a prologue, and where the line table says that a statement begins.
+ * Where a debugger puts a breakpoint for a function when it has no line table: after the prologue.
+ * With one, it goes where uprobes do.
  */
 #ifndef PERF_NEE_IMAGE_FLOW_BREAKPOINT_PLACES_HPP
 #define PERF_NEE_IMAGE_FLOW_BREAKPOINT_PLACES_HPP

@@ -110,10 +110,10 @@ public:
 		rules.spares_first = true;
 		rules.moves_faults &= !handles_faults_;
 		// The kernel puts uprobes only in a file's own pages.
-		if (loader == Loader::System)
-			rules.draws_uprobes = [this, start = part->start](uint64_t address) {
-				return address == start || uprobe_places_->has(address);
-			};
+		if (loader == Loader::System) {
+			uprobe_places_->add_function(*part);
+			rules.uprobes = &*uprobe_places_;
+		}
 		if (loader == Loader::System && limits.stays_under_debugger)
 			rules.breakpoints = breakpoint_places_near(*elf_, site);
 		rules.moves_calls = true;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/image/flow/uprobe_places.hpp"
 
+#include "nee/image/dwarf/debug_info.hpp"
 #include "nee/image/go_functions.hpp"
 #include "nee/image/usdt/usdt.hpp"
 
@@ -10,7 +11,7 @@ using Kind = arch::Encoding::Kind;
 
 UprobePlaces::UprobePlaces(const std::shared_ptr<const ElfImage> &elf, const CodeSurvey &survey,
 			   const Range &text)
-	: survey_(survey), go_(elf->go_functions()), named_(text)
+	: elf_(*elf), survey_(survey), go_(elf->go_functions()), named_(text), statements_(text)
 {
 	for (const Symbol &symbol : elf->symbols())
 		named_.add(symbol.address);
@@ -23,7 +24,29 @@ UprobePlaces::UprobePlaces(const std::shared_ptr<const ElfImage> &elf, const Cod
 	}
 }
 
-bool UprobePlaces::has(uint64_t address) const
+void UprobePlaces::add_function(const Range &code)
+{
+	named_.add(code.start);
+
+	const DebugInfo *const dwarf = elf_.debug_info();
+	std::optional<Dwarf_Die> unit = dwarf ? dwarf->unit_at(code.start) : std::nullopt;
+	Dwarf_Lines *rows;
+	size_t count;
+	if (!unit || dwarf_getsrclines(&*unit, &rows, &count) || !line_tables_.insert(rows).second)
+		return;
+	for (size_t index = 0; index < count; index++) {
+		Dwarf_Line *const row = dwarf_onesrcline(rows, index);
+		Dwarf_Addr address = 0;
+		bool begins = false, ends = true;
+		dwarf_lineaddr(row, &address);
+		dwarf_linebeginstatement(row, &begins);
+		dwarf_lineendsequence(row, &ends);
+		if (begins && !ends)
+			statements_.add(address);
+	}
+}
+
+bool UprobePlaces::is_named(uint64_t address) const
 {
 	return named_.has(address) ||
 	       (go_ && survey_.instruction_at(address).kind == Kind::Return &&

@@ -5,7 +5,8 @@
  * adds, and the cheapest wins. If five bytes cost too much, the same is tried with two.
  *
  * A uprobe runs its instruction from the file, and goes on at the next one in memory. So an
- * instruction that draws uprobes is left out of the window, or else holds the whole jump.
+ * instruction that draws uprobes is left out of the window, or else holds the whole jump. One
+ * that only begins a statement draws far fewer than a named one, so a jump there costs less.
  */
 #include "nee/image/flow/window_search.hpp"
 
@@ -24,6 +25,7 @@ constexpr uint64_t MAX_WINDOW_BYTES = 64;
 constexpr unsigned MOST_SKIPPED_AT_NEED = 3;
 
 // An instruction that is moved costs one.
+constexpr unsigned LINE_COST = 10; // for FIRST_COST and MEND_COST, at a statement
 constexpr unsigned RELAY_COST = 20;
 constexpr unsigned FAULT_COST = 40;  // a crash would be reported in the stub
 constexpr unsigned FIRST_COST = 100; // another tool's probe there would hide our hits
@@ -86,9 +88,14 @@ private:
 		       limits_.is_taken({range.start + rules_.bias, range.end + rules_.bias});
 	}
 
+	bool is_named(uint64_t address) const
+	{
+		return rules_.uprobes && rules_.uprobes->is_named(address);
+	}
+
 	bool draws_uprobes(uint64_t address) const
 	{
-		return rules_.draws_uprobes && rules_.draws_uprobes(address);
+		return rules_.uprobes && rules_.uprobes->has(address);
 	}
 
 	bool crosses_page(uint64_t address, size_t size) const
@@ -149,7 +156,7 @@ private:
 	bool skip(Choice &window) const
 	{
 		const Encoding instruction = survey_.instruction_at(window.start);
-		const bool is_wanted = draws_uprobes(site_) || draws_uprobes(window.start);
+		const bool is_wanted = is_named(site_) || is_named(window.start);
 		std::optional<arch::Effect> effect = arch::effect_of(instruction);
 		const bool may_be_slow = !effect || may_fault(instruction);
 		if (!effect && is_wanted)
@@ -183,7 +190,8 @@ private:
 		window.keeps_first_byte =
 			has_prefix ||
 			byte == (jump_bytes == JUMP_BYTES ? JUMP_OPCODE : SHORT_JUMP_OPCODE);
-		window.cost += window.keeps_first_byte || first.size == 1 ? 0 : MEND_COST;
+		if (!window.keeps_first_byte && first.size > 1)
+			window.cost += is_named(window.start) ? MEND_COST : LINE_COST;
 		return jump_bytes + has_prefix;
 	}
 
@@ -196,8 +204,10 @@ private:
 		const size_t size = exposed ? fit_under_uprobe(window, jump_bytes) : jump_bytes;
 		if (!size || !grow(window, size))
 			return;
-		if (exposed || (rules_.spares_first && window.holds(rules_.entry)))
+		if (is_named(window.start) || (rules_.spares_first && window.holds(rules_.entry)))
 			window.cost += FIRST_COST;
+		else if (exposed)
+			window.cost += LINE_COST;
 		if (relayed) {
 			window.cost += RELAY_COST;
 			if (best_ && window.cost >= best_->cost)
@@ -266,7 +276,7 @@ private:
 		if (window.size() && std::binary_search(rules_.breakpoints.begin(),
 							rules_.breakpoints.end(), address))
 			return refuse(
-				"a debugger's breakpoint on the next line would break the jump");
+				"a debugger's breakpoint after the prologue would break the jump");
 		for (uint64_t at = address; at < address + instruction.size; at++) {
 			if (has(at, CodeSurvey::PINNED))
 				return refuse("its code must stay where it is");
@@ -393,7 +403,7 @@ Result<JumpWindow> search_window(CodeSurvey &survey, uint64_t site, const Window
 		window.relay = choice->relay + rules.bias;
 		window.relay_code = survey.bytes({choice->relay, choice->relay + JUMP_BYTES});
 	}
-	window.exposed = rules.draws_uprobes && rules.draws_uprobes(choice->start);
+	window.exposed = rules.uprobes && rules.uprobes->has(choice->start);
 	window.keeps_first_byte = choice->keeps_first_byte;
 	window.point = choice->point + rules.bias;
 	window.pushed = choice->effect.pushed;

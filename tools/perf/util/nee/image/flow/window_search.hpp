@@ -5,6 +5,7 @@
 
 #include "nee/image/flow/code_survey.hpp"
 #include "nee/image/flow/jump_window.hpp"
+#include "nee/image/flow/uprobe_places.hpp"
 
 namespace nee {
 
@@ -20,8 +21,8 @@ struct WindowRules {
 	bool relays = true;	     // a thread that is interrupted in padding comes to no harm
 	// How many instructions, from the site on, may stay in place before the window.
 	unsigned most_skipped = 1;
-	// Whether other tools put uprobes on this instruction, which they may do at any time.
-	std::function<bool(uint64_t address)> draws_uprobes = {};
+	// Where other tools put uprobes, which they may do at any time. Null if they cannot.
+	const UprobePlaces *uprobes = nullptr;
 	// In order: where a debugger may put a breakpoint while the jump is there.
 	std::vector<uint64_t> breakpoints = {};
 	// If set, it must accept each instruction that is moved.
