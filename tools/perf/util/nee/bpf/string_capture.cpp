@@ -23,7 +23,7 @@ struct Header {
 
 // Tracepoints' programs do not nest, so one for each CPU is enough.
 struct Scratch {
-	Header header;
+	Header header{};
 	char text[MAX_CAPTURED_BYTES + sizeof(uint64_t)];
 	EvaluationStack stack;
 };

@@ -54,7 +54,7 @@ Result<DiffOptions> parse(int argc, const char **argv)
 Result<Profile> read_side(const std::string &path, const ProfileRequest &request)
 {
 	Progress progress("perf nee diff: reading " + printable(path));
-	Profile profile = NEE_TRY(read_profile(path, request, progress));
+	auto profile = NEE_TRY(read_profile(path, request, progress));
 
 	if (profile.events.empty())
 		return fail("%s has no samples", path.c_str());

@@ -31,7 +31,7 @@ Result<int> cmd_export(int argc, const char **argv)
 	ExportFile file = NEE_TRY(ExportFile::create(output));
 
 	request.timeline = chosen->needs_timeline;
-	const Profile profile = NEE_TRY([&] {
+	const auto profile = NEE_TRY([&] {
 		Progress progress("perf nee export: reading the recording");
 
 		return read_profile(input, request, progress);

@@ -44,7 +44,7 @@ struct RecordOptions {
 
 // All that is needed of a session once it has run.
 struct Outcome {
-	Sampled sampled;
+	Sampled samples;
 	CodeLog log;
 	int status = 0;
 	bool started = false;
@@ -314,7 +314,7 @@ Result<int> keep_partial(const RecordOptions &options, const Outcome &outcome,
 			 const Result<FinishedRecording> &finished, PendingFile &output)
 {
 	const std::string partial = output.destination() + ".partial";
-	const Status &recorded = outcome.sampled.recorded;
+	const Status &recorded = outcome.samples.recorded;
 
 	if (!finished)
 		return recorded ? finished.error()
@@ -361,11 +361,11 @@ Result<int> cmd_record(int argc, const char **argv)
 	const auto stamps = options.sampling.switching ? series.next() : RecordingSeries::Stamps();
 
 	output.extend_destination(stamps.added);
-	if (!outcome.sampled.series)
-		print_error(outcome.sampled.series.error());
-	const auto finished = finish(options, outcome.sampled, outcome.log, output);
+	if (!outcome.samples.series)
+		print_error(outcome.samples.series.error());
+	const auto finished = finish(options, outcome.samples, outcome.log, output);
 
-	if (!finished || !outcome.complete || !outcome.sampled.recorded)
+	if (!finished || !outcome.complete || !outcome.samples.recorded)
 		return keep_partial(options, outcome, finished, output);
 	NEE_CHECK(output.commit_with_backup());
 	series.remove_expired(stamps);
@@ -374,7 +374,7 @@ Result<int> cmd_record(int argc, const char **argv)
 		yield_to_signals();
 	NEE_CHECK(write_exports(options, stamps.added));
 	NEE_CHECK(bpf.summarize(finished->bpf));
-	return outcome.sampled.series ? outcome.status : EXIT_TOOL_FAILED;
+	return outcome.samples.series ? outcome.status : EXIT_TOOL_FAILED;
 }
 
 } // namespace nee

@@ -65,7 +65,7 @@ Status RecordExports::write(const std::string &recording, const std::string &sta
 	request.timeline = std::any_of(exports_.begin(), exports_.end(), [](const Export &wanted) {
 		return wanted.format->needs_timeline;
 	});
-	const Profile profile = NEE_TRY(read_profile(recording, request, progress));
+	const auto profile = NEE_TRY(read_profile(recording, request, progress));
 
 	for (size_t i = 0; i < names.size(); i++) {
 		ExportFile file = NEE_TRY(ExportFile::create(names[i]));

@@ -28,7 +28,7 @@ std::string stamp_of(uint64_t hundredths)
 RecordingSeries::Stamps RecordingSeries::next()
 {
 	timespec now{};
-	Stamps stamps;
+	Stamps stamps{};
 
 	clock_gettime(CLOCK_REALTIME, &now);
 	uint64_t time = now.tv_sec * HUNDREDTHS + now.tv_nsec / (NS_PER_SECOND / HUNDREDTHS);

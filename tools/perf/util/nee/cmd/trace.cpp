@@ -37,7 +37,7 @@ enum class Format {
 };
 
 struct TraceOptions : RunOptions {
-	Format format = Format::Text;
+	Format format{Format::Text};
 	std::string output;
 	bool graph = false;
 	GraphLimits limits;

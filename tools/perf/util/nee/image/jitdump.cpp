@@ -194,7 +194,7 @@ Status JitdumpReader::read_record(int fd, uint32_t kind, uint32_t size, uint64_t
 	JitRecord record = NEE_TRY(kind == CODE_LOAD ? parse_load(body, size) : parse_move(body));
 	record.time = nanoseconds_ ? time : 0;
 	record.code_offset = start + sizeof(CodeLoad) + record.name.size() + 1;
-	Status status = visit(record);
+	auto status = visit(record);
 	if (kind == CODE_LOAD)
 		lines_ = unwinding_ = {};
 	return status;

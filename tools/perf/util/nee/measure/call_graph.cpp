@@ -89,7 +89,7 @@ void CallGraph::start_calls(Stack &stack, size_t count)
 }
 
 // Ends all but the outermost `kept` calls. They ended at some time before `now`.
-void CallGraph::abandon(Stack &stack, size_t kept, Ending ending, uint64_t now)
+void CallGraph::abandon(Stack &stack, size_t kept, Ending how, uint64_t now)
 {
 	for (; stack.calls.size() > kept; stack.calls.pop_back()) {
 		Call &call = stack.calls.back();
@@ -100,8 +100,8 @@ void CallGraph::abandon(Stack &stack, size_t kept, Ending ending, uint64_t now)
 			start_calls(stack, outer);
 			CallRow row = row_of(stack, call, true);
 			row.starts = !started;
-			row.ending = ending;
-			row.end_time = ending == Ending::Unfinished ? now : stack.last_hit;
+			row.ending = how;
+			row.end_time = how == Ending::Unfinished ? now : stack.last_hit;
 			write_(row);
 		}
 		stack.started = std::min(stack.started, outer);
@@ -154,7 +154,7 @@ void CallGraph::leave(Stack &stack, const Call &exit, const Hit &hit, const Show
 	const bool nested = unwind_to(stack, exit);
 	const size_t outer = stack.calls.size() - nested;
 	const bool started = nested && stack.started > outer;
-	Call call = exit;
+	auto call = exit;
 	if (nested) {
 		call = std::move(stack.calls.back());
 		stack.calls.pop_back();
@@ -196,7 +196,7 @@ void CallGraph::add(const HitSource &source, const Hit &hit, const DecodedHit &d
 	Stack &stack = stack_of(hit, position);
 
 	if (site.role.entry) {
-		Call call = here;
+		auto call = here;
 		call.entry = hit.raw;
 		if (hidden_values(source, site) > 1) {
 			call.chosen = decoded.values[1].known && decoded.values[1].number;

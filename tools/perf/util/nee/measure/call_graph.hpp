@@ -116,7 +116,7 @@ private:
 	bool is_shown(const Call &call) const;
 	CallRow row_of(const Stack &stack, const Call &call, bool with_entry);
 	void start_calls(Stack &stack, size_t count);
-	void abandon(Stack &stack, size_t kept, CallRow::Ending ending, uint64_t now);
+	void abandon(Stack &stack, size_t kept, CallRow::Ending how, uint64_t now);
 	void enter(Stack &stack, Call call);
 	bool unwind_to(Stack &stack, const Call &exit);
 	void leave(Stack &stack, const Call &exit, const Hit &hit, const ShownValues &result);

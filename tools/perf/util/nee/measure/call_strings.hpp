@@ -20,7 +20,7 @@ class StringCapture;
 struct CallString {
 	int offset; // of its field in the tracepoint's record
 	ValueType type;
-	Value value;
+	Value value{};
 };
 
 // The strings of the system calls that a HitStream has among its sources.

@@ -348,7 +348,7 @@ private:
 		for (auto &[group, tally] : calls)
 			tally.unseen_ns = tolls_.kept.most_in(tally.durations);
 		add_site_tallies(probe, calls);
-		const Marks marks = probe.event->take_marks();
+		const auto marks = probe.event->take_marks();
 		const CountRow common = take_common_row(probe, marks, report.span_ns);
 		RowsByGroup by_group = rows_with_hits(probe, std::move(calls), common);
 		add_functions(probe, marks, common, by_site_ && !report.is_interval, by_group);

@@ -62,7 +62,7 @@ public:
 
 	Result<Verdict> run()
 	{
-		const Verdict verdict = NEE_TRY(alternatives(0));
+		const auto verdict = NEE_TRY(alternatives(0));
 		if (!scanner_.rest().empty())
 			return scanner_.error("expected && or ||");
 		return verdict;

@@ -39,7 +39,7 @@ private:
 		uint64_t until = UINT64_MAX;
 	};
 	struct Live {
-		Process process;
+		Process process{};
 		Reader *reader;
 	};
 

@@ -263,8 +263,8 @@ uint64_t bytes_to_keep(int file, bool dumps)
 
 class Sampler {
 public:
-	Sampler(Session &session, Invocation invocation, const FinishPlan &plan_finish)
-		: session_(session), invocation_(std::move(invocation)), plan_finish_(plan_finish)
+	Sampler(Session &session, Invocation recorder, const FinishPlan &plan_finish)
+		: session_(session), invocation_(std::move(recorder)), plan_finish_(plan_finish)
 	{
 	}
 
@@ -443,7 +443,7 @@ private:
 		const uint64_t needed_from =
 			std::max(files_.front().closed, OVERLAP_NS) - OVERLAP_NS;
 		const auto finish = plan_finish_();
-		Sampled sampled = take_oldest();
+		auto sampled = take_oldest();
 
 		finisher_.start([&](std::string &tasks) {
 			session_.leave_in_child();
@@ -503,7 +503,7 @@ private:
 
 	Sampled last_file(const Status &recorded, size_t new_threads)
 	{
-		Sampled sampled = take_oldest();
+		auto sampled = take_oldest();
 		std::vector<std::string> &warnings = sampled.warnings;
 
 		// The error has perf record's messages already.

@@ -147,7 +147,7 @@ bool StackBuilder::unwind(const nee_sample &sample, const PointerChain &pointers
 	const StackDump &dump = stack_.dump;
 	const auto locate = [&](uint64_t address) { return code_.locate(sample.pid, address); };
 	const auto runtimes_step = [&](Frame &frame, std::optional<End> &end) {
-		const Step step = reader_ ? reader_->step(stack_, frame) : Step::Declined;
+		const auto step = reader_ ? reader_->step(stack_, frame) : Step::Declined;
 
 		if (step != Step::Declined && step != Step::Done)
 			end = step == Step::Root	? End::Root

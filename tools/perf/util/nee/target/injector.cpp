@@ -192,7 +192,7 @@ Result<Range> Injector::map(const MemoryRequest &request)
 		return range;
 	}
 
-	const Range range = NEE_TRY(mmap(request));
+	const auto range = NEE_TRY(mmap(request));
 	if (request.executable)
 		return range;
 	for (const uint64_t advice : ADVICE) {

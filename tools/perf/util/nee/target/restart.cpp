@@ -21,7 +21,7 @@ using Strings = std::vector<std::string>;
 
 Strings read_strings(const Process &process, const char *entry)
 {
-	Strings strings;
+	Strings strings{};
 	const Result<std::string> text = read_file(process.proc_path(entry));
 	for (size_t at = 0; text && at < text->size(); at += strings.back().size() + 1)
 		strings.emplace_back(text->c_str() + at);

@@ -381,7 +381,7 @@ int ThreadStopper::follow_exec(const StopRequest &request, const TracerSocket &s
 
 int ThreadStopper::resume(pid_t pid, pid_t kept)
 {
-	Threads threads = std::move(stops_[pid]);
+	auto threads = std::move(stops_[pid]);
 	stops_.erase(pid);
 	for (const auto &[tid, thread] : threads) {
 		if (tid == kept) {

@@ -30,7 +30,7 @@ std::optional<user_regs_struct> sleeping_registers(pid_t tid)
 std::optional<TimedWait::Schedule> TimedWait::read_schedule(pid_t tid)
 {
 	const Result<std::string> text = read_file(format("/proc/%d/sched", tid));
-	Schedule schedule;
+	Schedule schedule{};
 	for (std::string_view rest = text ? std::string_view(*text) : ""; !rest.empty();) {
 		std::string_view line = take_line(rest);
 		const std::string_view key = take_word(line);

@@ -33,7 +33,7 @@ bool sets_leaf(const Instruction &instruction)
 
 void find_addresses(std::string_view code, uint64_t address, EnclaveGate &gate)
 {
-	Decoder decoder;
+	Decoder decoder{};
 
 	for (uint64_t at = 0; const auto step = decoder.decode(code.substr(at), address + at);) {
 		at += step->size;

@@ -73,7 +73,7 @@ private:
 
 SeccompUse use_from(Text &text, uint64_t offset)
 {
-	Constants constants;
+	Constants constants{};
 	unsigned calls = 0;
 	bool wrapped = false;
 	for (unsigned step = 0; step < MOST_STEPS; step++) {

@@ -71,7 +71,7 @@ public:
 		ProcessSites *sites = find(process.pid());
 		if (!sites || sites->armed.empty() || process.gone())
 			return {};
-		Retreat retreat = retreat_from_dangers(probe_, process, *sites, waits);
+		auto retreat = retreat_from_dangers(probe_, process, *sites, waits);
 		if (missed_in_retreat_.empty())
 			missed_in_retreat_ = std::move(retreat.why_hits_were_missed);
 		return std::move(retreat.sites);

@@ -137,9 +137,9 @@ bool PatchedProcess::is_taken(Pause &pause, const Range &range, bool by_own_patc
 Result<PatchedProcess::Placement>
 PatchedProcess::place(Pause &pause, uint64_t site, const WindowFinder &finder, WindowLimits limits)
 {
-	const Placement placement = patch_of(pause, site)
-					    ? placements_.at(site)
-					    : NEE_TRY(find_place(pause, site, finder, limits));
+	const auto placement = patch_of(pause, site)
+				       ? placements_.at(site)
+				       : NEE_TRY(find_place(pause, site, finder, limits));
 	if (placement.changed & limits.needed)
 		return fail("what it reads has changed before the jump that is there");
 	return placement;
@@ -193,10 +193,10 @@ Result<PatchedProcess::Placement> PatchedProcess::place_in(Patch &patch, uint64_
 				    window.stack_room};
 }
 
-void PatchedProcess::attach(uint64_t site, User user, StubAction action)
+void PatchedProcess::attach(uint64_t site, User owner, StubAction action)
 {
 	const uint64_t window = placements_.at(site).window;
-	patches_.at(window).actions[{site, user}] = std::move(action);
+	patches_.at(window).actions[{site, owner}] = std::move(action);
 	changed_.insert(window);
 }
 

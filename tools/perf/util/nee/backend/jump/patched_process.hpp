@@ -51,7 +51,7 @@ public:
 	// if what it needs has changed there.
 	Result<Placement> place(Pause &pause, uint64_t site, const WindowFinder &finder,
 				WindowLimits limits);
-	void attach(uint64_t site, User user, StubAction action);
+	void attach(uint64_t site, User owner, StubAction action);
 	void detach(uint64_t site, User user);
 	// The sites that it returns have no jump. Places that nobody attached to are given up.
 	Refusals commit(Pause &pause);

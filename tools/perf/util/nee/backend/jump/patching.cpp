@@ -38,7 +38,7 @@ Status check_code(const CodeReader &read, uint64_t address, const std::string &e
 
 PatchedProcess::Refusals PatchedProcess::commit(Pause &pause)
 {
-	Refusals refusals;
+	Refusals refusals{};
 	// A jump that was there before goes on serving the sites that it had.
 	const auto refuse = [&](Patch &patch, const Error &cause) {
 		for (const auto &[key, action] : patch.actions)
@@ -277,7 +277,7 @@ Status PatchedProcess::withdraw(Pause &pause, uint64_t site)
 
 Status PatchedProcess::take_out(Pause &pause, Patch &patch, bool with_relay)
 {
-	const Jump jump = *patch.jump;
+	const auto jump = *patch.jump;
 	const std::vector<uint64_t> raised = patch.raised;
 	const Overwrite ours =
 		is_in_place(pause.reader(), jump) ? jump.start : jump.start.past(jump.window.start);

@@ -12,7 +12,7 @@ using Causes = std::map<uint64_t, Error>; // by site
 // astray. It does that only as it resumes the process.
 Causes withdraw_all(PatchedProcess &patched, const Process &process, const ProcessSites &sites)
 {
-	Causes causes;
+	Causes causes{};
 	Pause pause(process);
 	for (const auto &[address, site] : sites.armed) {
 		if (patched.withdraw(pause, address))
@@ -25,7 +25,7 @@ Causes withdraw_all(PatchedProcess &patched, const Process &process, const Proce
 Causes evicted_sites(const PatchedProcess &patched, const ProcessSites &sites)
 {
 	const Error cause = fail("another tool has put a uprobe on its jump");
-	Causes causes;
+	Causes causes{};
 	std::set<uint64_t> functions;
 	for (const uint64_t address : patched.evicted()) {
 		if (const auto site = sites.armed.find(address); site != sites.armed.end()) {
@@ -62,8 +62,8 @@ Retreat retreat_from_dangers(JumpProbe &probe, const Process &process, ProcessSi
 			     bool waits)
 {
 	JumpTarget &target = probe.targets.of(process);
-	Retreat retreat;
-	Causes causes;
+	Retreat retreat{};
+	Causes causes{};
 	if (target.held_by_debugger) {
 		causes = withdraw_all(target.patched, process, sites);
 	} else {

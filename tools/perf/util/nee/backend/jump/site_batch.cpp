@@ -96,7 +96,7 @@ void SiteBatch::add(const SiteRequest &request, Status &outcome)
 	    is_armed(request.address))
 		return;
 
-	const Yield yield = probe_.options.yield;
+	const auto yield = probe_.options.yield;
 	JumpSite site{request, probe_.options.filter};
 	site.in_enclave = is_in_enclave(pause_.process(), request.address);
 	if (!site.statements.empty())
@@ -344,7 +344,7 @@ Status SiteBatch::provide_stores()
 				arch::HitShape(site->statements, stack_wanted(options)).cells);
 	}
 
-	const Mapper mapper = pause_.mapper();
+	const auto mapper = pause_.mapper();
 	const Owner &owner = probe_.targets.owner();
 	const size_t counters = options.yield == Yield::Total
 					? counted && !sites_.counters

@@ -74,7 +74,7 @@ public:
 			return read_notice();
 		eventfd_t one;
 		eventfd_read(queued_.get(), &one);
-		const Notice notice = queue_.front();
+		const auto notice = queue_.front();
 		queue_.pop_front();
 		return notice;
 	}
@@ -100,7 +100,7 @@ private:
 	void excuse(pid_t tid) override
 	{
 		while (const std::optional<Notice> notice = read_notice()) {
-			if (const Hold hold = holds_[notice->id]; tid && hold.tid == tid) {
+			if (const auto hold = holds_[notice->id]; tid && hold.tid == tid) {
 				ioctl(hold.watch, LWFP_IOC_RELEASE, hold.id);
 				holds_.erase(notice->id);
 				continue;

@@ -170,7 +170,7 @@ Result<std::string> Launch::provide_file(const char *extension, std::string_view
 		return fail_errno("cannot create /tmp/%s", name.c_str());
 	if (write(file.get(), contents.data(), contents.size()) != ssize_t(contents.size()) ||
 	    fchown(file.get(), process_.owner(), -1)) {
-		const Error error = fail_errno("cannot write /tmp/%s", name.c_str());
+		const auto error = fail_errno("cannot write /tmp/%s", name.c_str());
 		unlinkat(folder.get(), name.c_str(), 0);
 		return error;
 	}

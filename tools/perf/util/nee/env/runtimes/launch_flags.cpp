@@ -136,7 +136,7 @@ Result<bool> LaunchFlags::follow_exec(const Process &process)
 		return false;
 
 	const std::string program(base_name(launch.path()));
-	if (const Status status = restart_with(process, launch.invocation()); !status)
+	if (const auto status = restart_with(process, launch.invocation()); !status)
 		return fail("cannot set %s for %s: %s",
 			    joined(launch.changes().settings, " ").c_str(), program.c_str(),
 			    status.error().message.c_str());

@@ -27,7 +27,7 @@ public:
 	// The arguments, and the words in the variables from which a runtime takes more.
 	Words options(Variables variables = {}) const;
 	// Whether one of those is the option, alone or with =VALUE.
-	bool has_option(std::string_view option, Variables variables = {}) const;
+	bool has_option(std::string_view option, Variables = {}) const;
 
 protected:
 	Invocation invocation_;

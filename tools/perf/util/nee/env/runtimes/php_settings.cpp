@@ -70,7 +70,7 @@ PhpSettings::PhpSettings(const Launch &launch)
 	if (no_files)
 		return;
 
-	const Places places = default_places(launch);
+	const auto places = default_places(launch);
 	if (chosen.empty() ||
 	    (!read_ini(process, chosen) && !read_ini(process, chosen + "/php.ini")))
 		read_ini(process, places.folder + "/php.ini");

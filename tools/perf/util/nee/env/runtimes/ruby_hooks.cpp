@@ -192,7 +192,7 @@ public:
 
 	Caveats caveats(const ProcessCode &, const CodeUnit &stub, bool) const override
 	{
-		Caveats caveats;
+		Caveats caveats{};
 
 		for (const Note &note : NOTES) {
 			if (contains(stub.name, note.text))
@@ -208,7 +208,7 @@ public:
 		const size_t mark = full.find_first_of("#.");
 		const std::string file = "@" + std::string(base_name(function.file));
 		std::vector<std::string_view> forms{full};
-		Names names;
+		Names names{};
 
 		if (mark != full.npos) {
 			forms.push_back(full.substr(full.rfind(':', mark) + 1));
@@ -243,7 +243,7 @@ public:
 
 	Result<Exits> exits(const ProcessCode &, const CodeUnit &stub) const override
 	{
-		Exit exit;
+		Exit exit{};
 
 		exit.address = stub.start + arch::RUBY_STUB_EXIT;
 		return Exits{{exit}, {}, control_frame()};

@@ -49,7 +49,7 @@ Runtime::Names Runtime::plain_names(std::string_view name) const
 
 FunctionLabel Runtime::label(std::string_view name) const
 {
-	const Names names = recognises(name) ? plain_names(name) : Names();
+	const auto names = recognises(name) ? plain_names(name) : Names();
 	return {names.empty() ? std::string(name) : names.front()};
 }
 

@@ -223,7 +223,7 @@ bool EnclaveProxies::holds(const Symbol &function) const
 		return false;
 
 	const std::string code = map_->read({function.address, function.address + function.size});
-	Decoder decoder;
+	Decoder decoder{};
 
 	for (uint64_t at = 0; at < code.size();) {
 		const std::optional<Step> step =

@@ -16,7 +16,7 @@ uint64_t import_of(const CodeUnit &image, std::string_view function)
 {
 	const ElfImage &elf = *image.source->elf;
 	std::vector<uint64_t> slots;
-	Decoder decoder;
+	Decoder decoder{};
 
 	for_each_slot(elf, [&](const Slot &slot) {
 		if (slot.name == function)

@@ -38,17 +38,17 @@ struct CodeSurvey::Sweep {
 	bool calls = false;
 };
 
-CodeSurvey::CodeSurvey(const CodeMap &map, View view, const Range &text, References references)
-	: map_(map), view_(std::move(view)), text_(text), references_(std::move(references)),
+CodeSurvey::CodeSurvey(const CodeMap &map, View read, const Range &text, References references)
+	: map_(map), view_(std::move(read)), text_(text), references_(std::move(references)),
 	  marks_(static_cast<uint8_t *>(calloc(text.size() + 1, 1)), free)
 {
 }
 
-Result<std::unique_ptr<CodeSurvey>> CodeSurvey::create(const CodeMap &map, View view,
+Result<std::unique_ptr<CodeSurvey>> CodeSurvey::create(const CodeMap &map, View read,
 						       const Range &text, References references)
 {
 	std::unique_ptr<CodeSurvey> survey(
-		new CodeSurvey(map, std::move(view), text, std::move(references)));
+		new CodeSurvey(map, std::move(read), text, std::move(references)));
 	if (!survey->marks_)
 		return fail_errno("its code cannot be surveyed");
 	return survey;

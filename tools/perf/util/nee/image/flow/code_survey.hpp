@@ -31,9 +31,9 @@ public:
 		SURVEYED = 64
 	};
 
-	// The map, which has the functions, must outlive it. `view` gives bytes that last as long.
+	// The map, which has the functions, must outlive it. `read` gives bytes that last as long.
 	using View = std::function<std::string_view(const Range &)>;
-	static Result<std::unique_ptr<CodeSurvey>> create(const CodeMap &map, View view,
+	static Result<std::unique_ptr<CodeSurvey>> create(const CodeMap &map, View read,
 							  const Range &text, References references);
 
 	// Whether control can come between two instructions only from the first, or in a way that
@@ -62,7 +62,7 @@ public:
 private:
 	struct Sweep;
 
-	CodeSurvey(const CodeMap &map, View view, const Range &text, References references);
+	CodeSurvey(const CodeMap &map, View read, const Range &text, References references);
 	bool is_referred_to(uint64_t address) const
 	{
 		return references_.direct.has(address) || references_.listed.has(address);

@@ -67,7 +67,7 @@ struct Node {
 	};
 
 	std::string name;
-	Weight weight = {};
+	Weight weight{};
 	uint64_t before = 0;		  // the part of the weight that is the earlier recording's
 	std::vector<Source> sources = {}; // none if it is not a function
 	std::map<uint32_t, uint32_t> callees = {}; // nodes, by label

@@ -347,7 +347,7 @@ private:
 		if (with_exits_)
 			return fail(
 				"it is an IFUNC, and the exits of the code that it chose are not known");
-		Plan plan = plan_at(*chosen, true);
+		auto plan = plan_at(*chosen, true);
 		if (!foreign.empty())
 			plan.inexact.push_back("shares its code with another file's " + foreign);
 		return plan;

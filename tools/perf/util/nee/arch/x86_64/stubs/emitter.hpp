@@ -89,7 +89,7 @@ public:
 	void call(uint64_t target) { relative(0xe8, target); }
 	void jump(uint64_t target) { relative(0xe9, target); }
 	void leave_function() { bytes({0xc3}); }
-	void jump(Label &label, Condition condition = Condition::Always);
+	void jump(Label &label, Condition = Condition::Always);
 	void bind(Label &label);
 
 private:

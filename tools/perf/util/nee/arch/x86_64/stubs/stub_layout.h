@@ -87,7 +87,7 @@
 #define CELL_SHIFT		6
 
 /* A hit takes whole cells. One that starts near the end of the ring runs on past it. */
-#define HIT_TAG			0	/* its position plus one; the complement until it is whole */
+#define HIT_TAG			0	/* its position plus one; inverted until it is whole */
 #define HIT_TIME		8
 #define HIT_PID			16
 #define HIT_TID			20

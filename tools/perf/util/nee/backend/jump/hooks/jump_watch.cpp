@@ -171,7 +171,7 @@ private:
 		void answer() const { mailbox->answer(letter); }
 	};
 	struct Exec {
-		Sender sender;
+		Sender sender{};
 		std::unique_ptr<TracerThread> tracer;
 	};
 	using Execs = std::map<int, Exec>; // by the tracer's socket
@@ -200,7 +200,7 @@ private:
 	{
 		if (HookedProcess *hooked = processes_.find(sender.pid))
 			hooked->lacks.insert(lost);
-		Notice notice = notice_of(Type::Unseen, sender);
+		auto notice = notice_of(Type::Unseen, sender);
 		notice.why = why;
 		return notice;
 	}
@@ -241,7 +241,7 @@ private:
 	{
 		if (letters_.empty())
 			return std::nullopt;
-		const Held held = std::move(letters_.front());
+		const auto held = std::move(letters_.front());
 		letters_.pop_front();
 		std::optional<Notice> notice =
 			held.mailbox->is_open() ? read(*held.mailbox, held.letter) : std::nullopt;
@@ -270,7 +270,7 @@ private:
 			return sender->parent ? std::optional(notice_of(Type::Fork, *sender))
 					      : std::nullopt;
 
-		Notice notice = notice_of(letter.key == NEW_CODE ? Type::Map : Type::Hook, *sender);
+		auto notice = notice_of(letter.key == NEW_CODE ? Type::Map : Type::Hook, *sender);
 		notice.range = {first, std::max(first, first + second)};
 		notice.hit = {letter.key, {first, second, third}};
 		return notice;
@@ -287,7 +287,7 @@ private:
 			return std::nullopt;
 		}
 		auto tracer = TracerThread::take();
-		const Status status =
+		const auto status =
 			tracer ? follow_exec(sender, StopRequest::ANY_EXEC, std::move(*tracer))
 			       : tracer.error();
 		if (status || status.error().code == ESRCH)

@@ -40,7 +40,7 @@ Status measure(TscClock &clock, Timing &timing)
 {
 	const HitStore::TimingSource so_far = [&]() -> const Timing & { return timing; };
 	OwnMemory memory;
-	const Mapper mapper = memory.mapper();
+	const auto mapper = memory.mapper();
 	const auto owner = Owner::this_process();
 	const auto region = NEE_TRY(StubRegion::map(
 		mapper, owner, {PAGE_BYTES, PAGE_BYTES + StubRegion::size_for(0, 0)}));

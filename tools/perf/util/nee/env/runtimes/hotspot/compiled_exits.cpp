@@ -84,7 +84,7 @@ std::optional<Exits> compiled_exits(const Process &process, const HotspotUnit &u
 	if (!method || method->is_native() || frame <= LINK_BYTES || code.size() != unit.size())
 		return std::nullopt;
 	const std::string epilogue = epilogue_for(frame - LINK_BYTES);
-	Exits exits;
+	Exits exits{};
 
 	for (size_t at = 0; (at = code.find(epilogue, at)) != std::string::npos;) {
 		at += epilogue.size();

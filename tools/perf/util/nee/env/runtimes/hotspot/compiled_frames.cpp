@@ -38,7 +38,7 @@ struct Form {
 
 	std::string_view opcode;
 	size_t operand_bytes;
-	Effect effect;
+	Effect effect{};
 };
 
 constexpr Form FORMS[] = {

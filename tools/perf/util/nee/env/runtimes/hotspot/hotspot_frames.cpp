@@ -137,7 +137,7 @@ public:
 		if (!extent_.holds(frame.address()) || frame.ip() == call_stub_return_)
 			return Step::Declined;
 		met_unseen_code_ = false;
-		const Step step = is_interpreter(frame.address()) ? step_interpreted(sample, frame)
+		const auto step = is_interpreter(frame.address()) ? step_interpreted(sample, frame)
 								  : step_blob(sample, frame);
 
 		return step == Step::Lost && met_unseen_code_ ? Step::Unseen : step;
@@ -445,7 +445,7 @@ private:
 		if (const auto links = known_links(blob, frame))
 			return follow_links(sample, frame, *links);
 		const uint64_t offset = blob.frames.frame_bytes() - WORD;
-		const Step step = follow_links(sample, frame, {offset, true});
+		const auto step = follow_links(sample, frame, {offset, true});
 
 		// Before the frame is built come checks of the receiver's class and of its own.
 		if (step == Step::Lost && frame.interrupted && frame.ip() < blob.frames.body())
@@ -460,7 +460,7 @@ private:
 	Step step_stub(const SampledStack &sample, const Blob &blob, Frame &frame) const
 	{
 		const uint64_t size = blob.frames.frame_bytes(), depth = frame.fp() - frame.sp();
-		Step step = Step::Lost;
+		Step step{Step::Lost};
 		const auto leads_on = [&](const FrameLinks &links) {
 			step = follow_links(sample, frame, links, true);
 			return step != Step::Lost;

@@ -133,7 +133,7 @@ std::shared_ptr<const WindowFinder> hotspot_windows(const Process &process, cons
 			continue;
 		const std::string_view before(code.data(), NEAR_BYTES),
 			from = std::string_view(code).substr(NEAR_BYTES);
-		const Range range =
+		const auto range =
 			interpreter ? Range{site, site + covered(from, is_in_straight_line)}
 				    : window_in_method(method, site, before, from, frame_site);
 		if (!range.size() ||

@@ -145,7 +145,7 @@ void InterpretedMethods::add(const JavaMethod &method, uint64_t klass, bool held
 {
 	auto unit = std::make_shared<HotspotUnit>();
 	bool only_counted = true, with_exit = false;
-	Probes probes = 0;
+	Probes probes{};
 
 	unit->name = method.full_name();
 	for (size_t index = 0; index < probes_.size(); index++) {

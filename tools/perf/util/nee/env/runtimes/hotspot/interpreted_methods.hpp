@@ -44,7 +44,7 @@ private:
 	};
 	struct Known {
 		std::shared_ptr<const HotspotUnit> unit;
-		Probes probes;
+		Probes probes{};
 		uint64_t klass;
 	};
 

@@ -198,7 +198,7 @@ Operands java_parameters(const Process &process, const HotspotUnit &unit, const 
 	size_t integers = !method->is_static(), floats = 0;
 	unsigned next_slot = integers, stack_words = 0;
 	std::vector<unsigned> slots;
-	Operands operands;
+	Operands operands{};
 
 	for (const std::string &name : java_parameter_types(method->descriptor)) {
 		const ValueType type = type_of(name);

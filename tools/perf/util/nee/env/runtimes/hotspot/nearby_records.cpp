@@ -134,7 +134,7 @@ void NearbyRecords::predecessors(Index index, std::vector<Index> &found) const
 void NearbyRecords::find_loops()
 {
 	struct Visit {
-		Index index;
+		Index index{};
 		bool is_leaving;
 	};
 	std::vector<Index> order(instructions_.size(), NONE), next;
@@ -146,7 +146,7 @@ void NearbyRecords::find_loops()
 	for (Index root = instructions_.size(); root--;)
 		visits.push_back({root, false});
 	while (!visits.empty()) {
-		const Visit visit = visits.back();
+		const auto visit = visits.back();
 
 		visits.pop_back();
 		if (visit.is_leaving) {
@@ -163,7 +163,7 @@ void NearbyRecords::find_loops()
 			visits.push_back({visit.index, true});
 			next.clear();
 			successors(visit.index, next);
-			for (const Index index : next) {
+			for (const auto index : next) {
 				if (is_open[index])
 					back_edges[index].push_back(visit.index);
 				else
@@ -186,7 +186,7 @@ void NearbyRecords::fill_loop(Index head, std::vector<Index> pending,
 	loops_[head] = {};
 	instructions_[head].loop = head;
 	while (!pending.empty()) {
-		const Index index = pending.back();
+		const auto index = pending.back();
 
 		pending.pop_back();
 		if (!may_hold(index) || !seen.insert(index).second)
@@ -216,7 +216,7 @@ std::vector<uint32_t> NearbyRecords::first_records(Index start, bool forwards, I
 	std::unordered_set<Index> seen;
 
 	for (size_t at = 0; at < queue.size(); at++) {
-		const Index index = queue[at];
+		const auto index = queue[at];
 		const Instruction &instruction = instructions_[index];
 		const size_t queued = queue.size();
 		// An instruction's own record comes after it.
@@ -242,7 +242,7 @@ std::vector<uint32_t> NearbyRecords::first_records(Index start, bool forwards, I
 std::vector<JavaScope> NearbyRecords::scopes_at(const CompiledFrames &frames,
 						uint64_t address) const
 {
-	const Index index = instruction_holding(address - frames.body());
+	const auto index = instruction_holding(address - frames.body());
 
 	if (index == NONE)
 		return {};

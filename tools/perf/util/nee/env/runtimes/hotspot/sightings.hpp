@@ -148,7 +148,7 @@ private:
 	};
 
 	struct Entry : Range {
-		Thing thing;
+		Thing thing{};
 		uint64_t added;
 		std::vector<Seen> seen = {};
 		uint64_t wanted = 0; // the time of the latest sample that it was seen after
@@ -222,7 +222,7 @@ private:
 
 	Entry *add(Thing thing)
 	{
-		const Range range = thing.range();
+		const auto range = thing.range();
 
 		for (auto next = current_.upper_bound(range.start);
 		     next != current_.end() && next->second->overlaps(range);)

@@ -335,12 +335,12 @@ public:
 
 	Result<Exits> exits(const ProcessCode &code, const CodeUnit &function) const override
 	{
-		const Kind kind = parse_v8_name(function.name)->kind;
+		const auto kind = parse_v8_name(function.name)->kind;
 		if (kind == Kind::Baseline) {
 			if (auto jumps = baseline_exits(code.process(), function); !jumps.empty())
 				return Exits{std::move(jumps), {}};
 		}
-		Exits exits = NEE_TRY(Runtime::exits(code, function));
+		auto exits = NEE_TRY(Runtime::exits(code, function));
 		// JavaScript has no tail calls. Such a jump passes on a call that has not begun.
 		const auto passes_on = [](const Exit &exit) {
 			return exit.kind == Exit::Kind::TailCall;

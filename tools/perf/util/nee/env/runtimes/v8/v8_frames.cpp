@@ -419,7 +419,7 @@ private:
 		const Names *&known = code.names[address];
 		if (known)
 			return known;
-		Names names;
+		Names names{};
 		for (const V8FunctionRef &inlined :
 		     code.inlining ? code.inlining->at(address - code.code.start)
 				   : std::vector<V8FunctionRef>())
