@@ -48,6 +48,7 @@ class Repository:
     def __init__(self, folder: Path, name: str, email: str) -> None:
         self.folder = folder
         self.author = f"{name} <{email}>"
+        self.maintained: list[str] = []
         # The user's hooks, signing and format settings are for their own repositories.
         self.environment = {
             "PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1",
@@ -62,13 +63,17 @@ class Repository:
         self.git("add", "--all", "--force")
         self.git("commit", "--quiet", "--message", message)
 
-    def maintain(self, linux_maintainers: str, patterns: list[str]) -> None:
-        """Writes MAINTAINERS with our section in its alphabetical place."""
+    def maintain(self, patterns: list[str]) -> None:
+        """Adds them to our section of MAINTAINERS, which is in its alphabetical place."""
+        self.maintained += patterns
+        self.git("checkout", "--quiet", "base", "--", "MAINTAINERS")
+        linux_maintainers = (self.folder / "MAINTAINERS").read_text()
         titles = re.compile(r"^([^\t\n]+)\n[A-Z]:\t", re.MULTILINE)
         place = next(title.start() for title in titles.finditer(linux_maintainers)
                      if title[1].upper() > SECTION and title[1].startswith("L"))
         section = (f"{SECTION}\nM:\t{self.author}\nL:\tlinux-perf-users@vger.kernel.org\n"
-                   "S:\tMaintained\n" + "".join(f"F:\t{name}\n" for name in sorted(patterns)))
+                   "S:\tMaintained\n" +
+                   "".join(f"F:\t{name}\n" for name in sorted(self.maintained)))
         (self.folder / "MAINTAINERS").write_text(
             f"{linux_maintainers[:place]}{section}\n{linux_maintainers[place:]}")
 
@@ -100,6 +105,8 @@ def apply_patch(folder: Path, patch: Path, version: str) -> None:
 def commit_patch(repository: Repository, patch: Path, version: str) -> None:
     if patched_files(patch):
         apply_patch(repository.folder, patch, version)
+        if added := re.findall(r"^--- /dev/null\n\+\+\+ b/(\S+)", patch.read_text(), re.MULTILINE):
+            repository.maintain(added)
         repository.commit(patch.read_text().partition("diff --git ")[0].removeprefix("Subject: "))
 
 
@@ -124,7 +131,6 @@ def commit_steps(top: Path, base: Path, version: str, repository: Repository, st
     repository.commit(f"Linux {version}")
     repository.git("tag", "base")
 
-    maintained: list[str] = []
     for step in steps:
         if step.patch:
             found = [patch for patch in patches if matches(short_name(patch), [step.patch])]
@@ -141,8 +147,7 @@ def commit_steps(top: Path, base: Path, version: str, repository: Repository, st
             copy(ours / there, repository.folder / there)
         for here, there in step.copies.items():
             copy(top / here, repository.folder / there)
-        maintained += step.maintains
-        repository.maintain((base / "MAINTAINERS").read_text(), maintained)
+        repository.maintain(step.maintains)
         repository.commit(f"{step.subject}\n\n{step.body}")
     for patch in backport:
         commit_patch(repository, patch, version)
