@@ -24,6 +24,8 @@ if (process.argv[2] === "warm") {
 		hot(turn);
 	for (let turn = 0; turn < 50; turn++)
 		large(turn);
+	// In node 24 another thread compiles them.
+	Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300);
 	calls = 0;
 }
 fs.writeSync(1, "READY\n");
