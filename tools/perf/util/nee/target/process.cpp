@@ -196,9 +196,10 @@ void Process::reload_mappings()
 	gone_ = !text || text->empty();
 	if (gone_ || *text == maps_text_)
 		return;
-	// A process that dies meanwhile leaves a short list, and has no root.
+	// A process that dies meanwhile leaves a short list. It loses its program with its memory,
+	// and its root only after that has all been freed.
 	Fd root(::open(proc_path("root").c_str(), O_PATH | O_CLOEXEC));
-	if (!root && root_)
+	if (root_ && (!root || (access(proc_path("exe").c_str(), F_OK) && errno == ENOENT)))
 		return;
 	root_ = shared_root(std::move(root));
 
