@@ -87,7 +87,9 @@ def test_a_vector_register_is_known_to_a_jump_and_not_to_a_uprobe():
 def test_children_of_a_running_process_are_a_reported_gap(puppet):
     need_stock_kernel("breakpoints")
     run = count("--backend", "breakpoint", *HOT, *puppet.drive("call hot 3; fork hot 0"))
-    assert (run.counts, run.inexact) == ([3], [True]) and "child" in run.stderr
+    assert (run.counts, run.inexact) == ([3], [True])
+    # A poll may find the child as it ends.
+    assert "child" in run.stderr or "it ended before it could be armed" in run.stderr
 
 
 @host
