@@ -45,7 +45,6 @@ std::vector<uint64_t> breakpoint_places_near(const ElfImage &elf, uint64_t site)
 	std::vector<uint64_t> places;
 	for (const size_t end : prologue_ends(elf.bytes_at(near)))
 		places.push_back(near.start + end);
-	std::sort(places.begin(), places.end());
 	return places;
 }
 
