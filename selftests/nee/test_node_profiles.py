@@ -4,6 +4,7 @@
 import json
 import re
 from collections import Counter
+from itertools import dropwhile
 from pathlib import Path
 
 import pytest
@@ -103,12 +104,14 @@ def test_a_call_from_what_maglev_has_inlined_has_that_caller(attached, workload)
 def test_sparkplugs_code_is_named_in_a_recording_without_stacks(node, workload):
     running = workload(node, "--max-opt=1", STAGES, "--wait")
     profile(*running.drive())
-    stacks = recorded_stacks()
-    assert {len(stack) for stack in stacks} == {1}
-    named = sum(stack[0].startswith(("JS:^mix ", "JS:^parse ", "JS:^render ")) for stack in stacks)
+    assert {len(stack) for stack in recorded_stacks()} == {1}
     # A stripped node has no names for its own builtins.
-    unnamed = re.findall(r"\[unknown\] (?!\S*/libnode)", stock("script", "-F", "ip,sym,dso"))
-    assert named > max(10, 4 * len(unnamed))
+    names = re.findall(r"JS:\^(?:mix|parse|render) |\[unknown\] (?!\S*/libnode)",
+                       stock("script", "-F", "ip,sym,dso"))
+    # What was sampled before the script was first read has no name, however long that took.
+    later = list(dropwhile(lambda name: not name.startswith("JS:"), names))
+    assert len(later) > 20
+    assert sum(name.startswith("JS:") for name in later) > 0.8 * len(later)
 
 
 def test_a_builtin_is_not_taken_for_the_frame_that_stood_there_before(node, workload):

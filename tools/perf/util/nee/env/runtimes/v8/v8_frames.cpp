@@ -262,7 +262,7 @@ private:
 	// It has no function if it is Sparkplug's, or is not JavaScript's.
 	struct Code : Sighting {
 		V8Code code{};
-		uint64_t since = 0; // when it was first read
+		uint64_t since = 0; // when it was first read, or sampled with its own frame
 		uint64_t shared = 0, bytecode = 0;
 		std::optional<V8Inlining> inlining;
 		std::unordered_map<uint64_t, const Names *> names; // by address
@@ -323,23 +323,21 @@ private:
 		return entry->second;
 	}
 
-	// Null unless the frame's closure has the frame's bytecode, and had it at the sample's
-	// time.
-	const Bytecode *find_bytecode(const JsFrame &frame)
+	// Null unless the function has that bytecode, and had it at the sample's time.
+	const Bytecode *find_bytecode(uint64_t bytecode, uint64_t shared)
 	{
-		const uint64_t shared = is_pointer(frame.bytecode) ? shared_in(frame) : 0;
-		const auto found = bytecodes_.find(frame.bytecode);
+		const auto found = bytecodes_.find(bytecode);
 		Bytecode *known = found == bytecodes_.end() ? nullptr : &found->second;
 
 		if (!known || known->batch != batch_ || known->shared != shared) {
 			const auto object = heap_->object(shared, layout_->types.shared);
 			const V8FunctionRef function =
-				object && heap_->bytecode_of(*object) == frame.bytecode
+				object && heap_->bytecode_of(*object) == bytecode
 					? function_of(*object)
 					: nullptr;
 			if (!function)
 				return nullptr;
-			known = &bytecodes_[frame.bytecode];
+			known = &bytecodes_[bytecode];
 			if (!same(function, known->function))
 				*known = {{function},
 					  0,
@@ -350,6 +348,23 @@ private:
 			known->batch = batch_;
 		}
 		return has_older_script(*known->function) ? known : nullptr;
+	}
+
+	const Bytecode *find_bytecode(const JsFrame &frame)
+	{
+		return is_pointer(frame.bytecode) ? find_bytecode(frame.bytecode, shared_in(frame))
+						  : nullptr;
+	}
+
+	// Sparkplug's code has no frame at its start and its end. It is named there if the function
+	// that an earlier frame showed still has its bytecode.
+	const Bytecode *find_bytecode(const Code &code)
+	{
+		const auto seen = bytecodes_.find(code.bytecode);
+		const Bytecode *now = seen == bytecodes_.end()
+					      ? nullptr
+					      : find_bytecode(code.bytecode, seen->second.shared);
+		return now && same(now->function, code.named) ? now : nullptr;
 	}
 
 	std::optional<V8Code> search_code(uint64_t address)
@@ -444,12 +459,13 @@ private:
 			return publishes_ || code->code.is_regexp;
 		}
 		const bool owns_frame = frame && is_frame_of(*code, *frame);
-		const Bytecode *bytecode = owns_frame && code->code.tier == Tier::Baseline
-						   ? find_bytecode(*frame)
-						   : nullptr;
+		const Bytecode *bytecode = nullptr;
+		if (code->code.tier == Tier::Baseline)
+			bytecode = owns_frame ? find_bytecode(*frame) : find_bytecode(*code);
 		const V8FunctionRef &function = bytecode ? bytecode->function : code->function;
-		if (function &&
-		    (code->since <= sample_->time || (owns_frame && has_older_script(*function))))
+		if (function && owns_frame && has_older_script(*function))
+			code->since = std::min(code->since, sample_->time);
+		if (function && code->since <= sample_->time)
 			compiled_.note(address, sample_->time, names_at(*code, address, function));
 		return owns_frame || !frame;
 	}
