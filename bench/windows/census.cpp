@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-// usage: census [--debugger] FILE | census PID EVENT
+// usage: census [--span | --debugger] FILE | census PID EVENT
 //
 // Asks for a window at every exit and entry of an ELF file's functions, or of the generated
 // functions that EVENT names in a process, as timing them all does. It prints a JSON line for each
 // site, and one for each function whose sites cannot be found. The last line has the CPU time that
-// the windows took. --debugger is for a kernel that lets only a tracer write to code.
+// the windows took. --span is for --backend jump, and --debugger for that on a kernel that lets
+// only a tracer write to code.
 #include <cstdio>
 #include <ctime>
 #include <map>
@@ -128,7 +129,6 @@ void print(const Site &site, const std::optional<Result<JumpWindow>> &found)
 		const JumpWindow &window = **found;
 		json.member("start", window.start).member("end", window.end);
 		json.member("point", window.point).member("relay", window.relay);
-		json.member("keeps_first_byte", window.keeps_first_byte);
 	} else if (found) {
 		json.member("refusal", found->error().message);
 	}
@@ -173,10 +173,8 @@ void survey(const std::vector<Site> &sites, WindowLimits unhindered = {})
 	printf("{\"first\": %f, \"rest\": %f}\n", first, rest);
 }
 
-Status survey_file(const char *path, bool debugger)
+Status survey_file(const char *path, const WindowLimits &limits)
 {
-	WindowLimits limits;
-	limits.stays_under_debugger = debugger;
 	survey(sites_in(NEE_TRY(ElfImage::open(path))), limits);
 	return {};
 }
@@ -199,10 +197,13 @@ Status survey_process(const char *number, const char *text)
 
 int main(int argc, char **argv)
 {
-	const bool debugger = argc == 3 && std::string_view(argv[1]) == "--debugger";
-	const Status done = argc == 2 || debugger ? survey_file(argv[argc - 1], debugger)
-			    : argc == 3		  ? survey_process(argv[1], argv[2])
-						  : fail("it takes FILE, or PID and EVENT");
+	const std::string_view option = argc == 3 ? argv[1] : "";
+	WindowLimits limits;
+	limits.stays_under_debugger = option == "--debugger";
+	limits.may_span = option == "--span" || limits.stays_under_debugger;
+	const Status done = argc == 2 || limits.may_span ? survey_file(argv[argc - 1], limits)
+			    : argc == 3			 ? survey_process(argv[1], argv[2])
+							 : fail("it takes FILE, or PID and EVENT");
 	if (!done)
 		fprintf(stderr, "census: %s\n", done.error().message.c_str());
 	return done ? 0 : 2;

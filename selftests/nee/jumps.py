@@ -20,6 +20,14 @@ def offset_of(symbol):
     return int(re.search(rf"(\w+) \w {symbol}$", symbols, re.M)[1], 16)
 
 
+def instruction_offsets(program, function):
+    """From the function's start, as objdump has them."""
+    listing = subprocess.check_output(
+        ["objdump", "--no-show-raw-insn", f"--disassemble={function}", program], text=True)
+    addresses = [int(address, 16) for address in re.findall(r"^ +(\w+):\t", listing, re.M)]
+    return [address - addresses[0] for address in addresses]
+
+
 def code_of(pid, symbol):
     maps = Path(f"/proc/{pid}/maps").read_text()
     return int(re.search(rf"^(\w+)-.*/{JUMPED.name}$", maps, re.M)[1], 16) + offset_of(symbol)

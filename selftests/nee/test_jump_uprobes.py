@@ -14,10 +14,10 @@ import pytest
 
 from backends import JUMPED, PMUS, need
 from harness import own_count
-from jumps import CLEAN, attach, code_of, offset_of, result_of
+from jumps import CLEAN, attach, code_of, instruction_offsets, offset_of, result_of
 from targets import host, wait_until
 
-PERF_EVENT_OPEN = 298
+PERF_EVENT_OPEN, BREAKPOINT = 298, 0xcc
 NEEDS_ARGUMENT = ("--filter", "di != 0")
 
 
@@ -146,6 +146,27 @@ def test_uprobes_may_come_and_go_on_every_line_of_a_timed_function(workload, spa
     assert own_count(target.ask("call 4")) == 4
     result_of(tool)
     assert target.ask("state") == CLEAN
+
+
+@pytest.mark.parametrize("options", [(), ("--latency",)])
+def test_uprobes_may_come_and_go_on_every_instruction(target, spawn, options):
+    start, offsets = offset_of("metered"), instruction_offsets(JUMPED, "metered")
+
+    def has_jumps():
+        with open(f"/proc/{target.pid}/mem", "rb", buffering=0) as memory:
+            code = os.pread(memory.fileno(), offsets[-1] + 5, code_of(target.pid, "metered"))
+        return any(byte not in (pristine, BREAKPOINT)
+                   for byte, pristine in zip(code, JUMPED.read_bytes()[start:]))
+
+    tool = attach(spawn, target, "-e", "elwfp:metered", *options)
+    assert has_jumps() and own_count(target.ask("call 2")) == 2
+    with ExitStack() as stack:
+        counts = [stack.enter_context(uprobe(target, start + offset)) for offset in offsets]
+        assert own_count(target.ask("call 3")) == 3
+        assert len(counts) > 5 and {hits() for hits in counts} == {3}
+        wait_until(lambda: not has_jumps())
+    assert own_count(target.ask("call 4")) == 4
+    assert "inexact" in result_of(tool) and target.ask("state") == CLEAN
 
 
 @pytest.mark.parametrize("function", ["entry_jumps", "entry_asks_kernel", "entry_returns"])

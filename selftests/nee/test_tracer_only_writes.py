@@ -9,6 +9,7 @@ import pytest
 
 from backends import JUMPED
 from harness import BUILD, IMAGES, LOADER, TIMEOUT, own_count
+from jumps import instruction_offsets
 from targets import SWAP_TEXT, WORK
 
 pytestmark = pytest.mark.host
@@ -75,6 +76,22 @@ def test_a_debugger_breaks_at_every_line_of_a_timed_function():
         echo call 2 >&3; exec 3>&-; wait $!; cat /tmp/answers"""
     output = where_only_tracers_write(script)
     assert output.count("<line>") >= 6 and own_count(output) == 5
+
+
+@pytest.mark.lab
+@pytest.mark.slow
+def test_by_default_a_debugger_may_break_at_every_instruction():
+    offsets = instruction_offsets(JUMPED, "metered")
+    script = f"""
+        mkfifo /tmp/orders; {JUMPED} </tmp/orders >/tmp/answers & exec 3>/tmp/orders
+        until test -s /tmp/answers; do sleep 0.1; done
+        printf 'dprintf *metered+%s,"<here>"\\n' {' '.join(map(str, offsets))} >/tmp/places
+        perf nee stat -x, --latency -e elwfp:metered -p $! -- \\
+            gdb -nx -batch -p $! -x /tmp/places -ex 'break write' \\
+            -ex 'shell echo call 3 >/tmp/orders' -ex continue -ex detach 2>&1
+        echo call 2 >&3; exec 3>&-; wait $!; cat /tmp/answers"""
+    output = where_only_tracers_write(script)
+    assert output.count("<here>") >= 3 * 5 and own_count(output) == 5
 
 
 @pytest.mark.lab

@@ -38,6 +38,7 @@ public:
 		elf_ = *opened;
 		finder_ = windows_in_file(elf_, BIAS, loader);
 		limits.needed = 0;
+		limits.may_span = true;
 	}
 
 	uint64_t address(std::string_view function) const
@@ -133,6 +134,41 @@ TEST(FileWindows, AJumpAtAnEntryLiesWithinItsFirstInstruction)
 			  window->code[0] == '\x48' || window->code[0] == '\xe9')
 			<< function;
 	}
+}
+
+TEST(FileWindows, ByDefaultEveryJumpLiesWithinOneInstruction)
+{
+	unsigned found = 0;
+	for (const auto &[name, function] :
+	     {std::pair("hazards.so", "plain"), std::pair("hazards.so", "needs_relay"),
+	      std::pair("copies", "main"), std::pair("churn-go", "main.deep")}) {
+		File file(name);
+		file.limits.may_span = file.limits.has_run = false;
+		for (uint64_t offset = 0; offset < 200; offset++) {
+			const Result<JumpWindow> window = file.find(function, offset);
+			if (!window)
+				continue;
+			found++;
+			const arch::Encoding first = arch::encoding_of(window->code);
+			EXPECT_TRUE(window->exposed) << function << "+" << offset;
+			EXPECT_TRUE(first.size == window->size() || !first.falls_through())
+				<< function << "+" << offset;
+		}
+	}
+	EXPECT_GT(found, 20U);
+}
+
+TEST(FileWindows, AHitIsTakenLaterToFindRoomButNotPastAnotherWindow)
+{
+	File file{};
+	file.limits.may_span = false;
+	EXPECT_THAT(file.window("plain"), HasSubstr("no room"));
+	EXPECT_EQ(file.window("long_prologue"), "10-17@10");
+	EXPECT_EQ(file.find("long_prologue")->pushed, 6 * 8U);
+
+	const Range taken{file.address("long_prologue") + 4, file.address("long_prologue") + 6};
+	file.limits.is_taken = [&](const Range &range) { return range.overlaps(taken); };
+	EXPECT_THAT(file.window("long_prologue"), HasSubstr("no room"));
 }
 
 TEST(FileWindows, NoUprobeComesInAnImageThatItsProgramLoaded)

@@ -46,6 +46,14 @@
 
 	simple plain
 
+	begin long_prologue
+	.irp saved, r15, r14, r13, r12, rbp, rbx
+	push %\saved
+	.endr
+	sub $0x108, %rsp
+	ud2
+	end long_prologue
+
 	begin loop
 	body loop
 	jnz .Lloop

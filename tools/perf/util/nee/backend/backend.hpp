@@ -248,6 +248,8 @@ public:
 	virtual ~Backend() = default;
 
 	virtual Traits traits() const = 0;
+	// The user has asked for it by name, so no other will take the sites that it refuses.
+	virtual void insist() {}
 	// Fails, saying why, if the memory at the address is of a kind that it cannot probe.
 	virtual Status accepts(const Process &process, uint64_t address) const = 0;
 	// The set must not outlive the back end.

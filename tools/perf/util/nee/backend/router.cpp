@@ -360,6 +360,8 @@ Result<std::unique_ptr<Router>> Router::open(const std::string &choice, bool in_
 		if (!used && !kind.guards)
 			continue;
 		if (Result<std::unique_ptr<Backend>> backend = kind.open()) {
+			if (choice == kind.name)
+				(*backend)->insist();
 			backends.push_back(std::move(*backend));
 			unused += !used;
 		} else if (!unavailable) {

@@ -59,7 +59,7 @@ public:
 			worst.event->spec().text.c_str(), worst.site_noun, worst.rate,
 			worst.share / worst.rate * 1e6, 100 * worst.share,
 			forced_ ? "leave out --backend, so that jumps are used where they are safe"
-				: "find the busy functions with stat --by symbol and leave them out, or probe their callers"));
+				: "find the busy functions with stat --by symbol and leave them out, probe their callers, or try --backend jump, which reaches more of a file's code"));
 	}
 
 private:

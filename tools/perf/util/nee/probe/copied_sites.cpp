@@ -13,7 +13,7 @@ namespace {
 // With the bytes that follow it, a patch is too long to turn up by chance.
 constexpr size_t KEY_BYTES = 12;
 // How far from its site a patch can be.
-constexpr uint64_t REACH = 32;
+constexpr uint64_t REACH = WINDOW_REACH + JUMP_BYTES;
 constexpr uint64_t MOST_SEARCHED_BYTES = 16 << 20;
 constexpr uint64_t SWAP_PATIENCE_NS = NS_PER_SECOND;
 

@@ -26,6 +26,8 @@ public:
 		return traits;
 	}
 
+	void insist() override { targets_.let_jumps_span(); }
+
 	Status accepts(const Process &process, uint64_t address) const override
 	{
 		if (is_in_enclave(process, address) && process.mapping_at(address)->executable)

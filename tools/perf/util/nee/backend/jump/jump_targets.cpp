@@ -25,7 +25,8 @@ JumpTarget &JumpTargets::of(const Process &process)
 	const auto found = targets_.find(process.pid());
 	return found != targets_.end()
 		       ? found->second
-		       : targets_.emplace(process.pid(), JumpTarget{PatchedProcess(owner_)})
+		       : targets_.emplace(process.pid(),
+					  JumpTarget{PatchedProcess(owner_, may_span_)})
 				 .first->second;
 }
 

@@ -29,6 +29,8 @@ public:
 	JumpTargets() : janitor_(owner_) {}
 
 	const Owner &owner() const { return owner_; }
+	// As in WindowLimits. Call it before any process is known.
+	void let_jumps_span() { may_span_ = true; }
 	JumpTarget &of(const Process &process);
 	// By any thread that has been its live_thread(); or null.
 	const JumpTarget *find(pid_t tid) const;
@@ -49,6 +51,7 @@ private:
 
 	const Owner owner_ = Owner::this_process();
 	Janitor janitor_;
+	bool may_span_ = false;
 	std::map<pid_t, JumpTarget> targets_;
 	std::map<pid_t, pid_t> process_of_; // by thread
 	std::set<pid_t> watched_;

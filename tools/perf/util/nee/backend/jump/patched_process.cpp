@@ -71,9 +71,19 @@ void PatchedProcess::look_for_uprobes(const Process &process)
 	if (exposed_.empty() || start < next_look_)
 		return;
 	Pause pause(process);
+	char bytes[PAGE_BYTES];
+	Range page{};
 	for (auto window = exposed_.begin(); window != exposed_.end();) {
-		const uint64_t address = *window++;
-		patch_over(pause, {address, address + 1});
+		const auto [address, first] = *window++;
+		if (!page.holds(address)) {
+			page.start = address & -PAGE_BYTES;
+			page.end = page.start + pause.reader()(page.start, bytes, sizeof(bytes));
+		}
+		// Any other change is left alone: a program that refills its text puts the jump
+		// back.
+		if (page.holds(address) && bytes[address - page.start] != first &&
+		    has_lost_first_byte(pause.reader(), *patches_.at(address).jump))
+			patch_over(pause, {address, address + 1});
 	}
 	next_look_ = start + LOOKS_APART * std::min(monotonic_ns() - start, NS_PER_MS * 10);
 }
@@ -156,6 +166,7 @@ Result<PatchedProcess::Placement> PatchedProcess::find_place(Pause &pause, uint6
 	if (foreign_.find(pause.reader(), {site, site + 1}))
 		return Error{"another perf nee has a jump there", EADDRINUSE};
 
+	limits.may_span = may_span_;
 	limits.stays_under_debugger = only_tracers_write_code();
 	const auto find = [&](bool avoid_own) {
 		limits.is_taken = [&](const Range &range) {
@@ -172,10 +183,11 @@ Result<PatchedProcess::Placement> PatchedProcess::find_place(Pause &pause, uint6
 		if (Patch *patch = wanted ? patch_over(pause, {byte, byte + 1}) : nullptr)
 			return place_in(*patch, site, *wanted);
 	}
+	if (!found && !std::exchange(limits.may_span, true) && find(true))
+		return fail("no one instruction there has room for a jump; --backend jump covers "
+			    "several, at a risk from other tools' uprobes");
 	const JumpWindow window = NEE_TRY(found);
 	changed_.insert(window.start);
-	if (window.exposed)
-		exposed_.insert(window.start);
 	if (window.relay)
 		relays_[window.relay] = window.start;
 	return place_in(patches_[window.start] = {window}, site, window);

@@ -42,7 +42,7 @@ public:
 		uint32_t stack_room;
 	};
 
-	explicit PatchedProcess(const Owner &owner) : owner_(owner) {}
+	PatchedProcess(const Owner &owner, bool may_span) : owner_(owner), may_span_(may_span) {}
 	// Leaves out whatever was done to the parent after the fork.
 	PatchedProcess fork(const Process &child) const;
 	void scan(const Process &process);
@@ -122,6 +122,7 @@ private:
 	Status take_out(Pause &pause, Patch &patch, bool with_relay = true);
 
 	Owner owner_;
+	bool may_span_; // as in WindowLimits
 	uint64_t mappings_version_ = 0;
 	uint32_t tid_offset_ = 0;
 	std::vector<std::shared_ptr<StubRegion>> regions_;
@@ -131,7 +132,7 @@ private:
 	std::map<uint64_t, Placement> placements_;		 // by site
 	std::set<uint64_t> changed_;				 // windows
 	std::set<uint64_t> left_;				 // the sites of other back ends
-	std::set<uint64_t> exposed_;				 // windows
+	std::map<uint64_t, char> exposed_; // windows, and the first byte that each should have
 	std::set<uint64_t> evicted_;
 	uint64_t next_look_ = 0; // for uprobes
 	// A thread in the stub of a window that has gone still comes back to that window's end.

@@ -234,6 +234,7 @@ Status PatchedProcess::apply(Pause &pause, const Change &change)
 	Patch &patch = *change.patch;
 	if (patch.jump && !is_in_place(pause.reader(), *patch.jump)) {
 		patch.jump.reset();
+		exposed_.erase(patch.window.start);
 		return fail("its code has changed since it was examined");
 	}
 	return change.jump ? write_jump(pause, change) : take_out(pause, patch);
@@ -261,6 +262,9 @@ Status PatchedProcess::write_jump(Pause &pause, const Change &change)
 	if (jump.relay.address && !patch.jump)
 		NEE_CHECK(pause.write(jump.start.address, jump.start.bytes));
 	patch.jump = jump;
+	if (const JumpWindow &window = patch.window; window.exposed)
+		exposed_[window.start] =
+			(window.keeps_first_byte ? window.code : jump.start.bytes).front();
 	for (const uint64_t semaphore : std::exchange(patch.raised, change.semaphores))
 		NEE_CHECK(pause.add_to_semaphore(semaphore, -1));
 	return {};

@@ -113,8 +113,9 @@ public:
 		if (loader == Loader::System) {
 			uprobe_places_->add_function(*part);
 			rules.uprobes = &*uprobe_places_;
+			rules.uprobes_anywhere = !limits.may_span;
 		}
-		if (loader == Loader::System && limits.stays_under_debugger)
+		if (loader == Loader::System && limits.may_span && limits.stays_under_debugger)
 			rules.breakpoints = breakpoint_places_near(*elf_, site);
 		rules.moves_calls = true;
 		const GoFunctions *go = elf_->go_functions();

@@ -17,6 +17,8 @@ namespace nee {
 
 constexpr size_t JUMP_BYTES = 5;
 constexpr size_t SHORT_JUMP_BYTES = 2;
+// A window starts nearer to its site than this.
+constexpr uint64_t WINDOW_REACH = 96;
 
 // Addresses are the process's. The range is whole instructions, and after one that control
 // never passes, any padding that the jump covers. The bytes of a jump never cross a page.
@@ -54,6 +56,9 @@ struct WindowLimits {
 	bool shadow_stack = false;
 	// It has memory in which it could run a copy of a function, and no notice would be given.
 	bool may_copy_code = false;
+	// In a file, a jump may cover the start of an instruction other than its first. Another
+	// tool's uprobe or breakpoint at that bare address would then send a thread astray.
+	bool may_span = false;
 	// Only its tracer may write to its code, so a jump cannot make way for a debugger.
 	bool stays_under_debugger = false;
 	uint32_t needed = UINT32_MAX; // what the site reads, as in `changed`

@@ -106,15 +106,30 @@ uint64_t find_syscall_function(const ElfImage &elf)
 	return 0;
 }
 
-Range find_go_system_calls(const ElfImage &elf)
+std::vector<Range> find_go_system_calls(const ElfImage &elf)
 {
 	constexpr std::string_view START = "\x49\x89\xf2\x48\x89\xfa"; // two arguments are moved
-	for (const GoFunction &function : elf.go_functions()->all()) {
-		const Range start{function.start, function.start + START.size()};
-		if (ends_with(function.name, ".Syscall6") && elf.bytes_at(start) == START)
-			return start;
+	const GoFunctions &go = *elf.go_functions();
+	const auto makes_call = [&](uint64_t address) {
+		const GoFunction *callee = go.holding(address);
+		return callee && ends_with(callee->name, ".Syscall6") &&
+		       elf.bytes_at({address, address + START.size()}) == START;
+	};
+	std::vector<Range> calls;
+	for (const GoFunction &function : go.all()) {
+		if (!starts_with(function.name, "syscall."))
+			continue;
+		for (uint64_t at = function.start; at < function.end;) {
+			const arch::Encoding one =
+				arch::encoding_of(elf.bytes_at({at, function.end}));
+			if (!one)
+				break;
+			if (one.kind == arch::Encoding::Kind::Call && makes_call(one.target(at)))
+				calls.push_back({at, at + one.size});
+			at += one.size;
+		}
 	}
-	return {};
+	return calls;
 }
 
 } // namespace nee

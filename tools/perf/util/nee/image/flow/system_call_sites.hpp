@@ -23,9 +23,9 @@ std::vector<SystemCallSite> find_system_calls(const ElfImage &elf, const std::se
 // The C library's syscall(), which takes the number as its first argument; or zero.
 uint64_t find_syscall_function(const ElfImage &elf);
 
-// The first instructions of the assembly through which Go makes every system call of a
-// program's own, which can be displaced. Empty if this Go has no such function.
-Range find_go_system_calls(const ElfImage &elf);
+// The instructions by which Go's syscall package calls the assembly that makes each system call of
+// a program's own. That assembly has none with room for a jump. Empty if this Go has no such thing.
+std::vector<Range> find_go_system_calls(const ElfImage &elf);
 
 } // namespace nee
 

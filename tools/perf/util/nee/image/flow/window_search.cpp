@@ -5,13 +5,15 @@
  * adds, and the cheapest wins. If five bytes cost too much, the same is tried with two.
  *
  * A uprobe runs its instruction from the file, and goes on at the next one in memory. So an
- * instruction that draws uprobes is left out of the window, or else holds the whole jump. One
- * that only begins a statement draws far fewer than a named one, so a jump there costs less.
+ * instruction that may get one is left out of the window, or else holds the whole jump. A named
+ * one draws the most, then one that begins a statement, and a jump there costs accordingly.
  */
 #include "nee/image/flow/window_search.hpp"
 
 #include <algorithm>
 #include <utility>
+
+#include "nee/arch/x86_64/instructions.hpp"
 
 namespace nee {
 namespace {
@@ -23,8 +25,11 @@ using Kind = Encoding::Kind;
 constexpr uint64_t MAX_LEAD_BYTES = 24;
 constexpr uint64_t MAX_WINDOW_BYTES = 64;
 constexpr unsigned MOST_SKIPPED_AT_NEED = 3;
+// A prologue's first instruction with room for a jump of its own can be this far in.
+constexpr uint64_t MAX_SKIPPED_BYTES = WINDOW_REACH - MAX_INSTRUCTION_BYTES;
 
 // An instruction that is moved costs one.
+constexpr unsigned BARE_COST = 4;  // for MEND_COST, where a uprobe needs a bare address
 constexpr unsigned LINE_COST = 10; // for FIRST_COST and MEND_COST, at a statement
 constexpr unsigned RELAY_COST = 20;
 constexpr unsigned FAULT_COST = 40;  // a crash would be reported in the stub
@@ -64,6 +69,11 @@ public:
 
 	// What stood in the way of a five-byte jump at the site itself.
 	const char *obstacle() const { return obstacle_; }
+
+	bool is_exposed(uint64_t address) const
+	{
+		return rules_.uprobes_anywhere || draws_uprobes(address);
+	}
 
 private:
 	bool has(uint64_t address, uint8_t marks) const
@@ -105,6 +115,10 @@ private:
 
 	bool may_skip_more(const Choice &window, unsigned skipped) const
 	{
+		if (window.start - site_ >= MAX_SKIPPED_BYTES)
+			return false;
+		if (rules_.uprobes_anywhere && (!best_ || window.cost < best_->cost))
+			return true;
 		return skipped < rules_.most_skipped || draws_uprobes(window.start) ||
 		       (!best_ && skipped < MOST_SKIPPED_AT_NEED && draws_uprobes(site_));
 	}
@@ -113,7 +127,8 @@ private:
 	{
 		try_window({{site_, site_}, site_}, jump_bytes);
 		Choice after{{site_, site_}, site_};
-		for (unsigned skipped = 0; may_skip_more(after, skipped) && skip(after); skipped++)
+		for (unsigned skipped = 0; may_skip_more(after, skipped) && skip(after, skipped);
+		     skipped++)
 			try_window(after, jump_bytes);
 		if (best_ && best_->cost < RELAY_COST)
 			return;
@@ -137,7 +152,8 @@ private:
 			const std::optional<arch::Effect> effect = arch::effect_before(instruction);
 			if (window.start <= rules_.entry ||
 			    window.start + instruction.size != window.point || !effect ||
-			    may_fault(instruction) || effect->changed & limits_.needed)
+			    may_fault(instruction) || effect->changed & limits_.needed ||
+			    is_taken({window.start, window.point}))
 				return;
 			window.end = window.point = window.start;
 			window.effect.pushed += effect->pushed;
@@ -153,20 +169,24 @@ private:
 	}
 
 	// Moves an empty window past an instruction, which stays in place, if that is harmless.
-	bool skip(Choice &window) const
+	// It never passes another window, whose hit would then come before ours.
+	bool skip(Choice &window, unsigned skipped) const
 	{
 		const Encoding instruction = survey_.instruction_at(window.start);
 		const bool is_wanted = is_named(site_) || is_named(window.start);
+		const bool risks_fault = rules_.moves_faults && is_wanted &&
+					 (skipped < MOST_SKIPPED_AT_NEED || is_named(window.start));
 		std::optional<arch::Effect> effect = arch::effect_of(instruction);
 		const bool may_be_slow = !effect || may_fault(instruction);
 		if (!effect && is_wanted)
 			effect = arch::utmost_effect_of(instruction);
 		const uint64_t next = window.start + instruction.size;
 		// Elsewhere than at an entry, a push may overwrite a variable in the red zone.
-		if (!effect || (may_fault(instruction) && !(is_wanted && rules_.moves_faults)) ||
+		if (!effect || (may_fault(instruction) && !risks_fault) ||
 		    effect->changed & limits_.needed || has(next, CodeSurvey::ENTERED) ||
 		    !has(next, CodeSurvey::START) || has(window.start, CodeSurvey::PINNED) ||
-		    (effect->pushed && site_ != rules_.entry && rules_.most_skipped == 1))
+		    (effect->pushed && site_ != rules_.entry && rules_.most_skipped == 1) ||
+		    (skipped && is_taken({window.start, next})))
 			return false;
 		window.start = window.end = window.point = next;
 		window.effect.pushed += effect->pushed;
@@ -191,22 +211,24 @@ private:
 			has_prefix ||
 			byte == (jump_bytes == JUMP_BYTES ? JUMP_OPCODE : SHORT_JUMP_OPCODE);
 		if (!window.keeps_first_byte && first.size > 1)
-			window.cost += is_named(window.start) ? MEND_COST : LINE_COST;
+			window.cost += is_named(window.start)	     ? MEND_COST
+				       : draws_uprobes(window.start) ? LINE_COST
+								     : BARE_COST;
 		return jump_bytes + has_prefix;
 	}
 
 	void try_window(Choice window, size_t jump_bytes)
 	{
-		const bool relayed = jump_bytes == SHORT_JUMP_BYTES,
-			   exposed = draws_uprobes(window.start);
+		const bool relayed = jump_bytes == SHORT_JUMP_BYTES;
 		if (relayed && !rules_.relays)
 			return;
-		const size_t size = exposed ? fit_under_uprobe(window, jump_bytes) : jump_bytes;
+		const size_t size = is_exposed(window.start) ? fit_under_uprobe(window, jump_bytes)
+							     : jump_bytes;
 		if (!size || !grow(window, size))
 			return;
 		if (is_named(window.start) || (rules_.spares_first && window.holds(rules_.entry)))
 			window.cost += FIRST_COST;
-		else if (exposed)
+		else if (draws_uprobes(window.start))
 			window.cost += LINE_COST;
 		if (relayed) {
 			window.cost += RELAY_COST;
@@ -232,8 +254,8 @@ private:
 		Search for_entry(survey_, entry, rules_, limits_, &window);
 		// The entry's hit can be taken in this window, if that starts just after it.
 		Choice after{{entry, entry}, entry};
-		const bool shares =
-			rules_.spares_first && for_entry.skip(after) && after.start == window.start;
+		const bool shares = rules_.spares_first && for_entry.skip(after, 0) &&
+				    after.start == window.start;
 		const unsigned to_share = shares ? after.cost - 1 : NO_ENTRY_COST;
 		const std::optional<Choice> left = to_share ? for_entry.run() : std::nullopt;
 		return left ? std::min(left->cost, to_share) : to_share;
@@ -244,7 +266,7 @@ private:
 		if (crosses_page(window.start, jump_bytes))
 			return refuse("a jump there would cross a page");
 		bool goes_on = true;
-		const uint64_t least_end = window.point + !draws_uprobes(window.point);
+		const uint64_t least_end = window.point + !is_exposed(window.point);
 		while (window.end < least_end || window.size() < jump_bytes) {
 			if (goes_on) {
 				if (!add_instruction(window, goes_on))
@@ -270,7 +292,7 @@ private:
 			return refuse("its function's code ends too soon");
 		if (window.size() && rules_.parks_anywhere)
 			return refuse("a task may be parked at the next instruction");
-		if (window.size() && draws_uprobes(address))
+		if (window.size() && is_exposed(address))
 			return refuse(
 				"a later uprobe on the next instruction would break the jump");
 		if (window.size() && std::binary_search(rules_.breakpoints.begin(),
@@ -387,7 +409,8 @@ private:
 Result<JumpWindow> search_window(CodeSurvey &survey, uint64_t site, const WindowRules &rules,
 				 const WindowLimits &limits)
 {
-	survey.survey({std::max(site, MAX_LEAD_BYTES) - MAX_LEAD_BYTES, site + MAX_WINDOW_BYTES});
+	survey.survey({std::max(site, MAX_LEAD_BYTES) - MAX_LEAD_BYTES,
+		       site + WINDOW_REACH + MAX_WINDOW_BYTES});
 	if (!(survey.marks_at(site) & CodeSurvey::START))
 		return fail("it is not known to be an instruction of a function");
 	Search search(survey, site, rules, limits, nullptr);
@@ -403,7 +426,7 @@ Result<JumpWindow> search_window(CodeSurvey &survey, uint64_t site, const Window
 		window.relay = choice->relay + rules.bias;
 		window.relay_code = survey.bytes({choice->relay, choice->relay + JUMP_BYTES});
 	}
-	window.exposed = rules.uprobes && rules.uprobes->has(choice->start);
+	window.exposed = search.is_exposed(choice->start);
 	window.keeps_first_byte = choice->keeps_first_byte;
 	window.point = choice->point + rules.bias;
 	window.pushed = choice->effect.pushed;

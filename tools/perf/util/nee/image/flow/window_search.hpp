@@ -23,6 +23,7 @@ struct WindowRules {
 	unsigned most_skipped = 1;
 	// Where other tools put uprobes, which they may do at any time. Null if they cannot.
 	const UprobePlaces *uprobes = nullptr;
+	bool uprobes_anywhere = false; // they must do no harm at any other instruction either
 	// In order: where a debugger may put a breakpoint while the jump is there.
 	std::vector<uint64_t> breakpoints = {};
 	// If set, it must accept each instruction that is moved.

@@ -32,6 +32,7 @@ public:
 		window_.start = window_.point = linked.start + bias;
 		window_.end = linked.end + bias;
 		window_.code = elf.bytes_at(linked);
+		window_.exposed = true;
 	}
 
 	Result<JumpWindow> find(uint64_t, const WindowLimits &limits) const override

@@ -176,12 +176,14 @@ SystemHooks system_hooks_for(const ElfImage &elf, const WatchOptions &options)
 
 	// A goroutine has room on its stack at these calls, if not at all others.
 	if (elf.go_functions()) {
-		const Range start = find_go_system_calls(elf);
-		SystemHook &hook = found.hooks.emplace_back(
-			SystemHook{start.start, HookRole::Guard,
-				   before_any_call(GO_ARGUMENT_REGISTERS), start});
-		hook.stub.only_calls = {SYS_EXECVE, SYS_EXECVEAT, SYS_SECCOMP,	    SYS_PRCTL,
-					SYS_MMAP,   SYS_MPROTECT, SYS_PKEY_MPROTECT};
+		HookStub any_call = before_any_call(GO_ARGUMENT_REGISTERS);
+		any_call.only_calls = {SYS_EXECVE, SYS_EXECVEAT, SYS_SECCOMP,	   SYS_PRCTL,
+				       SYS_MMAP,   SYS_MPROTECT, SYS_PKEY_MPROTECT};
+		const std::vector<Range> calls = find_go_system_calls(elf);
+		for (const Range &call : calls)
+			found.hooks.push_back({call.start, HookRole::Guard, any_call, call});
+		if (calls.empty())
+			found.hooks.push_back({0, HookRole::Guard});
 		found.cover_program = true;
 	}
 	return found;

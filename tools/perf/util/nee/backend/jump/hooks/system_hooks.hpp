@@ -29,10 +29,10 @@ enum class HookRole {
 };
 
 struct SystemHook {
-	uint64_t address = 0; // linked
+	uint64_t address = 0; // linked; zero if it is needed and has no place
 	HookRole role{};
 	arch::HookStub stub = {}; // without its mailbox and patience
-	Range window = {};	  // if it is not for a WindowFinder to choose
+	Range window = {};	  // one instruction, if it is not for a WindowFinder to choose
 };
 
 struct SystemHooks {

@@ -206,7 +206,7 @@ private:
 		if (interpreter_ && has_few_records_ &&
 		    value_at<uint8_t>(process, layout_.use_compiler) == 1)
 			warning_ =
-				"this JVM records inlining only at calls and safepoints, so time in an inlined method is often shown as its caller's; -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints records all of it";
+				"this JVM records inlining only at calls and safepoints, so time in an inlined method is often shown as its caller's, and now and then as a neighbour's; -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints records all of it";
 		keeps_frame_pointers_ =
 			value_at<uint8_t>(process, layout_.preserve_frame_pointer) == 1;
 	}
