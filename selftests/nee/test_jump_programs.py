@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
 """With a jump in every function that can have one, real programs compute what they do alone."""
 
+import json
 import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, TIMEOUT, count
+from backends import need
+from harness import BUILD, TIMEOUT, count, perf
 from runtimes import installed, versions
 
 pytestmark = pytest.mark.host
@@ -83,6 +85,36 @@ def test_gzip(mode):
 def test_sqlite(mode):
     assert_unchanged(mode, "elwfp:*@libsqlite3", installed("sqlite3"), ":memory:", input=QUERIES,
                      least=100_000)
+
+
+@timed_if_slow
+def test_by_default_each_of_sqlites_functions_has_the_count_that_uprobes_give(mode):
+    need("uprobes", "bpf")
+    command = (installed("sqlite3"), ":memory:")
+    queries = QUERIES.replace("2000", "50")
+
+    def calls(*options):
+        run = perf("nee", "stat", "--json", "-o", "rows.json", "--by", "symbol", *options, "-e",
+                   "elwfp:sqlite3*@libsqlite3", "--", *command, input=queries)
+        assert run.stdout == alone(*command, input=queries)
+        rows = map(json.loads, Path("rows.json").read_text().splitlines())
+        # A uprobe cannot go on every first instruction.
+        return {(row["symbol"], row["counter-value"]) for row in rows
+                if "symbol" in row and "refused" not in row.get("why", "")}, run.stderr
+
+    (ours, said), (theirs, _) = calls(*mode), calls(*mode, "--backend", "uprobe")
+    assert len(theirs) > 1000 and ours >= theirs
+    jumps, uprobes = map(int, re.search(r"used (\d+) jumps and (\d+) uprobes", said).groups())
+    assert jumps > 3 * uprobes
+
+
+@SLOW
+@counted_and_timed
+@pytest.mark.parametrize("event, program", [("elwfp:*", "unwinding"), ("elwfp:main.*", "churn-go")])
+def test_the_defaults_jumps_through_signals_exceptions_and_preemption(mode, event, program):
+    need("uprobes", "bpf")
+    run = count(*mode, "-e", event, "--", BUILT / program)
+    assert run.stdout == alone(BUILT / program) and run.counts[0] > 10_000
 
 
 @timed_if_slow

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from backends import need
 from harness import BUILD, TIMEOUT, perf
 from traces import trace
 
@@ -23,14 +24,23 @@ def program(request):
     return BUILD / f"selftests/windows/states-{request.param}"
 
 
+@pytest.fixture(params=["default", "spanning"])
+def backend(request):
+    """By default a jump lies within one instruction, and uprobes take the sites that have none."""
+    if request.param == "spanning":
+        return JUMP
+    need("uprobes", "bpf")
+    return ()
+
+
 def alone(program):
     return subprocess.run([program], capture_output=True, text=True, check=True,
                           timeout=TIMEOUT).stdout
 
 
 @pytest.mark.parametrize("mode", [(), ("--latency",)], ids=["count", "latency"])
-def test_every_register_flag_and_red_zone_byte_is_kept(program, mode):
-    run = perf("nee", "stat", "--json", *JUMP, *mode, "--by", "symbol", "-o", "rows.json",
+def test_every_register_flag_and_red_zone_byte_is_kept(program, backend, mode):
+    run = perf("nee", "stat", "--json", *backend, *mode, "--by", "symbol", "-o", "rows.json",
                "-e", "elwfp:plain_*,elwfp:tail_*,elwfp:helper_*", "--", program)
     assert run.stdout == alone(program)
     rows = [json.loads(line) for line in Path("rows.json").read_text().splitlines()
@@ -40,8 +50,8 @@ def test_every_register_flag_and_red_zone_byte_is_kept(program, mode):
 
 
 @pytest.mark.parametrize("suffix, columns", [("", slice(1, 5)), ("%return", slice(5, 9))])
-def test_a_hit_sees_the_registers_at_its_site(program, suffix, columns):
-    run = trace(*JUMP, "-e", f"elwfp:plain_*{suffix}", *REGISTERS, "--", program)
+def test_a_hit_sees_the_registers_at_its_site(program, backend, suffix, columns):
+    run = trace(*backend, "-e", f"elwfp:plain_*{suffix}", *REGISTERS, "--", program)
     assert run.stdout == alone(program)
     truth = iter([[int(word) for word in line.split()[columns]]
                   for line in run.stdout.splitlines() if line[0] == "1"])

@@ -21,7 +21,8 @@ pytestmark = pytest.mark.host
 CYCLES = int(os.environ.get("JUMP_CYCLES", 30))
 HITS = int(os.environ.get("JUMP_HITS", 10_000_000))
 SEED = int(os.environ.get("LWFP_SEED", 1))
-EVENTS = ["--backend", "jump", "-e", "elwfp:metered@jumped", "-e", "elwfp:hammered_*@jumped"]
+EVENTS = ["-e", "elwfp:metered@jumped", "-e", "elwfp:hammered_*@jumped"]
+SPANNING = ["--backend", "jump"]
 MODES = [[], ["--latency"], ["--by", "symbol"], ["--filter", "di != 1"]]
 
 
@@ -35,7 +36,7 @@ def kill_family(pid, with_children):
 
 
 def test_two_threads_on_one_site_are_counted_exactly(workload):
-    run = count(*EVENTS[:4], *workload(JUMPED).drive(f"pair {HITS // 2}"))
+    run = count(*EVENTS[:2], *workload(JUMPED).drive(f"pair {HITS // 2}"))
     assert (run.counts, run.inexact) == ([HITS], [False])
 
 
@@ -45,7 +46,7 @@ def test_attaching_detaching_and_dying_under_load(workload):
     target.ask("hammer 2")
     lifetime = 0.05
     for cycle in range(CYCLES):
-        arguments = [*EVENTS, *chance.choice(MODES)]
+        arguments = [*EVENTS, *chance.choice(MODES), *chance.choice([[], SPANNING])]
         if cycle % 3 == 2:
             tool = subprocess.Popen(
                 ["perf", "nee", "stat", *arguments, "-p", str(target.pid), "--", "true"],
