@@ -182,10 +182,11 @@ private:
 			effect = arch::utmost_effect_of(instruction);
 		const uint64_t next = window.start + instruction.size;
 		// Elsewhere than at an entry, a push may overwrite a variable in the red zone.
+		if (effect && effect->pushed && site_ != rules_.entry && rules_.most_skipped == 1)
+			effect->changed |= arch::Effect::MEMORY;
 		if (!effect || (may_fault(instruction) && !risks_fault) ||
 		    effect->changed & limits_.needed || has(next, CodeSurvey::ENTERED) ||
 		    !has(next, CodeSurvey::START) || has(window.start, CodeSurvey::PINNED) ||
-		    (effect->pushed && site_ != rules_.entry && rules_.most_skipped == 1) ||
 		    (skipped && is_taken({window.start, next})))
 			return false;
 		window.start = window.end = window.point = next;
