@@ -34,6 +34,13 @@ Status check_code(const CodeReader &read, uint64_t address, const std::string &e
 	return fail("its code has changed since it was examined");
 }
 
+// What a uprobe has left of a jump must still be taken out, or it would spoil the instruction.
+bool is_left_in_code(Pause &pause, const JumpWindow &window, const Jump &jump)
+{
+	return is_in_place(pause.reader(), jump) ||
+	       (window.exposed && has_lost_first_byte(pause.reader(), jump));
+}
+
 } // namespace
 
 PatchedProcess::Refusals PatchedProcess::commit(Pause &pause)
@@ -55,7 +62,7 @@ PatchedProcess::Refusals PatchedProcess::commit(Pause &pause)
 		if (--more > FEW_STUBS)
 			pause.release();
 		if (patch.actions.empty() &&
-		    !(patch.jump && is_in_place(pause.reader(), *patch.jump)))
+		    !(patch.jump && is_left_in_code(pause, patch.window, *patch.jump)))
 			forget(patch);
 		else if (Result<Change> change = prepare(pause, patch, more))
 			changes.push_back(std::move(*change));
@@ -232,12 +239,16 @@ Result<bool> PatchedProcess::is_in_the_way(Pause &pause, const Change &change)
 Status PatchedProcess::apply(Pause &pause, const Change &change)
 {
 	Patch &patch = *change.patch;
-	if (patch.jump && !is_in_place(pause.reader(), *patch.jump)) {
+	if (patch.jump && !is_left_in_code(pause, patch.window, *patch.jump)) {
 		patch.jump.reset();
 		exposed_.erase(patch.window.start);
 		return fail("its code has changed since it was examined");
 	}
-	return change.jump ? write_jump(pause, change) : take_out(pause, patch);
+	if (!change.jump)
+		return take_out(pause, patch);
+	if (patch.jump && !is_in_place(pause.reader(), *patch.jump))
+		return Error{"another tool has put a uprobe on its jump", EBUSY};
+	return write_jump(pause, change);
 }
 
 Status PatchedProcess::write_jump(Pause &pause, const Change &change)
