@@ -108,7 +108,7 @@ public:
 
 		rules.entry = part->start;
 		rules.spares_first = true;
-		rules.moves_faults &= !handles_faults_;
+		rules.moves_faults &= !handles_faults_ || limits.expects_no_fault;
 		// The kernel puts uprobes only in a file's own pages.
 		if (loader == Loader::System) {
 			uprobe_places_->add_function(*part);

@@ -59,6 +59,8 @@ struct WindowLimits {
 	// In a file, a jump may cover the start of an instruction other than its first. Another
 	// tool's uprobe or breakpoint at that bare address would then send a thread astray.
 	bool may_span = false;
+	// The caller knows the function, and that its runtime expects no fault there.
+	bool expects_no_fault = false;
 	// Only its tracer may write to its code, so a jump cannot make way for a debugger.
 	bool stays_under_debugger = false;
 	uint32_t needed = UINT32_MAX; // what the site reads, as in `changed`

@@ -46,6 +46,7 @@ struct Choice : Range {
 	arch::Effect effect = {};
 	uint64_t relay = 0;
 	bool keeps_first_byte = false;
+	unsigned faults = 0; // how many of the instructions that were skipped may fault
 	unsigned cost = 0;
 };
 
@@ -174,8 +175,9 @@ private:
 	{
 		const Encoding instruction = survey_.instruction_at(window.start);
 		const bool is_wanted = is_named(site_) || is_named(window.start);
-		const bool risks_fault = rules_.moves_faults && is_wanted &&
-					 (skipped < MOST_SKIPPED_AT_NEED || is_named(window.start));
+		const bool risks_fault =
+			rules_.moves_faults && is_wanted &&
+			(window.faults < MOST_SKIPPED_AT_NEED || is_named(window.start));
 		std::optional<arch::Effect> effect = arch::effect_of(instruction);
 		const bool may_be_slow = !effect || may_fault(instruction);
 		if (!effect && is_wanted)
@@ -192,6 +194,7 @@ private:
 		window.start = window.end = window.point = next;
 		window.effect.pushed += effect->pushed;
 		window.effect.changed |= effect->changed;
+		window.faults += may_fault(instruction);
 		window.cost += 1 + (may_be_slow && limits_.timed ? LATE_COST : 0);
 		return true;
 	}

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "nee/arch/x86_64/encoding.hpp"
 #include "nee/arch/x86_64/system_calls.hpp"
 #include "nee/expr/statements.hpp"
 #include "nee/image/flow/file_windows.hpp"
@@ -187,8 +188,13 @@ Status HookedProcesses::attach(Pause &pause, uint64_t site, const WindowFinder &
 			       arch::HookStub stub, uint64_t semaphore)
 {
 	JumpTarget &target = targets_.of(pause.process());
-	NEE_CHECK(target.patched.place(pause, site, windows,
-				       pause.window_limits(arch::state_read(stub.statements))));
+	WindowLimits limits = pause.window_limits(arch::state_read(stub.statements));
+	// A runtime's hook must come before the store that publishes its code.
+	if (stub.key > FORKED) {
+		limits.needed |= arch::Effect::MEMORY;
+		limits.expects_no_fault = true;
+	}
+	NEE_CHECK(target.patched.place(pause, site, windows, limits));
 
 	stub.mailbox = processes_[pause.process().pid()].mailbox->block().address(0);
 	stub.patience_ms = options_.hold_ms;
