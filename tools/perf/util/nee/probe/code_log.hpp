@@ -17,16 +17,17 @@ struct CodeRecord {
 	enum class Type {
 		Load,
 		Unload,
-		Fork, // the process starts with what `parent` held; no Loads repeat it
-		Exec, // the process holds nothing any more; no Unloads say so
-		Exit, // or the run ended
+		Unmap, // in place of an Unload of each generated function within `unit`
+		Fork,  // the process starts with what `parent` held; no Loads repeat it
+		Exec,  // the process holds nothing any more; no Unloads say so
+		Exit,  // or the run ended
 	};
 
 	Type type{};
 	pid_t pid;
 	uint64_t earliest;
 	uint64_t time;
-	CodeRef unit;	  // Load and Unload
+	CodeRef unit;	  // Load, Unload and Unmap
 	pid_t parent = 0; // Fork
 };
 

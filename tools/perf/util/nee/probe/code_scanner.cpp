@@ -29,6 +29,17 @@ bool starts_gramine(const Findings &findings)
 	return has_pal && !has_program;
 }
 
+// The unmapped addresses around a generated function. Empty unless it lies wholly in them.
+Range hole_around(const Process &process, const CodeUnit &unit)
+{
+	const std::vector<Mapping> &all = process.mappings();
+	const auto next = std::partition_point(
+		all.begin(), all.end(), [&](const Mapping &one) { return one.end <= unit.start; });
+	if (unit.source->elf || process.gone() || next == all.end() || next->start < unit.end)
+		return {};
+	return {next == all.begin() ? 0 : std::prev(next)->end, next->start};
+}
+
 } // namespace
 
 Status check_spare_descriptors()
@@ -95,7 +106,13 @@ void CodeScanner::apply(TrackedProcess &tracked, const Findings &findings, ScanR
 			const auto type = added ? CodeRecord::Type::Load : CodeRecord::Type::Unload;
 			if (added && keep_log_)
 				copy_function(tracked.process(), *unit);
-			if (added && unit->born)
+			if (const Range hole =
+				    added ? Range() : hole_around(tracked.process(), *unit);
+			    hole.size())
+				log_unmapped(
+					{CodeRecord::Type::Unmap, pid, reason.since, found, unit},
+					hole);
+			else if (added && unit->born)
 				log({type, pid, unit->born, unit->born, unit});
 			else if (!tracked.before_exec || !unit->source->mapped_file)
 				log({type, pid, reason.since, found, unit});
@@ -160,6 +177,17 @@ void CodeScanner::log(CodeRecord record)
 {
 	if (keep_log_)
 		log_.push_back(std::move(record));
+}
+
+// V8 keeps its code from a child, which would otherwise add a record for each of its functions.
+void CodeScanner::log_unmapped(CodeRecord record, const Range &hole)
+{
+	const CodeRecord *last = log_.empty() ? nullptr : &log_.back();
+	if (!keep_log_ || (last && last->type == record.type && last->time == record.time &&
+			   last->pid == record.pid && last->unit->start == hole.start))
+		return;
+	record.unit = std::make_shared<CodeUnit>(CodeUnit{hole, record.unit->source, 0, {}});
+	log_.push_back(std::move(record));
 }
 
 void CodeScanner::warn(const std::string &warning)

@@ -42,6 +42,7 @@ public:
 
 private:
 	void apply(TrackedProcess &tracked, const Findings &findings, ScanReason reason);
+	void log_unmapped(CodeRecord record, const Range &hole);
 	void note_unseen_calls(const TrackedProcess &tracked, const Findings &findings);
 
 	Router &router_;

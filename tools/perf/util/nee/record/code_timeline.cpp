@@ -43,10 +43,16 @@ void CodeTimeline::apply(const Step &step)
 	switch (record.type) {
 	case Type::Load:
 		if (!step.early || !code.overlaps(*unit))
-			code.assign(*unit, {unit, record.time});
+			code.assign(*unit, {unit, record.time, &record});
 		break;
 	case Type::Unload:
 		code.erase_if(*unit, [&](const Placed &placed) { return placed.unit == unit; });
+		break;
+	case Type::Unmap:
+		// A function that was found later can have been made before the hole was noticed.
+		code.erase_if(*unit, [&](const Placed &placed) {
+			return !placed.unit->source->elf && placed.load < &record;
+		});
 		break;
 	case Type::Fork:
 		code = processes_[record.parent];

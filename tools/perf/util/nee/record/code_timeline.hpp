@@ -21,6 +21,7 @@ public:
 	struct Placed {
 		const CodeUnit *unit;
 		uint64_t found; // the time of the later scan
+		const CodeRecord *load;
 	};
 
 	explicit CodeTimeline(const CodeLog &log);
