@@ -47,4 +47,4 @@ def generated(runtime, idles=0, seals=0, crashes=0):
 def plain_samples():
     """Without inlined frames, or the suffixes of the compiler's clones."""
     return [sample._replace(stack=tuple(name.split(".")[0] for name in sample.stack))
-            for sample in samples("--no-inline")]
+            for sample in samples()]

@@ -54,8 +54,9 @@ def stock(*arguments):
 
 
 def samples(*options):
+    """The frames that were recorded. perf 7.3 would add inlined ones from DWARF; 6.12 does not."""
     found = []
-    for line in stock("script", "-F", "event,ip,sym", *options).splitlines():
+    for line in stock("script", "--no-inline", "-F", "event,ip,sym", *options).splitlines():
         if line.startswith("\t"):
             name = line.split(maxsplit=1)[1]
             found[-1] = found[-1]._replace(stack=(*found[-1].stack, name))

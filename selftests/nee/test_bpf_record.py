@@ -23,7 +23,7 @@ def summary(text):
 def assert_profile(text):
     """Holds the summary to the stacks as an unmodified perf names them, and returns its names."""
     noise = re.compile(r"^bpf_prog_[0-9a-f]{16}_|(?<=^bpf_trampoline)_\d+$")
-    stacks = [stack for _, stack in samples("--no-inline")]
+    stacks = [stack for _, stack in samples()]
     parts, found = summary(text), [[noise.sub("", name) for name in stack] for stack in stacks]
     assert set(parts) == {"look_up_and_go_on", "read_the_task", "after_the_pid"}, text
     assert parts["look_up_and_go_on"]["map look-ups: __htab_map_lookup_elem"]

@@ -69,7 +69,7 @@ def jit(container):
 
 def leaves():
     """How many samples each function has, with and without main() in their stacks."""
-    return Counter((stack[0], "main" in stack) for _, stack in samples("--no-inline"))
+    return Counter((stack[0], "main" in stack) for _, stack in samples())
 
 
 def test_list_reads_the_containers_program_and_perf_map(jit):

@@ -12,7 +12,7 @@ import pytest
 
 from harness import perf
 from recordings import (CLOCK, DWARF, PROFILES, STACKS, STACKS_FP, profile, samples, spinning,
-                        stacks_to_main, stock)
+                        stacks_to_main)
 
 pytestmark = pytest.mark.host
 
@@ -98,4 +98,4 @@ def test_our_perf_finds_inlined_functions_without_addr2line(call_graph):
                                                    "main"]
     assert [bool(inlined) for _, _, inlined in frames[1:5]] == [False, True, True, False]
     assert source[int(frames[1][1]) - 1].strip() == "spin();"
-    assert "after" not in ours and "inner" not in stock("script", "-F", "ip,sym")
+    assert "after" not in ours and not any("inner" in stack for _, stack in samples())
