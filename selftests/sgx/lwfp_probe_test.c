@@ -69,8 +69,11 @@ TEST(a_hardware_breakpoint_on_the_next_instruction_still_fires)
 	breakpoint = open_breakpoint(signalling, site + 1);
 	EXPECT_EQ(20, run_loop(site, 20, NULL));
 	EXPECT_EQ(20, hits(set));
-	/* An interrupt can come before the instruction, and cost it its resume flag. */
-	EXPECT_LE(20, hits(breakpoint));
+	/*
+	 * Our fault's resume flag would hide every one. An interrupt just before the instruction
+	 * can repeat one, or hide one in QEMU 10, which sets that flag for interrupts too.
+	 */
+	EXPECT_LT(10, hits(breakpoint));
 }
 
 TEST(dbgoptin_is_set_while_there_are_sites)
