@@ -24,6 +24,9 @@ SEED = int(os.environ.get("LWFP_SEED", 1))
 EVENTS = ["-e", "elwfp:metered@jumped", "-e", "elwfp:hammered_*@jumped"]
 SPANNING = ["--backend", "jump"]
 MODES = [[], ["--latency"], ["--by", "symbol"], ["--filter", "di != 1"]]
+# The timer's handler calls probed functions, now and then within a call of metered().
+INTERRUPTED = ("metered@jumped (inexact: its times are rough, as probes on its callees took much "
+               "of them)")
 
 
 def kill_family(pid, with_children):
@@ -64,7 +67,8 @@ def test_attaching_detaching_and_dying_under_load(workload):
         start = time.monotonic()
         run = count(*arguments, *target.drive(f"call {times}; fork {times}"))
         lifetime = time.monotonic() - start
-        assert (run.counts[0], run.inexact[0]) == (2 * times, False), (cycle, run.stderr)
+        assert run.counts[0] == 2 * times, (cycle, run.stderr)
+        assert not run.inexact[0] or INTERRUPTED in run.stderr, (cycle, run.stderr)
 
     deadline = time.monotonic() + TIMEOUT
     while target.ask("state") != "pristine, 0 mappings\n":

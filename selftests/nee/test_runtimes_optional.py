@@ -237,7 +237,8 @@ def test_erlangs_stacks_are_whole_when_deep_and_through_c(version):
     assert len(deep) > 50
     assert sum(stack.count("lists_of:descend/1") >= 300 and "lists_of:main/0" in stack and
                TRUNCATED not in stack for stack in deep) >= 0.95 * len(deep)
-    in_c = [stack for stack in stacks if "lists_reverse_2" in stack[0]]
+    # Erlang reverses lists as it boots, too.
+    in_c = [stack for stack in stacks[stacks.index(deep[0]):] if "lists_reverse_2" in stack[0]]
     assert len(in_c) > 20
     whole = ["lists_of:main/0" in stack for stack in in_c]
     assert all(rooted or TRUNCATED in stack for rooted, stack in zip(whole, in_c))
