@@ -56,6 +56,14 @@ def test_a_plugin_that_comes_back_at_the_same_address():
     assert stat(*WORK, "--", ROAMER, *["plugin 100"] * 20).rows == [(2000, None)]
 
 
+@pytest.mark.parametrize("order", ["reload 20", "unload 20"])
+@pytest.mark.parametrize("probes", [1, 2])
+def test_a_child_is_heard_of_after_its_parent_has_dropped_their_plugin(order, probes):
+    # On one CPU, the parent nearly always runs first.
+    run = stat(*WORK * probes, "--", "taskset", "-c", min(os.sched_getaffinity(0)), ROAMER, order)
+    assert run.rows == [(own_count(run.stdout), None)] * probes == [(20, None)] * probes
+
+
 def test_a_semaphore_in_a_plugin_that_comes_back_at_the_same_address():
     script = ("import ctypes, _ctypes\nfor _ in range(3):\n"
               f"    library = ctypes.CDLL('{LIBRARY}')\n"

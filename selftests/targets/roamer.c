@@ -5,6 +5,8 @@
  *
  *   call                       here
  *   plugin                     in libplugin.so, which is loaded for them and unloaded
+ *   reload, unload             in the plugin, in N children that are stopped at birth until their
+ *                              parent has loaded it again, or has only unloaded it
  *   fork, raw-fork             in a child; the second goes round the C library's fork()
  *   run, spawn, system         in this program, run anew by fork and exec, posix_spawn or a shell
  *   thread-exec                likewise, by a second thread of a child
@@ -18,8 +20,10 @@
 #include <err.h>
 #include <limits.h>
 #include <pthread.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -65,6 +69,28 @@ static void call_plugin(long calls)
 	dlclose(plugin);
 #else
 	call(calls);
+#endif
+}
+
+static void outlive_plugin(bool reload)
+{
+#ifndef STATIC
+	void *plugin = dlopen("libplugin.so", RTLD_NOW);
+	pid_t child = plugin ? fork() : -1;
+	int status;
+
+	if (child < 0)
+		errx(1, "no child has the plugin");
+	if (!child)
+		_exit(((long (*)(long))dlsym(plugin, "call"))(1) != 1);
+	kill(child, SIGSTOP);
+	dlclose(plugin);
+	/* The tool hears of an unloading only with the next code that is mapped. */
+	plugin = dlopen(reload ? "libplugin.so" : "libm.so.6", RTLD_NOW);
+	kill(child, SIGCONT);
+	if (waitpid(child, &status, 0) != child || status)
+		errx(1, "the child failed");
+	dlclose(plugin);
 #endif
 }
 
@@ -155,6 +181,9 @@ static long obey(const char *order)
 		call(number);
 	} else if (!strcmp(word, "plugin")) {
 		call_plugin(number);
+	} else if (!strcmp(word, "reload") || !strcmp(word, "unload")) {
+		for (long i = 0; i < number; i++)
+			outlive_plugin(*word == 'r');
 	} else if (!strcmp(word, "roam")) {
 		start_roaming(number);
 		return finish_roaming();

@@ -9,6 +9,7 @@
 #ifndef PERF_NEE_BACKEND_JUMP_PATCHED_PROCESS_HPP
 #define PERF_NEE_BACKEND_JUMP_PATCHED_PROCESS_HPP
 
+#include <deque>
 #include <map>
 #include <set>
 
@@ -25,6 +26,8 @@ struct StubAction {
 	std::function<void(arch::Emitter &, arch::StubSite)> emit;
 	uint64_t semaphore = 0;
 	std::string body = {}; // in an enclave: what `emit` calls, at the site's `routines`
+	// Unlike a hook or a guard, a probe is armed anew in a child that lacks it.
+	bool is_probe = false;
 };
 
 class PatchedProcess {
@@ -90,6 +93,15 @@ private:
 		std::vector<uint64_t> sites = {};  // all that are placed in it
 		std::optional<Jump> jump = {};	   // once it is written
 		std::vector<uint64_t> raised = {}; // semaphores
+		bool only_probes = true;	   // of all the actions that it has had
+	};
+	// A jump that has gone, or leads to a new stub. A child that was forked a moment earlier
+	// still has it.
+	struct FormerJump {
+		Jump written;
+		std::vector<uint64_t> sites;
+		std::vector<uint64_t> raised;
+		uint64_t until;
 	};
 	// A stub that is ready for its jump.
 	struct Change {
@@ -106,6 +118,7 @@ private:
 				     WindowLimits &limits);
 	Result<Placement> place_in(Patch &patch, uint64_t site, const JumpWindow &wanted);
 	void forget(Patch &patch);
+	void set_jump(Patch &patch, std::optional<Jump> jump);
 
 	using RoutineFinder = std::function<Result<uint64_t>(const StubAction &)>;
 
@@ -120,6 +133,9 @@ private:
 	Status apply(Pause &pause, const Change &change);
 	Status write_jump(Pause &pause, const Change &change);
 	Status take_out(Pause &pause, Patch &patch, bool with_relay = true);
+	Status restore(Pause &pause, const Jump &jump, const std::vector<uint64_t> &raised,
+		       bool with_relay);
+	void take_out_stray(Pause &pause, uint64_t site);
 
 	Owner owner_;
 	bool may_span_; // as in WindowLimits
@@ -134,7 +150,9 @@ private:
 	std::set<uint64_t> left_;				 // the sites of other back ends
 	std::map<uint64_t, char> exposed_; // windows, and the first byte that each should have
 	std::set<uint64_t> evicted_;
-	uint64_t next_look_ = 0; // for uprobes
+	std::deque<FormerJump> former_jumps_;	// oldest first
+	std::map<uint64_t, FormerJump> strays_; // by site: former jumps of the parent that are here
+	uint64_t next_look_ = 0;		// for uprobes
 	// A thread in the stub of a window that has gone still comes back to that window's end.
 	std::set<uint64_t> old_ends_;
 	std::optional<std::pair<Range, Error>> no_room_; // for stubs, during one commit()

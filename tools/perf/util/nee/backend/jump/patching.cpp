@@ -240,7 +240,7 @@ Status PatchedProcess::apply(Pause &pause, const Change &change)
 {
 	Patch &patch = *change.patch;
 	if (patch.jump && !is_left_in_code(pause, patch.window, *patch.jump)) {
-		patch.jump.reset();
+		set_jump(patch, std::nullopt);
 		exposed_.erase(patch.window.start);
 		return fail("its code has changed since it was examined");
 	}
@@ -270,9 +270,16 @@ Status PatchedProcess::write_jump(Pause &pause, const Change &change)
 	for (const uint64_t semaphore : change.semaphores)
 		NEE_CHECK(pause.add_to_semaphore(semaphore, 1));
 	NEE_CHECK(pause.write(jump.to_stub().address, jump.to_stub().bytes));
-	if (jump.relay.address && !patch.jump)
+	if (jump.relay.address && !patch.jump) {
 		NEE_CHECK(pause.write(jump.start.address, jump.start.bytes));
-	patch.jump = jump;
+		// The process may be running, and a child may have come with the relay alone.
+		if (patch.window.unrun) {
+			Jump half = jump;
+			half.start.bytes = half.start.original;
+			former_jumps_.push_back({half, patch.sites, {}, monotonic_ns()});
+		}
+	}
+	set_jump(patch, jump);
 	if (const JumpWindow &window = patch.window; window.exposed)
 		exposed_[window.start] =
 			(window.keeps_first_byte ? window.code : jump.start.bytes).front();
@@ -292,19 +299,37 @@ Status PatchedProcess::withdraw(Pause &pause, uint64_t site)
 
 Status PatchedProcess::take_out(Pause &pause, Patch &patch, bool with_relay)
 {
-	const auto jump = *patch.jump;
-	const std::vector<uint64_t> raised = patch.raised;
+	NEE_CHECK(restore(pause, *patch.jump, patch.raised, with_relay));
+	forget(patch);
+	return {};
+}
+
+Status PatchedProcess::restore(Pause &pause, const Jump &jump, const std::vector<uint64_t> &raised,
+			       bool with_relay)
+{
 	const Overwrite ours =
 		is_in_place(pause.reader(), jump) ? jump.start : jump.start.past(jump.window.start);
 	NEE_CHECK(pause.write(ours.address, ours.original));
-	old_ends_.insert(patch.window.end);
-	forget(patch);
+	old_ends_.insert(jump.window.end);
 	// The site has gone, so there is nobody to tell if these fail.
 	if (with_relay)
 		(void)pause.write(jump.relay.address, jump.relay.original);
 	for (const uint64_t semaphore : raised)
 		(void)pause.add_to_semaphore(semaphore, -1);
 	return {};
+}
+
+// It counts as it did in the parent, so a site that is armed again would be counted twice.
+void PatchedProcess::take_out_stray(Pause &pause, uint64_t site)
+{
+	const auto stray = strays_.extract(site);
+	if (!stray || !is_in_place(pause.reader(), stray.mapped().written))
+		return;
+	const FormerJump &former = stray.mapped();
+	const uint64_t relay = former.written.relay.address;
+	// If this fails, the jump's bytes are in the way of a new one, which marks the row.
+	if (const Result<bool> at_relay = pause.may_resume_in({relay, relay + 1}))
+		(void)restore(pause, former.written, former.raised, !*at_relay);
 }
 
 } // namespace nee

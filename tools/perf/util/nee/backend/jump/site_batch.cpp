@@ -311,8 +311,11 @@ void SiteBatch::write()
 								 timing_->clock.ns_per_tick())};
 	}
 	for (const auto &[site, outcome] : wanted_) {
-		if (*outcome)
-			patched_.attach(site->request.address, &probe_, action_for(site, timers));
+		if (!*outcome)
+			continue;
+		StubAction action = action_for(site, timers);
+		action.is_probe = true;
+		patched_.attach(site->request.address, &probe_, std::move(action));
 	}
 
 	const PatchedProcess::Refusals refusals = patched_.commit(pause_);
