@@ -64,6 +64,12 @@ def test_a_child_is_heard_of_after_its_parent_has_dropped_their_plugin(order, pr
     assert run.rows == [(own_count(run.stdout), None)] * probes == [(20, None)] * probes
 
 
+def test_a_child_is_heard_of_after_its_parent_has_changed_a_hook_beside_the_probe():
+    run = stat("-e", "elwfp:write", "--filter", "di == 999", "--",
+               "taskset", "-c", min(os.sched_getaffinity(0)), ROAMER, "list 20")
+    assert run.rows == [(own_count(run.stdout), None)] == [(20, None)]
+
+
 def test_a_semaphore_in_a_plugin_that_comes_back_at_the_same_address():
     script = ("import ctypes, _ctypes\nfor _ in range(3):\n"
               f"    library = ctypes.CDLL('{LIBRARY}')\n"

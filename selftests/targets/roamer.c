@@ -7,6 +7,8 @@
  *   plugin                     in libplugin.so, which is loaded for them and unloaded
  *   reload, unload             in the plugin, in N children that are stopped at birth until their
  *                              parent has loaded it again, or has only unloaded it
+ *   list                       one write() in each of N children, which are stopped at birth
+ *                              while their parent writes a line to its perf map
  *   fork, raw-fork             in a child; the second goes round the C library's fork()
  *   run, spawn, system         in this program, run anew by fork and exec, posix_spawn or a shell
  *   thread-exec                likewise, by a second thread of a child
@@ -28,6 +30,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -53,6 +56,7 @@ long call(long calls)
 
 #ifndef PLUGIN
 #define THREADS 3
+#define NO_SUCH_FD 999
 
 static char self[PATH_MAX];
 static pthread_t threads[THREADS];
@@ -72,12 +76,20 @@ static void call_plugin(long calls)
 #endif
 }
 
+static void let_finish(pid_t child)
+{
+	int status;
+
+	kill(child, SIGCONT);
+	if (waitpid(child, &status, 0) != child || status)
+		errx(1, "the child failed");
+}
+
 static void outlive_plugin(bool reload)
 {
 #ifndef STATIC
 	void *plugin = dlopen("libplugin.so", RTLD_NOW);
 	pid_t child = plugin ? fork() : -1;
-	int status;
 
 	if (child < 0)
 		errx(1, "no child has the plugin");
@@ -87,11 +99,33 @@ static void outlive_plugin(bool reload)
 	dlclose(plugin);
 	/* The tool hears of an unloading only with the next code that is mapped. */
 	plugin = dlopen(reload ? "libplugin.so" : "libm.so.6", RTLD_NOW);
-	kill(child, SIGCONT);
-	if (waitpid(child, &status, 0) != child || status)
-		errx(1, "the child failed");
+	let_finish(child);
 	dlclose(plugin);
 #endif
+}
+
+/* Each time that the map is opened, the tool changes its hook on write(). */
+static void outlive_hook(long children)
+{
+	void *code = mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char path[32];
+
+	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+	for (long i = 0; i < children; i++) {
+		pid_t child = fork();
+		FILE *map;
+
+		if (child < 0)
+			err(1, "fork");
+		if (!child)
+			_exit(write(NO_SUCH_FD, "", 0) != -1);
+		kill(child, SIGSTOP);
+		map = fopen(path, "a");
+		if (!map || fprintf(map, "%p 1 generated\n", code) < 0 || fclose(map))
+			err(1, "%s", path);
+		let_finish(child);
+	}
+	unlink(path);
 }
 
 static void *become(void *arguments)
@@ -184,6 +218,8 @@ static long obey(const char *order)
 	} else if (!strcmp(word, "reload") || !strcmp(word, "unload")) {
 		for (long i = 0; i < number; i++)
 			outlive_plugin(*word == 'r');
+	} else if (!strcmp(word, "list")) {
+		outlive_hook(number);
 	} else if (!strcmp(word, "roam")) {
 		start_roaming(number);
 		return finish_roaming();

@@ -64,22 +64,22 @@ constexpr lwfp_filter_insn EMIT{LWFP_OP_EMIT, 0, 0}, REQUIRE{LWFP_OP_REQUIRE, 0,
 
 class StubTest : public testing::Test {
 protected:
-	StubTest() { region_->set_tid_offset(own_tid_offset()); }
+	StubTest() { region_.set_tid_offset(own_tid_offset()); }
 
 	uint64_t function_of(const std::function<void(arch::Emitter &)> &emit)
 	{
-		const uint64_t start = region_->next();
+		const uint64_t start = region_.next();
 		arch::Emitter code(start);
 		emit(code);
 		code.leave_function();
-		EXPECT_TRUE(region_->has_room(code.finish().size(), 0));
-		region_->add(code.finish(), {}, {});
+		EXPECT_TRUE(region_.has_room(code.finish().size(), 0));
+		region_.add(code.finish(), {}, {});
 		return start;
 	}
 
 	uint64_t stub(const HitStore &store, const Expression &statements, const Action &action)
 	{
-		arch::StubSite site{SITE, 0, region_->routines()};
+		arch::StubSite site{SITE, 0, region_.routines()};
 		store.describe(site);
 		scratch_.describe(site);
 		return function_of([&](arch::Emitter &code) {
@@ -131,7 +131,7 @@ protected:
 	OwnMemory memory_;
 	const Mapper mapper_ = memory_.mapper();
 	const Owner owner_ = Owner::this_process();
-	std::shared_ptr<StubRegion> region_ = *StubRegion::map(mapper_, owner_, {4096, 8 << 20});
+	StubRegion region_ = *StubRegion::map(mapper_, owner_, {4096, 8 << 20});
 	Scratch scratch_ = *Scratch::map(mapper_, owner_);
 	std::shared_ptr<HitRing> ring_ = *HitRing::map(mapper_, owner_, 1);
 	std::shared_ptr<CallTimers> timers_ = *CallTimers::map(mapper_, owner_, 4, 0);
@@ -265,7 +265,7 @@ TEST_F(StubTest, CountingAndTimingKeepRegistersFlagsAndTheRedZone)
 	const CallTimers::Timer timer = timers_->add(1);
 	const Expression key = {{LWFP_OP_REG, 0, arch::STACK_POINTER}, EMIT};
 	const uint64_t function = function_of([&](arch::Emitter &code) {
-		arch::StubSite site{SITE, 0, region_->routines()};
+		arch::StubSite site{SITE, 0, region_.routines()};
 		scratch_.describe(site);
 		code.store({arch::RSP, -8}, arch::RAX);
 		code.store({arch::RSP, -128}, arch::RCX);

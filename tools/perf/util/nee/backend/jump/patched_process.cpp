@@ -14,8 +14,6 @@ namespace {
 
 // Looking for uprobes takes at most this share of the time.
 constexpr uint64_t LOOKS_APART = 20;
-// The tracker has followed a child well within this time, even one that does not announce itself.
-constexpr uint64_t FORMER_JUMPS_KEPT_NS = 5 * NS_PER_SECOND;
 
 // Whether the window's stub comes to an instruction that is at the address.
 bool runs_instruction_at(const JumpWindow &window, uint64_t address)
@@ -47,26 +45,13 @@ PatchedProcess PatchedProcess::fork(const Process &child) const
 	regions.erase(std::remove_if(regions.begin(), regions.end(), is_absent), regions.end());
 	copy.mappings_version_ = 0;
 	copy.foreign_ = {};
-
-	Pause pause(child);
-	for (const FormerJump &former : former_jumps_) {
-		// An enclave's code is the parent's too.
-		if (const uint64_t start = former.written.window.start;
-		    !child.mapping_at(start) || is_in_enclave(child, start) ||
-		    !is_in_place(pause.reader(), former.written))
-			continue;
-		for (const uint64_t site : former.sites)
-			copy.strays_.insert_or_assign(site, former);
-	}
+	copy.is_child_ = true;
 	return copy;
 }
 
 void PatchedProcess::scan(const Process &process)
 {
 	foreign_.scan(process, owner_);
-	while (!former_jumps_.empty() &&
-	       monotonic_ns() - former_jumps_.front().until > FORMER_JUMPS_KEPT_NS)
-		former_jumps_.pop_front();
 	if (process.gone())
 		return;
 	look_for_uprobes(process);
@@ -104,16 +89,8 @@ void PatchedProcess::look_for_uprobes(const Process &process)
 	next_look_ = start + LOOKS_APART * std::min(monotonic_ns() - start, NS_PER_MS * 10);
 }
 
-void PatchedProcess::set_jump(Patch &patch, std::optional<Jump> jump)
-{
-	if (patch.jump && patch.only_probes)
-		former_jumps_.push_back({*patch.jump, patch.sites, patch.raised, monotonic_ns()});
-	patch.jump = std::move(jump);
-}
-
 void PatchedProcess::forget(Patch &patch)
 {
-	set_jump(patch, std::nullopt);
 	for (const uint64_t site : patch.sites)
 		placements_.erase(site);
 	const uint64_t start = patch.window.start;
@@ -171,7 +148,7 @@ bool PatchedProcess::is_taken(Pause &pause, const Range &range, bool by_own_patc
 Result<PatchedProcess::Placement>
 PatchedProcess::place(Pause &pause, uint64_t site, const WindowFinder &finder, WindowLimits limits)
 {
-	take_out_stray(pause, site);
+	NEE_CHECK(disarm_strays(pause, site));
 	const auto placement = patch_of(pause, site)
 				       ? placements_.at(site)
 				       : NEE_TRY(find_place(pause, site, finder, limits));
@@ -233,9 +210,7 @@ Result<PatchedProcess::Placement> PatchedProcess::place_in(Patch &patch, uint64_
 void PatchedProcess::attach(uint64_t site, User owner, StubAction action)
 {
 	const uint64_t window = placements_.at(site).window;
-	Patch &patch = patches_.at(window);
-	patch.only_probes &= action.is_probe;
-	patch.actions[{site, owner}] = std::move(action);
+	patches_.at(window).actions[{site, owner}] = std::move(action);
 	changed_.insert(window);
 }
 
@@ -257,7 +232,7 @@ bool PatchedProcess::is_armed(Pause &pause, uint64_t site, User user)
 Status PatchedProcess::make_way(const Process &process, uint64_t address, bool patches)
 {
 	Pause pause(process);
-	take_out_stray(pause, address);
+	NEE_CHECK(disarm_strays(pause, address));
 	const Patch *own = patch_over(pause, {address, address + 1});
 	const Jump *jump = own && own->jump ? &*own->jump
 					    : foreign_.find(pause.reader(), {address, address + 1});

@@ -9,7 +9,6 @@
 #ifndef PERF_NEE_BACKEND_JUMP_PATCHED_PROCESS_HPP
 #define PERF_NEE_BACKEND_JUMP_PATCHED_PROCESS_HPP
 
-#include <deque>
 #include <map>
 #include <set>
 
@@ -93,15 +92,19 @@ private:
 		std::vector<uint64_t> sites = {};  // all that are placed in it
 		std::optional<Jump> jump = {};	   // once it is written
 		std::vector<uint64_t> raised = {}; // semaphores
-		bool only_probes = true;	   // of all the actions that it has had
 	};
-	// A jump that has gone, or leads to a new stub. A child that was forked a moment earlier
-	// still has it.
-	struct FormerJump {
-		Jump written;
-		std::vector<uint64_t> sites;
-		std::vector<uint64_t> raised;
-		uint64_t until;
+	// A stub's hooks and guards, without its probes.
+	struct Hooks {
+		Patch kept;
+		std::map<uint64_t, Placement> placements; // by site
+	};
+	// With what is needed to know a jump into it, in any process that shares it.
+	struct Region : StubRegion {
+		explicit Region(StubRegion stubs) : StubRegion(std::move(stubs)) {}
+
+		// Each site, with the end of each instruction that has led from it to a stub.
+		std::set<std::pair<uint64_t, uint64_t>> jump_ends;
+		std::map<uint64_t, Hooks> hooks; // by stub
 	};
 	// A stub that is ready for its jump.
 	struct Change {
@@ -118,7 +121,6 @@ private:
 				     WindowLimits &limits);
 	Result<Placement> place_in(Patch &patch, uint64_t site, const JumpWindow &wanted);
 	void forget(Patch &patch);
-	void set_jump(Patch &patch, std::optional<Jump> jump);
 
 	using RoutineFinder = std::function<Result<uint64_t>(const StubAction &)>;
 
@@ -128,20 +130,22 @@ private:
 	LibraryOsGuard *guard_of(const JumpWindow &window) const;
 	Result<Change> prepare_in_enclave(Pause &pause, Patch &patch);
 	Result<Change> prepare(Pause &pause, Patch &patch, size_t more);
-	Result<StubRegion *> map_region(Pause &pause, uint64_t near, uint64_t size);
+	Result<Region *> map_region(Pause &pause, uint64_t near, uint64_t size);
 	Result<bool> is_in_the_way(Pause &pause, const Change &change);
 	Status apply(Pause &pause, const Change &change);
 	Status write_jump(Pause &pause, const Change &change);
 	Status take_out(Pause &pause, Patch &patch, bool with_relay = true);
-	Status restore(Pause &pause, const Jump &jump, const std::vector<uint64_t> &raised,
-		       bool with_relay);
-	void take_out_stray(Pause &pause, uint64_t site);
+
+	void remember(Region &region, const Patch &patch, const Jump &jump) const;
+	Status disarm_strays(Pause &pause, uint64_t site);
+	Status disarm(Pause &pause, const Region &region, const std::vector<JournalEntry> &entries);
 
 	Owner owner_;
 	bool may_span_; // as in WindowLimits
+	bool is_child_ = false;
 	uint64_t mappings_version_ = 0;
 	uint32_t tid_offset_ = 0;
-	std::vector<std::shared_ptr<StubRegion>> regions_;
+	std::vector<std::shared_ptr<Region>> regions_;
 	std::map<uint64_t, std::shared_ptr<EnclaveRoom>> rooms_; // by address
 	std::map<uint64_t, Patch> patches_;			 // by window
 	std::map<uint64_t, uint64_t> relays_;			 // to their windows
@@ -150,9 +154,7 @@ private:
 	std::set<uint64_t> left_;				 // the sites of other back ends
 	std::map<uint64_t, char> exposed_; // windows, and the first byte that each should have
 	std::set<uint64_t> evicted_;
-	std::deque<FormerJump> former_jumps_;	// oldest first
-	std::map<uint64_t, FormerJump> strays_; // by site: former jumps of the parent that are here
-	uint64_t next_look_ = 0;		// for uprobes
+	uint64_t next_look_ = 0; // for uprobes
 	// A thread in the stub of a window that has gone still comes back to that window's end.
 	std::set<uint64_t> old_ends_;
 	std::optional<std::pair<Range, Error>> no_room_; // for stubs, during one commit()

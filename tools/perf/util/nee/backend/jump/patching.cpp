@@ -161,12 +161,13 @@ Result<PatchedProcess::Change> PatchedProcess::prepare(Pause &pause, Patch &patc
 			change.semaphores.push_back(action.semaphore);
 	}
 	const uint64_t start = patch.window.start;
-	const auto add_to = [&](StubRegion &region) -> Status {
+	const auto add_to = [&](Region &region) -> Status {
 		const std::string code = NEE_TRY(stub_for(patch, region.next(), region.routines()));
 		if (!region.has_room(code.size(), change.semaphores.size()))
 			return fail("there is no room for its stub");
 		change.jump.emplace(region.add(code, patch.window, change.semaphores),
 				    region.block().address(0));
+		remember(region, patch, *change.jump);
 		return {};
 	};
 
@@ -185,7 +186,8 @@ Result<PatchedProcess::Change> PatchedProcess::prepare(Pause &pause, Patch &patc
 	return change;
 }
 
-Result<StubRegion *> PatchedProcess::map_region(Pause &pause, uint64_t near, uint64_t size)
+Result<PatchedProcess::Region *> PatchedProcess::map_region(Pause &pause, uint64_t near,
+							    uint64_t size)
 {
 	// Each of thousands of sites would otherwise try for itself.
 	if (no_room_ && no_room_->first.holds(near))
@@ -206,8 +208,8 @@ Result<StubRegion *> PatchedProcess::map_region(Pause &pause, uint64_t near, uin
 		no_room_ = {{near, near + NEIGHBOURHOOD}, region.error()};
 		return region.error();
 	}
-	(*region)->set_tid_offset(tid_offset_);
-	return regions_.emplace_back(std::move(*region)).get();
+	region->set_tid_offset(tid_offset_);
+	return regions_.emplace_back(std::make_shared<Region>(std::move(*region))).get();
 }
 
 // It leaves the process stopped, unless no thread can run the window yet.
@@ -240,7 +242,7 @@ Status PatchedProcess::apply(Pause &pause, const Change &change)
 {
 	Patch &patch = *change.patch;
 	if (patch.jump && !is_left_in_code(pause, patch.window, *patch.jump)) {
-		set_jump(patch, std::nullopt);
+		patch.jump.reset();
 		exposed_.erase(patch.window.start);
 		return fail("its code has changed since it was examined");
 	}
@@ -270,16 +272,9 @@ Status PatchedProcess::write_jump(Pause &pause, const Change &change)
 	for (const uint64_t semaphore : change.semaphores)
 		NEE_CHECK(pause.add_to_semaphore(semaphore, 1));
 	NEE_CHECK(pause.write(jump.to_stub().address, jump.to_stub().bytes));
-	if (jump.relay.address && !patch.jump) {
+	if (jump.relay.address && !patch.jump)
 		NEE_CHECK(pause.write(jump.start.address, jump.start.bytes));
-		// The process may be running, and a child may have come with the relay alone.
-		if (patch.window.unrun) {
-			Jump half = jump;
-			half.start.bytes = half.start.original;
-			former_jumps_.push_back({half, patch.sites, {}, monotonic_ns()});
-		}
-	}
-	set_jump(patch, jump);
+	patch.jump = jump;
 	if (const JumpWindow &window = patch.window; window.exposed)
 		exposed_[window.start] =
 			(window.keeps_first_byte ? window.code : jump.start.bytes).front();
@@ -299,37 +294,19 @@ Status PatchedProcess::withdraw(Pause &pause, uint64_t site)
 
 Status PatchedProcess::take_out(Pause &pause, Patch &patch, bool with_relay)
 {
-	NEE_CHECK(restore(pause, *patch.jump, patch.raised, with_relay));
-	forget(patch);
-	return {};
-}
-
-Status PatchedProcess::restore(Pause &pause, const Jump &jump, const std::vector<uint64_t> &raised,
-			       bool with_relay)
-{
+	const auto jump = *patch.jump;
+	const std::vector<uint64_t> raised = patch.raised;
 	const Overwrite ours =
 		is_in_place(pause.reader(), jump) ? jump.start : jump.start.past(jump.window.start);
 	NEE_CHECK(pause.write(ours.address, ours.original));
-	old_ends_.insert(jump.window.end);
+	old_ends_.insert(patch.window.end);
+	forget(patch);
 	// The site has gone, so there is nobody to tell if these fail.
 	if (with_relay)
 		(void)pause.write(jump.relay.address, jump.relay.original);
 	for (const uint64_t semaphore : raised)
 		(void)pause.add_to_semaphore(semaphore, -1);
 	return {};
-}
-
-// It counts as it did in the parent, so a site that is armed again would be counted twice.
-void PatchedProcess::take_out_stray(Pause &pause, uint64_t site)
-{
-	const auto stray = strays_.extract(site);
-	if (!stray || !is_in_place(pause.reader(), stray.mapped().written))
-		return;
-	const FormerJump &former = stray.mapped();
-	const uint64_t relay = former.written.relay.address;
-	// If this fails, the jump's bytes are in the way of a new one, which marks the row.
-	if (const Result<bool> at_relay = pause.may_resume_in({relay, relay + 1}))
-		(void)restore(pause, former.written, former.raised, !*at_relay);
 }
 
 } // namespace nee

@@ -65,10 +65,9 @@ uint64_t StubRegion::size_for(uint64_t stubs, uint64_t bytes_each)
 	return std::clamp(size, LEAST_REGION_BYTES, MOST_REGION_BYTES) & -PAGE_BYTES;
 }
 
-Result<std::shared_ptr<StubRegion>> StubRegion::map(const Mapper &mapper, const Owner &owner,
-						    const Range &place)
+Result<StubRegion> StubRegion::map(const Mapper &mapper, const Owner &owner, const Range &place)
 {
-	return std::make_shared<StubRegion>(NEE_TRY(
+	return StubRegion(NEE_TRY(
 		SharedBlock::map(mapper, owner.name_for(STUBS), place.size(), place.start)));
 }
 
@@ -116,6 +115,19 @@ JournalEntry StubRegion::add(std::string_view code, const JumpWindow &window,
 		append_to_journal(block_, length_, entry);
 	}
 	return entry;
+}
+
+// Stubs are added upward and entries downward.
+std::vector<JournalEntry> StubRegion::entries_of(uint64_t stub) const
+{
+	const auto *newest = reinterpret_cast<JournalEntry *>(block_.bytes(journal_start(length_)));
+	const auto *end = newest + length_;
+	const auto *first = std::partition_point(newest, end, [&](const JournalEntry &entry) {
+		return block_.address(entry.stub) > stub;
+	});
+	return {first, std::find_if(first, end, [&](const JournalEntry &entry) {
+			return block_.address(entry.stub) != stub;
+		})};
 }
 
 } // namespace nee

@@ -24,8 +24,7 @@ class StubRegion {
 public:
 	// What a region needs for so many stubs of about that size.
 	static uint64_t size_for(uint64_t stubs, uint64_t bytes_each);
-	static Result<std::shared_ptr<StubRegion>> map(const Mapper &mapper, const Owner &owner,
-						       const Range &place);
+	static Result<StubRegion> map(const Mapper &mapper, const Owner &owner, const Range &place);
 	explicit StubRegion(SharedBlock block);
 
 	const SharedBlock &block() const { return block_; }
@@ -39,6 +38,8 @@ public:
 	// Returns its entry in the journal.
 	JournalEntry add(std::string_view code, const JumpWindow &window,
 			 const std::vector<uint64_t> &semaphores);
+	// Empty unless a stub starts there.
+	std::vector<JournalEntry> entries_of(uint64_t stub) const;
 
 private:
 	uint64_t journal_start(JournalLength length) const;

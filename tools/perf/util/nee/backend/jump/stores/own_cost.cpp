@@ -42,20 +42,20 @@ Status measure(TscClock &clock, Timing &timing)
 	OwnMemory memory;
 	const auto mapper = memory.mapper();
 	const auto owner = Owner::this_process();
-	const auto region = NEE_TRY(StubRegion::map(
+	auto region = NEE_TRY(StubRegion::map(
 		mapper, owner, {PAGE_BYTES, PAGE_BYTES + StubRegion::size_for(0, 0)}));
 	const auto scratch = NEE_TRY(Scratch::map(mapper, owner));
 	const auto timers = NEE_TRY(CallTimers::map(mapper, owner, 1, 0));
 	const auto ring = NEE_TRY(HitRing::map(mapper, owner, 1));
 	const Expression key = {{LWFP_OP_REG, 0, arch::STACK_POINTER}, {LWFP_OP_EMIT, 0, 0}};
-	region->set_tid_offset(own_tid_offset());
+	region.set_tid_offset(own_tid_offset());
 
 	// Between the two bodies, a real call jumps back to its function and out again.
 	const auto function_of = [&](const std::function<void(arch::StubBody &, bool)> &action) {
 		arch::StubSite site;
-		site.routines = region->routines();
+		site.routines = region.routines();
 		scratch.describe(site);
-		const uint64_t start = region->next();
+		const uint64_t start = region.next();
 		arch::Emitter code(start);
 		for (const bool entry : {true, false}) {
 			arch::StubBody body(code, site, key);
@@ -65,7 +65,7 @@ Status measure(TscClock &clock, Timing &timing)
 			code.jump(code.here() + JUMP_BYTES);
 		}
 		code.leave_function();
-		region->add(code.finish(), {}, {});
+		region.add(code.finish(), {}, {});
 		return start;
 	};
 
