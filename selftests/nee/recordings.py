@@ -43,7 +43,8 @@ def loading(image, *options):
 
 def generating(*names):
     """The arguments that launch a program whose time goes to generated functions of these names."""
-    return ["--", NAMED_CODE, 300000, *names]
+    # Even at 5 GHz, the first lasts for several of the tool's polls.
+    return ["--", NAMED_CODE, 2_000_000, *names]
 
 
 def stock(*arguments):

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from harness import count
-from recordings import record, stock
+from recordings import profile, record, spinning, stock
 from runtimes import JIT, listed
+from targets import on_both
 
 SOURCES = ["perf-map", "jitdump", "gdb-jit"]
 HELD = ["perf-map", "gdb-jit"]
@@ -66,6 +67,21 @@ def test_a_sample_is_named_by_the_code_of_its_time(source):
     assert [name for name, _ in groupby(name for name, _ in found)] == names
     # The runtime puts each version's loop at an offset of its own.
     assert all(names[int(offset, 16) // 8] == name for name, offset in found if offset != "0")
+
+
+@on_both
+def test_a_map_is_read_to_its_end_though_it_has_been_deleted(workload, place):
+    jit = workload(JIT, "unseen-map", "load 0 first", "wait", "delete-map", "load 1 last",
+                   "spin 1 100")
+    profile(*jit.drive())
+    assert spinning("last")
+
+
+@on_both
+def test_a_childs_map_is_read_from_its_first_line(workload, place):
+    jit = workload(JIT, "unseen-map", "wait", "fork", "load 0 early", "spin 0 200", "delete-map")
+    profile(*jit.drive())
+    assert spinning("early")
 
 
 @pytest.mark.parametrize("source", ["perf-map", "jitdump"])

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -82,6 +83,24 @@ static void spin(unsigned char *code, long milliseconds)
 		((function_t *)code)(100000);
 }
 
+static void delete_map(void)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+	if (unlink(path))
+		err(1, "%s", path);
+}
+
+static void go_on_in_child(void)
+{
+	pid_t child = fork();
+	int status;
+
+	if (child)
+		_exit(waitpid(child, &status, 0) != child || status);
+}
+
 /* An order is VERB [NUMBER [REST]]. The number is a slot, but for many and garbage. */
 static void obey(char *order)
 {
@@ -116,6 +135,10 @@ static void obey(char *order)
 		tangle_list();
 	} else if (!strcmp(verb, "garbage")) {
 		register_garbage(number);
+	} else if (!strcmp(verb, "delete-map")) {
+		delete_map();
+	} else if (!strcmp(verb, "fork")) {
+		go_on_in_child();
 	} else if (!strcmp(verb, "wait")) {
 		printf("READY %d\n", getpid());
 		getchar();

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "nee/image/perf_map.hpp"
 
+#include <fstream>
 #include <gmock/gmock.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "nee/base/system.hpp"
 #include "nee/base/text.hpp"
+#include "nee/env/runtimes/new_maps.hpp"
 
 namespace nee {
 namespace {
@@ -79,6 +81,15 @@ TEST_F(PerfMap, SkipsWhatCannotBeAFunction)
 		append("10 8 " + std::string(PerfMapReader::MAX_LINE_BYTES, 'x') +
 		       "\nffffffffffffffff 8 wraps\n10000000000000000 8 wide\n-10 8 f\n20 8 g\n"),
 		ElementsAre("20 8 g"));
+}
+
+TEST(NewMaps, TellsOfAMapThatHasComeAndGone)
+{
+	NewMaps maps(getpid());
+	const std::string path = format("/tmp/perf-%d.map", getpid());
+	ASSERT_TRUE(std::ofstream(path));
+	unlink(path.c_str());
+	EXPECT_TRUE(maps.take());
 }
 
 } // namespace

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "nee/base/text.hpp"
+#include "nee/env/runtimes/new_maps.hpp"
 #include "nee/probe/bpf_probes.hpp"
 #include "nee/probe/tracker.hpp"
 #include "nee/target/command.hpp"
@@ -158,6 +159,13 @@ Status Session::follow(const Target &target, const std::vector<EventSpec> &event
 				forget(notices);
 		});
 	every(Tracker::POLL_MS, [this] { tracker_->poll(); });
+	// Without probes, nothing may hold a runtime until its map has been read.
+	if (const auto maps = has_probes ? nullptr : std::make_shared<NewMaps>(root);
+	    maps && maps->fd() >= 0)
+		on_readable(maps->fd(), [this, maps] {
+			if (maps->take())
+				tracker_->poll();
+		});
 	return {};
 }
 

@@ -25,15 +25,27 @@ constexpr size_t MAX_FORESEEN = 1 << 16;
 // stdio's buffers, and the pieces in which a long write() appears, are multiples of this.
 constexpr size_t BUFFER_BYTES = 4096;
 
-// When the process started, on the clock of files, and early rather than late.
-time_t start_time(pid_t pid)
+// What a process may have done by the time that it is first followed.
+enum class Stage {
+	Newborn,
+	Forked,
+	Running
+};
+
+// A file that an earlier program with this pid has left behind.
+bool is_older_than(const struct stat &file, pid_t pid, Stage found)
 {
-	constexpr time_t ROUNDING = 3;
+	// Both times are rounded down, and the clock of files may be set in a long life.
+	const uint64_t slack = found == Stage::Forked ? 20 * NS_PER_MS : 3 * NS_PER_SECOND;
+	const auto ns = [](const timespec &time) {
+		return time.tv_sec * NS_PER_SECOND + time.tv_nsec;
+	};
 	const Result<ProcessStat> stat = read_process_stat(pid);
-	timespec uptime;
-	if (!stat || clock_gettime(CLOCK_BOOTTIME, &uptime))
-		return 0;
-	return time(nullptr) - uptime.tv_sec + stat->start_ticks / sysconf(_SC_CLK_TCK) - ROUNDING;
+	timespec now, uptime;
+	if (!stat || clock_gettime(CLOCK_REALTIME, &now) || clock_gettime(CLOCK_BOOTTIME, &uptime))
+		return false;
+	const uint64_t boot = ns(now) - ns(uptime), tick = NS_PER_SECOND / sysconf(_SC_CLK_TCK);
+	return ns(file.st_mtim) + slack < boot + stat->start_ticks * tick;
 }
 
 size_t hash_of(const PerfMapLine &line)
@@ -43,20 +55,20 @@ size_t hash_of(const PerfMapLine &line)
 
 class PerfMapCode final : public Environment {
 public:
-	PerfMapCode(const Process &process, bool newborn, MapWrites writes)
+	PerfMapCode(const Process &process, Stage found, MapWrites writes)
 		: writes_(std::move(writes)),
 		  source_(std::make_shared<CodeSource>(
 			  CodeSource{"perf-map", format("/tmp/perf-%d.map", process.inner_pid()),
 				     nullptr, false}))
 	{
-		// An earlier program with this pid may have left a map behind.
 		const Result<Fd> file = process.open_file(source_->path, false);
 		struct stat status;
 		if (!file || fstat(file->get(), &status))
 			return;
-		stale_ = !newborn && status.st_mtime < start_time(process.pid());
-		if (newborn || stale_)
-			reader_.skip(file->get());
+		if (found != Stage::Newborn && !is_older_than(status, process.pid(), found))
+			return;
+		reader_.skip(file->get());
+		stale_ = found == Stage::Running;
 	}
 
 	void refresh(Process &process, const Range &, Findings &findings) override
@@ -112,18 +124,29 @@ public:
 
 	std::unique_ptr<Environment> fork(const Process &child) const override
 	{
-		auto copy = std::make_unique<PerfMapCode>(child, true, writes_.fork());
+		auto copy = std::make_unique<PerfMapCode>(child, Stage::Forked, writes_.fork());
 		copy->functions_ = functions_;
 		return copy;
 	}
 
 private:
+	// A runtime may delete its map as it exits, before the last lines have been read.
+	Status open_map(const Process &process)
+	{
+		Result<Fd> named = process.open_file(source_->path, false);
+		if (named)
+			map_ = std::move(*named);
+		else if (!map_ || named.error().code != ENOENT)
+			return named.error();
+		return {};
+	}
+
 	Status read_lines(Process &process, Findings &findings)
 	{
 		file_.reset();
-		const Fd file = NEE_TRY(process.open_file(source_->path, false));
+		NEE_CHECK(open_map(process));
 		struct stat status;
-		if (fstat(file.get(), &status))
+		if (fstat(map_.get(), &status))
 			return fail_errno("%s", source_->path.c_str());
 		// Anyone can write to /tmp, and the map says where to put breakpoints.
 		if (status.st_uid && status.st_uid != process.owner())
@@ -142,7 +165,7 @@ private:
 				add(process, line, false, findings);
 		};
 		// A last line without a newline is whole, unless a full buffer may have cut it.
-		return reader_.read(file.get(), visit,
+		return reader_.read(map_.get(), visit,
 				    status.st_size % BUFFER_BYTES || process.gone());
 	}
 
@@ -176,6 +199,7 @@ private:
 
 	MapWrites writes_;
 	std::shared_ptr<const CodeSource> source_;
+	Fd map_;
 	PerfMapReader reader_;
 	GeneratedCode functions_;
 	std::optional<struct stat> file_; // if it can be trusted
@@ -190,7 +214,8 @@ private:
 std::unique_ptr<Environment> follow_perf_map(const Process &process, bool newborn,
 					     std::shared_ptr<const RuntimeSetup> setup)
 {
-	return std::make_unique<PerfMapCode>(process, newborn, MapWrites(std::move(setup)));
+	return std::make_unique<PerfMapCode>(process, newborn ? Stage::Newborn : Stage::Running,
+					     MapWrites(std::move(setup)));
 }
 
 } // namespace nee
