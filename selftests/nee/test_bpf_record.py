@@ -20,12 +20,12 @@ def summary(text):
             for name, lines in programs}
 
 
-def assert_profile(text):
+def assert_profile(text, others=frozenset()):
     """Holds the summary to the stacks as an unmodified perf names them, and returns its names."""
     noise = re.compile(r"^bpf_prog_[0-9a-f]{16}_|(?<=^bpf_trampoline)_\d+$")
     stacks = [stack for _, stack in samples()]
     parts, found = summary(text), [[noise.sub("", name) for name in stack] for stack in stacks]
-    assert set(parts) == {"look_up_and_go_on", "read_the_task", "after_the_pid"}, text
+    assert set(parts) - others == {"look_up_and_go_on", "read_the_task", "after_the_pid"}, text
     assert parts["look_up_and_go_on"]["map look-ups: __htab_map_lookup_elem"]
     assert max(parts["read_the_task"].items(), key=lambda part: part[1])[0].startswith(
         "helper: bpf_probe_read_kernel")
@@ -65,7 +65,9 @@ def test_programs_that_were_there_are_named_beside_their_trampoline(workload):
 @pytest.mark.slow
 def test_a_new_program_keeps_its_name_in_the_page_of_an_old_trampoline(workload):
     workload(HOLDER, KINDS)
-    assert_profile(record("--bpf-prog", "all", "--", HOLDER, PARTS, "calls", CALLS).stderr)
+    # These three of the old programs run too, at each open, read and exec.
+    assert_profile(record("--bpf-prog", "all", "--", HOLDER, PARTS, "calls", CALLS).stderr,
+                   others={"on_tracepoint", "on_event_by_ioctl", "on_raw_tracepoint"})
 
 
 @pytest.mark.slow
